@@ -1,0 +1,3 @@
+"""Backbones as sequences of named stages, and their pretrained weights."""
+
+__all__: list[str] = []

@@ -1,0 +1,85 @@
+"""The interface between networks and methods."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+Normalisation = tuple[Sequence[float], Sequence[float]]
+IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Backbone(nn.Module):
+    """Maps images in [0, 1] to logits, and can be cut after any named position.
+
+    A subclass's keyword-only arguments are its settings in sweep files. It keeps the plain network in `net`, whose
+    weights are the ones stored. Stages must be free of randomness, since routes share them.
+    """
+
+    name: ClassVar[str]
+    revision: ClassVar[int] = 1
+    strides: ClassVar[dict[str, int]]  # each position, in order, with the image pixels per pixel of its map
+    default_position: ClassVar[str]
+    macs_per_pixel: ClassVar[int]  # multiply-adds of a forward pass per image pixel, for estimates of cost
+
+    net: nn.Module
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, classes: int, normalisation: Normalisation) -> None:
+        super().__init__()
+        self.classes = classes
+        for name, values in zip(("mean", "std"), normalisation, strict=True):
+            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
+
+    @classmethod
+    def map_size(cls, position: str, image_size: int) -> int:
+        return -(-image_size // cls.strides[position])
+
+    def stages(self) -> dict[str, Sequence[nn.Module]]:
+        """For each position, the modules that lead to it from the position before."""
+        raise NotImplementedError
+
+    def head(self, features: Tensor) -> Tensor:
+        """Logits from the last position's map."""
+        raise NotImplementedError
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.after(self.before(images, self.default_position), self.default_position)
+
+    def before(self, images: Tensor, position: str, passes: int = 1) -> Tensor:
+        """The map at `position`. Batch norm is updated as if the images had gone through `passes` times."""
+        layers = self._cut(position)[0]
+        with _counted_as(layers, passes):
+            features: Tensor = layers((images - self.mean) / self.std)
+        return features
+
+    def after(self, features: Tensor, position: str) -> Tensor:
+        """Logits from the map at `position`."""
+        return self.head(self._cut(position)[1](features))
+
+    def _cut(self, position: str) -> tuple[nn.Sequential, nn.Sequential]:
+        stages = self.stages()
+        modules = [module for stage in stages.values() for module in stage]
+        count = sum(map(len, list(stages.values())[: list(stages).index(position) + 1]))
+        return nn.Sequential(*modules[:count]), nn.Sequential(*modules[count:])
+
+
+@contextmanager
+def _counted_as(layers: nn.Module, passes: int) -> Iterator[None]:
+    """k updates of a running mean towards one value equal one update with momentum 1 - (1 - m)^k."""
+    norms = [
+        (norm, norm.momentum, norm.num_batches_tracked)
+        for norm in (layers.modules() if passes > 1 else ())
+        if isinstance(norm, nn.BatchNorm2d) and norm.training and norm.momentum and norm.num_batches_tracked is not None
+    ]
+    for norm, momentum, tracked in norms:
+        norm.momentum = 1 - (1 - momentum) ** passes
+        tracked.add_(passes - 1)
+    try:
+        yield
+    finally:
+        for norm, momentum, _ in norms:
+            norm.momentum = momentum

@@ -1,0 +1,41 @@
+"""A small network for the demo."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from models.backbone import Backbone, Normalisation
+
+
+class ConvNet(Backbone):
+    """Three blocks of convolution, batch norm and ReLU, trained from scratch in seconds."""
+
+    name = "convnet"
+    strides: ClassVar = {"layer1": 1, "layer2": 2, "layer3": 4}
+    default_position = "layer1"
+    macs_per_pixel = 2_740
+
+    net: nn.ModuleDict
+
+    def __init__(self, classes: int, normalisation: Normalisation) -> None:
+        super().__init__(classes, normalisation)
+        self.net = nn.ModuleDict(
+            {
+                "layer1": _block(3, 16, 1),
+                "layer2": _block(16, 32, 2),
+                "layer3": _block(32, 64, 2),
+                "fc": nn.Linear(64, classes),
+            }
+        )
+
+    def stages(self) -> dict[str, Sequence[nn.Module]]:
+        return {position: [self.net[position]] for position in self.strides}
+
+    def head(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.net["fc"](features.mean((2, 3)))
+        return logits
+
+
+def _block(inputs: int, outputs: int, stride: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())

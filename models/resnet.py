@@ -1,0 +1,63 @@
+"""ResNet, from He et al., "Deep Residual Learning for Image Recognition" (CVPR 2016), as torchvision builds it."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from models import weights as pretrained
+from models.backbone import Backbone, Normalisation
+
+
+class ResNet18(Backbone):
+    """ResNet-18, by default from torchvision's first ImageNet weights, which the papers use."""
+
+    name = "resnet18"
+    # `conv1` is the convolution's own output, before its batch norm.
+    strides: ClassVar = {"conv1": 2, "maxpool": 4, "layer1": 4, "layer2": 8, "layer3": 16, "layer4": 32}
+    default_position = "layer1"
+    macs_per_pixel = 36_150
+
+    net: Any
+
+    def __init__(
+        self, classes: int, normalisation: Normalisation, *, weights: str | None = "microsoft/resnet-18"
+    ) -> None:
+        # Importing torchvision takes seconds, which planning should not pay.
+        from torchvision.models import resnet18
+
+        super().__init__(classes, normalisation)
+        self.net = resnet18(num_classes=classes)
+        if weights is not None:
+            state = {_torchvision_key(key): value for key, value in pretrained.read(weights).items()}
+            pretrained.load_all_but_head(self.net, state, "fc", weights)
+
+    def stages(self) -> dict[str, Sequence[nn.Module]]:
+        net = self.net
+        return {
+            "conv1": [net.conv1],
+            "maxpool": [net.bn1, net.relu, net.maxpool],
+            "layer1": [net.layer1],
+            "layer2": [net.layer2],
+            "layer3": [net.layer3],
+            "layer4": [net.layer4],
+        }
+
+    def head(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.net.fc(features.mean((2, 3)))
+        return logits
+
+
+def _torchvision_key(key: str) -> str:
+    """Rename a key of Hugging Face's ResNet. Keys of torchvision and timm need no change."""
+    key = re.sub(r"^resnet\.encoder\.stages\.(\d)\.layers", lambda match: f"layer{int(match[1]) + 1}", key)
+    key = re.sub(r"layer\.(\d)\.convolution", lambda match: f"conv{int(match[1]) + 1}", key)
+    key = re.sub(r"layer\.(\d)\.normalization", lambda match: f"bn{int(match[1]) + 1}", key)
+    return (
+        key.replace("resnet.embedder.embedder.convolution", "conv1")
+        .replace("resnet.embedder.embedder.normalization", "bn1")
+        .replace("shortcut.convolution", "downsample.0")
+        .replace("shortcut.normalization", "downsample.1")
+        .replace("classifier.1", "fc")
+    )

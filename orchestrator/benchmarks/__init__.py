@@ -1,0 +1,1 @@
+"""Benchmarks, one per file: domains, data and the recipe at each scale."""

@@ -1,0 +1,1 @@
+"""The `sdgbench` command. Heavy imports happen inside each command, so that `--help` answers at once."""

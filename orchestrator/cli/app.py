@@ -1,0 +1,47 @@
+"""The entry point."""
+
+import os
+import sys
+from pathlib import Path
+
+import typer
+
+import orchestrator
+from orchestrator.cli import browse, launching, planning
+from orchestrator.errors import InputError
+
+app = typer.Typer(
+    help="Benchmarks for single-source domain generalization: name the tables you want, and get them from stored runs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(launching.demo)
+app.command("list")(planning.list_parts)
+app.command()(planning.plan)
+app.command()(launching.run)
+app.command()(browse.status)
+app.command()(browse.report)
+app.command()(browse.ui)
+
+
+def main() -> None:
+    _prefer_own_packages()
+    try:
+        app(prog_name="sdgbench")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _prefer_own_packages() -> None:
+    """Drop from PYTHONPATH, here and for the workers, any folder whose own `models` or the like would hide ours."""
+    ours = Path(orchestrator.__file__).resolve().parents[1]
+    entries = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    folders = [Path(entry).resolve() for entry in entries]
+    names = [f"{package}{suffix}" for package in ("models", "perturbations", "sweeps") for suffix in ("", ".py")]
+    hiding = {folder for folder in folders if folder != ours and any((folder / name).exists() for name in names)}
+    if hiding:
+        os.environ["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder not in hiding)
+        sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() not in hiding]

@@ -1,0 +1,82 @@
+"""`status`, `report` and `ui`, which need only the store."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+
+
+def status(store: options.StoreFolder = options.DEFAULT_STORE, as_json: options.Json = False) -> None:
+    """List every run in the store."""
+    from orchestrator.report.text import columns
+    from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.store import Store
+
+    records = read_records(Store.existing(store)).values()
+    if as_json:
+        runs = [
+            {"id": r.id, **r.spec.parameters(), "state": r.state, "scale": r.tags.get("scale"), "name": r.name}
+            | {"mlflow_run_id": r.mlflow_id, "error": r.error, "metrics": r.metrics}
+            for r in records
+        ]
+        print(json.dumps({"runs": runs}, indent=1))
+        return
+    lines = [[r.id, r.state, r.spec.benchmark.name, r.tags.get("scale", ""), r.name] for r in records]
+    print(columns([["id", "state", "benchmark", "scale", "name"], *lines]), end="\n\n")
+    for record in records:
+        if record.error:
+            print(f"{record.id} failed: {record.error}")
+    states = Counter(record.state for record in records)
+    print(", ".join([f"{len(records):,} runs", *(f"{count:,} {state}" for state, count in sorted(states.items()))]))
+
+
+def report(
+    sweeps: Annotated[
+        list[str] | None, typer.Argument(metavar="[SWEEP]...", help="By default, every launch and shipped table.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path("sdgbench-report"),
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    scale: options.Scale = None,
+    seeds: Annotated[int | None, typer.Option(min=1, max=1000, metavar="N", help="Only seeds 0 to N-1.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="The variant launched with this override.")
+    ] = None,
+) -> None:
+    """Write tables as Markdown, LaTeX and CSV, and all runs and cells as Parquet."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store)
+
+    from orchestrator.report.files import write_report
+    from orchestrator.report.table import build_table
+    from orchestrator.report.text import plain
+    from orchestrator.report.variants import Request, choose_layouts
+    from orchestrator.tracking.records import read_records
+
+    records = read_records(opened)
+    layouts, messages = choose_layouts(sweeps or (), Request(scale, seeds, overrides or ()), opened.layouts(), records)
+    tables = [build_table(layout, records, opened) for layout in layouts]
+    write_report(tables, records.values(), out.expanduser())
+    print("\n".join(plain(table) for table in tables if sweeps or any(cell.run_ids for cell in table.cells)))
+    for message in [*messages, f"Wrote {', '.join(table.layout.sweep for table in tables)} to {out}"]:
+        typer.echo(message, err=True)
+
+
+def ui(
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="A port on loopback.")] = 5000,
+) -> None:
+    """Serve the MLflow UI on the store, until Ctrl-C."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store)
+
+    from orchestrator.tracking.ui import HOST, get_ready, serve
+
+    get_ready(opened, port)
+    typer.echo(f"The MLflow UI will be at http://{HOST}:{port} in a few seconds.", err=True)
+    serve(opened, port)

@@ -1,0 +1,109 @@
+"""`list` and `plan`."""
+
+import json
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.errors import choose
+
+_KINDS = {"methods": "method", "perturbations": "feature", "backbones": "backbone", "benchmarks": "benchmark"}
+
+
+def list_parts(
+    kind: Annotated[str | None, typer.Argument(help=f"One of: sweeps, {', '.join(_KINDS)}.")] = None,
+) -> None:
+    """List the sweeps, methods, perturbations, backbones and benchmarks."""
+    kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
+
+    from orchestrator.planning.catalog import ROLES
+    from orchestrator.planning.sweep import load, shipped
+
+    for each in kinds:
+        print(f"{each}:")
+        if each == "sweeps":
+            entries = {name: [load(name).title] for name in shipped()}
+        else:
+            entries = {name: _description(part) for name, part in sorted(ROLES[_KINDS[each]].classes.items())}
+        for name, lines in entries.items():
+            print(f"  {name:<11} " + f"\n{'':14}".join(lines))
+        print()
+
+
+def plan(
+    sweeps: options.Sweeps,
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    scale: options.Scale = None,
+    seeds: options.Seeds = None,
+    overrides: options.Overrides = None,
+    only: options.Only = None,
+    data: Annotated[str | None, typer.Option(metavar="DIR", help="Not read; taken so that `run` can follow.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show which runs are needed, stored and shared, and what they cost. Creates nothing."""
+    from orchestrator.launch.agenda import missing_jobs
+    from orchestrator.launch.driver import training_cost
+    from orchestrator.planning.plan import make_plan
+    from orchestrator.report.text import columns
+    from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.store import Store
+
+    planned = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
+    opened = Store(store)
+    records = read_records(opened)
+    jobs = missing_jobs(planned, records, opened)
+    work = {job.run.spec.id: "evaluate" if job.from_weights else "train" for job in jobs}
+    states = {run.spec.id: records[run.spec.id].state if run.spec.id in records else "new" for run in planned.runs}
+    impossible = {(t.sweep, cell.row): cell.impossible for t in planned.layouts for cell in t.cells if cell.impossible}
+
+    if as_json:
+        runs = [
+            {"id": run.spec.id, **run.spec.parameters(), "state": states[run.spec.id], "work": work.get(run.spec.id)}
+            | {"scale": run.scale, "rows": [{"sweep": sweep, "row": row} for sweep, row in run.rows]}
+            for run in planned.runs
+        ]
+        reasons = [{"sweep": sweep, "row": row, "reason": reason} for (sweep, row), reason in impossible.items()]
+        print(json.dumps({"runs": runs, "not_applicable": reasons}, indent=1))
+        return
+
+    lines = [
+        [
+            run.spec.id,
+            states[run.spec.id],
+            work.get(run.spec.id, "-"),
+            run.spec.source,
+            str(run.spec.seed),
+            "; ".join(f"{sweep}: {row}" for sweep, row in run.rows),
+        ]
+        for run in planned.runs
+    ]
+    print(columns([["id", "state", "work", "source", "seed", "used by"], *lines]), end="\n\n")
+    for (sweep, row), reason in impossible.items():
+        print(f"Not applicable: {sweep}: {row} ({reason})")
+    counts = Counter(work.values())
+    shared = sum(len(run.rows) > 1 for run in planned.runs)
+    scales = " and ".join(dict.fromkeys(layout.scale for layout in planned.layouts))
+    print(
+        f"{len(planned.runs):,} runs at {scales} scale, {shared:,} of them shared between rows: "
+        f"{len(planned.runs) - len(jobs):,} stored, {counts['train']:,} to train, "
+        f"{counts['evaluate']:,} to evaluate from stored weights."
+    )
+    if again := sum(task == "train" and states[run_id] == "finished" for run_id, task in work.items()):
+        print(f"{again:,} finished runs are trained again: they lack an evaluation, and their weights were not kept.")
+    if counts["train"]:
+        print(f"Training takes roughly {training_cost(jobs)} of CPU core time; a GPU is far faster.")
+
+
+def _description(part: type[Any]) -> list[str]:
+    from orchestrator.planning.settings import declared
+    from orchestrator.planning.spec import as_text
+
+    lines = [(part.__doc__ or "").strip().splitlines()[0]]
+    if settings := declared(part).values():
+        lines.append("settings: " + ", ".join(f"{s.name}={as_text(s.parse(s.default))}" for s in settings))
+    for label, attribute in {"positions": "strides", "sources": "sources", "scales": "scales"}.items():
+        if hasattr(part, attribute):
+            lines.append(f"{label}: {', '.join(getattr(part, attribute))}")
+    return lines

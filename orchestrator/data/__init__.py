@@ -1,0 +1,1 @@
+"""Reading datasets, and the decoded cache that training and evaluation draw from."""

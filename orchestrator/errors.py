@@ -1,0 +1,51 @@
+"""Bad input, and the matching of names as people type them."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(Exception):
+    """Something the user can correct. Commands print the message and exit with status 2."""
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Say where in the user's input an error arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def fold(name: str) -> str:
+    """A name without its letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def choose(kind: str, typed: str, names: Iterable[str]) -> str:
+    """The one of `names` that was typed, or an error that suggests the nearest."""
+    names = list(dict.fromkeys(names))
+    if typed in names:
+        return typed
+    same = [name for name in names if fold(name) == fold(typed)]
+    if len(same) == 1:
+        return same[0]
+    message = f"unknown {kind} {typed!r}."
+    if guess := nearest(typed, names):
+        message += f" Did you mean {guess!r}?"
+    if 0 < len(names) <= 40:
+        message += f" Choose from: {', '.join(names)}"
+    raise InputError(message)
+
+
+def nearest(typed: str, names: Iterable[str]) -> str | None:
+    bare = {_bare(name): name for name in names}
+    matches = difflib.get_close_matches(_bare(typed)[:500], bare, n=1, cutoff=0.4)
+    return bare[matches[0]] if matches else None
+
+
+def _bare(name: str) -> str:
+    """Without leading zeros, so that table-2 suggests table-02 and not table-12."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", fold(name))

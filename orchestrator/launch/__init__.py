@@ -1,0 +1,1 @@
+"""A launch: check the inputs, run what is missing, and record it."""

@@ -1,0 +1,101 @@
+"""Progress on standard error: a live bar on a terminal, and plain lines otherwise."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+from orchestrator.planning.cost import core_seconds
+from orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Started
+from orchestrator.training.job import Job
+
+_QUIET_SECONDS = 60  # the longest that a log goes without a line
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} h"
+
+
+class LaunchProgress:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        # Time left is weighed by cost, since a CPerb run takes several times an ERM run.
+        self._cost = {job.run.spec.id: core_seconds(job.run) * (0.02 if job.from_weights else 1) for job in jobs}
+        self._share = dict.fromkeys(self._cost, 0.0)
+        self._done = 0.0
+        self._left = sum(self._cost.values())
+        self._outcomes: Counter[str] = Counter()
+        self._start: float | None = None
+        self._last_line = time.monotonic()
+        self._live = sys.stderr.isatty()
+        self._bar = bars.Progress(
+            bars.BarColumn(),
+            bars.TextColumn("{task.description}"),
+            console=Console(stderr=True),
+            disable=not self._live,
+            refresh_per_second=2,
+        )
+        self._task = self._bar.add_task(self._summary(), total=1)
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def update(self, job: Job, event: Event) -> None:
+        run_id = job.run.spec.id
+        match event:
+            case Started():
+                self._start = self._start or time.monotonic()
+            case Progress(step, total):
+                self._advance(run_id, step / total)
+                if not self._live and time.monotonic() - self._last_line > _QUIET_SECONDS:
+                    self._line(self._summary())
+            case Finished():
+                self._advance(run_id, 1)
+                self._end(job, "finished", "")
+            case Diverged(step):
+                self._end(job, "diverged", f" (by step {step})")
+            case Failed(error):
+                self._end(job, "failed", f" ({error.splitlines()[0]})")
+        self._bar.update(self._task, completed=self._done / (self._done + self._left or 1), description=self._summary())
+
+    def _advance(self, run_id: str, share: float) -> None:
+        gained = (share - self._share[run_id]) * self._cost[run_id]
+        self._share[run_id] = share
+        self._done += gained
+        self._left -= gained
+
+    def _end(self, job: Job, outcome: str, detail: str) -> None:
+        run_id = job.run.spec.id
+        self._left -= (1 - self._share[run_id]) * self._cost[run_id]
+        self._outcomes[outcome] += 1
+        if not self._live:
+            self._line(f"[{self._summary()}] {outcome}: {job.run.name}{detail}")
+        elif outcome != "finished":
+            self._line(f"{outcome}: {job.run.name}{detail}")
+
+    def _summary(self) -> str:
+        done = self._outcomes["finished"] + self._outcomes["diverged"]
+        summary = f"{done}/{len(self._cost)} done, {self._outcomes['failed']} failed"
+        if self._start is None or not self._done or self._outcomes.total() == len(self._cost):
+            return summary
+        return f"{summary}, about {duration((time.monotonic() - self._start) * max(self._left, 0) / self._done)} left"
+
+    def _line(self, text: str) -> None:
+        self._last_line = time.monotonic()
+        say(text)

@@ -1,0 +1,16 @@
+"""Empirical risk minimisation."""
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from orchestrator.methods.base import Batch, Method
+
+
+class ERM(Method):
+    """The baseline: cross-entropy on the weak view, which is CPerb's route O alone."""
+
+    name = "erm"
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        loss = cross_entropy(self.model(batch.images).float(), batch.labels)
+        return {"total": loss, "classification": loss}

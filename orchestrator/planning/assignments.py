@@ -1,0 +1,127 @@
+"""What one `key: value` means, whether it stands in a recipe, a sweep file or an option."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from models.weights import FILE_SUFFIXES, is_file_name
+from orchestrator.errors import InputError, choose, located
+from orchestrator.planning import document
+from orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
+from orchestrator.planning.settings import REQUIRED, Setting, as_list, declared
+from orchestrator.planning.spec import as_text
+
+CHECKSUM = "sha256:"
+LENGTHS = {"epochs", "steps"}
+_SEED = Setting("seed", "seed", Annotated[int, Field(ge=0, lt=2**63)], REQUIRED)
+_SOURCE = Setting("source", "source", str, REQUIRED)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """`name` is set to `value`: on the part or role called `owner`, or without one on every part that declares it."""
+
+    owner: str | None
+    name: str
+    value: Any
+    where: str
+    file: Path | None = None  # local weights, of which `value` is the checksum
+
+    @property
+    def key(self) -> str:
+        return f"{self.owner}.{self.name}" if self.owner else self.name
+
+    def reaches(self, role: str, part: type[Any]) -> bool:
+        return self.name in declared(part) and self.owner in (None, role, part.name)
+
+    def overlaps(self, other: "Assignment") -> bool:
+        """Whether one could undo the other."""
+        if self.name != other.name:
+            return {self.name, other.name} == LENGTHS
+        return self.owner == other.owner or any(self.reaches(*o) and other.reaches(*o) for o in setting_owners())
+
+
+@cache
+def keys() -> dict[str, list[Setting]]:
+    """Every key, bare and as `part.setting` or `role.setting`, with the settings that it can reach."""
+    found: dict[str, list[Setting]] = {role: [] for role in ROLES} | {"source": [_SOURCE], "seed": [_SEED]}
+    for role, part in setting_owners():
+        for name, setting in declared(part).items():
+            for key in (name, f"{part.name}.{name}", f"{role}.{name}"):
+                found.setdefault(key, []).append(setting)
+    return found
+
+
+def assign(key: str, value: object, where: str, folder: Path) -> list[Assignment]:
+    """Check a key and its value. A part's mapping gives several assignments. Relative paths start at `folder`."""
+    with located(where):
+        return _assign(choose("key", key, keys()), value, where, folder)
+
+
+def describe(assignments: Iterable[Assignment]) -> str:
+    """What `assign` returned, as a value in a label: `p4-equal`, or `mixpatch (mixpatch.shuffle=false)`."""
+    first, *rest = assignments
+    details = ", ".join(f"{other.key}={as_text(other.value)}" for other in rest)
+    return as_text(first.value) + (f" ({details})" if rest else "")
+
+
+def _assign(key: str, value: object, where: str, folder: Path) -> list[Assignment]:
+    if key in ROLES:
+        return _parts(key, value, where, folder)
+    owner, _, name = key.rpartition(".")
+    value, file = _parsed(keys()[key], value), None
+    if name == "weights" and value is not None:
+        value, file = _weights(value, folder)
+    if name == "position" and value is not None:
+        value = choose("position", value, [place for cls in BACKBONES.classes.values() for place in cls.strides])
+    return [Assignment(owner or None, name, value, where, file)]
+
+
+def _parsed(settings: list[Setting], value: object) -> Any:
+    """Values are checked even where they will have no effect, so a typo never passes because a row is ERM."""
+    for setting in settings[1:]:
+        try:
+            return setting.parse(value)
+        except InputError:
+            continue
+    return settings[0].parse(value)
+
+
+def _parts(role: str, value: object, where: str, folder: Path) -> list[Assignment]:
+    names, settings = [], []
+    for item in as_list(value) if role == "feature" else [value]:
+        entries = dict(item) if isinstance(item, dict) else {"name": document.Entry(item, where)}
+        named = next((key for key in entries if key.lower() == "name"), None)
+        if named is None:
+            raise InputError(f"{role} as a mapping needs a `name`")
+        part = ROLES[role][document.text(entries.pop(named).value, role)]
+        names.append(part.name)
+        for key, entry in entries.items():
+            setting = choose(f"setting of {part.name}", key, declared(part))
+            settings += _assign(f"{part.name}.{setting}", entry.value, entry.where, folder)
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"{role} takes one or more different perturbations, not {names}")
+    return [Assignment(None, role, names if role == "feature" else names[0], where), *settings]
+
+
+def _weights(value: str, folder: Path) -> tuple[str, Path | None]:
+    """A file enters a run's id by its checksum, so that moving it changes nothing and replacing it does."""
+    if is_file_name(value):
+        file = (folder / Path(value).expanduser()).absolute()
+        try:
+            with file.open("rb") as stream:
+                return CHECKSUM + hashlib.file_digest(stream, "sha256").hexdigest(), file
+        except OSError as error:
+            raise InputError(f"cannot read the weights {file}: {error.strerror}") from None
+    if not re.fullmatch(rf"\w[\w.-]*/\w[\w.-]*|{CHECKSUM}[0-9a-f]{{64}}", value):
+        raise InputError(
+            f"weights cannot be {value!r}. Give a Hugging Face name such as microsoft/resnet-18, "
+            f"a file ending in {', '.join(FILE_SUFFIXES)}, or `none` for a random start."
+        )
+    return value, None

@@ -1,0 +1,64 @@
+"""The parts that a sweep can name. A class with a `name` of its own, in one of the four folders, is one."""
+
+import importlib
+import pkgutil
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from models.backbone import Backbone
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.benchmarks.recipe import Recipe, Scoring
+from orchestrator.errors import choose
+from orchestrator.methods.base import Method
+from orchestrator.planning.settings import declared
+from orchestrator.planning.spec import Part
+from perturbations.feature.base import FeaturePerturbation
+
+T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation)
+
+
+class Catalog(Generic[T]):
+    def __init__(self, kind: str, base: type[T]) -> None:
+        self.kind = kind
+        self._base = base
+
+    @cached_property
+    def classes(self) -> dict[str, type[T]]:
+        package = importlib.import_module(self._base.__module__.rpartition(".")[0])
+        found: dict[str, type[T]] = {}
+        for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            for member in vars(importlib.import_module(entry.name)).values():
+                is_part = isinstance(member, type) and issubclass(member, self._base) and "name" in vars(member)
+                if is_part and found.setdefault(member.name, member) is not member:
+                    raise TypeError(f"{member} and {found[member.name]} are both called {member.name!r}")
+        return found
+
+    def __getitem__(self, name: str) -> type[T]:
+        return self.classes[choose(self.kind, name, self.classes)]
+
+    def build(self, part: Part, *arguments: object, **replaced: object) -> T:
+        """The part itself. `arguments` go before its settings, and `replaced` takes the place of some."""
+        cls: Any = self[part.name]
+        settings = part.settings | replaced
+        built: T = cls(*arguments, **{declared(cls)[name].argument: value for name, value in settings.items()})
+        return built
+
+
+BENCHMARKS = Catalog("benchmark", Benchmark)
+BACKBONES = Catalog("backbone", Backbone)
+METHODS = Catalog("method", Method)
+PERTURBATIONS = Catalog("perturbation", FeaturePerturbation)
+
+# The keys of a sweep that name a part.
+ROLES: dict[str, Catalog[Any]] = {
+    "benchmark": BENCHMARKS,
+    "backbone": BACKBONES,
+    "method": METHODS,
+    "feature": PERTURBATIONS,
+}
+
+
+def setting_owners() -> list[tuple[str, type[Any]]]:
+    """Every class that can declare settings, with its role."""
+    parts = [(role, cls) for role, catalog in ROLES.items() for cls in catalog.classes.values()]
+    return [("recipe", Recipe), ("scoring", Scoring), *parts]

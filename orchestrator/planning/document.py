@@ -1,0 +1,85 @@
+"""YAML as text with line numbers.
+
+Every scalar stays a string until the setting that it is for parses it. YAML's own guesses would make `1e-3` a word
+and a row called `No` a boolean.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import yaml
+
+from orchestrator.errors import InputError
+
+MOST_BYTES = 1_000_000
+_MOST_VALUES = 100_000  # after aliases are expanded
+_MOST_DEPTH = 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: "Value"
+    where: str
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+Value: TypeAlias = str | list["Value"] | dict[str, Entry]
+
+
+def parse(text: bytes | str, origin: str) -> Value:
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{origin}{line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin}: not UTF-8 text: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise InputError(f"{origin}: nested more than {_MOST_DEPTH} deep") from None
+    return "" if root is None else _Reader(origin).read(root, 0)
+
+
+def mapping(value: Value, what: str) -> dict[str, Entry]:
+    if value == "":
+        return {}
+    if not isinstance(value, dict):
+        raise InputError(f"{what} must be a mapping of `key: value` lines, not {value!r}")
+    return value
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str) or not value:
+        raise InputError(f"{what} takes one value, not {value!r}")
+    return value
+
+
+class _Reader:
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._values = 0
+
+    def read(self, node: yaml.Node, depth: int) -> Value:
+        self._values += 1
+        if depth > _MOST_DEPTH or self._values > _MOST_VALUES:
+            raise InputError(f"{self._origin}: nested more than {_MOST_DEPTH} deep, or over {_MOST_VALUES:,} values")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.read(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, depth + 1)
+        return str(node.value).strip()
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Entry]:
+        entries: dict[str, Entry] = {}
+        for key_node, value_node in node.value:
+            where = f"{self._origin}, line {key_node.start_mark.line + 1}"
+            key = text(self.read(key_node, depth), f"{where}: a key")
+            if key in entries:
+                raise InputError(f"{where}: {key!r} is repeated")
+            entries[key] = Entry(self.read(value_node, depth), where)
+        inherited: dict[str, Entry] = {}
+        if merge := entries.pop("<<", None):
+            for source in reversed(merge.value) if isinstance(merge.value, list) else [merge.value]:
+                inherited |= mapping(source, f"{merge.where}: what `<<` merges")
+        return inherited | entries

@@ -1,0 +1,51 @@
+"""Which runs make each cell of a table. A launch stores this, so its table outlives changes to code and files."""
+
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The mean of some scores of one run."""
+
+    run: str
+    scores: list[str]
+
+
+@dataclass(frozen=True)
+class CellLayout:
+    row: str
+    column: str
+    seeds: dict[int, list[Reading]] = field(default_factory=dict)  # a seed's value is the mean of its readings
+    published: float | None = None
+    cited: bool = False
+    impossible: str | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    sweep: str
+    variant: str  # the same for launches that differ only in `--only` and the number of seeds
+    title: str
+    description: str
+    benchmark: str
+    scale: str
+    overrides: list[str]
+    axes: list[str]
+    baseline: str
+    published_table: str | None
+    cells: list[CellLayout]  # row by row
+
+    def seeds(self) -> list[int]:
+        return sorted({seed for cell in self.cells for seed in cell.seeds})
+
+    def run_ids(self) -> set[str]:
+        return {reading.run for cell in self.cells for readings in cell.seeds.values() for reading in readings}
+
+    def extending(self, earlier: "Layout") -> "Layout":
+        """This layout, keeping the seeds of an earlier launch of the same variant."""
+        pairs = zip(earlier.cells, self.cells, strict=True)
+        return replace(self, cells=[replace(new, seeds=old.seeds | new.seeds) for old, new in pairs])
+
+    def limited_to(self, seeds: int) -> "Layout":
+        cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]
+        return replace(self, cells=cells)

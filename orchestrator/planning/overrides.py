@@ -1,0 +1,65 @@
+"""`--set KEY=VALUE`."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.errors import InputError, choose, located
+from orchestrator.planning import document
+from orchestrator.planning.assignments import Assignment, assign, keys
+from orchestrator.planning.spec import as_text
+from orchestrator.planning.sweep import Axis, Sweep, axis, flattened
+
+
+def split_option(flag: str, option: str) -> tuple[str, str]:
+    key, _, value = (part.strip() for part in option.partition("="))
+    if not key or not value:
+        raise InputError(f"{flag} takes KEY=VALUE, not {option!r}")
+    return key, value
+
+
+class Overrides:
+    """The `--set` options, read for a sweep with the given axes. A later one replaces an earlier one."""
+
+    def __init__(self, options: Iterable[str], axes: Collection[str]) -> None:
+        self.axes: dict[str, Axis] = {}
+        self.assignments: list[Assignment] = []
+        for option in options:
+            typed, value = split_option("--set", option)
+            where = f"--set {option}"
+            with located(where):
+                key = choose("key", typed, keys())
+            parsed = document.parse(value, where) if value[0] in "[{" else value
+            name = next((name for name in (key, *axes) if name in ("source", "seed", *axes) and _same(name, key)), None)
+            if name is not None:
+                values = [item.strip() for item in parsed.split(",")] if isinstance(parsed, str) else parsed
+                self.axes[name] = axis(key, list(values) if isinstance(values, list) else values, where, Path())
+            else:
+                for new in assign(key, parsed, where, Path()):
+                    self.assignments = [old for old in self.assignments if not old.overlaps(new)] + [new]
+
+    def text(self) -> list[str]:
+        """The options in one spelling and order. They name a variant of a launch, and appear in its captions."""
+        values = [f"{a.key}={as_text(a.value)}" for a in self.assignments]
+        return sorted(values + [f"{name}={','.join(axis)}" for name, axis in self.axes.items()])
+
+    def applied_to(self, sweep: Sweep) -> Sweep:
+        """The sweep with its axes replaced. Refuses an override that would make its labels untrue."""
+        axes = sweep.axes | self.axes
+        trained = [row for row in sweep.rows if not row.cited]
+        for override in self.assignments:
+            by_row = [[a.value for a in row.assignments if a.overlaps(override)] for row in trained]
+            if any(values != by_row[0] for values in by_row):
+                raise InputError(f"{override.where}: the rows of {sweep.name} vary {override.name}. Use --only.")
+        for name, values in axes.items():
+            others = self.assignments + [a for row in trained for a in row.assignments]
+            others += [a for other in axes.values() if other is not values for a in flattened(other)]
+            for varied in flattened(values):
+                if clash := next((other for other in others if other.overlaps(varied)), None):
+                    raise InputError(f"{clash.where}: {clash.key} clashes with the axis {name} of {sweep.name}")
+        return replace(sweep, axes=axes)
+
+
+def _same(key: str, other: str) -> bool:
+    """Whether two keys reach the same settings, as `split` and `mixpatch.split` do."""
+    return key == other or (bool(keys()[other]) and keys().get(key) == keys()[other])

@@ -1,0 +1,18 @@
+"""The numbers printed in the CPerb paper."""
+
+import csv
+from functools import cache
+from pathlib import Path
+
+import sweeps
+
+
+@cache
+def tables() -> dict[str, dict[str, dict[str, float | None]]]:
+    """Values by table, row and column. None stands for the paper's N/A."""
+    found: dict[str, dict[str, dict[str, float | None]]] = {}
+    with Path(sweeps.__file__).with_name("published.csv").open(encoding="utf-8", newline="") as file:
+        for line in csv.DictReader(file):
+            row = found.setdefault(line["table"], {}).setdefault(line["row"], {})
+            row[line["column"]] = None if line["value"] == "N/A" else float(line["value"])
+    return found

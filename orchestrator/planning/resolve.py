@@ -1,0 +1,102 @@
+"""From assignments, of which the later wins, to a resolved spec."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from models.backbone import Backbone
+from orchestrator.benchmarks.recipe import Recipe, Scoring
+from orchestrator.errors import InputError, choose, located
+from orchestrator.planning.assignments import LENGTHS, Assignment
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
+from orchestrator.planning.settings import REQUIRED, declared
+from orchestrator.planning.spec import Part, RunSpec
+
+
+@dataclass(frozen=True)
+class Resolved:
+    spec: RunSpec  # with no source or seed yet
+    scoring: Scoring
+    impossible: str | None  # why this run cannot exist
+
+
+def last(name: str, assignments: Sequence[Assignment]) -> Assignment | None:
+    return next((a for a in reversed(assignments) if a.name == name), None)
+
+
+def required(name: str, assignments: Sequence[Assignment], sweep: str) -> Any:
+    assignment = last(name, assignments)
+    if assignment is None:
+        raise InputError(f"{sweep} does not say which {name} to use. Add a line `{name}: ...`; see `sdgbench list`.")
+    return assignment.value
+
+
+def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
+    benchmark = BENCHMARKS[required("benchmark", assignments, sweep)]
+    backbone = BACKBONES[required("backbone", assignments, sweep)]
+    stated_method = METHODS[required("method", assignments, sweep)]
+
+    length = [a for a in assignments if a.name in LENGTHS and a.value is not None][-1].name
+    recipe = _settings("recipe", Recipe, assignments) | dict.fromkeys(LENGTHS - {length})
+    if recipe[length] is None:
+        raise InputError(f"{sweep}: one of epochs and steps must be set")
+
+    position = _position(backbone, last("position", assignments))
+    name, settings = stated_method.simplify(_settings("method", stated_method, assignments))
+    method = METHODS[name]
+    if "position" in settings:
+        settings["position"] = position
+
+    features: list[Part] = []
+    if default := method.default_feature(settings):
+        stated = last("feature", assignments)
+        classes = [PERTURBATIONS[name] for name in (stated.value if stated else [default])]
+        features = [_part(cls, _settings("feature", cls, assignments)) for cls in classes]
+
+    spec = RunSpec(
+        benchmark=_part(benchmark, _settings("benchmark", benchmark, assignments)),
+        recipe=_part(Recipe, recipe),
+        backbone=_part(backbone, _settings("backbone", backbone, assignments)),
+        method=_part(method, settings),
+        features=tuple(features),
+        source="",
+        seed=0,
+    )
+    side = backbone.map_size(position, recipe["image_size"])
+    return Resolved(spec, Scoring(**_settings("scoring", Scoring, assignments)), _misfit(features, position, side))
+
+
+def _settings(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
+    stated = {a.name: a for a in assignments if a.reaches(role, part)}
+    values = {}
+    for name, setting in declared(part).items():
+        if name in stated:
+            with located(stated[name].where):
+                values[name] = setting.parse(stated[name].value)
+        elif setting.default is REQUIRED:
+            raise InputError(f"{part.name} needs the setting {name}")
+        else:
+            values[name] = setting.parse(setting.default)
+    return values
+
+
+def _part(part: type[Any], settings: dict[str, Any]) -> Part:
+    """A part that gains a setting lists, in `added_settings`, the value that its older runs had."""
+    old = getattr(part, "added_settings", {})
+    unhashed = tuple(name for name, value in settings.items() if name in old and old[name] == value)
+    return Part(part.name, part.revision, settings, unhashed)
+
+
+def _position(backbone: type[Backbone], stated: Assignment | None) -> str:
+    if stated is None or stated.value is None:
+        return backbone.default_position
+    with located(stated.where):
+        return choose(f"position of {backbone.name}", stated.value, backbone.strides)
+
+
+def _misfit(features: list[Part], position: str, side: int) -> str | None:
+    for part in features:
+        rows, columns = PERTURBATIONS.build(part).smallest_map
+        if side < max(rows, columns):
+            return f"{part.name} needs {rows} x {columns} patches, and the map at {position} is {side} x {side}"
+    return None

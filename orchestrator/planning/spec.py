@@ -1,0 +1,70 @@
+"""A run as a value, and its identity."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Part:
+    """A benchmark, recipe, backbone, method or perturbation, with every setting that has an effect."""
+
+    name: str
+    revision: int
+    settings: dict[str, Any] = field(default_factory=dict)
+    unhashed: tuple[str, ...] = ()  # settings that were added later, and hold the value that older runs had
+
+    def identity(self) -> list[object]:
+        return [self.name, self.revision, {k: v for k, v in self.settings.items() if k not in self.unhashed}]
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Everything that can change training, and nothing else: no path, device, scale name or evaluation."""
+
+    benchmark: Part
+    recipe: Part
+    backbone: Part
+    method: Part
+    features: tuple[Part, ...]
+    source: str
+    seed: int
+
+    @cached_property
+    def id(self) -> str:
+        parts = (self.benchmark, self.recipe, self.backbone, self.method, *self.features)
+        return digest([[part.identity() for part in parts], self.source, self.seed])
+
+    def parameters(self) -> dict[str, Any]:
+        """The spec as flat, scalar settings, named as in sweep files."""
+        flat: dict[str, Any] = {
+            "benchmark": self.benchmark.name,
+            "source": self.source,
+            "seed": self.seed,
+            "method": self.method.name,
+            "backbone": self.backbone.name,
+        }
+        if self.features:
+            flat["feature"] = [part.name for part in self.features]
+        for part in (self.benchmark, self.recipe, self.backbone, self.method):
+            for name, value in part.settings.items():
+                flat[f"{part.name}.{name}" if name in flat else name] = value
+        for part in self.features:
+            for name, value in part.settings.items():
+                flat[name if name == "split" and name not in flat else f"{part.name}.{name}"] = value
+        return {name: as_text(value) if isinstance(value, list) else value for name, value in flat.items()}
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:16]
+
+
+def as_text(value: object) -> str:
+    """A setting's value as one would type it."""
+    if isinstance(value, list):
+        return "+".join(map(as_text, value))
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

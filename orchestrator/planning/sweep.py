@@ -1,0 +1,177 @@
+"""A sweep as its file states it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+import sweeps
+from orchestrator.errors import InputError, choose, located
+from orchestrator.planning import document, published
+from orchestrator.planning.assignments import Assignment, assign, describe, keys
+from orchestrator.planning.document import Entry, Value
+from orchestrator.planning.settings import REQUIRED, Setting
+
+MOST_SEEDS = 1000
+_SHIPPED = Path(sweeps.__file__).parent
+_OWN_KEYS = ("title", "published", "baseline", "scale", "seeds", "keep_weights", "grid", "rows")
+
+Axis = dict[str, list[Assignment]]  # by the label of each distinct value
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    assignments: list[Assignment] = field(default_factory=list)
+    cited: bool = False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    title: str
+    assignments: list[Assignment]
+    axes: dict[str, Axis]  # `source` and `seed` are always axes, if stated at all
+    rows: list[Row]  # none in a grid
+    baseline: str | None
+    published: str | None  # the number of the paper's table that this one rebuilds
+    scale: str | None
+    seeds: int
+    keep_weights: bool
+
+
+def shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
+
+
+def is_path(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml")) or Path(name).name != name
+
+
+def load(name: str) -> Sweep:
+    """A shipped sweep by its name, or a file by its path."""
+    path = Path(name).expanduser() if is_path(name) else shipped()[choose("sweep", name, shipped())]
+    try:
+        with path.open("rb") as file:
+            content = file.read(document.MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the sweep file {path}: {error.strerror}") from None
+    if len(content) > document.MOST_BYTES:
+        raise InputError(f"{path} is larger than a sweep file may be ({document.MOST_BYTES:,} bytes)")
+    origin = str(path) if is_path(name) else path.stem
+    return _sweep(document.parse(content, origin), path, origin)
+
+
+def axis(key: str, values: Value, where: str, folder: Path) -> Axis:
+    """A single value counts as a list of one, and a repeated value counts once."""
+    if values == []:
+        raise InputError(f"{where}: the axis {key} has no values")
+    choices = [assign(key, value, where, folder) for value in (values if isinstance(values, list) else [values])]
+    return {describe(choice): choice for choice in choices}
+
+
+def flattened(axis: Axis) -> list[Assignment]:
+    """One assignment for each key that an axis sets."""
+    return list({assignment.key: assignment for choice in axis.values() for assignment in choice}.values())
+
+
+def _sweep(content: Value, path: Path, origin: str) -> Sweep:
+    entries = _entries(content, origin, _OWN_KEYS)
+    own = {key: entries.pop(key) for key in _OWN_KEYS if key in entries}
+
+    def stated(key: str, annotation: Any, default: Any) -> Any:
+        if key not in own:
+            return default
+        with located(own[key].where):
+            return Setting(key, key, annotation, REQUIRED).parse(own[key].value)
+
+    grid = _entries(own["grid"].value, f"{own['grid'].where}: grid") if "grid" in own else {}
+    for key in ("source", "seed"):
+        if key in entries:
+            grid.setdefault(key, entries.pop(key))
+    if "seed" in grid and "seeds" in own:
+        raise InputError(f"{own['seeds'].where}: `seeds` and `seed` both give the seeds. Keep one.")
+    axes = {key: axis(key, entry.value, entry.where, path.parent) for key, entry in grid.items()}
+    rows = list(_rows(own["rows"], path.parent)) if "rows" in own else []
+    _refuse_clashes(axes, rows)
+
+    def one_of(key: str, names: Iterable[str]) -> str | None:
+        if key not in own:
+            return None
+        with located(own[key].where):
+            return choose(key, document.text(own[key].value, key), names)
+
+    return Sweep(
+        name=path.stem,
+        title=_one_line(stated("title", str, path.stem)),
+        assignments=_assignments(entries, path.parent),
+        axes=axes,
+        rows=rows,
+        baseline=one_of("baseline", [row.name for row in rows]),
+        published=one_of("published", published.tables()),
+        scale=stated("scale", str, None),
+        seeds=stated("seeds", Annotated[int, Field(ge=1, le=MOST_SEEDS)], 3 if rows else 1),
+        keep_weights=stated("keep_weights", bool, bool(rows)),
+    )
+
+
+def _entries(value: Value, what: str, own_keys: Iterable[str] = ()) -> dict[str, Entry]:
+    """A mapping, with its keys checked and spelled our way."""
+    entries: dict[str, Entry] = {}
+    for typed, entry in document.mapping(value, what).items():
+        with located(entry.where):
+            key = choose("key", typed, [*own_keys, *keys()])
+            if key in entries:
+                raise InputError(f"{key!r} is repeated")
+        entries[key] = entry
+    return entries
+
+
+def _assignments(entries: dict[str, Entry], folder: Path) -> list[Assignment]:
+    groups = [assign(key, entry.value, entry.where, folder) for key, entry in entries.items()]
+    for earlier, later in combinations(groups, 2):
+        _refuse_overlap(later, earlier)
+    return [assignment for group in groups for assignment in group]
+
+
+def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
+    named = document.mapping(rows.value, f"{rows.where}: rows")
+    if not named:
+        raise InputError(f"{rows.where}: `rows` is empty")
+    names = set()
+    for typed, row in named.items():
+        if (name := _one_line(typed)) in names:
+            raise InputError(f"{row.where}: {name!r} is repeated")
+        names.add(name)
+        entries = _entries(row.value, f"{row.where}: a row", ["cited"])
+        with located(row.where):
+            if fixed := sorted(entries.keys() & {"benchmark", "source", "seed"}):
+                raise InputError(f"all rows share the {fixed[0]}; state it above them")
+            cited = "cited" in entries and Setting("cited", "cited", bool, False).parse(entries.pop("cited").value)
+            if cited and entries:
+                raise InputError("a cited row is not trained, so it takes no settings")
+        yield Row(name, _assignments(entries, folder), cited)
+
+
+def _refuse_clashes(axes: dict[str, Axis], rows: list[Row]) -> None:
+    """A row's label must never name a value that something else replaced."""
+    if "benchmark" in axes:
+        raise InputError(f"{flattened(axes['benchmark'])[0].where}: a sweep has one benchmark, so it cannot be an axis")
+    varied = [flattened(axis) for axis in axes.values()]
+    for earlier, later in combinations([*varied, [a for row in rows for a in row.assignments]], 2):
+        _refuse_overlap(later, earlier)
+
+
+def _refuse_overlap(later: list[Assignment], earlier: list[Assignment]) -> None:
+    for one in later:
+        for other in earlier:
+            if one.overlaps(other):
+                raise InputError(f"{one.where}: {one.key} clashes with {other.key} ({other.where}). Keep one.")
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()

@@ -1,0 +1,1 @@
+"""Tables from the store alone: cells as data first, then each format from those."""

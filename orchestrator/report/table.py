@@ -1,0 +1,85 @@
+"""A table as data, with the caption that says how far it can be trusted."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from orchestrator.planning.layout import Layout
+from orchestrator.report.cells import Cell, measure
+from orchestrator.tracking.records import RunRecord
+from orchestrator.tracking.store import Store
+
+_SCALE_REMARKS = {
+    "small": " (a short recipe at low resolution, not comparable with published numbers)",
+    "smoke": " (a check of the wiring; the numbers mean nothing)",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    layout: Layout
+    cells: list[Cell]
+    caption: str
+
+    def grid(self) -> list[list[str]]:
+        """The header and then the rows, as plain text."""
+        columns = list(dict.fromkeys(cell.column for cell in self.cells))
+        rows: dict[str, list[str]] = {}
+        for cell in self.cells:
+            rows.setdefault(cell.row, [cell.row]).append(cell_text(cell))
+        return [["Method", *columns], *rows.values()]
+
+
+def build_table(layout: Layout, records: dict[str, RunRecord], store: Store) -> Table:
+    cells = [measure(cell, records) for cell in layout.cells]
+    pinned = store.pinned_data(layout.benchmark)
+    sentences = [*_method(layout, cells, records), *(pinned.notes if pinned else []), *_gaps(layout, cells)]
+    return Table(layout, cells, " ".join(sentences))
+
+
+def cell_text(cell: Cell) -> str:
+    if cell.state == "measured":
+        spread = "" if cell.std is None else f" ± {cell.std:.1f}"
+        partial = f" ({cell.seeds}/{cell.planned_seeds} seeds)" if cell.seeds < cell.planned_seeds else ""
+        return f"{cell.mean:.1f}{spread}{partial}"
+    if cell.state == "diverged":
+        everything = cell.diverged_seeds == cell.planned_seeds
+        return "N/A" if everything else f"N/A ({cell.diverged_seeds}/{cell.planned_seeds} diverged)"
+    if cell.state == "cited":
+        return "not published" if cell.published is None else f"{cell.published:.1f}†"
+    return "missing" if cell.state == "missing" else "not applicable"
+
+
+def _method(layout: Layout, cells: list[Cell], records: dict[str, RunRecord]) -> list[str]:
+    """How the numbers were made."""
+    seeds = layout.seeds()
+    listed = "" if seeds == list(range(len(seeds))) else f" ({', '.join(map(str, seeds))})"
+    sentences = [
+        f"Benchmark: {layout.benchmark}.",
+        layout.description,
+        f"Scale: {layout.scale}{_SCALE_REMARKS.get(layout.scale, '')}.",
+        f"1 seed{listed}." if len(seeds) == 1 else f"Mean ± sample standard deviation over {len(seeds)} seeds{listed}.",
+        "Selection: last step.",
+    ]
+    if layout.overrides:
+        sentences.append(f"Overrides: {'; '.join(layout.overrides)}.")
+    precisions = {records[run].tags.get("precision", "unknown") for cell in cells for run in cell.run_ids}
+    if len(precisions) > 1:
+        sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
+    return sentences
+
+
+def _gaps(layout: Layout, cells: list[Cell]) -> list[str]:
+    """What in the table is not a full measurement."""
+    states = Counter(cell.state for cell in cells)
+    partial = sum(cell.state == "measured" and cell.seeds < cell.planned_seeds for cell in cells)
+    sentences = []
+    if states["missing"]:
+        sentences.append(f"Incomplete: {states['missing']} of {len(cells)} cells are missing.")
+    if partial:
+        sentences.append(f"Incomplete: {partial} of {len(cells)} cells lack some seeds.")
+    if states["diverged"]:
+        sentences.append("N/A: training diverged.")
+    if states["cited"]:
+        sentences.append(f"† Cited from Table {layout.published_table} of the CPerb paper, not measured here.")
+    reasons = dict.fromkeys(cell.reason for cell in cells if cell.reason)
+    return sentences + [f"Not applicable: {reason}." for reason in reasons]

@@ -1,0 +1,81 @@
+"""Reading the stored runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.errors import InputError
+from orchestrator.planning.spec import RunSpec
+from orchestrator.tracking.database import connect
+from orchestrator.tracking.store import Store
+
+State = Literal["running", "interrupted", "finished", "diverged", "failed"]
+
+TAG = "sdgbench."
+SPEC = TypeAdapter(RunSpec)
+_PAGE = 5000
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: str
+    mlflow_id: str
+    name: str
+    state: State
+    spec: RunSpec
+    metrics: dict[str, float]  # those of the last step of a finished run; otherwise none
+    tags: dict[str, str]  # ours, without their prefix
+
+    @property
+    def error(self) -> str | None:
+        return self.tags.get("error") if self.state == "failed" else None
+
+
+def read_records(store: Store) -> dict[str, RunRecord]:
+    """Every run by its id. Runs that were deleted in the MLflow UI, or that others logged, are left out."""
+    if not store.database.exists():
+        return {}
+    driven = store.has_driver()
+    records: dict[str, RunRecord] = {}
+    for run in _all_runs(connect(store)):
+        if f"{TAG}id" in run.data.tags:
+            record = _record(run, driven)
+            if (twin := records.setdefault(record.id, record)) is not record:
+                raise InputError(
+                    f"the run {record.id} is stored twice, as MLflow runs {twin.mlflow_id} and {record.mlflow_id}. "
+                    "Delete one in `sdgbench ui`."
+                )
+    return records
+
+
+def _all_runs(client: MlflowClient) -> Iterator[Run]:
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    token = None
+    while True:
+        page = client.search_runs(experiments, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def _record(run: Run, driven: bool) -> RunRecord:
+    tags = {key.removeprefix(TAG): value for key, value in run.data.tags.items() if key.startswith(TAG)}
+    state: State = "running" if run.info.status == "RUNNING" and driven else "interrupted"
+    if run.info.status == "FAILED":
+        state = "failed"
+    elif run.info.status == "FINISHED" and tags.get("outcome") in ("finished", "diverged"):
+        state = tags["outcome"]
+    # An earlier, interrupted attempt may have left scores that stop halfway.
+    latest = run.data.to_proto().metrics if state == "finished" else []
+    metrics = {metric.key: metric.value for metric in latest if str(metric.step) == tags.get("step")}
+    try:
+        spec = SPEC.validate_json(tags.get("spec", ""))
+    except ValidationError:
+        raise InputError(
+            f"the tag {TAG}spec of MLflow run {run.info.run_id} is damaged. Delete that run in `sdgbench ui`."
+        ) from None
+    return RunRecord(tags["id"], run.info.run_id, run.info.run_name or "", state, spec, metrics, tags)

@@ -1,0 +1,148 @@
+"""The store's folder: its format, its lock, and the files beside MLflow's database. See docs/store.md."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.data.images import Fingerprint
+from orchestrator.errors import InputError, nearest
+from orchestrator.files import replacing
+from orchestrator.planning.layout import Layout
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Marker:
+    format: int
+
+
+@dataclass(frozen=True)
+class _Launch:
+    number: int  # orders launches; clocks differ between machines
+    time: datetime
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class PinnedData:
+    """A benchmark's data as the store first saw it."""
+
+    sets: dict[str, Fingerprint]
+    notes: list[str]
+
+
+class Store:
+    """Making one touches nothing on disk. Writing needs `driving`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.expanduser().resolve()
+        self.database = self.folder / "mlflow.db"
+        self.artifacts = self.folder / "artifacts"
+        self._marker = self.folder / "store.json"
+        self._holder = self.folder / "driver.txt"
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"the store {self.folder} is a file, not a folder")
+        if self.exists:
+            if (found := _read(self._marker, _Marker).format) != FORMAT:
+                raise InputError(f"{self.folder} has store format {found}, and this sdgbench reads {FORMAT}. Upgrade.")
+        elif self.database.exists():
+            raise InputError(f"{self.folder} holds an mlflow.db but no store.json, so it is not an sdgbench store")
+
+    @classmethod
+    def existing(cls, folder: Path) -> "Store":
+        store = cls(folder)
+        if not store.exists:
+            others = [str(marker.parent) for marker in store.folder.parent.glob("*/store.json")]
+            guess = nearest(str(store.folder), others)
+            hint = f"Did you mean {guess}?" if guess else "`sdgbench run` makes one; --store names another."
+            raise InputError(f"there is no store at {store.folder}. {hint}")
+        return store
+
+    @property
+    def exists(self) -> bool:
+        return self._marker.exists()
+
+    @contextmanager
+    def driving(self) -> Iterator[None]:
+        """Be the store's only writer, and make the store if it is new."""
+        lock = self._lock()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=2)  # `has_driver` holds the lock for an instant
+        except Timeout:
+            holder = self._holder.read_text() if self._holder.exists() else "another sdgbench"
+            raise InputError(f"{self.folder} is in use by {holder}. Wait for it, or use another --store.") from None
+        except OSError as error:
+            raise InputError(f"cannot write to the store {self.folder}: {error.strerror}") from None
+        try:
+            self._holder.write_text(f"process {os.getpid()} on {socket.gethostname()}")
+            if not self.exists:
+                _write(self._marker, _Marker(FORMAT))
+            yield
+        finally:
+            self._holder.unlink(missing_ok=True)
+            lock.release()
+
+    def has_driver(self) -> bool:
+        if not self._holder.exists():
+            return False
+        try:
+            with self._lock().acquire(timeout=0):
+                return False
+        except OSError:  # a Timeout, or a store that we may only read, whose holder is then taken at its word
+            return True
+
+    def weights(self, run_id: str) -> Path:
+        return self.folder / "weights" / f"{run_id}.safetensors"
+
+    def layouts(self) -> list[Layout]:
+        """Every variant that was launched, the latest first."""
+        return [launch.layout for launch in sorted(self._launches(), key=lambda launch: -launch.number)]
+
+    def save_layouts(self, layouts: list[Layout]) -> list[Layout]:
+        """Record a launch. Returns its layouts as stored, with the seeds of earlier launches."""
+        earlier = {launch.layout.variant: launch for launch in self._launches()}
+        first = 1 + max((launch.number for launch in earlier.values()), default=0)
+        merged = [new.extending(earlier[new.variant].layout) if new.variant in earlier else new for new in layouts]
+        for number, layout in enumerate(merged, start=first):
+            _write(self.folder / "launches" / f"{layout.variant}.json", _Launch(number, datetime.now(UTC), layout))
+        return merged
+
+    def pinned_data(self, benchmark: str) -> PinnedData | None:
+        path = self._pin_path(benchmark)
+        return _read(path, PinnedData) if path.exists() else None
+
+    def pin_data(self, benchmark: str, data: PinnedData) -> None:
+        _write(self._pin_path(benchmark), data)
+
+    def _pin_path(self, benchmark: str) -> Path:
+        return self.folder / "datasets" / f"{benchmark}.json"
+
+    def _launches(self) -> list[_Launch]:
+        # Copying from a Mac leaves `._name.json` files.
+        return [_read(path, _Launch) for path in self.folder.glob("launches/[!.]*.json")]
+
+    def _lock(self) -> FileLock:
+        return FileLock(self.folder / "driver.lock")
+
+
+def _read(path: Path, kind: type[T]) -> T:
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}") from None
+
+
+def _write(path: Path, value: object) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(TypeAdapter(type(value)).dump_json(value))

@@ -1,0 +1,33 @@
+"""The MLflow UI on a store."""
+
+import os
+import socket
+import sys
+from typing import NoReturn
+
+from orchestrator.errors import InputError
+from orchestrator.tracking import database
+from orchestrator.tracking.store import Store
+
+HOST = "127.0.0.1"
+
+
+def get_ready(store: Store, port: int) -> None:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except OSError as error:
+            raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
+    if not store.database.exists() or database.was_moved(store):
+        with store.driving():
+            database.prepare(store)
+
+
+def serve(store: Store, port: int) -> NoReturn:
+    """Become the server, so that signals reach it directly."""
+    os.chdir(store.folder)
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    options = ["--backend-store-uri", database.uri(store.database), "--host", HOST, "--port", str(port)]
+    options += ["--default-artifact-root", store.artifacts.as_uri(), "--no-serve-artifacts", "--workers", "1"]
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "ui", *options])

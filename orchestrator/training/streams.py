@@ -1,0 +1,22 @@
+"""Random streams.
+
+Each purpose has its own, so one seed gives every method the same initial head, batch order and weak view. A stream is
+seeded afresh at each step, so nothing that one step draws can shift another's.
+"""
+
+import torch
+
+from orchestrator.planning.spec import digest
+
+
+def generator(seed: int, purpose: str, step: int) -> torch.Generator:
+    return torch.Generator().manual_seed(_derived(seed, purpose, step))
+
+
+def seed_globally(seed: int, purpose: str, step: int = 0) -> None:
+    """For modules, which draw from torch's global generators."""
+    torch.manual_seed(_derived(seed, purpose, step))
+
+
+def _derived(seed: int, purpose: str, step: int) -> int:
+    return int(digest([seed, purpose, step]), 16)

@@ -1,0 +1,5 @@
+"""Perturbations of images and feature maps: tensors in, tensors out."""
+
+from perturbations.feature.mixpatch import MixPatch
+
+__all__ = ["MixPatch"]

@@ -1,0 +1,1 @@
+"""Perturbations of B x C x H x W feature maps, one per file."""

@@ -1,0 +1,31 @@
+"""DSU, from Li et al., "Uncertainty Modeling for Out-of-Distribution Generalization" (ICLR 2022)."""
+
+import torch
+from torch import Tensor
+
+from perturbations.feature.base import FeaturePerturbation
+from perturbations.feature.patches import Patches
+
+_EPS = 1e-6
+
+
+class DSU(FeaturePerturbation):
+    """Adds Gaussian noise to channel means and deviations, scaled by their spread over the batch."""
+
+    name = "dsu"
+
+    def perturb(self, x: Tensor) -> Tensor:
+        mean_noise, std_noise = torch.randn(2, *x.shape[:2], 1, device=x.device, dtype=x.dtype)
+        return self.restyle(x, mean_noise, std_noise)
+
+    def restyle(self, x: Tensor, mean_noise: Tensor, std_noise: Tensor) -> Tensor:
+        """Both noises are B x C x 1."""
+        whole = Patches(x, eps=_EPS, correction=1)
+        return whole.restyle(
+            whole.mean + mean_noise * _uncertainty(whole.mean), whole.std + std_noise * _uncertainty(whole.std)
+        )
+
+
+def _uncertainty(statistic: Tensor) -> Tensor:
+    # Unbiased as in the authors' code, except for a batch of one, where that is NaN.
+    return (statistic.var(dim=0, correction=min(1, len(statistic) - 1), keepdim=True) + _EPS).sqrt()

@@ -1,0 +1,62 @@
+"""CPerb's strong view: a flip, colour jitter and random greyscale, as torchvision defines them."""
+
+import torch
+from torch import Generator, Tensor
+
+from perturbations.image.crop import random_flip
+
+
+def strong_view(images: Tensor, jitter: float, greyscale: float, flip: bool, generator: Generator) -> Tensor:
+    """`jitter` is the strength of all four colour changes; `greyscale` is the chance that an image turns grey."""
+    count = len(images)
+    if flip:
+        images = random_flip(images, generator)
+    changes = torch.empty(count, 4).uniform_(-jitter, jitter, generator=generator)
+    order = torch.rand(count, 4, generator=generator).argsort(dim=1)
+    images = colour_jitter(images, changes, order)
+    greyed = torch.rand(count, 1, 1, 1, generator=generator) < greyscale
+    return torch.where(greyed.to(images.device, non_blocking=True), _grey(images), images)
+
+
+def colour_jitter(images: Tensor, changes: Tensor, order: Tensor) -> Tensor:
+    """Change each image's brightness, contrast, saturation and hue (columns 0 to 3 of `changes`) in its own order."""
+    images = images.clone()
+    changes = changes.to(images.device, images.dtype, non_blocking=True)
+    for turn in order.unbind(1):
+        for number, adjust in enumerate((_brightness, _contrast, _saturation, _hue)):
+            chosen = (turn == number).nonzero()[:, 0].to(images.device, non_blocking=True)
+            if len(chosen):
+                images[chosen] = adjust(images[chosen], changes[chosen, number, None, None, None]).clamp_(0, 1)
+    return images
+
+
+def _grey(images: Tensor) -> Tensor:
+    red, green, blue = images.split(1, dim=1)
+    return 0.2989 * red + 0.587 * green + 0.114 * blue
+
+
+def _brightness(images: Tensor, change: Tensor) -> Tensor:
+    return images * (1 + change)
+
+
+def _contrast(images: Tensor, change: Tensor) -> Tensor:
+    return images + change * (images - _grey(images).mean((1, 2, 3), keepdim=True))
+
+
+def _saturation(images: Tensor, change: Tensor) -> Tensor:
+    return images + change * (images - _grey(images))
+
+
+def _hue(images: Tensor, change: Tensor) -> Tensor:
+    """Turn the hue by `change` of a full circle. Hue is counted in sixths: red 0, green 2, blue 4."""
+    red, green, blue = images.split(1, dim=1)
+    value = images.amax(dim=1, keepdim=True)
+    chroma = value - images.amin(dim=1, keepdim=True)
+    unit = torch.where(chroma > 0, chroma, 1)
+    hue = torch.where(
+        value == red,
+        (green - blue) / unit,
+        torch.where(value == green, 2 + (blue - red) / unit, 4 + (red - green) / unit),
+    )
+    sector = (hue + 6 * change + torch.arange(5, 0, -2, device=images.device)[:, None, None]) % 6
+    return value - chroma * torch.minimum(sector, 4 - sector).clamp(0, 1)
