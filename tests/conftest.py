@@ -1,12 +1,19 @@
 import os
+import shutil
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from orchestrator.offline import keep_offline
+from orchestrator.cli.app import main
+from orchestrator.tracking import database  # also switches off Ray's and MLflow's telemetry, before tests import them
+from orchestrator.tracking.store import Store
+from tests.support import write_pacs
 
-keep_offline()  # before any test imports Ray or MLflow
+DATA = os.environ.get("SDGBENCH_DATA")
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -14,6 +21,60 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def real_data():
-    if not os.environ.get("SDGBENCH_DATA"):
+    if not DATA:
         pytest.skip("needs real PACS: set SDGBENCH_DATA")
-    return Path(os.environ["SDGBENCH_DATA"]).resolve()
+    return Path(DATA).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Keeps every test away from the user's own cache, store and data."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SDGBENCH_CACHE", str(folder))
+        patch.delenv("SDGBENCH_STORE", raising=False)
+        patch.delenv("SDGBENCH_DATA", raising=False)
+        yield folder
+
+
+@pytest.fixture
+def sweep_file(tmp_path):
+    def write(content, name="mine.yaml"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode())
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def tiny_pacs(tmp_path):
+    return write_pacs(tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("empty") / "store")
+    with store.driving():
+        database.prepare(store)
+    return store.folder
+
+
+@pytest.fixture
+def store(empty_store, tmp_path):
+    """A real store with no runs. Copying one is faster than making one."""
+    return Store(shutil.copytree(empty_store, tmp_path / "store"))
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs `sdgbench` in this process, from a scratch folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["sdgbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return subprocess.CompletedProcess(arguments, stop.value.code, *capsys.readouterr())
+
+    return run

@@ -9,7 +9,7 @@ import torch
 from models import weights as pretrained
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.cache import decoded
-from orchestrator.data.images import Dataset, Fingerprint
+from orchestrator.data.images import Dataset, Fingerprint, ImageSet
 from orchestrator.errors import InputError, choose
 from orchestrator.planning.assignments import CHECKSUM
 from orchestrator.planning.catalog import BENCHMARKS
@@ -84,7 +84,7 @@ def fetch_weights(plan: Plan, jobs: Sequence[Job]) -> dict[str, Path]:
 
 def decode_images(jobs: Sequence[Job], datasets: dict[str, Dataset], cache: Path, say: Callable[[str], None]) -> None:
     """Fill the cache now, so that a damaged image stops the launch and not each of its runs."""
-    needed = {}
+    needed: dict[tuple[ImageSet, int], None] = {}
     for job in jobs:
         spec = job.run.spec
         dataset = datasets[spec.benchmark.name]

@@ -93,7 +93,7 @@ def _parsed(settings: list[Setting], value: object) -> Any:
     return settings[0].parse(value)
 
 
-def _parts(role: str, value: object, where: str, folder: Path) -> list[Assignment]:
+def _parts(role: str, value: Any, where: str, folder: Path) -> list[Assignment]:
     names, settings = [], []
     for item in as_list(value) if role == "feature" else [value]:
         entries = dict(item) if isinstance(item, dict) else {"name": document.Entry(item, where)}

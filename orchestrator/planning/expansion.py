@@ -50,7 +50,7 @@ class Expansion:
         self._axes = {name: axis for name, axis in sweep.axes.items() if name not in ("source", "seed")}
         self._rows = sweep.rows or [Row("")]
 
-        count = math.prod(map(len, [self._rows, self.sources, self.seeds, *self._axes.values()]))
+        count = len(self._rows) * len(self.sources) * len(self.seeds) * math.prod(map(len, self._axes.values()))
         if count > MOST_RUNS:
             raise InputError(f"{sweep.name} has {count:,} runs; a sweep may have {MOST_RUNS:,}")
         self.points = [point for row in self._rows if not row.cited for point in self._points(row)]

@@ -37,7 +37,8 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     stated_method = METHODS[required("method", assignments, sweep)]
 
     length = [a for a in assignments if a.name in LENGTHS and a.value is not None][-1].name
-    recipe = _settings("recipe", Recipe, assignments) | dict.fromkeys(LENGTHS - {length})
+    recipe = _settings("recipe", Recipe, assignments)
+    recipe |= dict.fromkeys(LENGTHS - {length})
     if recipe[length] is None:
         raise InputError(f"{sweep}: one of epochs and steps must be set")
 

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from types import NoneType
@@ -49,9 +50,13 @@ class Setting:
         return typed
 
 
-@cache
 def declared(part: type[Any]) -> dict[str, Setting]:
-    arguments = inspect.signature(part.__init__, eval_str=True).parameters.values()
+    return _keyword_arguments(part.__init__)
+
+
+@cache
+def _keyword_arguments(constructor: Callable[..., None]) -> dict[str, Setting]:
+    arguments = inspect.signature(constructor, eval_str=True).parameters.values()
     return {
         argument.name.rstrip("_"): Setting(
             argument.name.rstrip("_"), argument.name, argument.annotation, argument.default

@@ -68,7 +68,7 @@ def _record(run: Run, driven: bool) -> RunRecord:
     if run.info.status == "FAILED":
         state = "failed"
     elif run.info.status == "FINISHED" and tags.get("outcome") in ("finished", "diverged"):
-        state = tags["outcome"]
+        state = "finished" if tags["outcome"] == "finished" else "diverged"
     # An earlier, interrupted attempt may have left scores that stop halfway.
     latest = run.data.to_proto().metrics if state == "finished" else []
     metrics = {metric.key: metric.value for metric in latest if str(metric.step) == tags.get("step")}

@@ -26,6 +26,6 @@ class CPSS(FeaturePerturbation):
         quarters = Patches(x, equal_cuts(x.shape[2], 2), equal_cuts(x.shape[3], 2), correction=1, detach=True)
 
         def received(statistic: Tensor) -> Tensor:
-            return statistic.transpose(1, 2).flatten(0, 1)[order].unflatten(0, (len(x), 4)).transpose(1, 2)
+            return statistic.mT.flatten(0, 1)[order].view(len(x), 4, -1).mT
 
         return quarters.restyle(received(quarters.mean), received(quarters.std))

@@ -31,7 +31,7 @@ def colour_jitter(images: Tensor, changes: Tensor, order: Tensor) -> Tensor:
 
 
 def _grey(images: Tensor) -> Tensor:
-    red, green, blue = images.split(1, dim=1)
+    red, green, blue = images.chunk(3, dim=1)
     return 0.2989 * red + 0.587 * green + 0.114 * blue
 
 

@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from PIL import Image
+
+from orchestrator.benchmarks.pacs import PACS
+from orchestrator.cluster import scheduler
+from orchestrator.tracking.store import PinnedData
+
+SMOKE = ("run", "table-01", "--scale", "smoke")
+
+
+@pytest.fixture(autouse=True)
+def no_ray(monkeypatch):
+    monkeypatch.setattr(scheduler, "run_jobs", lambda *_: pytest.fail("Ray was about to start"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run table-2", "Did you mean 'table-02'"),
+        ("run absent.yaml", "cannot read the sweep file"),
+        ("run table-01 --scale smal", "Did you mean 'small'"),
+        ("run table-01 --seeds 0", "--seeds"),
+        ("run table-01 --set lamda=1", "Did you mean 'lambda'"),
+        ("run table-01 --set split=p4-equl", "Did you mean 'p4-equal'"),
+        ("run table-01 --set lr", "KEY=VALUE"),
+        ("run table-05 --set split=p4-equal", "the rows of table-05 vary split"),
+        ("run table-12 --set shuffle=false", "the rows of table-12 vary shuffle"),
+        ("run table-01 --only row=CPreb", "Did you mean 'CPerb'"),
+        ("run table-01 --only sorce=photo", "Did you mean 'source'"),
+        ("run table-01 --only source=foto", "Did you mean 'photo'"),
+        ("run table-01 --only row=ERM --only lambda=5", "no run matches"),
+        ("run table-01", "needs --data"),
+        ("run table-01 --data nowhere", "PACS is not in"),
+        ("run table-01 --set weights=gone.pth", "cannot read the weights"),
+        ("run demo --cpus-per-trial 9999", "more than the"),
+        ("run demo --set batch_size=5000", "more than the source's 1100"),
+        pytest.param(
+            "run demo --device cuda",
+            "asks for a GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU"),
+        ),
+        ("report --store absent", "no store at"),
+        ("status", "no store at"),
+        ("ui", "no store at"),
+        ("list method", "Did you mean 'methods'"),
+    ],
+)
+def test_bad_input_exits_2_and_creates_nothing(command, tmp_path, line, message):
+    done = command(*line.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_mistyped_store_suggests_its_neighbour(command, store):
+    assert f"Did you mean {store.folder}?" in command("report", "--store", "stroe").stderr
+
+
+def test_a_damaged_image_or_checkpoint_stops_the_launch(command, tiny_pacs, tmp_path):
+    (tmp_path / "w.pth").write_bytes(b"no weights")
+    (tiny_pacs / "pacs/images/photo/dog/1.png").write_bytes(b"no image")
+    for extra, culprit in {("--set", "weights=w.pth"): "w.pth", (): "photo/dog/1.png"}.items():
+        done = command(*SMOKE, "--data", tiny_pacs, *extra)
+        assert done.returncode == 2
+        assert culprit in done.stderr
+        assert not (tmp_path / "sdgbench-store").exists()
+
+
+def test_other_data_under_the_same_name_is_refused(command, tiny_pacs, store):
+    store.pin_data("pacs", PinnedData(PACS().read(tiny_pacs).fingerprints(), []))
+    Image.new("RGB", (20, 20)).save(tiny_pacs / "pacs/images/photo/dog/0.png")
+    done = command(*SMOKE, "--data", tiny_pacs, "--store", store.folder)
+    assert done.returncode == 2
+    assert "photo/val has other image content" in done.stderr
+    assert "another --store" in done.stderr
+    assert store.layouts() == []
+
+
+def test_plan_needs_nothing_and_creates_nothing(command, tmp_path):
+    runs = json.loads(command("plan", "table-02", "table-04", "table-05", "table-12", "--seeds", 1, "--json").stdout)
+    assert [run["state"] for run in runs["runs"]] == ["new"] * 108
+    assert runs["runs"][0].keys() >= {"id", "benchmark", "source", "seed"}
+    assert "1,152 runs" in command("plan", "full-grid").stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_list_names_every_kind(command):
+    words = command("list").stdout.split()
+    assert {"table-02", "cperb", "mixpatch", "resnet18", "pacs"} <= set(words)
+
+
+def test_help_imports_no_heavy_library():
+    script = "import sys, orchestrator.cli.app; print({'torch', 'ray', 'mlflow', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

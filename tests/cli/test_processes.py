@@ -1,0 +1,122 @@
+"""Signals, sockets and the UI, with real processes."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from orchestrator.planning.plan import make_plan
+from orchestrator.tracking.records import read_records
+from tests.support import SDGBENCH, client, mlflow_runs, record_launch, sdgbench
+
+pytestmark = pytest.mark.slow
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.3)
+    return value
+
+
+@contextmanager
+def started(*arguments):
+    process = psutil.Popen([SDGBENCH, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            for ours in [process, *process.children(recursive=True)]:
+                ours.kill()
+            process.wait()
+
+
+def training(store):
+    runs = client(store.folder).search_runs(["1"])
+    return [run for run in runs if run.info.status == "RUNNING" and run.data.metrics]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_launch_leaves_nothing_running_and_goes_on_later(store, tmp_path, stop):
+    line = ("run", "demo", "--only", "row=CPerb", "--seeds", 1, "--store", store.folder)
+    with started(*line) as driver:
+        wait_for(lambda: training(store))
+        children = driver.children(recursive=True)
+        driver.send_signal(stop)
+        assert driver.wait(120) == 1
+    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 30)
+    assert [record.state for record in read_records(store).values()] == ["interrupted"]
+
+    sdgbench(*line, cwd=tmp_path)
+    (run,) = mlflow_runs(store.folder, "demo")
+    history = client(store.folder).get_metric_history(run.info.run_id, "loss/total")
+    assert sorted(point.step for point in history) == list(range(10, 501, 10))
+
+
+def test_a_killed_worker_fails_one_run_and_the_rest_finish(store):
+    options = ("--only", "row=ERM", "--seeds", 2, "--cpus-per-trial", 1, "--store", store.folder)
+    with started("run", "demo", *options) as driver:
+        wait_for(lambda: training(store))
+        workers = [child for child in driver.children(recursive=True) if "ImplicitFunc" in "".join(child.cmdline())]
+        workers[0].kill()
+        assert driver.wait(300) == 1
+    assert sorted(record.state for record in read_records(store).values()) == ["failed", "finished"]
+
+
+@pytest.mark.skipif(not shutil.which("strace") or os.geteuid() != 0, reason="needs strace, and root for a namespace")
+def test_a_launch_touches_loopback_only_and_reuses_its_workers(tmp_path):
+    # In a network namespace with no way out, so that a regression shows in the trace and reaches nobody.
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    traced = ["strace", "-f", "--seccomp-bpf", "-o", "trace", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg,openat"]
+    ours = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "MLFLOW_", "DO_NOT_TRACK"))}
+    line = ("run", "demo", "--scale", "smoke", "--device", "cpu")
+    sdgbench(
+        *line, cwd=tmp_path, prefix=["taskset", "-c", str(min(os.sched_getaffinity(0))), *isolated, *traced], env=ours
+    )
+    trace = (tmp_path / "trace").read_text()
+    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace))
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert "htons(53)" not in trace
+    # Only the driver and one worker load the bundled digits, for twelve runs.
+    assert trace.count("digits.csv.gz") == 2
+
+
+def test_the_ui_serves_the_runs_and_artifacts_of_a_moved_store(store, tmp_path):
+    record_launch(store, make_plan(["demo"], seeds=1, only=["row=ERM"]), lambda run: 42)
+    (record,) = read_records(store).values()
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def get(path):
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                f"http://127.0.0.1:{port}/{path}"
+            ) as reply:
+                return reply.read()
+        except OSError:
+            return None
+
+    with started("ui", "--store", store.folder.rename(tmp_path / "moved here"), "--port", port) as server:
+        assert b"<title>MLflow</title>" in wait_for(lambda: get(""))
+        metrics = json.loads(get(f"api/2.0/mlflow/runs/get?run_id={record.mlflow_id}"))["run"]["data"]["metrics"]
+        assert {metric["value"] for metric in metrics} == {42}
+        assert json.loads(get(f"get-artifact?path=spec.json&run_uuid={record.mlflow_id}"))["source"] == "plain"
+        assert (
+            "Choose another --port"
+            in sdgbench("ui", "--store", "moved here", "--port", port, cwd=tmp_path, status=2).stderr
+        )
+        server.terminate()
+        server.wait(60)
+        wait_for(lambda: get("") is None, 30)

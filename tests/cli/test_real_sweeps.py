@@ -1,0 +1,27 @@
+import pandas as pd
+import pytest
+
+from tests.support import mlflow_runs, sdgbench
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_four_ablation_tables_run_on_real_pacs(real_data, tmp_path):
+    tables = ["table-02", "table-04", "table-05", "table-12"]
+    sdgbench("run", *tables, "--scale", "smoke", "--seeds", 1, "--data", real_data, cwd=tmp_path)
+    assert len(mlflow_runs(tmp_path / "sdgbench-store", "pacs")) == 108
+    sdgbench("report", "--out", "out", cwd=tmp_path)
+    cells = pd.read_parquet(tmp_path / "out/cells.parquet")
+    assert set(cells["state"]) == {"measured"}
+    rows = cells.groupby("table")["row"].nunique().to_dict()
+    assert rows == {"table-01": 2, "table-02": 12, "table-04": 9, "table-05": 8, "table-12": 3}
+
+
+def test_the_demo_learns_and_says_how_to_go_on(tmp_path):
+    done = sdgbench("demo", "--seeds", 1, cwd=tmp_path)
+    assert "CPerb" in done.stdout
+    assert "sdgbench ui" in done.stderr
+    assert "run table-01" in done.stderr
+    scores = [run.data.metrics["accuracy/source_val"] for run in mlflow_runs(tmp_path / "sdgbench-store", "demo")]
+    assert len(scores) == 4
+    assert min(scores) > 90

@@ -1,0 +1,101 @@
+import hashlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.planning.catalog import PERTURBATIONS
+from orchestrator.planning.plan import make_plan
+from perturbations import MixPatch
+
+
+def run_id(*overrides, scale="small"):
+    """The id of the full grid's default point, with the overrides applied."""
+    point = ["source=photo", "split=p2-ud-random", "lambda=5", "position=layer1"]
+    (run,) = make_plan(["full-grid"], scale=scale, overrides=[*point, *overrides]).runs
+    return run.spec.id
+
+
+def test_ids_are_pinned():
+    """A change here orphans every stored run. Only raising a revision may do that."""
+    assert run_id() == "15bf77682b15fb6f"
+    assert run_id(scale="paper") == "3db9b17a586dc15a"
+    assert run_id(scale="smoke") == "9f8cb7fd019095af"
+    assert run_id("feature=dsu+mixpatch") == "d8d7a90f9efeabe4"
+
+
+def test_the_id_is_the_documented_hash():
+    text = (
+        '[[["pacs",1,{}],["recipe",1,{"batch_size":32,"crop_area":0.8,"epochs":null,"flip":true,"image_size":64,'
+        '"lr":0.004,"momentum":0.9,"schedule":"cosine","steps":100,"weight_decay":0.0005}],'
+        '["resnet18",1,{"weights":"microsoft/resnet-18"}],["erm",1,{}]],"photo",0]'
+    )
+    assert run_id("method=erm") == hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (["routes=O"], ["method=erm", "split=p4-equal", "lambda=1", "position=layer3"]),
+        (["lambda=0"], ["consistency=false", "lambda=7"]),
+        (["lambda=0"], ["lambda=-0.0"]),
+        (["routes=O+I"], ["routes=I", "feature=dsu", "position=layer4", "probability=0.5"]),
+        (["routes=O+F"], ["routes=[f, o]", "jitter=0.1"]),
+        (["feature=dsu"], ["feature=dsu", "split=p9-equal", "shuffle=no"]),
+        (["mixpatch.shuffle=false"], ["feature={name: MixPatch, shuffle: off}"]),
+        ([], ["eval_images=10", "evaluations=7"]),
+        ([], ["lambda=5.0", "lr=4e-3", "split=P2_UD_Random", "position=Layer1", "source=Photo"]),
+    ],
+)
+def test_settings_without_effect_and_other_spellings_share_a_run(one, other):
+    assert run_id(*one) == run_id(*other)
+
+
+CHANGES = [
+    *["source=sketch", "seed=1", "split=p4-equal", "lambda=1", "position=layer2", "lr=0.01", "shuffle=false"],
+    *["scope=batch", "eps=1e-5", "feature=dsu+mixpatch", "routes=O+F+F+I+IF", "jitter=0.2", "greyscale=0.2"],
+    *["probability=0.5", "batch_norm=joint", "image_size=96", "batch_size=16", "epochs=100", "momentum=0.5"],
+    *["weight_decay=0", "schedule=step", "crop_area=0.5", "flip=false", "weights=none"],
+]
+
+
+@given(st.lists(st.sampled_from(CHANGES), unique=True, max_size=5), st.sampled_from(CHANGES))
+def test_every_effective_setting_changes_the_id_and_order_does_not(chosen, extra):
+    assert run_id(*chosen) == run_id(*reversed(chosen))
+    assert (run_id(*chosen, extra) == run_id(*chosen)) == (extra in chosen)
+
+
+def test_all_single_changes_are_different_runs():
+    changes = [*CHANGES, "feature=mixpatch+dsu", "steps=101"]
+    assert len({run_id(), *map(run_id, changes)}) == len(changes) + 1
+
+
+def test_a_weights_file_counts_by_content_not_by_path(tmp_path):
+    for name, content in {"a.pth": b"one", "b.pth": b"one", "c.pth": b"two"}.items():
+        (tmp_path / name).write_bytes(content)
+    a, b, c = (run_id(f"weights={tmp_path}/{name}.pth") for name in "abc")
+    assert a == b != c
+
+
+def test_a_revision_renames_only_the_runs_that_use_the_part(monkeypatch):
+    cperb, erm = run_id(), run_id("method=erm")
+    monkeypatch.setattr(MixPatch, "revision", 2)
+    assert run_id() != cperb
+    assert run_id("method=erm") == erm
+
+
+def test_a_setting_added_later_keeps_old_ids_at_its_old_value_only(monkeypatch):
+    old = run_id()
+
+    class Extended(MixPatch):
+        added_settings = {"gain": 1.0}  # noqa: RUF012
+
+        def __init__(
+            self, *, split: str = "", shuffle: bool = True, scope: str = "image", eps: float = 1e-6, gain: float = 1.0
+        ):
+            super().__init__(split=split)
+
+    monkeypatch.setitem(PERTURBATIONS.classes, "mixpatch", Extended)
+    assert run_id() == old
+    Extended.added_settings = {"gain": 2.0}
+    assert run_id() != old

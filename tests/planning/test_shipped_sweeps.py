@@ -1,0 +1,83 @@
+import pytest
+
+from orchestrator.planning import published
+from orchestrator.planning.plan import make_plan
+from orchestrator.planning.sweep import load, shipped
+
+
+def ids(sweep, row):
+    return {run.spec.id for run in make_plan([sweep], only=[f"row={row}"]).runs}
+
+
+@pytest.mark.parametrize(
+    ("sweeps", "runs"),
+    [
+        (["table-02", "table-04", "table-05", "table-12"], 108),
+        (["full-grid"], 4 * 8 * 6 * 6),
+        (["table-01"], 8),
+        (["figure-06"], 4 * (1 + 2 * 4 * 2)),
+        (["figure-08"], 4 * (6 + 6 - 1)),
+    ],
+)
+def test_distinct_runs_for_one_seed(sweeps, runs):
+    assert len({run.spec.id for run in make_plan(sweeps, seeds=1).runs}) == runs
+
+
+def test_the_full_cperb_row_and_erm_are_each_trained_once():
+    cperb = ids("table-01", "CPerb")
+    assert len(cperb) == 12
+    assert cperb == ids("table-02", "O+I+IF+F+cons") == ids("table-04", "CPerb (MixPatch)")
+    assert cperb == ids("table-05", "P2-UD-random") == ids("table-12", "CPerb (shuffling)")
+    assert ids("table-01", "ERM") == ids("table-02", "O")
+
+
+@pytest.mark.parametrize("name", [name for name in shipped() if name.startswith("table-")])
+def test_rows_and_columns_are_the_papers(name):
+    paper = published.tables()[load(name).published]
+    if name == "table-01":
+        paper = {row: paper[row] for row in ("ERM", "CPerb")}
+    cells = [(cell.row, cell.column, cell.published) for cell in make_plan([name]).layouts[0].cells]
+    assert cells == [(row, column, value) for row, values in paper.items() for column, value in values.items()]
+
+
+def test_each_row_trains_what_its_name_says():
+    for run in make_plan(["table-02", "table-04", "table-05", "figure-06"], seeds=1, only=["source=photo"]).runs:
+        settings = run.spec.parameters()
+        routes = settings.get("routes", "O").split("+")
+        for sweep, row in run.rows:
+            if sweep in ("table-02", "figure-06"):
+                assert settings.get("lambda", 0) == (5 if row.endswith("+cons") else 0)
+            if sweep == "table-02":
+                assert sorted(routes) == sorted(row.removesuffix("+cons").split("+"))
+            elif sweep == "table-05":
+                assert settings["split"] == row.lower()
+            elif sweep == "table-04" and row != "ERM":
+                assert settings["feature"] == row.lower().partition("(")[2].rstrip(")")
+            elif row != "ERM":
+                assert routes == ["O"] + ["I" if "MulMs" in row else "F"] * int(row[6])
+
+
+def test_the_paper_scale_is_the_default_and_the_published_recipe():
+    (run,) = make_plan(["table-01"], only=["row=CPerb", "source=photo", "seed=0"]).runs
+    expected = {"image_size": 224, "batch_size": 128, "epochs": 30, "lr": 0.004, "weight_decay": 5e-4}
+    expected |= {"schedule": "step", "lambda": 5, "position": "layer1", "weights": "microsoft/resnet-18"}
+    assert run.spec.parameters().items() >= expected.items()
+
+
+def test_seed_0_of_every_cell_comes_first():
+    assert [run.spec.seed for run in make_plan(["table-01", "table-12"]).runs] == [0] * 12 + [1] * 12 + [2] * 12
+
+
+@pytest.mark.parametrize(
+    ("sweep", "scale", "kept"), [("table-01", "small", True), ("table-01", "smoke", False), ("full-grid", None, False)]
+)
+def test_weights_are_kept_for_tables_only(sweep, scale, kept):
+    assert {run.keep_weights for run in make_plan([sweep], scale=scale).runs} == {kept}
+
+
+def test_nine_patches_on_a_2_by_2_map_are_not_applicable():
+    plan = make_plan(["full-grid"], scale="small")
+    assert len(plan.runs) == 1152 - 4 * 2 * 6
+    rows = {cell.row for cell in plan.layouts[0].cells if cell.impossible}
+    assert len(rows) == 12
+    assert all("p9" in row and "layer4" in row for row in rows)

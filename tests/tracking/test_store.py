@@ -1,0 +1,46 @@
+import json
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.planning.plan import make_plan
+from orchestrator.tracking import database
+from orchestrator.tracking.store import Store
+from tests.support import client, mlflow_runs, record_launch
+
+
+def test_the_store_carries_its_format_and_refuses_a_newer_one(store):
+    assert json.loads((store.folder / "store.json").read_text()) == {"format": 1}
+    (store.folder / "store.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="store format 2"):
+        Store(store.folder)
+
+
+def test_someone_elses_database_is_left_alone(tmp_path):
+    (tmp_path / "mlflow.db").touch()
+    with pytest.raises(InputError, match="not an sdgbench store"):
+        Store(tmp_path)
+
+
+def test_a_second_driver_is_told_who_holds_the_store(store):
+    with store.driving(), pytest.raises(InputError, match=f"process {os.getpid()}"), Store(store.folder).driving():
+        pass
+
+
+def test_the_database_is_safe_on_a_network_filesystem(store):
+    with closing(sqlite3.connect(store.database)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+
+
+def test_artifacts_follow_a_moved_store(store, tmp_path):
+    record_launch(store, make_plan(["demo"], seeds=1, only=["row=ERM"]), lambda run: 50)
+    moved = Store(store.folder.rename(tmp_path / "it's 100%41? #1"))
+    assert database.was_moved(moved)
+    database.prepare(moved)
+    (run,) = mlflow_runs(moved.folder, "demo")
+    assert [file.path for file in client(moved.folder).list_artifacts(run.info.run_id)] == ["spec.json"]
+    assert not database.was_moved(moved)
+    assert list(tmp_path.iterdir()) == [moved.folder]

@@ -1,0 +1,103 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.planning.plan import make_plan
+from orchestrator.tracking import records as records_module
+from orchestrator.tracking.records import read_records
+from orchestrator.training.events import Diverged, Failed, Finished, Progress, Started
+from tests.support import client, mlflow_runs, open_writer, record_launch
+
+PLAN = make_plan(["table-01"], seeds=1, only=["source=photo"])
+RUN, OTHER = PLAN.runs
+
+
+def attempt(store, *events, run=RUN):
+    with store.driving():
+        writer = open_writer(store)
+        for event in [Started({}), *events]:
+            writer.record(run, event)
+        writer.close()
+    return read_records(store)[run.spec.id]
+
+
+def test_attempts_share_one_mlflow_run_and_log_each_step_once(store):
+    assert attempt(store, Progress(1, 3, {"loss": 3.0})).state == "interrupted"
+    failed = attempt(store, Progress(1, 3, {"loss": 3.0}), Progress(2, 3, {"loss": 2.0}), Failed("boom", "trace"))
+    assert (failed.state, failed.error, failed.metrics) == ("failed", "boom", {})
+    done = attempt(store, Progress(1, 3, {"loss": 3.0}), Progress(2, 3, {"loss": 2.0}), Finished(3, {"loss": 1.0}))
+    assert (done.state, done.error, done.spec) == ("finished", None, RUN.spec)
+    (stored,) = mlflow_runs(store.folder, "pacs")
+    history = client(store.folder).get_metric_history(stored.info.run_id, "loss")
+    assert sorted((point.step, point.value) for point in history) == [(1, 3), (2, 2), (3, 1)]
+
+
+def test_a_score_that_stops_halfway_is_no_result(store):
+    attempt(store, Progress(1, 2, {"accuracy_9/photo": 10.0}))
+    assert attempt(store, Finished(2, {"accuracy/photo": 50.0})).metrics == {"accuracy/photo": 50}
+
+
+def test_a_finished_run_only_gains_scores(store):
+    attempt(store, Finished(2, {"a": 1.0}))
+    for ending in ([], [Failed("boom", "")], [Diverged(1)]):
+        assert attempt(store, Progress(1, 2, {"b": 9.0}), *ending).metrics == {"a": 1}
+    assert attempt(store, Finished(2, {"a": 5.0, "b": 2.0})).metrics == {"a": 1, "b": 2}
+
+
+def test_an_open_run_is_running_only_while_a_driver_lives(store):
+    with store.driving():
+        open_writer(store).record(RUN, Started({}))
+        assert read_records(store)[RUN.spec.id].state == "running"
+    (store.folder / "driver.txt").write_text("as kill -9 leaves it")
+    assert read_records(store)[RUN.spec.id].state == "interrupted"
+    with store.driving():
+        open_writer(store)
+    assert mlflow_runs(store.folder, "pacs")[0].info.status == "KILLED"
+
+
+@pytest.mark.slow
+def test_events_wait_while_the_database_is_locked(store):
+    with store.driving(), closing(sqlite3.connect(store.database)) as other:
+        writer = open_writer(store)
+        other.execute("BEGIN IMMEDIATE")
+        for event in (Started({}), Progress(1, 2, {"a": 0.5}), Finished(2, {"a": 1.0})):
+            writer.record(RUN, event)
+        assert "locked" in writer.trouble
+        other.rollback()
+        writer.close()
+    assert read_records(store)[RUN.spec.id].metrics == {"a": 1}
+
+
+def test_a_run_deleted_while_it_trains_holds_up_no_other(store):
+    with store.driving():
+        writer = open_writer(store)
+        writer.record(RUN, Started({}))
+        client(store.folder).delete_run(read_records(store)[RUN.spec.id].mlflow_id)
+        for run, event in [(RUN, Progress(1, 2, {"a": 1.0})), (RUN, Finished(2, {})), (OTHER, Finished(2, {}))]:
+            writer.record(run, event)
+        writer.close()
+    assert {key: record.state for key, record in read_records(store).items()} == {OTHER.spec.id: "finished"}
+
+
+def test_a_run_stored_twice_is_an_error(store):
+    attempt(store, Finished(1, {}))
+    (stored,) = mlflow_runs(store.folder, "pacs")
+    client(store.folder).create_run(stored.info.experiment_id, tags=stored.data.tags)
+    with pytest.raises(InputError, match="stored twice"):
+        read_records(store)
+
+
+def test_reading_follows_pages_and_skips_other_peoples_runs(store, monkeypatch):
+    record_launch(store, PLAN, lambda run: 50)
+    client(store.folder).create_run("0")
+    monkeypatch.setattr(records_module, "_PAGE", 1)
+    assert read_records(store).keys() == {RUN.spec.id, OTHER.spec.id}
+
+
+def test_a_deleted_experiment_is_explained(store):
+    attempt(store, Finished(1, {}))
+    client(store.folder).delete_experiment(mlflow_runs(store.folder, "pacs")[0].info.experiment_id)
+    with pytest.raises(InputError, match="mlflow experiments restore"):
+        attempt(store)
