@@ -14,9 +14,10 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from orchestrator.cluster.depot import start_depot
+from orchestrator.cluster.failure import failure
 from orchestrator.cluster.local import local_ray
 from orchestrator.cluster.trial import trial
-from orchestrator.training.events import Event, Failed
+from orchestrator.training.events import Event
 from orchestrator.training.job import Job, Site
 
 Listener = Callable[[Job, Event], None]
@@ -80,6 +81,4 @@ class _Relay(tune.Callback):
         self._listener(trial.config["job"], result["event"])
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        error = trial.get_error()
-        cause = getattr(error, "cause", None) or error
-        self._listener(trial.config["job"], Failed(f"{type(cause).__name__}: {cause}", str(error)))
+        self._listener(trial.config["job"], failure(trial.get_error()))

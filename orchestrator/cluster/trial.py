@@ -1,6 +1,5 @@
 """What runs on a worker."""
 
-import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,8 @@ import ray
 import torch
 from ray import tune
 
-from orchestrator.training.events import Event, Failed, Finished
+from orchestrator.cluster.failure import failure
+from orchestrator.training.events import Event, Finished
 from orchestrator.training.job import Job, Site
 from orchestrator.training.loop import evaluate, train
 
@@ -36,4 +36,4 @@ def _events(job: Job, site: Site, depot: Any) -> Iterator[Event]:
         # After an error in a kernel, every later CUDA call of this process would fail too.
         if site.device == "cuda":
             raise
-        yield Failed(f"{type(error).__name__}: {error}", traceback.format_exc())
+        yield failure(error)
