@@ -1,6 +1,6 @@
 """The interface between networks and methods."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -23,6 +23,7 @@ class Backbone(nn.Module):
     strides: ClassVar[dict[str, int]]  # each position, in order, with the image pixels per pixel of its map
     default_position: ClassVar[str]
     macs_per_pixel: ClassVar[int]  # multiply-adds of a forward pass per image pixel, for estimates of cost
+    hub_file: ClassVar[str] = "model.safetensors"  # the file to fetch when `weights` names a Hugging Face model
 
     net: nn.Module
     mean: Tensor
@@ -35,29 +36,51 @@ class Backbone(nn.Module):
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
 
     @classmethod
-    def map_size(cls, position: str, image_size: int) -> int:
-        return -(-image_size // cls.strides[position])
+    def map_size(cls, position: str, side: int) -> int:
+        """One side of the map at `position`, from that side of the image."""
+        return -(-side // cls.strides[position])
+
+    @property
+    def classifier(self) -> nn.Linear:
+        """The final linear layer."""
+        raise NotImplementedError
 
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         """For each position, the modules that lead to it from the position before."""
         raise NotImplementedError
 
+    def pool(self, features: Tensor) -> Tensor:
+        """The B x D vector that the classifier reads, from the last position's features."""
+        return features.mean((2, 3))
+
     def head(self, features: Tensor) -> Tensor:
-        """Logits from the last position's map."""
-        raise NotImplementedError
+        """Logits from the last position's features."""
+        logits: Tensor = self.classifier(self.pool(features))
+        return logits
 
     def forward(self, images: Tensor) -> Tensor:
         return self.after(self.before(images, self.default_position), self.default_position)
 
+    def embed(self, images: Tensor) -> Tensor:
+        """The B x D vector that the classifier reads."""
+        return self.pool(self.before(images, list(self.strides)[-1]))
+
     def before(self, images: Tensor, position: str, passes: int = 1) -> Tensor:
-        """The map at `position`. Batch norm is updated as if the images had gone through `passes` times."""
+        """The features at `position`, batch first. Their other axes are the backbone's own: see `restyle`.
+
+        Batch norm is updated as if the images had gone through `passes` times.
+        """
         layers = self._cut(position)[0]
         with _counted_as(layers, passes):
             features: Tensor = layers((images - self.mean) / self.std)
         return features
 
+    def restyle(self, features: Tensor, perturbation: Callable[[Tensor], Tensor]) -> Tensor:
+        """Apply a perturbation of B x C x H x W maps to what `before` returned."""
+        return perturbation(features)
+
     def after(self, features: Tensor, position: str) -> Tensor:
-        """Logits from the map at `position`."""
+        """Logits from the features at `position`."""
         return self.head(self._cut(position)[1](features))
 
     def _cut(self, position: str) -> tuple[nn.Sequential, nn.Sequential]:

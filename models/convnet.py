@@ -1,9 +1,9 @@
 """A small network for the demo."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
-from torch import Tensor, nn
+from torch import nn
 
 from models.backbone import Backbone, Normalisation
 
@@ -29,12 +29,12 @@ class ConvNet(Backbone):
             }
         )
 
+    @property
+    def classifier(self) -> nn.Linear:
+        return cast(nn.Linear, self.net["fc"])
+
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         return {position: [self.net[position]] for position in self.strides}
-
-    def head(self, features: Tensor) -> Tensor:
-        logits: Tensor = self.net["fc"](features.mean((2, 3)))
-        return logits
 
 
 def _block(inputs: int, outputs: int, stride: int) -> nn.Module:

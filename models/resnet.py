@@ -2,36 +2,36 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
-from torch import Tensor, nn
+from torch import nn
 
 from models import weights as pretrained
 from models.backbone import Backbone, Normalisation
 
 
-class ResNet18(Backbone):
-    """ResNet-18, by default from torchvision's first ImageNet weights, which the papers use."""
+class ResNet(Backbone):
+    """What the depths share. A subclass's name is that of its torchvision builder."""
 
-    name = "resnet18"
     # `conv1` is the convolution's own output, before its batch norm.
     strides: ClassVar = {"conv1": 2, "maxpool": 4, "layer1": 4, "layer2": 8, "layer3": 16, "layer4": 32}
     default_position = "layer1"
-    macs_per_pixel = 36_150
 
     net: Any
 
-    def __init__(
-        self, classes: int, normalisation: Normalisation, *, weights: str | None = "microsoft/resnet-18"
-    ) -> None:
+    def __init__(self, classes: int, normalisation: Normalisation, *, weights: str | None) -> None:
         # Importing torchvision takes seconds, which planning should not pay.
-        from torchvision.models import resnet18
+        from torchvision.models import get_model
 
         super().__init__(classes, normalisation)
-        self.net = resnet18(num_classes=classes)
+        self.net = get_model(self.name, num_classes=classes)
         if weights is not None:
-            state = {_torchvision_key(key): value for key, value in pretrained.read(weights).items()}
+            state = {_torchvision_key(key): value for key, value in pretrained.read(weights, self.hub_file).items()}
             pretrained.load_all_but_head(self.net, state, "fc", weights)
+
+    @property
+    def classifier(self) -> nn.Linear:
+        return cast(nn.Linear, self.net.fc)
 
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         net = self.net
@@ -44,9 +44,29 @@ class ResNet18(Backbone):
             "layer4": [net.layer4],
         }
 
-    def head(self, features: Tensor) -> Tensor:
-        logits: Tensor = self.net.fc(features.mean((2, 3)))
-        return logits
+
+class ResNet18(ResNet):
+    """ResNet-18, by default from torchvision's first ImageNet weights, which the papers use."""
+
+    name = "resnet18"
+    macs_per_pixel = 36_150
+
+    def __init__(
+        self, classes: int, normalisation: Normalisation, *, weights: str | None = "microsoft/resnet-18"
+    ) -> None:
+        super().__init__(classes, normalisation, weights=weights)
+
+
+class ResNet50(ResNet):
+    """ResNet-50, by default from torchvision's first ImageNet weights, which the papers use."""
+
+    name = "resnet50"
+    macs_per_pixel = 81_460
+
+    def __init__(
+        self, classes: int, normalisation: Normalisation, *, weights: str | None = "timm/resnet50.tv_in1k"
+    ) -> None:
+        super().__init__(classes, normalisation, weights=weights)
 
 
 def _torchvision_key(key: str) -> str:

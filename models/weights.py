@@ -17,26 +17,33 @@ def is_file_name(weights: str) -> bool:
     return weights.lower().endswith(FILE_SUFFIXES)
 
 
-def locate(weights: str) -> Path:
-    """The file itself, or a Hugging Face model's, which is downloaded only if the hub's cache lacks it."""
+def locate(weights: str, hub_file: str) -> Path:
+    """The file itself, or `hub_file` of a Hugging Face model, which is downloaded only if the hub's cache lacks it."""
     if is_file_name(weights):
+        if not Path(weights).is_file():
+            raise WeightsError(f"cannot read the weights in {weights}: there is no such file")
         return Path(weights)
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        cached = try_to_load_from_cache(weights, "model.safetensors")
-        return Path(cached if isinstance(cached, str) else hf_hub_download(weights, "model.safetensors"))
+        cached = try_to_load_from_cache(weights, hub_file)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(weights, hub_file))
     except Exception as error:
-        raise WeightsError(f"cannot get the weights {weights!r} from Hugging Face: {error}") from error
+        raise WeightsError(f"cannot get the weights {weights!r} ({hub_file}) from Hugging Face: {error}") from error
 
 
-def read(weights: str) -> dict[str, Tensor]:
-    path = locate(weights)
+def read(weights: str, hub_file: str) -> dict[str, Tensor]:
+    """A checkpoint's tensors, without the `state_dict` wrapper of training scripts or DataParallel's prefix."""
+    path = locate(weights, hub_file)
     try:
         state = load_file(path) if path.suffix.lower() == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        return dict(state)
     except Exception as error:
         raise WeightsError(f"cannot read the weights in {path}: {error}") from error
+    if isinstance(state, dict):
+        state = state.get("state_dict", state)
+    if not isinstance(state, dict) or not all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items()):
+        raise WeightsError(f"cannot read the weights in {path}: expected named tensors, alone or under `state_dict`")
+    return {key.removeprefix("module."): value for key, value in state.items()}
 
 
 def load_all_but_head(net: nn.Module, state: dict[str, Tensor], head: str, origin: str) -> None:
