@@ -1,0 +1,163 @@
+"""Where each domain's data comes from, by (benchmark, domain).
+
+Every domain has STEPS for a person to follow. Those with a direct public address also have DOWNLOADS. Addresses, sizes
+and checksums are as given by torchvision, TensorFlow Datasets, torchreid, datasets-mila and other public loaders.
+"""
+
+from orchestrator.data.download import Download
+
+_CIFAR = {
+    "cifar10": Download(
+        "https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz",
+        "md5:c58f30108f718f92721af3b95e74349a",
+        size=None,
+        into="",
+        makes=tuple(
+            f"cifar-10-batches-py/{name}"
+            for name in (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch", "batches.meta")
+        ),
+    ),
+    "cifar100": Download(
+        "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz",
+        "md5:eb9058c3a382ffc7106e4002c42a8d85",
+        size=None,
+        into="",
+        makes=tuple(f"cifar-100-python/{name}" for name in ("train", "test", "meta")),
+    ),
+}
+
+_CORRUPTIONS = {
+    "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
+    "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
+    "weather": ("snow", "frost", "fog", "brightness"),
+    "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
+    "extra": ("speckle_noise", "gaussian_blur", "spatter", "saturate"),
+}
+_ARRAYS = ("labels.npy", *(f"{name}.npy" for group in _CORRUPTIONS.values() for name in group))
+
+_CIFAR_C = {
+    "cifar10": Download(
+        "https://zenodo.org/record/2535967/files/CIFAR-10-C.tar",
+        "sha256:c72763e101c723b7c507b96205f7e938912a5d587376173b825850cf3cb876a7",
+        size=2_918_471_680,
+        into="",
+        makes=tuple(f"CIFAR-10-C/{name}" for name in _ARRAYS),
+    ),
+    "cifar100": Download(
+        "https://zenodo.org/record/3555552/files/CIFAR-100-C.tar",
+        "md5:11f0ed0f1191edbf9fa23466ae6021d3",
+        size=2_918_473_216,
+        into="",
+        makes=tuple(f"CIFAR-100-C/{name}" for name in _ARRAYS),
+    ),
+}
+
+_VISDA = "http://csr.bu.edu/ftp/visda/2019/multi-source"
+_DOMAINNET = {
+    domain: [
+        Download(f"{_VISDA}/{archive}", f"md5:{md5}", size, "domainnet", makes=(domain,)),
+        Download(f"{_VISDA}/domainnet/txt/{domain}_train.txt", None, None, "domainnet/splits"),
+        Download(f"{_VISDA}/domainnet/txt/{domain}_test.txt", None, None, "domainnet/splits"),
+    ]
+    for domain, archive, md5, size in (
+        ("real", "real.zip", "dcc47055e8935767784b7162e7c7cca6", 6_062_039_589),
+        ("painting", "groundtruth/painting.zip", "1ae32cdb4f98fe7ab5eb0a351768abfd", 3_679_366_174),
+        ("infograph", "infograph.zip", "720380b86f9e6ab4805bb38b6bd135f8", 4_338_659_804),
+        ("clipart", "groundtruth/clipart.zip", "cd0d8f2d77a4e181449b78ed62bccf1e", 1_270_909_081),
+        ("sketch", "sketch.zip", "658d8009644040ff7ce30bb2e820850f", 2_633_992_926),
+        ("quickdraw", "quickdraw.zip", "bdc1b6f09f277da1a263389efe0c7a66", 459_920_701),
+    )
+}
+
+# Without extra.tar, whose corruptions are not part of mCE.
+_IMAGENET_C = [
+    Download(
+        f"https://zenodo.org/record/2235448/files/{group}.tar",
+        f"md5:{md5}",
+        size,
+        into="ImageNet-C",
+        makes=tuple(f"{name}/{severity}" for name in _CORRUPTIONS[group] for severity in range(1, 6)),
+    )
+    for group, md5, size in (
+        ("noise", "e80562d7f6c3f8834afb1ecf27252745", 22_565_673_785),
+        ("blur", "2d8e81fdd8e07fef67b9334fa635e45c", 7_112_704_951),
+        ("weather", "33ffea4db4d93fe4a428c40a6ce0c25d", 12_797_438_995),
+        ("digital", "89157860d7b10d5797849337ca2e5c03", 7_757_510_705),
+    )
+]
+
+_IMAGENET_A = Download(
+    "https://people.eecs.berkeley.edu/~hendrycks/imagenet-a.tar",
+    "md5:c3e55429088dc681f30d81f4726b6595",
+    size=None,
+    into="",
+    makes=("imagenet-a",),
+)
+
+_GRID = Download(
+    "http://personal.ie.cuhk.edu.hk/~ccloy/files/datasets/underground_reid.zip",
+    checksum=None,
+    size=None,
+    into="grid",
+    makes=tuple(f"underground_reid/{name}" for name in ("probe", "gallery", "features_and_partitions.mat")),
+)
+
+DOWNLOADS: dict[tuple[str, str], list[Download]] = {
+    **{(benchmark, "clean"): [download] for benchmark, download in _CIFAR.items()},
+    **{(benchmark, "corrupted"): [download] for benchmark, download in _CIFAR_C.items()},
+    **{("domainnet", domain): downloads for domain, downloads in _DOMAINNET.items()},
+    ("imagenet", "imagenet-c"): _IMAGENET_C,
+    ("imagenet", "imagenet-a"): [_IMAGENET_A],
+    ("reid", "grid"): [_GRID],
+}
+
+
+def _by_hand(download: Download, layout: str) -> str:
+    return f"Download {download.url} and unpack it so that --data holds {layout}."
+
+
+_DRIVE = "https://drive.google.com/uc?id="
+
+STEPS: dict[tuple[str, str], str] = {
+    **dict.fromkeys(
+        (("pacs", domain) for domain in ("art_painting", "cartoon", "photo", "sketch")),
+        f"In a browser, download Dassl's copy of PACS, which has the splits: {_DRIVE}1m4X4fROCCXMO0lRLrr6Zz9Vb3974NWhE "
+        "(Google Drive). Unpack it so that --data holds pacs/images/<domain>/<class>/ and pacs/splits/.",
+    ),
+    ("cifar10", "clean"): _by_hand(_CIFAR["cifar10"], "cifar-10-batches-py/"),
+    ("cifar10", "corrupted"): _by_hand(_CIFAR_C["cifar10"], "CIFAR-10-C/"),
+    ("cifar100", "clean"): _by_hand(_CIFAR["cifar100"], "cifar-100-python/"),
+    ("cifar100", "corrupted"): _by_hand(_CIFAR_C["cifar100"], "CIFAR-100-C/"),
+    **dict.fromkeys(
+        (("office-home", domain) for domain in ("art", "clipart", "product", "real_world")),
+        "In a browser, download OfficeHomeDataset_10072016.zip from https://www.hemanthdv.org/officeHomeDataset.html "
+        "(MD5 b1c14819770c4448fd5b6d931031c91c). Unpack it and rename its folder so that --data holds "
+        "office_home/<domain>/<class>/.",
+    ),
+    **{
+        ("domainnet", domain): _by_hand(archive, f"domainnet/{domain}/<class>/")
+        + f" Put {train.url} and {test.url} in domainnet/splits/."
+        for domain, (archive, train, test) in _DOMAINNET.items()
+    },
+    ("imagenet", "imagenet"): (
+        "Register and download ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar from "
+        "https://image-net.org/challenges/LSVRC/2012/2012-downloads.php in a browser. Unpack them so that --data holds "
+        "imagenet/train/<wnid>/ and imagenet/val/<wnid>/. The validation images come in one flat folder and must be "
+        "sorted by class, with the labels in ILSVRC2012_devkit_t12.tar.gz."
+    ),
+    ("imagenet", "imagenet-c"): (
+        "Download noise.tar, blur.tar, weather.tar and digital.tar from https://zenodo.org/record/2235448 and unpack "
+        "them so that --data holds ImageNet-C/<corruption>/<1-5>/<wnid>/."
+    ),
+    ("imagenet", "imagenet-a"): _by_hand(_IMAGENET_A, "imagenet-a/<wnid>/"),
+    ("imagenet", "stylized"): (
+        "Stylized-ImageNet has no download: make it on a GPU from ImageNet and Kaggle's Painter by Numbers, with the "
+        "code at https://github.com/rgeirhos/Stylized-ImageNet (the whole set takes about 134 GB). Put its validation "
+        "images under --data in stylized-imagenet/val/<wnid>/."
+    ),
+    ("reid", "market1501"): (
+        f"In a browser, download Market-1501-v15.09.15.zip from {_DRIVE}0B8-rUzbwVRk0c054eEozWG9COHM (Google Drive, "
+        "MD5 65005ab7d12ec1c44de4eeafe813e68a). Unpack it so that --data holds market1501/Market-1501-v15.09.15/."
+    ),
+    ("reid", "grid"): _by_hand(_GRID, "grid/underground_reid/"),
+}
