@@ -1,77 +1,92 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
-import safetensors.torch
 import torch
-import torchvision
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+import models
 from models.backbone import IMAGENET
-from models.resnet import ResNet18
-from models.weights import WeightsError
 from orchestrator.planning.catalog import BACKBONES
 from orchestrator.planning.settings import declared
 
-every_backbone = pytest.mark.parametrize("part", BACKBONES.classes.values(), ids=BACKBONES.classes)
+
+@pytest.fixture(scope="module", params=BACKBONES.classes)
+def model(request):
+    part = BACKBONES[request.param]
+    torch.manual_seed(0)
+    return part(7, IMAGENET, **({"weights": None} if "weights" in declared(part) else {})).eval().requires_grad_(False)
 
 
-def untrained(part):
-    return part(7, IMAGENET, **({"weights": None} if "weights" in declared(part) else {})).eval()
+def map_at(model, features):
+    """What a perturbation is given."""
+    seen = []
+    model.restyle(features, lambda maps: seen.append(maps) or maps)
+    (maps,) = seen
+    return maps
 
 
-@every_backbone
-@pytest.mark.parametrize("size", [33, 64])
-def test_a_cut_at_any_position_gives_the_declared_map_and_the_same_logits(part, size):
-    model, images = untrained(part), torch.rand(2, 3, size, size)
-    assert list(model.stages()) == list(part.strides)
-    for position in part.strides:
+@pytest.mark.parametrize("size", [(32, 32), (45, 27), (33, 64)], ids=str)
+def test_a_cut_at_any_position_gives_the_declared_map_and_the_same_logits(model, size):
+    images = torch.rand(2, 3, *size)
+    logits = model(images)
+    assert logits.shape == (2, 7)
+    assert list(model.stages()) == list(model.strides)
+    for position in model.strides:
         features = model.before(images, position)
-        assert features.shape[2:] == (part.map_size(position, size),) * 2
-        assert torch.equal(model.after(features, position), model(images))
+        maps = map_at(model, features)
+        assert (len(maps), *maps.shape[2:]) == (2, *(type(model).map_size(position, side) for side in size))
+        assert torch.equal(model.after(model.restyle(features, lambda maps: maps), position), logits)
 
 
-@every_backbone
-def test_the_declared_cost_is_the_counted_one(part):
-    with FlopCounterMode(display=False) as counter:
-        untrained(part)(torch.rand(1, 3, 64, 64))
-    assert part.macs_per_pixel == pytest.approx(counter.get_total_flops() / 2 / 64**2, rel=0.01)
+def test_a_perturbation_at_any_position_changes_the_logits_and_spares_the_shared_features(model):
+    images = torch.rand(1, 3, 32, 32)
+    logits = model(images)
+    for position in model.strides:
+        features = model.before(images, position)
+        original = features.clone()
+        restyled = model.restyle(features, lambda maps: maps + torch.randn_like(maps))
+        assert not torch.allclose(model.after(restyled, position), logits, atol=1e-5), position
+        assert torch.equal(features, original), position
 
 
-@pytest.mark.parametrize("name", ["weights.pth", "weights.safetensors"])
-def test_local_weights_give_torchvisions_network(tmp_path, name):
-    theirs = torchvision.models.resnet18().eval()
-    save = torch.save if name.endswith("pth") else safetensors.torch.save_file
-    # torchvision's first checkpoints have no batch counters.
-    save({key: value for key, value in theirs.state_dict().items() if "num_batches" not in key}, tmp_path / name)
-    ours = ResNet18(7, IMAGENET, weights=str(tmp_path / name)).eval()
-    theirs.fc = ours.net.fc
-    images = torch.rand(2, 3, 40, 40)
-    normalised = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])(images)
-    torch.testing.assert_close(ours(images), theirs(normalised))
+def test_features_can_be_split_and_joined_along_the_batch(model):
+    images, position = torch.rand(2, 3, 48, 32), model.default_position
+    first, second = model.before(images, position).chunk(2)
+    model.before(torch.rand(1, 3, 32, 48), position)  # the features must not rely on the latest images' shape
+    joined = model.restyle(torch.cat([second, first, second]), lambda maps: maps)
+    torch.testing.assert_close(model.after(joined, position), model(images)[[1, 0, 1]], rtol=1e-4, atol=1e-4)
 
 
-def test_weights_that_are_missing_or_do_not_fit_are_an_error(tmp_path):
-    path = tmp_path / "weights.pth"
-    with pytest.raises(WeightsError, match="cannot read"):
-        ResNet18(7, IMAGENET, weights=str(path))
-    state = torchvision.models.resnet18().state_dict()
-    del state["layer4.1.conv2.weight"]
-    torch.save(state, path)
-    with pytest.raises(WeightsError, match=r"layer4\.1\.conv2\.weight"):
-        ResNet18(7, IMAGENET, weights=str(path))
-    # A ResNet-34 holds every tensor of a ResNet-18, and more.
-    torch.save(torchvision.models.resnet34().state_dict(), path)
-    with pytest.raises(WeightsError, match="do not fit"):
-        ResNet18(7, IMAGENET, weights=str(path))
+def test_the_classifier_reads_the_embedding(model):
+    images = torch.rand(2, 3, 48, 32)
+    embedding = model.embed(images)
+    assert isinstance(model.classifier, torch.nn.Linear)
+    assert embedding.shape == (2, model.classifier.in_features)
+    assert torch.equal(model.classifier(embedding), model(images))
 
 
-@pytest.mark.slow
-def test_the_hub_weights_recognise_pacs_photos(real_data):
-    from models import weights
-    from orchestrator.benchmarks.pacs import PACS
+def test_every_weight_is_stored_and_trained(model):
+    assert list(model.state_dict()) == [f"net.{key}" for key in model.net.state_dict()]
+    weights = {name: value.detach().requires_grad_() for name, value in model.named_parameters()}
+    logits = torch.func.functional_call(model, weights, torch.rand(2, 3, 32, 32))
+    logits.square().sum().backward()
+    assert [name for name, value in weights.items() if value.grad is None] == []
 
-    model = ResNet18(1000, IMAGENET).eval()
-    state = weights.read("microsoft/resnet-18")
-    model.net.fc.load_state_dict({"weight": state["classifier.1.weight"], "bias": state["classifier.1.bias"]})
-    photos = PACS().read(real_data).sets["photo/val"]
-    dogs = [torch.tensor(photos.decode(i, 224)) for i, label in enumerate(photos.labels) if label == 0]
-    predicted = model(torch.stack(dogs) / 255).argmax(dim=1)
-    assert ((predicted >= 151) & (predicted <= 275)).float().mean() > 0.8  # ImageNet's dogs and their wild kin
+
+def test_the_declared_cost_is_the_counted_one(model):
+    side = 224 if model.name == "vit" else 64
+    # The counter does not see inside fused attention on a CPU.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        model(torch.rand(1, 3, side, side))
+    assert model.macs_per_pixel == pytest.approx(counter.get_total_flops() / 2 / side**2, rel=0.01)
+
+
+def test_importing_the_backbones_leaves_the_slow_libraries_for_later():
+    modules = sorted({part.__module__ for part in BACKBONES.classes.values()})
+    code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+    root = Path(models.__file__).parents[1]
+    loaded = subprocess.run([sys.executable, "-c", code], cwd=root, capture_output=True, text=True, check=True).stdout
+    assert {"timm", "torchvision", "huggingface_hub"} & set(loaded.split()) == set()

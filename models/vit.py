@@ -1,0 +1,121 @@
+"""ViT-B/16, from Dosovitskiy et al., "An Image is Worth 16x16 Words" (ICLR 2021), as timm builds it.
+
+At a cut, tokens are B x rows x (1 + columns) x C: the patches on their grid, after a column that repeats the class
+token. The tensor thus carries the shape of its grid, which a sequence of tokens would lose.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, cast
+
+import torch
+from torch import Tensor, nn
+
+from models import weights as pretrained
+from models.backbone import Backbone, Normalisation
+
+# The checkpoint was trained on images in [-1, 1], so the benchmark's normalisation would shift its inputs.
+NORMALISATION: Normalisation = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
+# The default checkpoint's value; timm's is 1e-6. It cannot follow the file's format, since stored weights are loaded
+# again without the file that they started from.
+LAYER_NORM_EPS = 1e-12
+
+TIMM_NAMES = {
+    "embeddings.cls_token": "cls_token",
+    "embeddings.position_embeddings": "pos_embed",
+    "embeddings.patch_embeddings.projection": "patch_embed.proj",
+    "encoder.layer.": "blocks.",
+    "attention.attention.": "attn.",
+    "attention.output.dense": "attn.proj",
+    "intermediate.dense": "mlp.fc1",
+    "output.dense": "mlp.fc2",
+    "layernorm_before": "norm1",
+    "layernorm_after": "norm2",
+    "layernorm.": "norm.",
+    "classifier.": "head.",
+}
+
+
+class ViT(Backbone):
+    """ViT-B/16 at any image size, by default from Google's ImageNet weights."""
+
+    name = "vit"
+    # No `block12`: after it only the class token is read, so perturbing the patches would change nothing.
+    strides: ClassVar = dict.fromkeys(["embed", *(f"block{number}" for number in range(1, 12))], 16)
+    default_position = "block3"
+    macs_per_pixel = 350_000  # at 224 px; attention's share grows with the image
+
+    net: Any
+
+    def __init__(
+        self, classes: int, normalisation: Normalisation, *, weights: str | None = "google/vit-base-patch16-224"
+    ) -> None:
+        # Importing timm takes seconds, which planning should not pay.
+        from timm import create_model
+
+        super().__init__(classes, NORMALISATION)
+        self.net = create_model(
+            "vit_base_patch16_224",
+            num_classes=classes,
+            dynamic_img_size=True,
+            dynamic_img_pad=True,
+            norm_layer=partial(nn.LayerNorm, eps=LAYER_NORM_EPS),
+        )
+        if weights is not None:
+            pretrained.load_all_but_head(
+                self.net, _timm_state(pretrained.read(weights, self.hub_file)), "head", weights
+            )
+
+    @property
+    def classifier(self) -> nn.Linear:
+        return cast(nn.Linear, self.net.head)
+
+    def stages(self) -> dict[str, Sequence[nn.Module]]:
+        """Blocks pass sequences of tokens, so these are run by `before` and `after`, which convert only at the cut."""
+        modules = [self.net.patch_embed, *self.net.blocks[:-1]]
+        return {position: [module] for position, module in zip(self.strides, modules, strict=True)}
+
+    def before(self, images: Tensor, position: str, passes: int = 1) -> Tensor:
+        patch_embed, *blocks = self._cut(position)[0]
+        patches = patch_embed((images - self.mean) / self.std)  # B x rows x columns x C
+        tokens = self.net._pos_embed(patches)
+        for block in blocks:
+            tokens = block(tokens)
+        class_column = tokens[:, None, :1].expand(-1, patches.shape[1], -1, -1)
+        return torch.cat([class_column, tokens[:, 1:].unflatten(1, patches.shape[1:3])], dim=2)
+
+    def restyle(self, features: Tensor, perturbation: Callable[[Tensor], Tensor]) -> Tensor:
+        patches = perturbation(features[:, :, 1:].permute(0, 3, 1, 2).contiguous())
+        return torch.cat([features[:, :, :1], patches.permute(0, 2, 3, 1)], dim=2)
+
+    def after(self, features: Tensor, position: str) -> Tensor:
+        logits: Tensor = self.classifier(self._class_token(self._cut(position)[1](_sequence(features))))
+        return logits
+
+    def pool(self, features: Tensor) -> Tensor:
+        return self._class_token(_sequence(features))
+
+    def _class_token(self, tokens: Tensor) -> Tensor:
+        """The final class token, from the tokens at the last position."""
+        token: Tensor = self.net.norm(self.net.blocks[-1](tokens)[:, 0])
+        return token
+
+
+def _sequence(features: Tensor) -> Tensor:
+    return torch.cat([features[:, 0, :1], features[:, :, 1:].flatten(1, 2)], dim=1)
+
+
+def _timm_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Convert a checkpoint of Hugging Face's ViT. One of timm's needs no change."""
+    renamed = {}
+    for key, value in state.items():
+        key = key.removeprefix("vit.")
+        for theirs, ours in TIMM_NAMES.items():
+            key = key.replace(theirs, ours)
+        renamed[key] = value
+    for query in [key for key in renamed if ".query." in key]:
+        parts = [query.replace("query", part) for part in ("query", "key", "value")]
+        # An incomplete or uneven set is left as it is, for loading to refuse by name.
+        if all(part in renamed and renamed[part].shape == renamed[query].shape for part in parts):
+            renamed[query.replace("query", "qkv")] = torch.cat([renamed.pop(part) for part in parts])
+    return renamed

@@ -1,0 +1,80 @@
+import huggingface_hub
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from models.backbone import IMAGENET
+from models.osnet import OSNet
+from models.resnet import ResNet18, ResNet50
+from models.vit import ViT
+from models.weights import WeightsError, locate, read
+
+
+class Recipe:
+    """Not a tensor, so unpickling it could run any code."""
+
+
+@pytest.mark.parametrize("prefix", ["", "module."])
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_wrappers_and_prefixes_are_removed(tmp_path, prefix, wrapped):
+    state = {f"{prefix}stem.module.weight": torch.ones(2)}
+    torch.save({"state_dict": state, "epoch": 3} if wrapped else state, tmp_path / "saved.pth")
+    torch.testing.assert_close(read(str(tmp_path / "saved.pth"), "unused"), {"stem.module.weight": torch.ones(2)})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"state_dict": {"weight": torch.ones(2)}, "recipe": Recipe()}, "Weights only load failed"),
+        ({"model": {"weight": torch.ones(2)}}, "expected named tensors"),
+        (torch.ones(2), "expected named tensors"),
+    ],
+)
+def test_a_file_of_anything_but_named_tensors_is_refused(tmp_path, content, message):
+    torch.save(content, tmp_path / "saved.pth")
+    with pytest.raises(WeightsError, match=message):
+        read(str(tmp_path / "saved.pth"), "unused")
+
+
+def test_a_missing_file_is_an_error(tmp_path):
+    with pytest.raises(WeightsError, match=r"absent\.pth: there is no such file"):
+        locate(str(tmp_path / "absent.pth"), "unused")
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "file"),
+    [(OSNet, "kaiyangzhou/osnet", "osnet_x1_0_imagenet.pth"), (ResNet50, "timm/resnet50.tv_in1k", "model.safetensors")],
+)
+def test_a_refused_download_is_an_error_and_nothing_else_is_tried(monkeypatch, part, name, file):
+    asked = []
+
+    def refuse(*request):
+        asked.append(request)
+        raise OSError("403 Forbidden")
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *request: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    with pytest.raises(WeightsError, match=f"{name}.*{file}.*403 Forbidden"):
+        part(7, IMAGENET)
+    assert asked == [(name, file)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("part", "name", "head"),
+    [
+        (ResNet18, "microsoft/resnet-18", "classifier.1"),
+        (ResNet50, "microsoft/resnet-50", "classifier.1"),
+        (ResNet50, "timm/resnet50.a1_in1k", "fc"),
+        (ViT, "google/vit-base-patch16-224", "classifier"),
+    ],
+)
+def test_the_hub_weights_recognise_pacs_photos(real_data, part, name, head):
+    model, state = part(1000, IMAGENET, weights=name).eval(), read(name, part.hub_file)
+    model.classifier.load_state_dict({"weight": state[f"{head}.weight"], "bias": state[f"{head}.bias"]})
+    paths = sorted((real_data / "pacs/images/photo/dog").iterdir())[::10]
+    dogs = np.stack([Image.open(path).convert("RGB").resize((224, 224)) for path in paths])
+    with torch.no_grad():
+        predicted = model(torch.from_numpy(dogs).permute(0, 3, 1, 2) / 255).argmax(dim=1)
+    assert ((predicted >= 151) & (predicted <= 275)).float().mean() > 0.8  # ImageNet's dogs and their wild kin
