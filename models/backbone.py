@@ -55,7 +55,10 @@ class Backbone(nn.Module):
 
     def head(self, features: Tensor) -> Tensor:
         """Logits from the last position's features."""
-        logits: Tensor = self.classifier(self.pool(features))
+        pooled = self.pool(features)
+        # Logits in bf16 tie often, and are too coarse for the consistency loss.
+        with torch.autocast(pooled.device.type, enabled=False):
+            logits: Tensor = self.classifier(pooled.to(self.classifier.weight.dtype))
         return logits
 
     def forward(self, images: Tensor) -> Tensor:

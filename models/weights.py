@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
 
 
 class WeightsError(Exception):
@@ -17,17 +17,24 @@ def is_file_name(weights: str) -> bool:
     return weights.lower().endswith(FILE_SUFFIXES)
 
 
+def cached(weights: str, hub_file: str) -> Path | None:
+    """A Hugging Face model's file, if it was downloaded before. Contacts nothing."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(weights, hub_file)
+    return Path(found) if isinstance(found, str) else None
+
+
 def locate(weights: str, hub_file: str) -> Path:
     """The file itself, or `hub_file` of a Hugging Face model, which is downloaded only if the hub's cache lacks it."""
     if is_file_name(weights):
         if not Path(weights).is_file():
             raise WeightsError(f"cannot read the weights in {weights}: there is no such file")
         return Path(weights)
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
     try:
-        cached = try_to_load_from_cache(weights, hub_file)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(weights, hub_file))
+        return cached(weights, hub_file) or Path(hf_hub_download(weights, hub_file))
     except Exception as error:
         raise WeightsError(f"cannot get the weights {weights!r} ({hub_file}) from Hugging Face: {error}") from error
 

@@ -1,6 +1,8 @@
-"""Writing files so that no reader sees half of one."""
+"""Naming files, and writing them so that no reader sees half of one."""
 
+import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,3 +21,14 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def safe_name(name: str) -> str:
+    """A file name of its own for any text, also where the filesystem ignores case."""
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60]
+    return name if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def absolute(path: Path | str, start: Path | None = None) -> Path:
+    """A path as typed, with `~` and `..` worked out. An unknown `~name` stays as it is, where pathlib would raise."""
+    return Path(os.path.abspath((start or Path()) / os.path.expanduser(path)))  # noqa: PTH100, PTH111

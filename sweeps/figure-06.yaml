@@ -1,6 +1,6 @@
 # The numbers behind CPerb's Fig. 6: route O with 1 to 4 image routes (MulMs) or feature routes (MulFp).
 # 68 runs a seed, 12 shared with table-02.
-title: The number of image routes (MulMs) and feature routes (MulFp) on PACS
+title: The number of image routes (MulMs) and feature routes (MulFp)
 benchmark: pacs
 method: cperb
 keep_weights: false

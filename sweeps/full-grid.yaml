@@ -1,5 +1,5 @@
 # Every source, split, lambda and position together. 1,152 runs a seed.
-title: CPerb's full grid of split, lambda and position on PACS
+title: CPerb's full grid of split, lambda and position
 benchmark: pacs
 method: cperb
 grid:

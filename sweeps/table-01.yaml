@@ -1,5 +1,5 @@
 # The ERM and CPerb rows of CPerb's Table I. 8 runs a seed, all shared with table-02.
-title: ERM and CPerb on PACS
+title: Comparison with other methods
 published: I
 benchmark: pacs
 rows:

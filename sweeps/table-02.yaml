@@ -1,5 +1,5 @@
 # CPerb's Table II. Route O is trained in every row. 48 runs a seed.
-title: Ablation of CPerb's routes and consistency loss on PACS
+title: Ablation of CPerb's routes and consistency loss
 published: II
 benchmark: pacs
 method: cperb

@@ -1,5 +1,5 @@
 # CPerb's Table IV. Every perturbation is always on, at the same position. 36 runs a seed, 8 shared with table-02.
-title: Feature perturbations inside CPerb on PACS
+title: Feature perturbations inside CPerb
 published: IV
 benchmark: pacs
 method: cperb

@@ -1,5 +1,5 @@
 # CPerb's Table V. 32 runs a seed, 4 shared with table-02.
-title: MixPatch's splitting schemes on PACS
+title: MixPatch's splitting schemes
 published: V
 benchmark: pacs
 method: cperb

@@ -1,5 +1,5 @@
 # CPerb's Table XII. 12 runs a seed, 8 shared with table-02.
-title: MixPatch with and without shuffling on PACS
+title: MixPatch with and without shuffling
 published: XII
 benchmark: pacs
 method: cperb

@@ -11,7 +11,7 @@ from hypothesis import settings
 from orchestrator.cli.app import main
 from orchestrator.tracking import database  # also switches off Ray's and MLflow's telemetry, before tests import them
 from orchestrator.tracking.store import Store
-from tests.support import write_pacs
+from tests import miniature
 
 DATA = os.environ.get("SDGBENCH_DATA")
 
@@ -22,8 +22,15 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def real_data():
     if not DATA:
-        pytest.skip("needs real PACS: set SDGBENCH_DATA")
+        pytest.skip("needs real PACS and CIFAR: set SDGBENCH_DATA")
     return Path(DATA).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_lists(real_data):
+    if not (real_data / "lists").is_dir():
+        pytest.skip("needs the datasets' real file names in $SDGBENCH_DATA/lists")
+    return real_data / "lists"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,7 +56,7 @@ def sweep_file(tmp_path):
 
 @pytest.fixture
 def tiny_pacs(tmp_path):
-    return write_pacs(tmp_path / "data")
+    return miniature.pacs(tmp_path / "data")
 
 
 @pytest.fixture(scope="session")

@@ -1,59 +1,127 @@
-"""What a benchmark declares."""
+"""What a benchmark declares. The defaults suit classification."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from models.backbone import Normalisation
-from orchestrator.data.images import Dataset
-from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
+import numpy as np
+
+from models.backbone import IMAGENET, Normalisation
+from orchestrator.benchmarks.recipe import Recipe
+from orchestrator.data.framing import Framing
+from orchestrator.data.images import Domain, ImageSet
+from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Tested
 
 AVERAGE = "Avg"
+NO_LISTS = "No official lists: a fixed 90/10 split by class and sorted name."
+
+Settings = dict[str, object]
 
 
 class Column(NamedTuple):
-    """A table's column: the mean over sources of the mean over each source's listed targets."""
+    """A table's column: the mean over sources of the mean of each source's listed scores."""
 
     name: str
-    targets: dict[str, list[str]]
+    scores: dict[str, list[str]]
 
 
 class Benchmark:
-    """Domains, data and recipes. A subclass's keyword-only arguments are its settings in sweep files."""
+    """Domains, data, recipes and scores. A subclass's keyword-only arguments are its settings in sweep files."""
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1
-    domains: ClassVar[dict[str, str]]  # each domain's name, and its heading in tables
-    sources: ClassVar[dict[str, int]]  # the domains that can be trained on, and their official training images
-    classes: ClassVar[tuple[str, ...]]
-    normalisation: ClassVar[Normalisation]
-    recipe: ClassVar[dict[str, object]]  # settings at every scale
-    scales: ClassVar[dict[str, dict[str, object]]]  # how each scale differs; the first is the default
+    outside_id: ClassVar[tuple[str, ...]] = ()  # settings that cannot change training
+    needs_data: ClassVar[bool] = True  # whether it reads from `--data`
+
+    title: str
+    domains: Mapping[str, str]  # each domain's name, and its heading in tables
+    sources: Mapping[str, int]  # the domains that can be trained on, and about how many training images they have
+    classes: Sequence[str]  # in label order
+    official: ClassVar[Mapping[str, Mapping[str, int]]] = {}  # the images of each domain's sets
+    has_source_val: ClassVar[bool] = True
+    splits_by_seed: ClassVar[bool] = False
+    averages_targets: ClassVar[bool] = True  # whether a mean accuracy over targets means anything
     cited_table: ClassVar[str | None] = None  # where cited rows are looked up when a sweep names no table
 
-    def read(self, data: Path | None) -> Dataset:
-        """Find the images under `--data`, or raise an InputError that says what is wrong."""
+    normalisation: ClassVar[Normalisation] = IMAGENET
+    recipe: ClassVar[Settings]  # at every scale
+    scales: ClassVar[dict[str, Settings]]  # how each scale differs; the first is the default
+    backbone_scales: ClassVar[dict[str, dict[str, Settings]]] = {}  # how they differ again for some backbones
+
+    @classmethod
+    def simplify(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings, with those that follow from others filled in."""
+        return settings
+
+    @classmethod
+    def image_shape(cls, image_size: int) -> tuple[int, int]:
+        return image_size, image_size
+
+    def read(self, data: Path, domain: str) -> Domain:
+        """Find a domain in `--data`. Raises AbsentError if it is not there, and InputError if it is damaged."""
         raise NotImplementedError
 
-    def training_size(self, image_size: int) -> int:
-        """The side at which training images are cached. An eighth to spare keeps crops from being enlarged much."""
-        return image_size + image_size // 8
+    def shortfalls(self, name: str, domain: Domain) -> list[str]:
+        """How a domain differs from the official one, for captions."""
+        heading = self.domains[name]
+        sizes = [(part, len(domain.sets[part]), count) for part, count in self.official.get(name, {}).items()]
+        odd = [f"{part} has {found:,} images, not {count:,}" for part, found, count in sizes if found != count]
+        more = f", and {len(odd) - 2} more sets differ" if len(odd) > 2 else ""
+        notes = [f"{heading} is not the official data: {'; '.join(odd[:2])}{more}."] if odd else []
+        seen = {int(label) for images in domain.sets.values() for label in np.unique(images.labels)}
+        if lacking := [self.classes[label] for label in self.expected_labels(name) if label not in seen]:
+            named = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
+            notes.append(f"{heading} lacks {len(lacking)} of its classes ({named}).")
+        return notes
+
+    def expected_labels(self, domain: str) -> Sequence[int]:
+        return range(len(self.classes))
+
+    def training_set(self, source: Domain, seed: int) -> ImageSet:
+        return source.sets["train"]
+
+    def class_count(self, training_set: ImageSet) -> int:
+        return len(self.classes)
+
+    def training_framing(self, recipe: Recipe) -> Framing:
+        """An eighth to spare keeps the weak view's crops from being enlarged much."""
+        height, width = self.image_shape(recipe.image_size)
+        return Framing(height + height // 8, width + width // 8) if recipe.crop_area < 1 else Framing(height, width)
+
+    def test_framing(self, target: str, image_size: int) -> Framing:
+        return Framing(*self.image_shape(image_size))
 
     def targets(self, source: str) -> list[str]:
         return [domain for domain in self.domains if domain != source]
 
     def evaluations(self, source: str, images: int | None) -> list[Evaluation]:
-        return [Evaluation(domain, images) for domain in (SOURCE_VAL, *self.targets(source))]
+        return [Evaluation(domain, images) for domain in [SOURCE_VAL] * self.has_source_val + self.targets(source)]
+
+    def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
+        """The images that `score` is given."""
+        return {"test": domain.sets["val" if evaluation.domain == SOURCE_VAL else "test"].sample(evaluation.images)}
+
+    def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
+        """Percentages, under names that start with `<metric>/<target>`."""
+        return {f"accuracy/{target}": model.accuracy(sets["test"])}
 
     def columns(self, sources: list[str]) -> list[Column]:
         """A column for each source or, where the benchmark has only one, for each target; then their mean."""
+        scores = {source: [f"accuracy/{target}" for target in self.targets(source)] for source in sources}
         if len(self.sources) == 1:
-            columns = [Column(self.domains[target], {sources[0]: [target]}) for target in self.targets(sources[0])]
+            (source,) = sources
+            columns = [
+                Column(self.domains[target], {source: [f"accuracy/{target}"]}) for target in self.targets(source)
+            ]
         else:
-            columns = [Column(self.domains[source], {source: self.targets(source)}) for source in sources]
-        average = Column(AVERAGE, {source: self.targets(source) for source in sources})
-        return [*columns, average] if len(columns) > 1 else columns
+            columns = [Column(self.domains[source], {source: scores[source]}) for source in sources]
+        return [*columns, Column(AVERAGE, scores)] if len(columns) > 1 else columns
 
     def describe_columns(self) -> str:
         if len(self.sources) == 1:
-            return "Accuracy (%) on each target domain."
+            return f"Accuracy (%) on each target domain, trained on {self.domains[next(iter(self.sources))]}."
         return "Columns are source domains; a cell is the mean accuracy (%) over the other domains."
+
+
+def class_names(dataset: str) -> tuple[str, ...]:
+    return tuple(Path(__file__).with_name("classes").joinpath(f"{dataset}.txt").read_text().split())

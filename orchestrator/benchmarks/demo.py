@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.benchmarks.base import Benchmark
-from orchestrator.data.images import Dataset, ImageSet
+from orchestrator.data.images import Domain, ImageArray, ImageSet, Numbers
 
 _TRAIN, _VAL = 1100, 200  # the other 497 digits become the targets
 
@@ -16,8 +16,10 @@ class Demo(Benchmark):
     """White digits on black; tested on other digits in colour, faded, unevenly lit and noisy. Needs no download."""
 
     name = "demo"
-    domains: ClassVar = {"plain": "Plain", "colour": "Colour", "faded": "Faded", "shadow": "Shadow", "noisy": "Noisy"}
-    sources: ClassVar = {"plain": _TRAIN}
+    title = "Restyled digits"
+    needs_data = False
+    domains = {"plain": "Plain", "colour": "Colour", "faded": "Faded", "shadow": "Shadow", "noisy": "Noisy"}
+    sources = {"plain": _TRAIN}
     classes = tuple("0123456789")
     normalisation = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
     recipe: ClassVar = {
@@ -33,7 +35,7 @@ class Demo(Benchmark):
         "smoke": {"batch_size": 8, "steps": 4, "eval_images": 32},
     }
 
-    def read(self, data: Path | None) -> Dataset:
+    def read(self, data: Path, domain: str) -> Domain:
         from sklearn.datasets import load_digits
 
         digits = load_digits()
@@ -41,12 +43,12 @@ class Demo(Benchmark):
         train, val, test = np.split(random.permutation(len(digits.target)), [_TRAIN, _TRAIN + _VAL])
         ink = np.repeat(digits.images[..., None] / 16, 3, axis=3)
 
-        def images(pixels: NDArray[np.float64], chosen: NDArray[np.int64]) -> ImageSet:
-            return ImageSet(list((pixels.clip(0, 1) * 255).round().astype(np.uint8)), digits.target[chosen].tolist())
+        def images(pixels: NDArray[np.float64], chosen: Numbers) -> ImageSet:
+            return ImageArray(digits.target[chosen], (pixels.clip(0, 1) * 255).round().astype(np.uint8))
 
-        sets = {"plain/train": images(ink[train], train), "plain/val": images(ink[val], val)}
-        sets |= {f"{name}/test": images(pixels, test) for name, pixels in _restyled(ink[test], random).items()}
-        return Dataset(sets)
+        if domain in self.sources:
+            return Domain({"train": images(ink[train], train), "val": images(ink[val], val)}, "scikit-learn's digits")
+        return Domain({"test": images(_restyled(ink[test], random)[domain], test)}, "computed from those digits")
 
 
 def _restyled(ink: NDArray[np.float64], random: np.random.RandomState) -> dict[str, NDArray[np.float64]]:

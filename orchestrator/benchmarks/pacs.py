@@ -3,82 +3,48 @@
 from pathlib import Path
 from typing import ClassVar
 
-from models.backbone import IMAGENET
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.data.folders import Labelled, child, class_files, image_set, listed_files, split_90_10
-from orchestrator.data.images import Dataset, ImageSet
-from orchestrator.errors import InputError
+from orchestrator.benchmarks.base import NO_LISTS
+from orchestrator.benchmarks.recipe import Recipe
+from orchestrator.benchmarks.transfer import Transfer, split_sets
+from orchestrator.data import folders, lists
+from orchestrator.data.framing import Framing
+from orchestrator.data.images import Domain
 
 _NATIVE_SIZE = 227
-_DOMAIN_IMAGES = {"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929}
-_LAYOUT = "pacs/images/<domain>/<class>/<image>, with the official lists in pacs/splits"
 
 
-class PACS(Benchmark):
+class PACS(Transfer):
     """Seven classes as art paintings, cartoons, photos and sketches; train on one and test on the other three."""
 
     name = "pacs"
-    domains: ClassVar = {"art_painting": "Art", "cartoon": "Cartoon", "photo": "Photo", "sketch": "Sketch"}
-    sources: ClassVar = {"art_painting": 1840, "cartoon": 2107, "photo": 1499, "sketch": 3531}
-    classes = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
-    normalisation = IMAGENET
-    cited_table = "I"
-    # CPerb follows RSC's set-up.
-    recipe: ClassVar = {"backbone": "resnet18", "lr": 0.004, "crop_area": 0.8, "flip": True}
-    scales: ClassVar = {
-        "paper": {"image_size": 224, "batch_size": 128, "epochs": 30, "schedule": "step", "evaluations": 30},
-        "small": {
-            "image_size": 64,
-            "batch_size": 32,
-            "steps": 100,
-            "schedule": "cosine",
-            "eval_images": 500,
-            "evaluations": 2,
-        },
-        "smoke": {
-            "image_size": 64,
-            "batch_size": 8,
-            "steps": 3,
-            "schedule": "cosine",
-            "eval_images": 32,
-            "weights": None,
-        },
+    title = "PACS"
+    domains = {"art_painting": "Art", "cartoon": "Cartoon", "photo": "Photo", "sketch": "Sketch"}
+    official: ClassVar = {
+        "art_painting": {"train": 1840, "val": 208, "test": 2048},
+        "cartoon": {"train": 2107, "val": 237, "test": 2344},
+        "photo": {"train": 1499, "val": 171, "test": 1670},
+        "sketch": {"train": 3531, "val": 398, "test": 3929},
     }
+    sources = {domain: counts["train"] for domain, counts in official.items()}
+    classes = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
+    cited_table = "I"
 
-    def training_size(self, image_size: int) -> int:
-        return min(_NATIVE_SIZE, super().training_size(image_size))
+    def training_framing(self, recipe: Recipe) -> Framing:
+        framing = super().training_framing(recipe)
+        return Framing(_NATIVE_SIZE, _NATIVE_SIZE) if recipe.image_size <= _NATIVE_SIZE < framing.height else framing
 
-    def read(self, data: Path | None) -> Dataset:
-        if data is None:
-            raise InputError(f"PACS needs --data or SDGBENCH_DATA: the folder that holds {_LAYOUT}")
-        root = child(data, "pacs") or data
-        images = child(root, "images") or child(root, "kfold") or root
-        lists = child(root, "splits") or child(root, "correct_txt_lists")
-        folders = {domain: child(images, domain) for domain in self.domains}
-        if not any(folders.values()):
-            raise InputError(f"PACS is not in {data}. Expected {_LAYOUT}.")
-        sets: dict[str, ImageSet] = {}
-        for domain, folder in folders.items():
-            if folder is None:
-                raise InputError(f"PACS in {images} lacks the domain {domain!r}")
-            present = class_files(folder, self.classes)
-            train, val = _official_split(lists, domain, present) if lists else split_90_10(present)
-            # The official test list of a domain is its other two lists together.
-            for split, labelled in {"train": train, "val": val, "test": train + val}.items():
-                sets[f"{domain}/{split}"] = image_set(labelled)
-        notes = [] if lists else ["The official lists were not at hand: a fixed 90/10 split by class and sorted name."]
-        for domain, official in self.sources.items():
-            if (found := len(sets[f"{domain}/test"])) != _DOMAIN_IMAGES[domain]:
-                notes.append(f"{self.domains[domain]} has {found} images, not the official {_DOMAIN_IMAGES[domain]}.")
-            elif lists and (found := len(sets[f"{domain}/train"])) != official:
-                notes.append(f"{self.domains[domain]} has {found} training images, not the official {official}.")
-        return Dataset(sets, notes)
-
-
-def _official_split(lists: Path, domain: str, present: Labelled) -> tuple[Labelled, Labelled]:
-    train, val = (
-        listed_files(lists / f"{domain}_{split}_kfold.txt", present, first_label=1) for split in ("train", "crossval")
-    )
-    if shared := set(train) & set(val):
-        raise InputError(f"{min(shared)[1]} is in both the train and the crossval list in {lists}")
-    return train, val
+    def read(self, data: Path, domain: str) -> Domain:
+        top = data if folders.child(data, "pacs", "kfold") == data / "kfold" else folders.dataset_folder(data, "pacs")
+        root = folders.inside(top, "images", "kfold")
+        present = folders.class_files(folders.needed_child(root, domain), self.classes)
+        self.refuse_uneven_classes(present, root)
+        splits = folders.child(top, "splits", "correct_txt_lists") or folders.child(data, "correct_txt_lists")
+        if splits is None:
+            sets = split_sets(present, *folders.split_90_10(present))
+            return Domain(sets, f"class folders in {present.root}, without lists", [NO_LISTS])
+        train, val = (
+            lists.listed(splits / f"{domain}_{part}_kfold.txt", present, first_label=1)
+            for part in ("train", "crossval")
+        )
+        lists.refuse_overlap(present, train, val)
+        return Domain(split_sets(present, train, val), f"class folders in {present.root}, with the lists in {splits}")

@@ -1,40 +1,65 @@
 """The settings that all rows of a table share, so that they can be compared."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from orchestrator.errors import InputError
 
+Share = Annotated[float, Field(ge=0, lt=1)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The optimiser (SGD), the length of training and the weak view."""
+    """The length of training, the optimiser (SGD) and the weak view."""
 
     name: ClassVar[str] = "recipe"
     revision: ClassVar[int] = 1  # the training loop's
 
-    image_size: Annotated[int, Field(ge=8, le=1024)]
     batch_size: Annotated[int, Field(ge=2)]
+    accumulate: PositiveInt = 1  # parts in which a batch goes through the network; batch norm sees one at a time
     epochs: PositiveInt | None = None  # stating one of `epochs` and `steps` clears the other
     steps: PositiveInt | None = None
+    train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
+
     lr: PositiveFloat
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    head_lr_factor: PositiveFloat = 1
+    momentum: Share = 0.9
+    nesterov: bool = False
     weight_decay: NonNegativeFloat = 5e-4
     schedule: Literal["step", "cosine", "constant"]
-    crop_area: Annotated[float, Field(gt=0, le=1)]
+    drops: tuple[Share, ...] = (0.8,)  # the shares of the run after which `step` divides the rate by 10
+    label_smoothing: Share = 0
+
+    image_size: Annotated[int, Field(ge=8, le=1024)]  # the height
+    crop_area: Annotated[float, Field(gt=0, le=1)] = 1  # the least area of a random resized crop; 1 for no crop
+    padding: Annotated[int, Field(ge=0, le=64)] = 0  # the most pixels by which an image is shifted
     flip: bool
+    brightness: Share = 0
+    contrast: Share = 0
+
+    def __post_init__(self) -> None:
+        if self.epochs is None and self.steps is None:
+            raise InputError("one of epochs and steps must be set")
+        if self.batch_size % self.accumulate or self.batch_size < 2 * self.accumulate:
+            raise InputError(
+                f"accumulate {self.accumulate} must cut batch_size {self.batch_size} into equal parts of 2 or more"
+            )
+        if self.nesterov and not self.momentum:
+            raise InputError("nesterov needs a momentum above 0")
+
+    @classmethod
+    def simplify(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """The settings that have an effect. Raises if they contradict each other."""
+        cls(**settings)
+        return {name: value for name, value in settings.items() if name != "drops" or settings["schedule"] == "step"}
 
     def total_steps(self, train_images: int) -> int:
         """An epoch drops its last, partial batch."""
         if train_images < self.batch_size:
             raise InputError(f"batch_size {self.batch_size} is more than the source's {train_images} training images")
-        if self.steps is not None:
-            return self.steps
-        if self.epochs is None:
-            raise InputError("one of epochs and steps must be set")
-        return self.epochs * (train_images // self.batch_size)
+        return self.steps or (self.epochs or 0) * (train_images // self.batch_size)
 
 
 @dataclass(frozen=True, kw_only=True)

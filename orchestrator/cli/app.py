@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 import orchestrator
-from orchestrator.cli import browse, launching, planning
+from orchestrator.cli import browse, data, launching, planning
 from orchestrator.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command()(launching.run)
 app.command()(browse.status)
 app.command()(browse.report)
 app.command()(browse.ui)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
+from orchestrator.files import absolute
 
 
 def status(store: options.StoreFolder = options.DEFAULT_STORE, as_json: options.Json = False) -> None:
@@ -25,11 +26,11 @@ def status(store: options.StoreFolder = options.DEFAULT_STORE, as_json: options.
         ]
         print(json.dumps({"runs": runs}, indent=1))
         return
-    lines = [[r.id, r.state, r.spec.benchmark.name, r.tags.get("scale", ""), r.name] for r in records]
+    lines = [[r.id, r.state, r.spec.dataset, r.tags.get("scale", ""), r.name] for r in records]
     print(columns([["id", "state", "benchmark", "scale", "name"], *lines]), end="\n\n")
     for record in records:
         if record.error:
-            print(f"{record.id} failed: {record.error}")
+            print(f"{record.id}: {record.error}")
     states = Counter(record.state for record in records)
     print(", ".join([f"{len(records):,} runs", *(f"{count:,} {state}" for state, count in sorted(states.items()))]))
 
@@ -60,7 +61,7 @@ def report(
     records = read_records(opened)
     layouts, messages = choose_layouts(sweeps or (), Request(scale, seeds, overrides or ()), opened.layouts(), records)
     tables = [build_table(layout, records, opened) for layout in layouts]
-    write_report(tables, records.values(), out.expanduser())
+    write_report(tables, records.values(), absolute(out))
     print("\n".join(plain(table) for table in tables if sweeps or any(cell.run_ids for cell in table.cells)))
     for message in [*messages, f"Wrote {', '.join(table.layout.sweep for table in tables)} to {out}"]:
         typer.echo(message, err=True)

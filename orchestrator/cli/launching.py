@@ -7,6 +7,8 @@ import sys
 import typer
 
 from orchestrator.cli import options
+from orchestrator.console import say
+from orchestrator.files import absolute
 
 
 def run(
@@ -19,11 +21,13 @@ def run(
     only: options.Only = None,
     cache: options.Cache = options.DEFAULT_CACHE,
     device: options.Device = "auto",
-    cpus_per_trial: options.CpusPerTrial = 1,
+    cpus_per_trial: options.CpusPerTrial = None,
+    cache_limit: options.CacheLimit = options.DEFAULT_CACHE_LIMIT,
 ) -> None:
     """Train what is missing, then print the tables."""
+    from orchestrator.data.cache import Cache
     from orchestrator.launch.driver import launch
-    from orchestrator.launch.progress import say
+    from orchestrator.launch.preflight import find_resources
     from orchestrator.planning.plan import make_plan
     from orchestrator.report.table import build_table
     from orchestrator.report.text import plain
@@ -31,8 +35,9 @@ def run(
 
     plan = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
     opened = Store(store)
+    resources = find_resources(device, cpus_per_trial)
     try:
-        outcome = launch(plan, opened, data=data, cache=cache, device=device, cpus_per_trial=cpus_per_trial)
+        outcome = launch(plan, opened, data and absolute(data), Cache(absolute(cache), cache_limit * 2**30), resources)
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None

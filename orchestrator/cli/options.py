@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 DEFAULT_STORE = Path("sdgbench-store")
+DEFAULT_CACHE_LIMIT = 2.0
 DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sdgbench"
 
 Sweeps = Annotated[
@@ -17,7 +18,7 @@ StoreFolder = Annotated[
 ]
 Data = Annotated[
     Path | None,
-    Option("--data", envvar="SDGBENCH_DATA", metavar="DIR", help="The folder that holds the datasets. Only read."),
+    Option("--data", envvar="SDGBENCH_DATA", metavar="DIR", help="The folder that holds the datasets."),
 ]
 Cache = Annotated[
     Path, Option("--cache", envvar="SDGBENCH_CACHE", metavar="DIR", help="Where decoded images are kept.")
@@ -41,6 +42,13 @@ Device = Annotated[
     str, Option("--device", metavar="auto|cpu|cuda", help="`auto` gives each trial a GPU where there is one.")
 ]
 CpusPerTrial = Annotated[
-    int, Option("--cpus-per-trial", min=1, metavar="N", help="More means fewer trials at once, and less memory.")
+    int | None,
+    Option(
+        "--cpus-per-trial", min=1, metavar="N", help="By default 1, or a GPU's share. More means fewer trials at once."
+    ),
+]
+CacheLimit = Annotated[
+    float,
+    Option("--cache-limit", envvar="SDGBENCH_CACHE_LIMIT", min=0, metavar="GIB", help="Larger sets are streamed."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, with an entry for each run.")]

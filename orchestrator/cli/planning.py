@@ -19,16 +19,16 @@ def list_parts(
     kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
 
     from orchestrator.planning.catalog import ROLES
-    from orchestrator.planning.sweep import load, shipped
+    from orchestrator.planning.sweep import PAPER, load, shipped
 
     for each in kinds:
         print(f"{each}:")
         if each == "sweeps":
-            entries = {name: [load(name).title] for name in shipped()}
+            entries = {name: [load(name).title] for name in shipped()} | {PAPER: ["All twelve tables"]}
         else:
             entries = {name: _description(part) for name, part in sorted(ROLES[_KINDS[each]].classes.items())}
         for name, lines in entries.items():
-            print(f"  {name:<11} " + f"\n{'':14}".join(lines))
+            print(f"  {name:<12} " + f"\n{'':15}".join(lines))
         print()
 
 
@@ -39,16 +39,24 @@ def plan(
     seeds: options.Seeds = None,
     overrides: options.Overrides = None,
     only: options.Only = None,
-    data: Annotated[str | None, typer.Option(metavar="DIR", help="Not read; taken so that `run` can follow.")] = None,
+    data: options.Data = None,
+    cache: options.Cache = options.DEFAULT_CACHE,
+    device: options.Device = "auto",
+    cpus_per_trial: options.CpusPerTrial = None,
+    cache_limit: options.CacheLimit = options.DEFAULT_CACHE_LIMIT,
     as_json: options.Json = False,
 ) -> None:
-    """Show which runs are needed, stored and shared, and what they cost. Creates nothing."""
+    """Show which runs are needed, stored and shared, and what they cost.
+
+    Reads no data and creates nothing. Takes every option of `run`, so that one word turns it into the launch.
+    """
     from orchestrator.launch.agenda import missing_jobs
     from orchestrator.launch.driver import training_cost
     from orchestrator.planning.plan import make_plan
     from orchestrator.report.text import columns
     from orchestrator.tracking.records import read_records
     from orchestrator.tracking.store import Store
+    from orchestrator.training.inputs import domain_of
 
     planned = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
     opened = Store(store)
@@ -92,18 +100,31 @@ def plan(
     )
     if again := sum(task == "train" and states[run_id] == "finished" for run_id, task in work.items()):
         print(f"{again:,} finished runs are trained again: they lack an evaluation, and their weights were not kept.")
+    lacking = {
+        (job.run.spec.dataset, domain_of(e, job.run.spec))
+        for job in jobs
+        if states[job.run.spec.id] == "finished"
+        for e in job.run.evaluations
+    }
+    if unseen := sorted(f"{dataset} {name}" for dataset, name in lacking if name not in opened.pinned_data(dataset)):
+        print(f"Finished runs are scored on {', '.join(unseen)} only once `run` finds that data.")
     if counts["train"]:
         print(f"Training takes roughly {training_cost(jobs)} of CPU core time; a GPU is far faster.")
 
 
 def _description(part: type[Any]) -> list[str]:
-    from orchestrator.planning.settings import declared
+    from orchestrator.planning.settings import REQUIRED, declared
     from orchestrator.planning.spec import as_text
 
     lines = [(part.__doc__ or "").strip().splitlines()[0]]
     if settings := declared(part).values():
-        lines.append("settings: " + ", ".join(f"{s.name}={as_text(s.parse(s.default))}" for s in settings))
+        lines.append(
+            "settings: "
+            + ", ".join(
+                s.name if s.default is REQUIRED else f"{s.name}={as_text(s.parse(s.default))}" for s in settings
+            )
+        )
     for label, attribute in {"positions": "strides", "sources": "sources", "scales": "scales"}.items():
-        if hasattr(part, attribute):
+        if isinstance(getattr(part, attribute, None), dict):
             lines.append(f"{label}: {', '.join(getattr(part, attribute))}")
     return lines

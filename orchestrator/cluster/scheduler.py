@@ -6,7 +6,6 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +17,9 @@ from orchestrator.cluster.failure import failure
 from orchestrator.cluster.local import local_ray
 from orchestrator.cluster.trial import trial
 from orchestrator.training.events import Event
-from orchestrator.training.job import Job, Site
+from orchestrator.training.job import Job, Resources, Site
 
 Listener = Callable[[Job, Event], None]
-
-
-@dataclass(frozen=True)
-class Resources:
-    cpus: int
-    gpus: int  # 0 for CPU trials; otherwise each trial takes one
-    cpus_per_trial: int
-
-    @property
-    def slots(self) -> int:
-        by_cpu = self.cpus // self.cpus_per_trial
-        return min(by_cpu, self.gpus) if self.gpus else by_cpu
 
 
 def run_jobs(
@@ -47,10 +34,13 @@ def run_jobs(
         local_ray(resources.cpus, resources.gpus) as scratch,
     ):
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        trainable = tune.with_parameters(trial, site=site, threads=resources.cpus_per_trial, depot=start_depot(weights))
+        trainable = tune.with_parameters(
+            trial, jobs=list(jobs), site=site, threads=resources.cpus_per_trial, depot=start_depot(weights)
+        )
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": resources.cpus_per_trial, "gpu": min(resources.gpus, 1)}),
-            param_space={"job": tune.grid_search(list(jobs))},
+            # By number, since Tune copies the whole list of values for each trial.
+            param_space={"job": tune.grid_search(list(range(len(jobs))))},
             tune_config=tune.TuneConfig(
                 reuse_actors=True,
                 # Without a cap Tune keeps hundreds of trials pending, and starts them in any order.
@@ -58,7 +48,7 @@ def run_jobs(
                 trial_dirname_creator=_trial_id,
             ),
             run_config=tune.RunConfig(
-                name="launch", storage_path=str(scratch), verbose=0, callbacks=[_Relay(listener)]
+                name="launch", storage_path=str(scratch), verbose=0, callbacks=[_Relay(jobs, listener)]
             ),
         ).fit()
 
@@ -68,7 +58,8 @@ def _trial_id(trial: Trial) -> str:
 
 
 class _Relay(tune.Callback):
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, jobs: Sequence[Job], listener: Listener) -> None:
+        self._jobs = jobs
         self._listener = listener
 
     def __getstate__(self) -> dict[str, object]:
@@ -78,7 +69,7 @@ class _Relay(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        self._listener(trial.config["job"], result["event"])
+        self._listener(self._jobs[trial.config["job"]], result["event"])
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._listener(trial.config["job"], failure(trial.get_error()))
+        self._listener(self._jobs[trial.config["job"]], failure(trial.get_error()))

@@ -14,9 +14,9 @@ from orchestrator.training.job import Job, Site
 from orchestrator.training.loop import evaluate, train
 
 
-def trial(config: dict[str, Job], site: Site, threads: int, depot: Any) -> None:
+def trial(config: dict[str, int], jobs: list[Job], site: Site, threads: int, depot: Any) -> None:
     torch.set_num_threads(threads)
-    for event in _events(config["job"], site, depot):
+    for event in _events(jobs[config["job"]], site, depot):
         tune.report({"event": event})
 
 

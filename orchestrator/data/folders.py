@@ -1,81 +1,110 @@
-"""Reading `<domain>/<class>/<image>` trees, and the lists that split them."""
+"""Finding folders whatever a toolkit calls them, and reading `<class>/<image>` trees."""
 
-import re
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from orchestrator.data.images import ImageSet
+import numpy as np
+
+from orchestrator.console import counted
+from orchestrator.data.images import AbsentError, ImageFiles, Numbers
 from orchestrator.errors import InputError, fold
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 
-Labelled = list[tuple[int, Path]]  # sorted, so that the order on disk or in a list never changes a result
+Spelling = Callable[[str], str]  # maps the names that mean the same to one
 
 
-def child(folder: Path, name: str) -> Path | None:
-    """The entry of `folder` called `name`, whatever its case and punctuation."""
-    found = sorted(path for path in folder.iterdir() if fold(path.name) == fold(name)) if folder.is_dir() else []
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not _is_hidden(path.name) and path.is_dir())
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The subfolder with one of the names, whatever its case and punctuation."""
+    wanted = set(map(fold, names))
+    return _only([path for path in subfolders(folder) if fold(path.name) in wanted], names[0])
+
+
+def inside(folder: Path, *names: str) -> Path:
+    """Step into a subfolder that only some toolkits have."""
+    return child(folder, *names) or folder
+
+
+def dataset_folder(data: Path, *names: str) -> Path:
+    """A dataset's folder in `--data`, or `--data` itself if that is the one."""
+    found = child(data, *names) or (data if fold(data.name) in map(fold, names) else None)
+    if found is None:
+        raise AbsentError(f"{data} has no folder {' or '.join(names)}")
+    return found
+
+
+def needed_child(folder: Path, *names: str) -> Path:
+    found = child(folder, *names)
+    if found is None:
+        raise AbsentError(f"{folder} has no folder {' or '.join(names)}")
+    return found
+
+
+def class_folders(folder: Path, spelling: Spelling = fold) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in subfolders(folder):
+        if found.setdefault(spelling(path.name), path) != path:
+            _only([found[spelling(path.name)], path], path.name)
+    return found
+
+
+def image_names(folder: Path) -> Iterator[str]:
+    """The images in and below a folder, as paths relative to it."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if _is_hidden(entry.name):
+                continue
+            if entry.is_dir():
+                yield from (f"{entry.name}/{name}" for name in image_names(Path(entry)))
+            elif entry.name.lower().endswith(_SUFFIXES):
+                yield entry.name
+
+
+def class_files(
+    root: Path, classes: Sequence[str], spelling: Spelling = fold, parts: Sequence[Path] = ()
+) -> ImageFiles:
+    """The images in the class folders of `root`, or of its `parts`, labelled by the class's place in `classes`.
+
+    They are sorted by label and name, so that neither the disk's order nor the layout changes a result.
+    """
+    trees = [class_folders(part, spelling) for part in parts or [root]]
+    by_class = []
+    for name in counted(classes, f"Indexing the classes of {root}", len(classes)):
+        folders = [tree[spelling(name)] for tree in trees if spelling(name) in tree]
+        prefixes = {folder: folder.relative_to(root).as_posix() for folder in folders}
+        files = sorted((file, prefixes[folder]) for folder in folders for file in image_names(folder))
+        by_class.append(np.array([os.fsencode(f"{prefix}/{file}") for file, prefix in files], dtype=np.bytes_))
+    labels = np.repeat(np.arange(len(classes)), [len(names) for names in by_class])
+    if not len(labels):
+        raise AbsentError(f"{root} has no images in class folders such as {classes[0]}")
+    return ImageFiles(labels, root, np.concatenate(by_class))
+
+
+def refuse_missing_classes(images: ImageFiles, classes: Sequence[str], expected: Sequence[str]) -> None:
+    present = {classes[label] for label in np.unique(images.labels)}
+    if missing := [name for name in expected if name not in present]:
+        raise InputError(f"{images.root} has no images of the class {', '.join(map(repr, missing[:10]))}")
+
+
+def split_90_10(images: ImageFiles) -> tuple[Numbers, Numbers]:
+    """Training and validation images: the last tenth of each class, rounded up, validates."""
+    _, starts, classes, sizes = np.unique(images.labels, return_index=True, return_inverse=True, return_counts=True)
+    trains = np.arange(len(images)) - starts[classes] < np.maximum(sizes * 9 // 10, 1)[classes]
+    if trains.all():
+        raise InputError(f"{images.root} has one image of each class, which leaves none to validate on")
+    return np.flatnonzero(trains), np.flatnonzero(~trains)
+
+
+def _only(found: list[Path], name: str) -> Path | None:
     if len(found) > 1:
         raise InputError(f"{found[0]} and {found[1]} could both be {name!r}. Rename or remove one.")
     return found[0] if found else None
 
 
-def class_files(domain: Path, classes: Sequence[str]) -> Labelled:
-    """Every image of a domain, labelled by its folder's place in `classes`."""
-    labelled: Labelled = []
-    for label, name in enumerate(classes):
-        folder = child(domain, name)
-        files = [path for path in folder.iterdir() if _is_image(path)] if folder and folder.is_dir() else []
-        if not files:
-            raise InputError(f"{domain} has no images of the class {name!r}")
-        labelled += [(label, path) for path in sorted(files)]
-    return labelled
-
-
-def listed_files(listing: Path, present: Labelled, first_label: int) -> Labelled:
-    """The images of `present` that a list of `<path> <label>` lines names."""
-    by_name = {(fold(path.parent.name), path.name): (label, path) for label, path in present}
-    try:
-        lines = listing.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read {listing}: {error}") from None
-    listed = set()
-    for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
-        entry = re.fullmatch(r"(?:.*[/\\])?([^/\\]+)[/\\]([^/\\]+?)\s+(\d+)", line.strip())
-        if entry is None:
-            raise InputError(f"{listing}, line {number}: expected an image's path and its label, not {line!r}")
-        found = by_name.get((fold(entry[1]), entry[2]))
-        if found is None:
-            raise InputError(f"{listing}, line {number}: the image {entry[1]}/{entry[2]} is missing")
-        if int(entry[3]) != found[0] + first_label:
-            raise InputError(
-                f"{listing}, line {number}: {entry[1]} has the label {found[0] + first_label}, not {entry[3]}"
-            )
-        listed.add(found)
-    if not listed:
-        raise InputError(f"{listing} lists no images")
-    return sorted(listed)
-
-
-def split_90_10(present: Labelled) -> tuple[Labelled, Labelled]:
-    """Training and validation images: the last tenth of each class, rounded up, validates."""
-    train: Labelled = []
-    val: Labelled = []
-    for _, group in groupby(present, key=lambda item: item[0]):
-        files = list(group)
-        cut = len(files) * 9 // 10
-        train += files[:cut]
-        val += files[cut:]
-    return train, val
-
-
-def image_set(labelled: Iterable[tuple[int, Path]]) -> ImageSet:
-    items = sorted(labelled)
-    return ImageSet([path for _, path in items], [label for label, _ in items])
-
-
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"

@@ -1,19 +1,26 @@
 """Labelled images, wherever they come from."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from orchestrator.console import counted
 from orchestrator.errors import InputError
 
 Pixels = NDArray[np.uint8]
+Numbers = NDArray[np.int64]
+
+# Of a larger set of files, every size and the bytes of a sample are hashed: reading ImageNet takes too long.
+_MOST_HASHED = 20_000
+_HASHED_SAMPLE = 1000
 
 
 class Fingerprint(NamedTuple):
@@ -26,57 +33,114 @@ class Fingerprint(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
-    """Image files or H x W x 3 arrays, with a class number for each."""
-
-    images: Sequence[Path | Pixels]
-    labels: Sequence[int]
+    labels: Numbers  # a class or a person for each image
+    cameras: Numbers | None = field(default=None, kw_only=True)  # for retrieval
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    def open(self, index: int) -> Image.Image:
+        """One image in RGB."""
+        raise NotImplementedError
+
+    def _content(self) -> str:
+        raise NotImplementedError
+
+    def subset(self, chosen: Numbers) -> Self:
+        return replace(self, labels=self.labels[chosen], cameras=None if self.cameras is None else self.cameras[chosen])
+
+    def sample(self, count: int | None) -> Self:
+        """`count` images, or all for None. They are the same for every run."""
+        return self if count is None or count >= len(self) else self.subset(fixed_sample(len(self), count))
+
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        content = hashlib.sha256()
-        for image in self.images:
-            try:
-                content.update(hashlib.sha256(image.read_bytes() if isinstance(image, Path) else image.data).digest())
-            except OSError as error:
-                raise InputError(f"cannot read the image {error.filename}: {error.strerror}") from None
-        labels = hashlib.sha256(np.asarray(self.labels, "<i8").tobytes())
-        return Fingerprint(len(self), content.hexdigest(), labels.hexdigest())
+        labels = [numbers.astype("<i8").tobytes() for numbers in (self.labels, self.cameras) if numbers is not None]
+        return Fingerprint(len(self), self._content(), _digest(labels))
 
-    def sample(self, count: int | None) -> "ImageSet":
-        """`count` images, or all for None. They are the same for every run."""
-        if count is None or count >= len(self):
-            return self
-        # NumPy promises that RandomState's stream never changes; its newer generators may.
-        chosen = np.sort(np.random.RandomState(0).permutation(len(self))[:count])
-        return ImageSet([self.images[i] for i in chosen], [self.labels[i] for i in chosen])
+    @cached_property
+    def cache_key(self) -> str:
+        """Changes whenever an image does."""
+        return self.fingerprint.content
 
-    def decode(self, index: int, size: int) -> Pixels:
-        """One image as 3 x size x size."""
-        source = self.images[index]
+
+@dataclass(frozen=True, eq=False)
+class ImageArray(ImageSet):
+    pixels: Pixels  # N x H x W x 3, perhaps a memory map
+
+    def open(self, index: int) -> Image.Image:
+        return Image.fromarray(self.pixels[index])
+
+    def _content(self) -> str:
+        return _digest(image.tobytes() for image in self.pixels)
+
+    def subset(self, chosen: Numbers) -> Self:
+        return replace(super().subset(chosen), pixels=self.pixels[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFiles(ImageSet):
+    root: Path
+    names: NDArray[np.bytes_]  # paths below the root; as Path objects, ImageNet's would take a gigabyte
+
+    def path(self, index: int) -> Path:
+        return self.root / os.fsdecode(self.names[index])
+
+    def open(self, index: int) -> Image.Image:
         try:
-            with Image.open(source) if isinstance(source, Path) else Image.fromarray(source) as image:
-                resized = image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
+            with Image.open(self.path(index)) as image:
+                # Pillow would clip 16-bit grey to white.
+                return (image.point(lambda v: v / 257) if image.mode == "I;16" else image).convert("RGB")
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise InputError(f"cannot decode the image {source}: {error}") from None
-        return np.asarray(resized).transpose(2, 0, 1)
+            raise InputError(f"cannot decode the image {self.path(index)}: {error}") from None
+
+    def _content(self) -> str:
+        if len(self) > _MOST_HASHED:
+            return _digest([self.sample(_HASHED_SAMPLE)._content().encode(), self._sizes_and_times[0]])
+        indices = counted(range(len(self)), f"Reading {self.root}", len(self))
+        return _digest(self.path(index).read_bytes() for index in indices)
+
+    def subset(self, chosen: Numbers) -> Self:
+        return replace(super().subset(chosen), names=self.names[chosen])
+
+    @cached_property
+    def cache_key(self) -> str:
+        content = self.fingerprint.content
+        return _digest([content.encode(), self._sizes_and_times[1]]) if len(self) > _MOST_HASHED else content
+
+    @cached_property
+    def _sizes_and_times(self) -> tuple[bytes, bytes]:
+        sizes, times = hashlib.sha256(), hashlib.sha256()
+        for index in counted(range(len(self)), f"Indexing {self.root}", len(self)):
+            status = self.path(index).stat()
+            sizes.update(b"%d," % status.st_size)
+            times.update(b"%d," % status.st_mtime_ns)
+        return sizes.digest(), times.digest()
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """A benchmark's images by `<domain>/<train|val|test>`, with notes that captions must carry."""
+class Domain:
+    """A domain as it was found."""
 
-    sets: dict[str, ImageSet]
-    notes: list[str] = field(default_factory=list)
-    _samples: dict[tuple[str, int | None], ImageSet] = field(default_factory=dict, init=False)
-
-    def sample(self, name: str, count: int | None) -> ImageSet:
-        """A set's fixed sample. It is kept, so that its files are hashed only once."""
-        if (name, count) not in self._samples:
-            self._samples[name, count] = self.sets[name].sample(count)
-        return self._samples[name, count]
+    sets: dict[str, ImageSet]  # `train`, `val` and `test`, or a benchmark's own names
+    layout: str  # for `data check`
+    notes: list[str] = field(default_factory=list)  # what captions must say about it
 
     def fingerprints(self) -> dict[str, Fingerprint]:
-        return {name: images.fingerprint for name, images in self.sets.items()}
+        return {name: images.fingerprint for name, images in counted(self.sets.items(), "Sets", len(self.sets))}
+
+
+class AbsentError(InputError):
+    """A domain is not there. For a target that is no error: its cells stay missing until it arrives."""
+
+
+def fixed_sample(size: int, count: int) -> Numbers:
+    # NumPy promises that RandomState's stream never changes; its newer generators may.
+    return np.sort(np.random.RandomState(0).permutation(size)[:count])
+
+
+def _digest(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(hashlib.sha256(chunk).digest())
+    return digest.hexdigest()

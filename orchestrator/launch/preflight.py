@@ -1,6 +1,6 @@
-"""Everything that can be found wrong before Ray starts and before the store is touched."""
+"""What can be found wrong with the machine, the weights and the images before Ray starts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import joblib
@@ -8,98 +8,66 @@ import torch
 
 from models import weights as pretrained
 from orchestrator.benchmarks.recipe import Recipe
-from orchestrator.data.cache import decoded
-from orchestrator.data.images import Dataset, Fingerprint, ImageSet
+from orchestrator.console import counted, say
+from orchestrator.data.cache import Cache
 from orchestrator.errors import InputError, choose
+from orchestrator.launch.survey import Survey
 from orchestrator.planning.assignments import CHECKSUM
-from orchestrator.planning.catalog import BENCHMARKS
+from orchestrator.planning.catalog import BACKBONES
 from orchestrator.planning.plan import Plan
-from orchestrator.tracking.store import Store
-from orchestrator.training.inputs import build_backbone, evaluation_images, training_images
-from orchestrator.training.job import Job
+from orchestrator.training.inputs import Framed
+from orchestrator.training.job import Job, Resources
 
 
-def count_gpus(device: str) -> int:
-    """The GPUs that trials will use."""
+def find_resources(device: str, cpus_per_trial: int | None) -> Resources:
+    """By default a CPU trial takes one core, and a GPU trial its card's share of the cores, for decoding."""
     device = choose("device", device, ["auto", "cpu", "cuda"])
     gpus = torch.cuda.device_count() if device != "cpu" and torch.cuda.is_available() else 0
     if device == "cuda" and not gpus:
         raise InputError("--device cuda asks for a GPU, and PyTorch finds none here. Use --device cpu or auto.")
-    return gpus
-
-
-def count_cpus(per_trial: int) -> int:
     cpus = int(joblib.cpu_count())  # honours the limits of containers and job schedulers
-    if per_trial > cpus:
-        raise InputError(f"--cpus-per-trial {per_trial} is more than the {cpus} CPUs here")
-    return cpus
+    if cpus_per_trial is not None and cpus_per_trial > cpus:
+        raise InputError(f"--cpus-per-trial {cpus_per_trial} is more than the {cpus} CPUs here")
+    return Resources(cpus, gpus, cpus_per_trial or (max(cpus // gpus, 1) if gpus else 1))
 
 
-def read_datasets(plan: Plan, jobs: Sequence[Job], data: Path | None, store: Store) -> dict[str, Dataset]:
-    """Data that is given is checked even with nothing to train, lest stored tables pass for results on it."""
-    runs = plan.runs if data is not None else [job.run for job in jobs]
-    datasets = {}
-    for name, part in {run.spec.benchmark.name: run.spec.benchmark for run in runs}.items():
-        try:
-            datasets[name] = BENCHMARKS.build(part).read(data)
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-        refuse_other_data(name, datasets[name], store)
-    return datasets
-
-
-def refuse_other_data(benchmark: str, dataset: Dataset, store: Store) -> None:
-    pinned = store.pinned_data(benchmark)
-    if pinned is None:
-        return
-    differences = [
-        f"{name} {_difference(pinned.sets[name], now)}"
-        for name, now in dataset.fingerprints().items()
-        if pinned.sets.get(name, now) != now
-    ]
-    if differences:
-        raise InputError(
-            f"this is not the {benchmark} data that the runs in {store.folder} used: {'; '.join(differences)}. "
-            "Give the same data again, or use another --store."
-        )
-
-
-def fetch_weights(plan: Plan, jobs: Sequence[Job]) -> dict[str, Path]:
+def fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str, Path]:
     """Find or download each checkpoint, and load it once to see that it fits."""
     files = dict(plan.weight_files)
     specs = [job.run.spec for job in jobs if not job.from_weights]
-    for (_, name), spec in {(s.backbone.name, s.backbone.settings.get("weights")): s for s in specs}.items():
+    for (backbone, name), spec in {(s.backbone.name, s.backbone.settings.get("weights")): s for s in specs}.items():
         if name is None:
             continue
         if name.startswith(CHECKSUM) and name not in files:
             raise InputError(f"training needs the weights file itself, not its checksum {name}")
         try:
             if name not in files:
-                files[name] = pretrained.locate(name).absolute()
-            build_backbone(spec, files)
+                files[name] = pretrained.locate(name, BACKBONES[backbone].hub_file).absolute()
+            survey.dataset(spec).backbone(spec, files)
         except pretrained.WeightsError as error:
-            raise InputError(f"{error}\nName other weights with --set weights=FILE or a hub name.") from None
+            raise InputError(
+                f"{error}\nNo other weights are used in their place. To choose others, give a file or a hub name: "
+                f"--set {backbone}.weights=..."
+            ) from None
     return files
 
 
-def decode_images(jobs: Sequence[Job], datasets: dict[str, Dataset], cache: Path, say: Callable[[str], None]) -> None:
+def decode_images(jobs: Sequence[Job], survey: Survey, cache: Cache) -> None:
     """Fill the cache now, so that a damaged image stops the launch and not each of its runs."""
-    needed: dict[tuple[ImageSet, int], None] = {}
+    needed: dict[Framed, None] = {}
     for job in jobs:
         spec = job.run.spec
-        dataset = datasets[spec.benchmark.name]
-        source = training_images(spec, dataset)
-        Recipe(**spec.recipe.settings).total_steps(len(source[0]))  # refuses a batch larger than the source
-        needed |= dict.fromkeys([source, *evaluation_images(job.run, dataset).values()])
-    say(f"Preparing the decoded images in {cache}")
+        dataset = survey.dataset(spec)
+        source = dataset.training(spec)
+        Recipe(**spec.recipe.settings).total_steps(len(source.images))  # refuses a batch larger than the source
+        if not job.from_weights:
+            needed[source] = None
+        for evaluation in job.run.evaluations:
+            sets, framing = dataset.testing(spec, evaluation)
+            needed |= dict.fromkeys(Framed(images, framing) for images in sets.values())
+    say(f"Preparing the decoded images in {cache.folder}")
     try:
-        for images, size in needed:
-            decoded(images, size, cache)
+        for images, framing in counted(needed, "Sets prepared", len(needed)):
+            cache.prepare(images, framing)
     except OSError as error:
-        raise InputError(f"cannot write the cache {cache}: {error.strerror}. Choose another --cache.") from None
-
-
-def _difference(then: Fingerprint, now: Fingerprint) -> str:
-    if then.images != now.images:
-        return f"has {now.images} images and had {then.images}"
-    return "has other labels" if then.labels != now.labels else "has other image content"
+        raise InputError(f"cannot write the cache {cache.folder}: {error.strerror}. Choose another --cache.") from None

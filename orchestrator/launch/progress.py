@@ -10,15 +10,11 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from orchestrator.planning.cost import core_seconds
+from orchestrator.console import say
 from orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Started
 from orchestrator.training.job import Job
 
 _QUIET_SECONDS = 60  # the longest that a log goes without a line
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:
@@ -30,7 +26,7 @@ def duration(seconds: float) -> str:
 class LaunchProgress:
     def __init__(self, jobs: Sequence[Job]) -> None:
         # Time left is weighed by cost, since a CPerb run takes several times an ERM run.
-        self._cost = {job.run.spec.id: core_seconds(job.run) * (0.02 if job.from_weights else 1) for job in jobs}
+        self._cost = {job.run.spec.id: job.run.core_seconds * (0.02 if job.from_weights else 1) for job in jobs}
         self._share = dict.fromkeys(self._cost, 0.0)
         self._done = 0.0
         self._left = sum(self._cost.values())

@@ -14,6 +14,7 @@ class Setup:
     model: Backbone
     feature: nn.Module  # the run's feature perturbations, one after the other
     flip: bool  # whether the benchmark's images may be mirrored
+    label_smoothing: float = 0
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Method(nn.Module):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.model = setup.model
+        self.cross_entropy = nn.CrossEntropyLoss(label_smoothing=setup.label_smoothing)
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, get_args
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from orchestrator.methods.base import Batch, Method, Setup
 from orchestrator.methods.erm import ERM
@@ -76,8 +75,7 @@ class CPerb(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         views = self.views(batch)
         logits = self._joint_logits(views) if self.batch_norm == "joint" else self._logits(views)
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        classification = cross_entropy(logits.flatten(0, 1), batch.labels.repeat(len(logits)))  # Eq. 3
+        classification = self.cross_entropy(logits.flatten(0, 1), batch.labels.repeat(len(logits)))  # Eq. 3
         if not self.lambda_:
             return {"total": classification, "classification": classification}
         consistency = consistency_loss(logits)
@@ -110,7 +108,7 @@ class CPerb(Method):
 
     def _route(self, features: Tensor, perturbed: bool) -> Tensor:
         if perturbed and (self.probability == 1 or torch.rand(()) < self.probability):
-            features = self.feature(features)
+            features = self.model.restyle(features, self.feature)
         return features
 
 

@@ -1,7 +1,6 @@
 """Empirical risk minimisation."""
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from orchestrator.methods.base import Batch, Method
 
@@ -12,5 +11,5 @@ class ERM(Method):
     name = "erm"
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        loss = cross_entropy(self.model(batch.images).float(), batch.labels)
+        loss = self.cross_entropy(self.model(batch.images), batch.labels)
         return {"total": loss, "classification": loss}

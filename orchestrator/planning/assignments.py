@@ -11,7 +11,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from models.weights import FILE_SUFFIXES, is_file_name
-from orchestrator.errors import InputError, choose, located
+from orchestrator.errors import InputError, choose, fold, located
+from orchestrator.files import absolute
 from orchestrator.planning import document
 from orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
 from orchestrator.planning.settings import REQUIRED, Setting, as_list, declared
@@ -58,10 +59,24 @@ def keys() -> dict[str, list[Setting]]:
     return found
 
 
+def choose_key(typed: str, own_keys: Iterable[str] = ()) -> str:
+    """A setting's key, or one of the keys that the place where it stands has for itself."""
+    if fold(typed) in {"scale", "seeds"} - set(own_keys):
+        raise InputError(f"{typed} is not a setting. Use --{fold(typed)}, or state it at the top of a sweep file.")
+    return choose("key", typed, [*own_keys, *keys()])
+
+
 def assign(key: str, value: object, where: str, folder: Path) -> list[Assignment]:
     """Check a key and its value. A part's mapping gives several assignments. Relative paths start at `folder`."""
     with located(where):
-        return _assign(choose("key", key, keys()), value, where, folder)
+        return _assign(choose_key(key), value, where, folder)
+
+
+def reached(key: str) -> set[tuple[str, str]]:
+    """The parts and settings that a key sets: the same for `split` and `mixpatch.split`."""
+    owner, _, name = key.rpartition(".")
+    probe = Assignment(owner or None, name, None, "")
+    return {(part.name, name) for role, part in setting_owners() if probe.reaches(role, part)} or {("", key)}
 
 
 def describe(assignments: Iterable[Assignment]) -> str:
@@ -75,6 +90,8 @@ def _assign(key: str, value: object, where: str, folder: Path) -> list[Assignmen
     if key in ROLES:
         return _parts(key, value, where, folder)
     owner, _, name = key.rpartition(".")
+    if keys()[key][0].annotation is Path:
+        value = absolute(document.text(value, key), folder)
     value, file = _parsed(keys()[key], value), None
     if name == "weights" and value is not None:
         value, file = _weights(value, folder)
@@ -113,7 +130,7 @@ def _parts(role: str, value: Any, where: str, folder: Path) -> list[Assignment]:
 def _weights(value: str, folder: Path) -> tuple[str, Path | None]:
     """A file enters a run's id by its checksum, so that moving it changes nothing and replacing it does."""
     if is_file_name(value):
-        file = (folder / Path(value).expanduser()).absolute()
+        file = absolute(value, folder)
         try:
             with file.open("rb") as stream:
                 return CHECKSUM + hashlib.file_digest(stream, "sha256").hexdigest(), file

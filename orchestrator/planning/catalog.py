@@ -39,7 +39,7 @@ class Catalog(Generic[T]):
     def build(self, part: Part, *arguments: object, **replaced: object) -> T:
         """The part itself. `arguments` go before its settings, and `replaced` takes the place of some."""
         cls: Any = self[part.name]
-        settings = part.settings | replaced
+        settings = part.settings | part.outside | replaced
         built: T = cls(*arguments, **{declared(cls)[name].argument: value for name, value in settings.items()})
         return built
 

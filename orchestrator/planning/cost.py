@@ -1,20 +1,22 @@
 """What a run costs, from its spec alone."""
 
+import math
+
+from orchestrator.benchmarks.base import Benchmark
 from orchestrator.benchmarks.recipe import Recipe
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
-from orchestrator.planning.plan import PlannedRun
+from orchestrator.planning.catalog import BACKBONES, METHODS
+from orchestrator.planning.spec import RunSpec
 
 # ResNet-18 at 64 px and batch 32 trains at about this many multiply-adds a second on one AMD EPYC core.
 _CORE_SPEED = 27e9
 
 
-def core_seconds(run: PlannedRun) -> float:
-    """A rough time for training on one CPU core. Evaluation and start-up are left out."""
-    spec = run.spec
+def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
+    """A rough time for training on one CPU core, at the backbone's default size. Evaluation is left out."""
     recipe = Recipe(**spec.recipe.settings)
-    train_images = max(BENCHMARKS[spec.benchmark.name].sources[spec.source], recipe.batch_size)
-    passes = (
-        recipe.total_steps(train_images) * recipe.batch_size * METHODS[spec.method.name].passes(spec.method.settings)
-    )
-    forward = BACKBONES[spec.backbone.name].macs_per_pixel * recipe.image_size**2
-    return passes * 3 * forward / _CORE_SPEED  # the backward pass costs twice the forward
+    # A batch that is larger than the source is refused by `run`, which knows the real count.
+    steps = recipe.total_steps(max(recipe.train_images or benchmark.sources[spec.source], recipe.batch_size))
+    passes = steps * recipe.batch_size * METHODS.classes[spec.method.name].passes(spec.method.settings)
+    pixels = math.prod(benchmark.image_shape(recipe.image_size))
+    # The backward pass costs twice the forward.
+    return passes * 3 * BACKBONES.classes[spec.backbone.name].macs_per_pixel * pixels / _CORE_SPEED

@@ -24,10 +24,11 @@ class CellLayout:
 @dataclass(frozen=True)
 class Layout:
     sweep: str
+    definition: str  # a digest of what its file said
     variant: str  # the same for launches that differ only in `--only` and the number of seeds
     title: str
     description: str
-    benchmark: str
+    domains: dict[str, list[str]]  # those that it uses, by dataset
     scale: str
     overrides: list[str]
     axes: list[str]

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.errors import InputError, choose, located
+from orchestrator.errors import InputError, located
 from orchestrator.planning import document
-from orchestrator.planning.assignments import Assignment, assign, keys
+from orchestrator.planning.assignments import Assignment, assign, choose_key, reached
 from orchestrator.planning.spec import as_text
 from orchestrator.planning.sweep import Axis, Sweep, axis, flattened
 
@@ -28,12 +28,12 @@ class Overrides:
             typed, value = split_option("--set", option)
             where = f"--set {option}"
             with located(where):
-                key = choose("key", typed, keys())
+                key = choose_key(typed)
             parsed = document.parse(value, where) if value[0] in "[{" else value
-            name = next((name for name in (key, *axes) if name in ("source", "seed", *axes) and _same(name, key)), None)
-            if name is not None:
+            replaced = [name for name in (*axes, "source", "seed") if reached(name) == reached(key)]
+            if replaced:
                 values = [item.strip() for item in parsed.split(",")] if isinstance(parsed, str) else parsed
-                self.axes[name] = axis(key, list(values) if isinstance(values, list) else values, where, Path())
+                self.axes[replaced[0]] = axis(key, list(values) if isinstance(values, list) else values, where, Path())
             else:
                 for new in assign(key, parsed, where, Path()):
                     self.assignments = [old for old in self.assignments if not old.overlaps(new)] + [new]
@@ -58,8 +58,3 @@ class Overrides:
                 if clash := next((other for other in others if other.overlaps(varied)), None):
                     raise InputError(f"{clash.where}: {clash.key} clashes with the axis {name} of {sweep.name}")
         return replace(sweep, axes=axes)
-
-
-def _same(key: str, other: str) -> bool:
-    """Whether two keys reach the same settings, as `split` and `mixpatch.split` do."""
-    return key == other or (bool(keys()[other]) and keys().get(key) == keys()[other])

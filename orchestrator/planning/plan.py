@@ -6,11 +6,13 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.evaluation.scores import Evaluation
-from orchestrator.planning.expansion import Expansion, Point
+from orchestrator.planning.cost import core_seconds
+from orchestrator.planning.expansion import Block, Expansion, Point
 from orchestrator.planning.layout import Layout
 from orchestrator.planning.selection import Selection
 from orchestrator.planning.spec import RunSpec
-from orchestrator.planning.sweep import Sweep, load
+from orchestrator.planning.sweep import Sweep, load_all
+from orchestrator.planning.tabulation import tabulate
 
 
 @dataclass
@@ -19,15 +21,17 @@ class PlannedRun:
 
     spec: RunSpec
     scale: str
+    core_seconds: float
     rows: list[tuple[str, str]] = field(default_factory=list)  # each sweep and row that uses it
     evaluations: list[Evaluation] = field(default_factory=list)
     evaluation_count: int = 1
     keep_weights: bool = False
+    keep_for_late_targets: bool = False
 
     @property
     def name(self) -> str:
         sweep, row = self.rows[0]
-        return f"{sweep}: {row}, {self.spec.source}, seed {self.spec.seed}"
+        return f"{sweep}: {row}, {self.spec.dataset} {self.spec.source}, seed {self.spec.seed}"
 
 
 @dataclass(frozen=True)
@@ -45,36 +49,30 @@ def make_plan(
     overrides: Sequence[str] = (),
     only: Sequence[str] = (),
 ) -> Plan:
-    expansions = [Expansion(sweep, scale, seeds, overrides) for sweep in _distinct(sweeps)]
-    selection = Selection(only, expansions)
+    expansions = [Expansion(sweep, scale, seeds, overrides) for sweep in load_all(sweeps)]
+    points = [(each.sweep, block, point) for each in expansions for block in each.blocks for point in block.points]
+    selection = Selection(only, [block for each in expansions for block in each.blocks])
     runs: dict[str, PlannedRun] = {}
-    for expansion in expansions:
-        for point in expansion.points:
-            for spec in point.specs.values():
-                if selection.includes(point, spec):
-                    _add_needs(runs.setdefault(spec.id, PlannedRun(spec, expansion.scale)), expansion, point)
+    for sweep, block, point in points:
+        for spec in block.specs(point).values():
+            if selection.includes(point, spec):
+                if spec.id not in runs:
+                    runs[spec.id] = PlannedRun(spec, block.scale, core_seconds(spec, block.benchmark))
+                _add_needs(runs[spec.id], sweep, block, point)
     if not runs:
         raise InputError(f"no run matches all of --only {' and '.join(only)}")
     return Plan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
-        layouts=[expansion.layout() for expansion in expansions],
-        weight_files={key: file for expansion in expansions for key, file in expansion.weight_files.items()},
+        layouts=[tabulate(expansion) for expansion in expansions],
+        weight_files={a.value: a.file for _, _, point in points for a in point.stated if a.file},
     )
 
 
-def _distinct(names: Sequence[str]) -> list[Sweep]:
-    sweeps: dict[str, Sweep] = {}
-    for name in names:
-        sweep = load(name)
-        if sweeps.setdefault(sweep.name, sweep) != sweep:
-            raise InputError(f"two sweeps are called {sweep.name}, so their tables would collide. Rename one file.")
-    return list(sweeps.values())
-
-
-def _add_needs(run: PlannedRun, expansion: Expansion, point: Point) -> None:
+def _add_needs(run: PlannedRun, sweep: Sweep, block: Block, point: Point) -> None:
     scoring = point.resolved.scoring
-    wanted = expansion.benchmark.evaluations(run.spec.source, scoring.eval_images)
-    run.rows.append((expansion.sweep.name, point.label))
+    wanted = block.benchmark.evaluations(run.spec.source, scoring.eval_images)
+    run.rows.append((sweep.name, point.label))
     run.evaluations = list(dict.fromkeys(run.evaluations + wanted))
     run.evaluation_count = max(run.evaluation_count, scoring.evaluations)
-    run.keep_weights |= expansion.sweep.keep_weights and expansion.scale != "smoke"
+    run.keep_weights |= sweep.keep_weights and block.scale != "smoke"
+    run.keep_for_late_targets |= sweep.keep_weights

@@ -6,6 +6,15 @@ from pathlib import Path
 
 import sweeps
 
+# What each table was measured on.
+BENCHMARKS = {table: ["pacs"] for table in ("I", "II", "IV", "V", "VI", "IX", "XII")} | {
+    "III": ["cifar10", "cifar100"],
+    "VII": ["reid"],
+    "VIII": ["imagenet"],
+    "X": ["domainnet"],
+    "XI": ["office-home"],
+}
+
 
 @cache
 def tables() -> dict[str, dict[str, dict[str, float | None]]]:

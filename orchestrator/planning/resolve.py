@@ -39,8 +39,8 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     length = [a for a in assignments if a.name in LENGTHS and a.value is not None][-1].name
     recipe = _settings("recipe", Recipe, assignments)
     recipe |= dict.fromkeys(LENGTHS - {length})
-    if recipe[length] is None:
-        raise InputError(f"{sweep}: one of epochs and steps must be set")
+    with located(sweep):
+        recipe = Recipe.simplify(recipe)
 
     position = _position(backbone, last("position", assignments))
     name, settings = stated_method.simplify(_settings("method", stated_method, assignments))
@@ -55,7 +55,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         features = [_part(cls, _settings("feature", cls, assignments)) for cls in classes]
 
     spec = RunSpec(
-        benchmark=_part(benchmark, _settings("benchmark", benchmark, assignments)),
+        benchmark=_part(benchmark, benchmark.simplify(_settings("benchmark", benchmark, assignments))),
         recipe=_part(Recipe, recipe),
         backbone=_part(backbone, _settings("backbone", backbone, assignments)),
         method=_part(method, settings),
@@ -63,8 +63,9 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         source="",
         seed=0,
     )
-    side = backbone.map_size(position, recipe["image_size"])
-    return Resolved(spec, Scoring(**_settings("scoring", Scoring, assignments)), _misfit(features, position, side))
+    height, width = (backbone.map_size(position, side) for side in benchmark.image_shape(recipe["image_size"]))
+    scoring = Scoring(**_settings("scoring", Scoring, assignments))
+    return Resolved(spec, scoring, _misfit(features, position, height, width))
 
 
 def _settings(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
@@ -85,7 +86,8 @@ def _part(part: type[Any], settings: dict[str, Any]) -> Part:
     """A part that gains a setting lists, in `added_settings`, the value that its older runs had."""
     old = getattr(part, "added_settings", {})
     unhashed = tuple(name for name, value in settings.items() if name in old and old[name] == value)
-    return Part(part.name, part.revision, settings, unhashed)
+    outside = {name: settings.pop(name) for name in getattr(part, "outside_id", ())}
+    return Part(part.name, part.revision, settings, unhashed, outside)
 
 
 def _position(backbone: type[Backbone], stated: Assignment | None) -> str:
@@ -95,9 +97,9 @@ def _position(backbone: type[Backbone], stated: Assignment | None) -> str:
         return choose(f"position of {backbone.name}", stated.value, backbone.strides)
 
 
-def _misfit(features: list[Part], position: str, side: int) -> str | None:
+def _misfit(features: list[Part], position: str, height: int, width: int) -> str | None:
     for part in features:
         rows, columns = PERTURBATIONS.build(part).smallest_map
-        if side < max(rows, columns):
-            return f"{part.name} needs {rows} x {columns} patches, and the map at {position} is {side} x {side}"
+        if height < rows or width < columns:
+            return f"{part.name} needs {rows} x {columns} patches, and the map at {position} is {height} x {width}"
     return None

@@ -15,6 +15,7 @@ class Part:
     revision: int
     settings: dict[str, Any] = field(default_factory=dict)
     unhashed: tuple[str, ...] = ()  # settings that were added later, and hold the value that older runs had
+    outside: dict[str, Any] = field(default_factory=dict)  # settings that cannot change training, such as a path
 
     def identity(self) -> list[object]:
         return [self.name, self.revision, {k: v for k, v in self.settings.items() if k not in self.unhashed}]
@@ -22,7 +23,7 @@ class Part:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """Everything that can change training, and nothing else: no path, device, scale name or evaluation."""
+    """Everything that can change training. The device, the scale's name and the evaluations are not here."""
 
     benchmark: Part
     recipe: Part
@@ -36,6 +37,12 @@ class RunSpec:
     def id(self) -> str:
         parts = (self.benchmark, self.recipe, self.backbone, self.method, *self.features)
         return digest([[part.identity() for part in parts], self.source, self.seed])
+
+    @property
+    def dataset(self) -> str:
+        """The benchmark's name, with the label that tells users' datasets apart."""
+        label = self.benchmark.settings.get("label")
+        return f"{self.benchmark.name}:{label}" if label else self.benchmark.name
 
     def parameters(self) -> dict[str, Any]:
         """The spec as flat, scalar settings, named as in sweep files."""

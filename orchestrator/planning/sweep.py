@@ -10,15 +10,18 @@ from typing import Annotated, Any
 from pydantic import Field
 
 import sweeps
-from orchestrator.errors import InputError, choose, located
+from orchestrator.errors import InputError, choose, fold, located
+from orchestrator.files import absolute
 from orchestrator.planning import document, published
-from orchestrator.planning.assignments import Assignment, assign, describe, keys
+from orchestrator.planning.assignments import Assignment, assign, choose_key, describe
 from orchestrator.planning.document import Entry, Value
 from orchestrator.planning.settings import REQUIRED, Setting
+from orchestrator.planning.spec import digest
 
 MOST_SEEDS = 1000
+PAPER = "paper"  # stands for all twelve tables
 _SHIPPED = Path(sweeps.__file__).parent
-_OWN_KEYS = ("title", "published", "baseline", "scale", "seeds", "keep_weights", "grid", "rows")
+_OWN_KEYS = ("title", "note", "published", "baseline", "scale", "seeds", "keep_weights", "grid", "rows")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 
@@ -33,7 +36,9 @@ class Row:
 @dataclass(frozen=True)
 class Sweep:
     name: str
+    definition: str  # a digest of what the file says
     title: str
+    note: str  # for the caption
     assignments: list[Assignment]
     axes: dict[str, Axis]  # `source` and `seed` are always axes, if stated at all
     rows: list[Row]  # none in a grid
@@ -52,9 +57,31 @@ def is_path(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml")) or Path(name).name != name
 
 
+def shipped_tables() -> list[str]:
+    return [name for name in shipped() if name.startswith("table-")]
+
+
+def spelled_out(names: Iterable[str]) -> list[str]:
+    return [each for name in names for each in (shipped_tables() if name.lower() == PAPER else [name])]
+
+
+def file_sweep_name(path: str) -> str:
+    """A user's file must not pass for the shipped sweep that it was copied from."""
+    stem = Path(path).stem
+    return f"{stem}-custom" if fold(stem) in map(fold, [PAPER, *shipped()]) else stem
+
+
+def load_all(names: Iterable[str]) -> list[Sweep]:
+    loaded: dict[str, Sweep] = {}
+    for sweep in map(load, spelled_out(names)):
+        if loaded.setdefault(sweep.name, sweep) != sweep:
+            raise InputError(f"two sweeps are called {sweep.name}, so their tables would collide. Rename one file.")
+    return list(loaded.values())
+
+
 def load(name: str) -> Sweep:
     """A shipped sweep by its name, or a file by its path."""
-    path = Path(name).expanduser() if is_path(name) else shipped()[choose("sweep", name, shipped())]
+    path = absolute(name) if is_path(name) else shipped()[choose("sweep", name, shipped())]
     try:
         with path.open("rb") as file:
             content = file.read(document.MOST_BYTES + 1)
@@ -62,14 +89,16 @@ def load(name: str) -> Sweep:
         raise InputError(f"cannot read the sweep file {path}: {error.strerror}") from None
     if len(content) > document.MOST_BYTES:
         raise InputError(f"{path} is larger than a sweep file may be ({document.MOST_BYTES:,} bytes)")
-    origin = str(path) if is_path(name) else path.stem
-    return _sweep(document.parse(content, origin), path, origin)
+    origin = name if is_path(name) else path.stem
+    return _sweep(document.parse(content, origin), path, origin, file_sweep_name(name) if is_path(name) else origin)
 
 
 def axis(key: str, values: Value, where: str, folder: Path) -> Axis:
     """A single value counts as a list of one, and a repeated value counts once."""
     if values == []:
         raise InputError(f"{where}: the axis {key} has no values")
+    if isinstance(values, str) and "," in values:
+        raise InputError(f"{where}: several values go in brackets: {key}: [{values}]")
     choices = [assign(key, value, where, folder) for value in (values if isinstance(values, list) else [values])]
     return {describe(choice): choice for choice in choices}
 
@@ -79,7 +108,7 @@ def flattened(axis: Axis) -> list[Assignment]:
     return list({assignment.key: assignment for choice in axis.values() for assignment in choice}.values())
 
 
-def _sweep(content: Value, path: Path, origin: str) -> Sweep:
+def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
     entries = _entries(content, origin, _OWN_KEYS)
     own = {key: entries.pop(key) for key in _OWN_KEYS if key in entries}
 
@@ -91,8 +120,10 @@ def _sweep(content: Value, path: Path, origin: str) -> Sweep:
 
     grid = _entries(own["grid"].value, f"{own['grid'].where}: grid") if "grid" in own else {}
     for key in ("source", "seed"):
+        if key in entries and key in grid:
+            raise InputError(f"{entries[key].where}: {key!r} is repeated under `grid`")
         if key in entries:
-            grid.setdefault(key, entries.pop(key))
+            grid[key] = entries.pop(key)
     if "seed" in grid and "seeds" in own:
         raise InputError(f"{own['seeds'].where}: `seeds` and `seed` both give the seeds. Keep one.")
     axes = {key: axis(key, entry.value, entry.where, path.parent) for key, entry in grid.items()}
@@ -106,8 +137,10 @@ def _sweep(content: Value, path: Path, origin: str) -> Sweep:
             return choose(key, document.text(own[key].value, key), names)
 
     return Sweep(
-        name=path.stem,
-        title=_one_line(stated("title", str, path.stem)),
+        name=name,
+        definition=digest(repr(content)),
+        title=_one_line(stated("title", str, name)),
+        note=_one_line(stated("note", str, "")),
         assignments=_assignments(entries, path.parent),
         axes=axes,
         rows=rows,
@@ -124,7 +157,7 @@ def _entries(value: Value, what: str, own_keys: Iterable[str] = ()) -> dict[str,
     entries: dict[str, Entry] = {}
     for typed, entry in document.mapping(value, what).items():
         with located(entry.where):
-            key = choose("key", typed, [*own_keys, *keys()])
+            key = choose_key(typed, own_keys)
             if key in entries:
                 raise InputError(f"{key!r} is repeated")
         entries[key] = entry
@@ -159,8 +192,6 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
 
 def _refuse_clashes(axes: dict[str, Axis], rows: list[Row]) -> None:
     """A row's label must never name a value that something else replaced."""
-    if "benchmark" in axes:
-        raise InputError(f"{flattened(axes['benchmark'])[0].where}: a sweep has one benchmark, so it cannot be an axis")
     varied = [flattened(axis) for axis in axes.values()]
     for earlier, later in combinations([*varied, [a for row in rows for a in row.assignments]], 2):
         _refuse_overlap(later, earlier)

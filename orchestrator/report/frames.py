@@ -3,25 +3,28 @@
 from collections.abc import Iterable
 
 import pandas as pd
+import pyarrow as pa
 
 from orchestrator.report.table import Table
 from orchestrator.tracking.records import RunRecord
 
-_CELL_TYPES = {
-    "table": "str",
-    "row": "str",
-    "column": "str",
-    "mean": "float64",
-    "std": "float64",
-    "seeds": "int64",
-    "state": "str",
-    "scale": "str",
-    "published": "float64",
-    "run_ids": "object",
-    "planned_seeds": "int64",
-    "diverged_seeds": "int64",
-    "overrides": "str",
-}
+CELL_SCHEMA = pa.schema(
+    {
+        "table": pa.string(),
+        "row": pa.string(),
+        "column": pa.string(),
+        "mean": pa.float64(),
+        "std": pa.float64(),
+        "seeds": pa.int64(),
+        "state": pa.string(),
+        "scale": pa.string(),
+        "published": pa.float64(),
+        "run_ids": pa.list_(pa.string()),
+        "planned_seeds": pa.int64(),
+        "diverged_seeds": pa.int64(),
+        "overrides": pa.string(),
+    }
+)
 # Present in every export, whichever runs the store holds.
 _RUN_COLUMNS = ["id", "state", "scale", "benchmark", "source", "seed", "method", "split", "lambda", "position", "lr"]
 
@@ -32,7 +35,7 @@ def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
         for t in tables
         for cell in t.cells
     ]
-    return pd.DataFrame(rows, columns=list(_CELL_TYPES)).astype(_CELL_TYPES)
+    return pd.DataFrame(rows, columns=CELL_SCHEMA.names)
 
 
 def runs_frame(records: Iterable[RunRecord]) -> pd.DataFrame:

@@ -31,8 +31,7 @@ class Table:
 
 def build_table(layout: Layout, records: dict[str, RunRecord], store: Store) -> Table:
     cells = [measure(cell, records) for cell in layout.cells]
-    pinned = store.pinned_data(layout.benchmark)
-    sentences = [*_method(layout, cells, records), *(pinned.notes if pinned else []), *_gaps(layout, cells)]
+    sentences = [*_method(layout, cells, records), *_data_notes(layout, store), *_gaps(layout, cells)]
     return Table(layout, cells, " ".join(sentences))
 
 
@@ -45,7 +44,7 @@ def cell_text(cell: Cell) -> str:
         everything = cell.diverged_seeds == cell.planned_seeds
         return "N/A" if everything else f"N/A ({cell.diverged_seeds}/{cell.planned_seeds} diverged)"
     if cell.state == "cited":
-        return "not published" if cell.published is None else f"{cell.published:.1f}†"
+        return "no cited value" if cell.published is None else f"{cell.published:.1f}†"
     return "missing" if cell.state == "missing" else "not applicable"
 
 
@@ -54,7 +53,6 @@ def _method(layout: Layout, cells: list[Cell], records: dict[str, RunRecord]) ->
     seeds = layout.seeds()
     listed = "" if seeds == list(range(len(seeds))) else f" ({', '.join(map(str, seeds))})"
     sentences = [
-        f"Benchmark: {layout.benchmark}.",
         layout.description,
         f"Scale: {layout.scale}{_SCALE_REMARKS.get(layout.scale, '')}.",
         f"1 seed{listed}." if len(seeds) == 1 else f"Mean ± sample standard deviation over {len(seeds)} seeds{listed}.",
@@ -62,10 +60,20 @@ def _method(layout: Layout, cells: list[Cell], records: dict[str, RunRecord]) ->
     ]
     if layout.overrides:
         sentences.append(f"Overrides: {'; '.join(layout.overrides)}.")
-    precisions = {records[run].tags.get("precision", "unknown") for cell in cells for run in cell.run_ids}
+    precisions = {precision for cell in cells for run in cell.run_ids for precision in records[run].precisions}
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
     return sentences
+
+
+def _data_notes(layout: Layout, store: Store) -> list[str]:
+    notes = []
+    for dataset, used in layout.domains.items():
+        pinned = store.pinned_data(dataset)
+        notes += [note for name, domain in pinned.items() if name in used for note in domain.notes]
+        if pinned and (absent := [name for name in used if name not in pinned]):
+            notes.append(f"No data yet for {', '.join(absent)}.")
+    return list(dict.fromkeys(notes))
 
 
 def _gaps(layout: Layout, cells: list[Cell]) -> list[str]:

@@ -1,15 +1,17 @@
 """Which layout a report shows for each sweep."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from orchestrator.errors import InputError, choose
+from orchestrator.files import absolute
 from orchestrator.planning.catalog import BENCHMARKS
 from orchestrator.planning.expansion import Expansion
 from orchestrator.planning.layout import Layout
 from orchestrator.planning.overrides import Overrides
-from orchestrator.planning.sweep import Sweep, is_path, load, shipped
+from orchestrator.planning.sweep import Sweep, file_sweep_name, is_path, load, shipped, shipped_tables, spelled_out
+from orchestrator.planning.tabulation import tabulate
 
 
 @dataclass(frozen=True)
@@ -26,46 +28,59 @@ def choose_layouts(
 
     `launched` is in order, the latest first.
     """
-    scales = [scale for cls in BENCHMARKS.classes.values() for scale in cls.scales] + [old.scale for old in launched]
-    scale = request.scale and choose("scale", request.scale, scales)
-    known = list(dict.fromkeys([layout.sweep for layout in reversed(launched)]))
-    tables = [name for name in shipped() if name.startswith("table-")]
+    if request.scale is not None:
+        scales = [scale for cls in BENCHMARKS.classes.values() for scale in cls.scales]
+        request = replace(request, scale=choose("scale", request.scale, scales + [old.scale for old in launched]))
+    known = [layout.sweep for layout in reversed(launched)]
     chosen: dict[str, Layout] = {}
     messages = []
-    for typed in names or dict.fromkeys(known + tables):
-        name = (
-            Path(typed).stem if is_path(typed) and typed not in known else choose("sweep", typed, [*known, *shipped()])
-        )
-        variants = [layout for layout in launched if layout.sweep == name]
+    for typed in spelled_out(names) or dict.fromkeys(known + shipped_tables()):
         try:
-            layout = _launched(variants, scale, request)
-            if layout is None:
-                if not is_path(typed) and name not in shipped():
-                    others = "; ".join(map(_describe, variants))
-                    raise InputError(f"{name} was not launched with these options, only with: {others}")
-                layout = _afresh(load(typed if is_path(typed) else name), request, launched, stored_runs)
+            layout = _layout(typed, request, launched, stored_runs)
         except InputError as error:
             if names:
                 raise
-            messages.append(f"Left out {name}: {error}")
+            messages.append(f"Left out {typed}: {error}")
             continue
-        chosen[name] = layout
+        if chosen.setdefault(layout.sweep, layout) != layout:
+            raise InputError(
+                f"two sweeps are called {layout.sweep}, so their files would collide. Report one at a time."
+            )
         messages += [
-            f"{name}: showing {_describe(layout)}; left out {_describe(other)}"
-            + (", from before its file or our code changed" if _describe(other) == _describe(layout) else "")
-            for other in variants
-            if other.variant != layout.variant
+            f"{layout.sweep}: showing {_describe(layout)}; left out {_describe(other)}"
+            + (", launched from another file or by other code" if _describe(other) == _describe(layout) else "")
+            for other in launched
+            if other.sweep == layout.sweep and other.variant != layout.variant
         ]
     if not chosen:
         raise InputError("\n".join(["no sweep fits these options.", *messages]))
     return list(chosen.values()), messages
 
 
-def _launched(variants: list[Layout], scale: str | None, request: Request) -> Layout | None:
-    fitting = [layout for layout in variants if scale in (None, layout.scale)]
+def _layout(typed: str, request: Request, launched: list[Layout], stored_runs: Collection[str]) -> Layout:
+    known = [layout.sweep for layout in launched]
+    from_file = is_path(typed) and typed not in known
+    name = file_sweep_name(typed) if from_file else choose("sweep", typed, [*known, *shipped()])
+    variants = [layout for layout in launched if layout.sweep == name]
+    sweep = None
+    if from_file and (absolute(typed).exists() or not variants):
+        # A file is shown as it stands now; what it once said is shown by its name.
+        sweep = load(typed)
+        variants = [layout for layout in variants if layout.definition == sweep.definition]
+    if layout := _launched(variants, request):
+        return layout
+    if sweep is None and name not in shipped():
+        raise InputError(
+            f"{name} was not launched with these options, only with: {'; '.join(map(_describe, variants))}"
+        )
+    return _afresh(sweep or load(name), request, launched, stored_runs)
+
+
+def _launched(variants: list[Layout], request: Request) -> Layout | None:
+    fitting = [layout for layout in variants if request.scale in (None, layout.scale)]
     if request.overrides:
         fitting = [layout for layout in fitting if layout.overrides == Overrides(request.overrides, layout.axes).text()]
-    elif scale:
+    elif request.scale:
         # There is no other way to ask for the variant without overrides.
         fitting.sort(key=lambda layout: bool(layout.overrides))
     if not fitting or request.seeds is None:
@@ -77,19 +92,26 @@ def _launched(variants: list[Layout], scale: str | None, request: Request) -> La
 
 
 def _afresh(sweep: Sweep, request: Request, launched: list[Layout], stored_runs: Collection[str]) -> Layout:
-    """A sweep that was never launched, laid out like the latest launch whose runs it shares."""
-    for other in launched:
-        if request.scale and request.scale.lower() != other.scale:
-            continue
-        seeds = request.seeds or (len(other.seeds()) if other.seeds()[-1] < len(other.seeds()) else None)
-        for overrides in [request.overrides] if request.overrides else [[], other.overrides]:
-            try:
-                layout = Expansion(sweep, other.scale, seeds, overrides).layout()
-            except InputError:
-                continue  # that launch's scale or overrides do not exist in this sweep
-            if any(run in stored_runs for run in layout.run_ids()):
-                return layout
-    return Expansion(sweep, request.scale, request.seeds, request.overrides).layout()
+    """A sweep that was never launched, laid out like the launch that gives it the most stored runs."""
+    options = dict.fromkeys(
+        (other.scale, request.seeds or _seed_count(other), tuple(overrides))
+        for other in launched
+        if request.scale in (None, other.scale)
+        for overrides in ([request.overrides] if request.overrides else [[], other.overrides])
+    )
+    best, most = None, 0
+    for option in options:
+        # That launch's scale or overrides may not exist in this sweep.
+        with suppress(InputError):
+            layout = tabulate(Expansion(sweep, *option))
+            if (shared := sum(run in stored_runs for run in layout.run_ids())) > most:
+                best, most = layout, shared
+    return best or tabulate(Expansion(sweep, request.scale, request.seeds, request.overrides))
+
+
+def _seed_count(layout: Layout) -> int | None:
+    seeds = layout.seeds()
+    return len(seeds) if seeds == list(range(len(seeds))) else None
 
 
 def _describe(layout: Layout) -> str:

@@ -61,7 +61,7 @@ def _moved_experiments(database: sqlite3.Connection, store: Store) -> list[tuple
     """Those of our experiments whose artifacts are looked for elsewhere, each with the right place."""
     ours = database.execute(
         "SELECT experiment_id, artifact_location, value FROM experiments JOIN experiment_tags USING (experiment_id) "
-        "WHERE key = 'sdgbench.benchmark'"
+        "WHERE key = 'sdgbench.dataset'"
     )
-    places = [(experiment, old, (store.artifacts / benchmark).as_uri()) for experiment, old, benchmark in ours]
+    places = [(experiment, old, store.artifact_root(dataset)) for experiment, old, dataset in ours]
     return [(experiment, new) for experiment, old, new in places if old != new]

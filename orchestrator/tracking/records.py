@@ -32,7 +32,12 @@ class RunRecord:
 
     @property
     def error(self) -> str | None:
-        return self.tags.get("error") if self.state == "failed" else None
+        return self.tags.get("error") or None
+
+    @property
+    def precisions(self) -> list[str]:
+        """More than one if scores were added on other hardware."""
+        return self.tags.get("precision", "unknown").split("+")
 
 
 def read_records(store: Store) -> dict[str, RunRecord]:
@@ -69,7 +74,7 @@ def _record(run: Run, driven: bool) -> RunRecord:
         state = "failed"
     elif run.info.status == "FINISHED" and tags.get("outcome") in ("finished", "diverged"):
         state = "finished" if tags["outcome"] == "finished" else "diverged"
-    # An earlier, interrupted attempt may have left scores that stop halfway.
+    # An earlier, interrupted attempt may have left scores that stop halfway. Only the proto shows their steps.
     latest = run.data.to_proto().metrics if state == "finished" else []
     metrics = {metric.key: metric.value for metric in latest if str(metric.step) == tags.get("step")}
     try:

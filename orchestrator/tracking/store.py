@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.data.images import Fingerprint
 from orchestrator.errors import InputError, nearest
-from orchestrator.files import replacing
+from orchestrator.files import absolute, replacing, safe_name
 from orchestrator.planning.layout import Layout
 
 FORMAT = 1
@@ -34,18 +34,23 @@ class _Launch:
 
 
 @dataclass(frozen=True)
-class PinnedData:
-    """A benchmark's data as the store first saw it."""
+class PinnedDomain:
+    """A domain as the store first saw it."""
 
     sets: dict[str, Fingerprint]
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Pins:
+    domains: dict[str, PinnedDomain]
 
 
 class Store:
     """Making one touches nothing on disk. Writing needs `driving`."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder.expanduser().resolve()
+        self.folder = absolute(folder).resolve()
         self.database = self.folder / "mlflow.db"
         self.artifacts = self.folder / "artifacts"
         self._marker = self.folder / "store.json"
@@ -102,6 +107,9 @@ class Store:
         except OSError:  # a Timeout, or a store that we may only read, whose holder is then taken at its word
             return True
 
+    def artifact_root(self, dataset: str) -> str:
+        return (self.artifacts / safe_name(dataset)).as_uri()
+
     def weights(self, run_id: str) -> Path:
         return self.folder / "weights" / f"{run_id}.safetensors"
 
@@ -118,15 +126,18 @@ class Store:
             _write(self.folder / "launches" / f"{layout.variant}.json", _Launch(number, datetime.now(UTC), layout))
         return merged
 
-    def pinned_data(self, benchmark: str) -> PinnedData | None:
-        path = self._pin_path(benchmark)
-        return _read(path, PinnedData) if path.exists() else None
+    def pinned_data(self, dataset: str) -> dict[str, PinnedDomain]:
+        path = self._pin_path(dataset)
+        return _read(path, _Pins).domains if path.exists() else {}
 
-    def pin_data(self, benchmark: str, data: PinnedData) -> None:
-        _write(self._pin_path(benchmark), data)
+    def pin_data(self, dataset: str, domains: dict[str, PinnedDomain]) -> None:
+        """Pin the domains that are new to the store."""
+        pinned = self.pinned_data(dataset)
+        if domains.keys() - pinned.keys():
+            _write(self._pin_path(dataset), _Pins(domains | pinned))
 
-    def _pin_path(self, benchmark: str) -> Path:
-        return self.folder / "datasets" / f"{benchmark}.json"
+    def _pin_path(self, dataset: str) -> Path:
+        return self.folder / "datasets" / f"{safe_name(dataset)}.json"
 
     def _launches(self) -> list[_Launch]:
         # Copying from a Mac leaves `._name.json` files.

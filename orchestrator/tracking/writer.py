@@ -21,9 +21,9 @@ _RETRY_SECONDS = 60
 class Writer:
     """Needs the store's lock. While the database refuses writes, events wait in order and training goes on."""
 
-    def __init__(self, store: Store, records: dict[str, RunRecord], benchmarks: set[str]) -> None:
+    def __init__(self, store: Store, records: dict[str, RunRecord], datasets: set[str]) -> None:
         self._client = connect(store)
-        self._experiments = {benchmark: self._experiment(store, benchmark) for benchmark in benchmarks}
+        self._experiments = {dataset: self._experiment(store, dataset) for dataset in datasets}
         self._versions = {f"version.{name}": version(name) for name in ("sdgbench", "ray", "mlflow")}
         self._mlflow_ids = {record.id: record.mlflow_id for record in records.values()}
         self._finished = {record.id: record for record in records.values() if record.state == "finished"}
@@ -79,7 +79,7 @@ class Writer:
         mlflow_id = self._mlflow_ids[run_id]
         match event:
             case Started(environment):
-                self._log(mlflow_id, tags=environment | self._versions)
+                self._log(mlflow_id, tags=environment | self._versions | {"error": ""})
             case Progress(step, _, metrics):
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
                 self._log(mlflow_id, new, step, now)
@@ -97,16 +97,27 @@ class Writer:
 
     def _add_scores(self, record: RunRecord, event: Event, now: int) -> None:
         """A finished run only gains the scores that it lacks. It stays finished whatever becomes of this job."""
-        if isinstance(event, Finished):
-            new = {key: value for key, value in event.metrics.items() if key not in record.metrics}
-            self._log(record.mlflow_id, new, event.step, now)
+        match event:
+            case Started(environment, trains):
+                precisions = {*record.precisions, environment["precision"]}
+                # On a GPU a second training does not give the first one's weights.
+                retrained = {"retrained": "true"} if trains else {}
+                self._log(record.mlflow_id, tags={"precision": "+".join(sorted(precisions))} | retrained)
+            case Finished(step, metrics):
+                new = {key: value for key, value in metrics.items() if key not in record.metrics}
+                self._log(record.mlflow_id, new, step, now, {"error": ""} if record.error else {})
+            case Diverged(step):
+                self._log(record.mlflow_id, tags={"error": f"a further evaluation was not finite at step {step}"})
+            case Failed(error, traceback):
+                self._client.log_text(record.mlflow_id, traceback, "traceback.txt")
+                self._log(record.mlflow_id, tags={"error": f"a further evaluation failed: {error}"[:1000]})
 
     def _open(self, run: PlannedRun, now: int) -> None:
         spec = run.spec
         if spec.id not in self._mlflow_ids:
             tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": run.scale}
             created = self._client.create_run(
-                self._experiments[spec.benchmark.name], now, {TAG + key: value for key, value in tags.items()}, run.name
+                self._experiments[spec.dataset], now, {TAG + key: value for key, value in tags.items()}, run.name
             )
             self._mlflow_ids[spec.id] = created.info.run_id
         mlflow_id = self._mlflow_ids[spec.id]
@@ -139,14 +150,13 @@ class Writer:
         self._client.set_terminated(self._mlflow_ids[run_id], status, now)
         del self._logged[run_id]
 
-    def _experiment(self, store: Store, benchmark: str) -> str:
-        experiment = self._client.get_experiment_by_name(benchmark)
+    def _experiment(self, store: Store, dataset: str) -> str:
+        experiment = self._client.get_experiment_by_name(dataset)
         if experiment is None:
-            location = (store.artifacts / benchmark).as_uri()
-            return self._client.create_experiment(benchmark, location, {f"{TAG}benchmark": benchmark})
+            return self._client.create_experiment(dataset, store.artifact_root(dataset), {f"{TAG}dataset": dataset})
         if experiment.lifecycle_stage == "deleted":
             raise InputError(
-                f"the MLflow experiment {benchmark!r} was deleted, and takes no runs. Use another --store, or restore "
+                f"the MLflow experiment {dataset!r} was deleted, and takes no runs. Use another --store, or restore "
                 f"it with `mlflow experiments restore -x {experiment.experiment_id}` on {store.database}."
             )
         return str(experiment.experiment_id)

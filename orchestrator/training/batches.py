@@ -1,53 +1,73 @@
-"""Batches from the decoded cache, augmented on the training device."""
+"""Batches from the decoded cache or a stream, augmented on the training device."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from orchestrator.benchmarks.recipe import Recipe
-from orchestrator.data.cache import decoded
-from orchestrator.data.images import ImageSet
+from orchestrator.data.cache import Cache
+from orchestrator.data.stream import Order, in_order, streamed
 from orchestrator.methods.base import Batch
 from orchestrator.training import streams
 from orchestrator.training.device import Device
-from perturbations.image.crop import weak_view
+from orchestrator.training.inputs import Framed
+from perturbations.image.colour import random_jitter
+from perturbations.image.crop import random_crop, random_flip, random_shift
 
-_MOST_RESIDENT_BYTES = 2**30
+_TEST_BATCH = 128
 
 
-class CachedImages:
-    def __init__(self, images: ImageSet, size: int, cache: Path, device: Device, resident: bool = False) -> None:
-        """With `resident`, a set of modest size is copied to the device once, instead of batch by batch."""
-        self._pixels = decoded(images, size, cache)
-        self._labels = torch.tensor(images.labels)
-        self._device = device
-        fits = resident and self._pixels.nbytes <= _MOST_RESIDENT_BYTES
-        self._resident = torch.tensor(self._pixels, device=device.type) if fits else None
+def evaluation_batches(source: Framed, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
+    for images, labels in _load(source, in_order(len(source.images), _TEST_BATCH), cache, device):
+        yield device.lay_out(images), labels
 
-    def __len__(self) -> int:
-        return len(self._labels)
 
-    def take(self, indices: Tensor) -> tuple[Tensor, Tensor]:
-        """Images in [0, 1] and their labels, on the device."""
-        if self._resident is None:
-            pixels = torch.from_numpy(self._pixels[indices.numpy()]).to(self._device.type)
-        else:
-            pixels = self._resident[indices.to(self._device.type, non_blocking=True)]
-        return pixels / 255, self._labels[indices].to(self._device.type, non_blocking=True)
+def training_batches(
+    source: Framed, shape: tuple[int, int], recipe: Recipe, seed: int, cache: Cache, device: Device
+) -> Iterator[list[Batch]]:
+    """For each step, the parts of its batch. They depend on nothing but the seed, the step and the recipe."""
+    loaded = _load(source, _shuffled(len(source.images), recipe, seed), cache, device, resident=device.type == "cuda")
+    for step, (images, labels) in enumerate(loaded):
+        generator = streams.generator(seed, "weak", step)
+        if recipe.crop_area < 1 and source.framing.crop != "random":
+            images = random_crop(images, shape, recipe.crop_area, generator)
+        weak = device.lay_out(_shifted_flipped_jittered(images, recipe, generator))
+        views = streams.generator(seed, "views", step)
+        parts = zip(weak.chunk(recipe.accumulate), labels.chunk(recipe.accumulate), strict=True)
+        yield [Batch(*part, views) for part in parts]
 
-    def in_order(self, batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
-        for indices in torch.arange(len(self)).split(batch_size):
-            images, labels = self.take(indices)
-            yield self._device.lay_out(images), labels
 
-    def training_batch(self, recipe: Recipe, seed: int, step: int) -> Batch:
-        """The batch of a step, counted from 0. It depends on nothing but the arguments."""
-        epoch, place = divmod(step, len(self) // recipe.batch_size)
-        order = torch.randperm(len(self), generator=streams.generator(seed, "order", epoch))
-        images, labels = self.take(order[place * recipe.batch_size : (place + 1) * recipe.batch_size])
-        weak = weak_view(
-            images, recipe.image_size, recipe.crop_area, recipe.flip, streams.generator(seed, "weak", step)
-        )
-        return Batch(self._device.lay_out(weak), labels, streams.generator(seed, "views", step))
+def _shifted_flipped_jittered(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
+    if recipe.padding:
+        images = random_shift(images, recipe.padding, generator)
+    if recipe.flip:
+        images = random_flip(images, generator)
+    if recipe.brightness or recipe.contrast:
+        images = random_jitter(images, [recipe.brightness, recipe.contrast], generator)
+    return images
+
+
+def _shuffled(count: int, recipe: Recipe, seed: int) -> Order:
+    for step in range(recipe.total_steps(count)):
+        epoch, place = divmod(step, count // recipe.batch_size)
+        if place == 0:
+            order = torch.randperm(count, generator=streams.generator(seed, "order", epoch)).numpy()
+        yield order[place * recipe.batch_size : (place + 1) * recipe.batch_size], f"{seed} {step}"
+
+
+def _load(
+    source: Framed, order: Order, cache: Cache, device: Device, resident: bool = False
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Images in [0, 1] and their labels, on the device. With `resident`, a cached set is copied there once."""
+    cached = cache.decoded(*source)
+    if cached is None:
+        batches = ((chosen, torch.from_numpy(pixels)) for chosen, pixels in streamed(*source, order, cache.workers))
+    elif resident:
+        held = torch.tensor(cached, device=device.type)
+        batches = ((chosen, held[device.receive(torch.from_numpy(chosen))]) for chosen, _ in order)
+    else:
+        batches = ((chosen, torch.from_numpy(cached[chosen])) for chosen, _ in order)
+    for chosen, pixels in batches:
+        # One layout from every source, since it decides the order in which sums are rounded.
+        yield device.receive(pixels).contiguous() / 255, device.receive(torch.from_numpy(source.images.labels[chosen]))

@@ -27,6 +27,9 @@ class Device:
     def place(self, module: nn.Module) -> None:
         module.to(self.type, memory_format=self.memory_format)  # type: ignore[call-overload]
 
+    def receive(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.type, non_blocking=True)
+
     def lay_out(self, images: Tensor) -> Tensor:
         return images.contiguous(memory_format=self.memory_format)
 

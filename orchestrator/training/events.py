@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Started:
     environment: dict[str, str]  # versions, hardware and precision
+    trains: bool = True  # or only evaluates
 
 
 @dataclass(frozen=True)

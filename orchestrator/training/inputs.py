@@ -1,48 +1,89 @@
 """The data and the network of a run."""
 
-import json
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from models.backbone import Backbone
-from orchestrator.data.images import Dataset, ImageSet
+from orchestrator.benchmarks.recipe import Recipe
+from orchestrator.data.framing import Framing
+from orchestrator.data.images import Domain, Fingerprint, ImageSet
 from orchestrator.errors import InputError
-from orchestrator.evaluation.scores import Evaluation
+from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
-from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import Part, RunSpec
 from orchestrator.training.job import Site
 
 
+class Framed(NamedTuple):
+    images: ImageSet
+    framing: Framing
+
+
+class Dataset:
+    """A benchmark's domains and samples, each read when it is first needed and hashed once."""
+
+    def __init__(
+        self, part: Part, data: Path | None, expected: dict[str, dict[str, Fingerprint]] | None = None
+    ) -> None:
+        self.benchmark = BENCHMARKS.build(part)
+        if self.benchmark.needs_data:
+            if data is None:
+                raise InputError(f"{self.benchmark.title} needs --data or SDGBENCH_DATA: the folder that holds it")
+            if not data.is_dir():
+                raise InputError(f"there is no folder {data}, which --data or SDGBENCH_DATA names")
+        self._data = data or Path()
+        self._expected = expected
+        self.domains: dict[str, Domain] = {}
+        self._sample = cache(ImageSet.sample)
+        self._test_sets = cache(self._read_test_sets)
+
+    def domain(self, name: str) -> Domain:
+        if name not in self.domains:
+            try:
+                domain = self.benchmark.read(self._data, name)
+                fingerprints = domain.fingerprints()
+            except OSError as error:
+                raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+            if self._expected is not None and self._expected.get(name) != fingerprints:
+                raise InputError(f"the data of {self.benchmark.title}'s domain {name} changed after the launch")
+            self.domains[name] = domain
+        return self.domains[name]
+
+    def training(self, spec: RunSpec) -> Framed:
+        recipe = Recipe(**spec.recipe.settings)
+        images = self._sample(self._whole_source(spec), recipe.train_images)
+        return Framed(images, self.benchmark.training_framing(recipe))
+
+    def testing(self, spec: RunSpec, evaluation: Evaluation) -> tuple[dict[str, ImageSet], Framing]:
+        seed = spec.seed if self.benchmark.splits_by_seed else 0
+        sets = self._test_sets(evaluation, domain_of(evaluation, spec), seed)
+        return sets, self.benchmark.test_framing(evaluation.domain, spec.recipe.settings["image_size"])
+
+    def backbone(self, spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
+        located: dict[str, str | None] = {}
+        if weights := spec.backbone.settings.get("weights"):
+            located["weights"] = str(weight_files.get(weights, weights)) if pretrained else None
+        classes = self.benchmark.class_count(self._whole_source(spec))
+        return BACKBONES.build(spec.backbone, classes, self.benchmark.normalisation, **located)
+
+    def _whole_source(self, spec: RunSpec) -> ImageSet:
+        return self.benchmark.training_set(self.domain(spec.source), spec.seed)
+
+    def _read_test_sets(self, evaluation: Evaluation, domain: str, seed: int) -> dict[str, ImageSet]:
+        return self.benchmark.test_sets(evaluation, self.domain(domain), seed)
+
+
+def domain_of(evaluation: Evaluation, spec: RunSpec) -> str:
+    return spec.source if evaluation.domain == SOURCE_VAL else evaluation.domain
+
+
+_open: dict[str, tuple[Site, Dataset]] = {}
+
+
 def site_dataset(spec: RunSpec, site: Site) -> Dataset:
     """The run's dataset, which a reused worker reads only once."""
-    dataset = _read(json.dumps(asdict(spec.benchmark)), site.data)
-    expected = site.fingerprints.get(spec.benchmark.name)
-    if expected is not None and dataset.fingerprints() != expected:
-        raise InputError(f"the data in {site.data} changed after the launch")
-    return dataset
-
-
-def training_images(spec: RunSpec, dataset: Dataset) -> tuple[ImageSet, int]:
-    """The images, and the size at which they are decoded."""
-    size = BENCHMARKS.build(spec.benchmark).training_size(spec.recipe.settings["image_size"])
-    return dataset.sets[f"{spec.source}/train"], size
-
-
-def evaluation_images(run: PlannedRun, dataset: Dataset) -> dict[Evaluation, tuple[ImageSet, int]]:
-    size = run.spec.recipe.settings["image_size"]
-    return {e: (dataset.sample(e.set_name(run.spec.source), e.images), size) for e in run.evaluations}
-
-
-def build_backbone(spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
-    benchmark = BENCHMARKS[spec.benchmark.name]
-    located: dict[str, str | None] = {}
-    if weights := spec.backbone.settings.get("weights"):
-        located["weights"] = str(weight_files.get(weights, weights)) if pretrained else None
-    return BACKBONES.build(spec.backbone, len(benchmark.classes), benchmark.normalisation, **located)
-
-
-@cache
-def _read(benchmark: str, data: Path | None) -> Dataset:
-    return BENCHMARKS.build(Part(**json.loads(benchmark))).read(data)
+    key = repr(spec.benchmark)
+    if key not in _open or _open[key][0] != site:
+        _open[key] = site, Dataset(spec.benchmark, site.data, site.fingerprints.get(spec.dataset))
+    return _open[key][1]

@@ -1,39 +1,53 @@
 """Evaluating a run's model."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 import torch
+from torch import Tensor
 
 from models.backbone import Backbone
-from orchestrator.data.images import Dataset
+from orchestrator.data.cache import Cache
+from orchestrator.data.framing import Framing
+from orchestrator.data.images import ImageSet
 from orchestrator.evaluation.accuracy import accuracy
-from orchestrator.evaluation.scores import TARGET_MEAN, Evaluation
-from orchestrator.planning.catalog import BENCHMARKS
+from orchestrator.evaluation.scores import TARGET_MEAN, Evaluation, score_key
 from orchestrator.planning.plan import PlannedRun
-from orchestrator.training.batches import CachedImages
+from orchestrator.training.batches import evaluation_batches
 from orchestrator.training.device import Device
-from orchestrator.training.inputs import evaluation_images
-from orchestrator.training.job import Site
-
-_BATCH_SIZE = 128
+from orchestrator.training.inputs import Dataset, Framed
 
 
-class Scorer:
-    def __init__(self, run: PlannedRun, dataset: Dataset, site: Site, device: Device) -> None:
-        self._device = device
-        self._targets = BENCHMARKS.build(run.spec.benchmark).targets(run.spec.source)
-        self._sets = {
-            evaluation: CachedImages(images, size, site.cache, device)
-            for evaluation, (images, size) in evaluation_images(run, dataset).items()
-        }
+def score(model: Backbone, run: PlannedRun, dataset: Dataset, cache: Cache, device: Device) -> dict[str, float]:
+    """Every evaluation of the run, and the mean over targets. Leaves the model in evaluation mode."""
+    benchmark = dataset.benchmark
+    model.eval()
+    scores: dict[str, float] = {}
+    for evaluation in run.evaluations:
+        sets, framing = dataset.testing(run.spec, evaluation)
+        named = benchmark.score(evaluation.domain, sets, _Tested(model, framing, cache, device))
+        scores |= {score_key(name, evaluation.images): value for name, value in named.items()}
+    for size in {evaluation.images for evaluation in run.evaluations if benchmark.averages_targets}:
+        keys = [Evaluation(target, size).key for target in benchmark.targets(run.spec.source)]
+        if all(key in scores for key in keys):
+            scores[Evaluation(TARGET_MEAN, size).key] = fmean(scores[key] for key in keys)
+    return scores
 
-    def score(self, model: Backbone) -> dict[str, float]:
-        """Every evaluation of the run, and the mean over targets. Leaves the model in evaluation mode."""
-        model.eval()
-        with torch.no_grad(), self._device.autocast():
-            scores = {e: accuracy(model, images.in_order(_BATCH_SIZE)) for e, images in self._sets.items()}
-        for size in {evaluation.images for evaluation in scores}:
-            parts = [Evaluation(target, size) for target in self._targets]
-            if all(part in scores for part in parts):
-                scores[Evaluation(TARGET_MEAN, size)] = fmean(scores[part] for part in parts)
-        return {evaluation.key: score for evaluation, score in scores.items()}
+
+@dataclass(frozen=True)
+class _Tested:
+    model: Backbone
+    framing: Framing
+    cache: Cache
+    device: Device
+
+    def accuracy(self, images: ImageSet, among: Sequence[int] | None = None) -> float:
+        batches = evaluation_batches(Framed(images, self.framing), self.cache, self.device)
+        with torch.no_grad(), self.device.autocast():
+            return accuracy(((self.model(batch), labels) for batch, labels in batches), among)
+
+    def embeddings(self, images: ImageSet) -> Tensor:
+        batches = evaluation_batches(Framed(images, self.framing), self.cache, self.device)
+        with torch.no_grad(), self.device.autocast():
+            return torch.cat([self.model.embed(batch) for batch, _ in batches])

@@ -1,5 +1,7 @@
 """CPerb's strong view: a flip, colour jitter and random greyscale, as torchvision defines them."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Generator, Tensor
 
@@ -11,11 +13,16 @@ def strong_view(images: Tensor, jitter: float, greyscale: float, flip: bool, gen
     count = len(images)
     if flip:
         images = random_flip(images, generator)
-    changes = torch.empty(count, 4).uniform_(-jitter, jitter, generator=generator)
-    order = torch.rand(count, 4, generator=generator).argsort(dim=1)
-    images = colour_jitter(images, changes, order)
+    images = random_jitter(images, [jitter] * 4, generator)
     greyed = torch.rand(count, 1, 1, 1, generator=generator) < greyscale
     return torch.where(greyed.to(images.device, non_blocking=True), _grey(images), images)
+
+
+def random_jitter(images: Tensor, strengths: Sequence[float], generator: Generator) -> Tensor:
+    """`strengths` are those of brightness, contrast, saturation and hue, or of the first few."""
+    bounds = torch.tensor(strengths, dtype=torch.float32)
+    changes = torch.rand(len(images), len(bounds), generator=generator) * (2 * bounds) - bounds
+    return colour_jitter(images, changes, torch.rand(len(images), len(bounds), generator=generator).argsort(dim=1))
 
 
 def colour_jitter(images: Tensor, changes: Tensor, order: Tensor) -> Tensor:

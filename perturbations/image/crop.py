@@ -1,4 +1,4 @@
-"""The weak view: a random resized crop and a flip."""
+"""The geometry of weak views: random resized crops, shifts and flips."""
 
 import math
 
@@ -9,10 +9,19 @@ _ATTEMPTS = 10
 _LARGEST_ASPECT = 4 / 3
 
 
-def weak_view(images: Tensor, size: int, least_area: float, flip: bool, generator: Generator) -> Tensor:
-    """Square images cropped to at least `least_area` of themselves and resized to `size`; half mirrored if `flip`."""
-    crops = resized_crop(images, draw_boxes(len(images), images.shape[3], least_area, generator), size)
-    return random_flip(crops, generator) if flip else crops
+def random_crop(images: Tensor, shape: tuple[int, int], least_area: float, generator: Generator) -> Tensor:
+    """Each image cropped to at least `least_area` of itself, and resized to the height and width in `shape`."""
+    return resized_crop(images, draw_boxes(len(images), images.shape[2], images.shape[3], least_area, generator), shape)
+
+
+def random_shift(images: Tensor, padding: int, generator: Generator) -> Tensor:
+    """Each image cropped at its own size from a copy with a black border."""
+    count, _, height, width = images.shape
+    corners = torch.randint(2 * padding + 1, (2, count, 1, 1), generator=generator)
+    top, left = corners.to(images.device, non_blocking=True)
+    each, rows, columns = (torch.arange(size, device=images.device) for size in (count, height, width))
+    padded = torch.nn.functional.pad(images, [padding] * 4)
+    return padded[each[:, None, None], :, top + rows[:, None], left + columns].permute(0, 3, 1, 2).contiguous()
 
 
 def random_flip(images: Tensor, generator: Generator) -> Tensor:
@@ -20,24 +29,29 @@ def random_flip(images: Tensor, generator: Generator) -> Tensor:
     return torch.where(mirrored.to(images.device, non_blocking=True), images.flip(3), images)
 
 
-def draw_boxes(count: int, side: int, least_area: float, generator: Generator) -> Tensor:
-    """Rows of top, left, height and width in a square, distributed as by torchvision's RandomResizedCrop."""
-    area = torch.empty(count, _ATTEMPTS).uniform_(least_area, 1, generator=generator) * side**2
+def draw_boxes(count: int, height: int, width: int, least_area: float, generator: Generator) -> Tensor:
+    """Rows of top, left, height and width, distributed as by torchvision's RandomResizedCrop.
+
+    Aspect ratios are relative to the image's own.
+    """
+    area = torch.empty(count, _ATTEMPTS).uniform_(least_area, 1, generator=generator) * (height * width)
     aspect = torch.empty(count, _ATTEMPTS).uniform_(-1, 1, generator=generator).mul(math.log(_LARGEST_ASPECT)).exp()
+    aspect *= width / height
     attempts = torch.stack([area / aspect, area * aspect], dim=2).sqrt().round()
     # When no attempt fits, the whole image is taken.
-    attempts = torch.cat([attempts, attempts.new_full((count, 1, 2), side)], dim=1)
-    first_fit = ((attempts >= 1) & (attempts <= side)).all(dim=2).int().argmax(dim=1)
+    whole = torch.tensor([height, width])
+    attempts = torch.cat([attempts, whole.expand(count, 1, 2)], dim=1)
+    first_fit = ((attempts >= 1) & (attempts <= whole)).all(dim=2).int().argmax(dim=1)
     shape = attempts[torch.arange(count), first_fit]
-    corner = (torch.rand(count, 2, generator=generator) * (side - shape + 1)).floor()
+    corner = (torch.rand(count, 2, generator=generator) * (whole - shape + 1)).floor()
     return torch.cat([corner, shape], dim=1)
 
 
-def resized_crop(images: Tensor, boxes: Tensor, size: int) -> Tensor:
-    """Each image's own box at size x size, by antialiased bilinear resampling as two matrix products."""
+def resized_crop(images: Tensor, boxes: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Each image's own box at the given shape, by antialiased bilinear resampling as two matrix products."""
     top, left, height, width = boxes.to(images.device, images.dtype, non_blocking=True).unbind(1)
-    rows = _resampling(top, height, images.shape[2], size)
-    columns = _resampling(left, width, images.shape[3], size)
+    rows = _resampling(top, height, images.shape[2], shape[0])
+    columns = _resampling(left, width, images.shape[3], shape[1])
     return (rows[:, None] @ images @ columns[:, None].mT).clamp_(0, 1)
 
 

@@ -4,32 +4,35 @@ import pytest
 
 from orchestrator.benchmarks.pacs import PACS
 from orchestrator.errors import InputError
-from tests.support import CLASSES
+from tests.miniature import PACS_CLASSES
 
 LIST = "pacs/splits/photo_train_kfold.txt"
 
 
+def fingerprints(data):
+    return {domain: PACS().read(data, domain).fingerprints() for domain in PACS.domains}
+
+
 def test_real_pacs_has_the_official_counts(real_data):
-    dataset = PACS().read(real_data)
-    counts = {d: [len(dataset.sets[f"{d}/{split}"]) for split in ("train", "val", "test")] for d in PACS.domains}
-    assert counts == {
+    domains = {name: PACS().read(real_data, name) for name in PACS.domains}
+    assert {name: [len(images) for images in domain.sets.values()] for name, domain in domains.items()} == {
         "art_painting": [1840, 208, 2048],
         "cartoon": [2107, 237, 2344],
         "photo": [1499, 171, 1670],
         "sketch": [3531, 398, 3929],
     }
-    assert dataset.notes == []
-    assert set(dataset.sample("sketch/test", 500).labels) == set(range(7))
+    assert not any(domain.notes + PACS().shortfalls(name, domain) for name, domain in domains.items())
+    assert set(domains["sketch"].sets["test"].sample(500).labels) == set(range(7))
 
 
 def test_the_lists_decide_the_split_and_labels_start_at_0(tiny_pacs):
-    val = PACS().read(tiny_pacs).sets["photo/val"]
-    assert [(path.parent.name, path.name) for path in val.images] == [(name, "0.png") for name in CLASSES]
-    assert list(val.labels) == list(range(7))
+    val = PACS().read(tiny_pacs, "photo").sets["val"]
+    assert val.names.tolist() == [f"{name}/0.png".encode() for name in PACS_CLASSES]
+    assert val.labels.tolist() == list(range(7))
 
 
 def test_an_untidy_copy_is_the_same_data(tiny_pacs):
-    clean = PACS().read(tiny_pacs).fingerprints()
+    clean = fingerprints(tiny_pacs)
     lines = (tiny_pacs / LIST).read_text().splitlines()
     (tiny_pacs / LIST).write_bytes("\r\n".join([*reversed(lines), "", ""]).replace("/", "\\").encode("utf-8-sig"))
     for stray in ("Thumbs.db", "._0.png"):
@@ -37,24 +40,23 @@ def test_an_untidy_copy_is_the_same_data(tiny_pacs):
     (tiny_pacs / "pacs/images/art_painting").rename(tiny_pacs / "pacs/images/Art Painting")
     (tiny_pacs / "pacs/images").rename(tiny_pacs / "pacs/kfold")
     (tiny_pacs / "pacs").rename(tiny_pacs / "PACS")
-    assert PACS().read(tiny_pacs).fingerprints() == clean
-    assert PACS().read(tiny_pacs / "PACS").fingerprints() == clean
+    assert fingerprints(tiny_pacs) == fingerprints(tiny_pacs / "PACS") == clean
 
 
-def test_without_lists_the_split_is_fixed_and_noted(tiny_pacs):
-    shutil.rmtree(tiny_pacs / "pacs/splits")
-    dataset = PACS().read(tiny_pacs)
-    assert {path.name for path in dataset.sets["photo/val"].images} == {"2.png"}
-    assert {path.name for path in dataset.sets["photo/train"].images} == {"0.png", "1.png"}
-    assert "90/10" in dataset.notes[0]
-    assert "Photo has 21 images, not the official 1670." in dataset.notes
+def test_domainbeds_layout_gets_a_fixed_split_and_a_note(tiny_pacs, tmp_path):
+    shutil.copytree(tiny_pacs / "pacs/images", tmp_path / "domainbed/PACS")
+    photo = PACS().read(tmp_path / "domainbed", "photo")
+    assert {name[-5:] for name in photo.sets["val"].names} == {b"2.png"}
+    assert {name[-5:] for name in photo.sets["train"].names} == {b"0.png", b"1.png"}
+    assert "90/10" in photo.notes[0]
+    assert "train has 14 images, not 1,499" in PACS().shortfalls("photo", photo)[0]
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: shutil.rmtree(data / "pacs"), "PACS is not in"),
-        (lambda data: shutil.rmtree(data / "pacs/images/sketch"), "lacks the domain 'sketch'"),
+        (lambda data: shutil.rmtree(data / "pacs"), "has no folder pacs"),
+        (lambda data: shutil.rmtree(data / "pacs/images/sketch"), "has no folder sketch"),
         (lambda data: shutil.rmtree(data / "pacs/images/photo/horse"), "no images of the class 'horse'"),
         (lambda data: (data / "pacs/images/photo/dog/1.png").unlink(), "line 1: the image dog/1.png is missing"),
         (lambda data: (data / LIST).unlink(), "cannot read .*photo_train_kfold"),
@@ -67,4 +69,4 @@ def test_without_lists_the_split_is_fixed_and_noted(tiny_pacs):
 def test_damaged_data_is_named(tiny_pacs, damage, message):
     damage(tiny_pacs)
     with pytest.raises(InputError, match=message):
-        PACS().read(tiny_pacs)
+        fingerprints(tiny_pacs)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -8,7 +9,8 @@ from PIL import Image
 
 from orchestrator.benchmarks.pacs import PACS
 from orchestrator.cluster import scheduler
-from orchestrator.tracking.store import PinnedData
+from orchestrator.tracking.store import PinnedDomain
+from tests.support import sdgbench
 
 SMOKE = ("run", "table-01", "--scale", "smoke")
 
@@ -35,7 +37,17 @@ def no_ray(monkeypatch):
         ("run table-01 --only source=foto", "Did you mean 'photo'"),
         ("run table-01 --only row=ERM --only lambda=5", "no run matches"),
         ("run table-01", "needs --data"),
-        ("run table-01 --data nowhere", "PACS is not in"),
+        ("run table-01 --data nowhere", "there is no folder"),
+        ("run table-10 --data ..", "has no folder domainnet"),
+        ("run table-01 --data ~nobody9/x", "there is no folder"),
+        ("run table-01 --data . --store .", "never written to"),
+        ("run table-01 --set scale=small", "Use --scale"),
+        ("run table-01 --set accumulate=3", "equal parts"),
+        ("run table-05 --set feature=dsu", "'P2-LR-equal' and 'P2-UD-equal' of table-05 the same runs"),
+        ("run table-02 --set lambda=0", "the same runs"),
+        ("run table-03 --set depth=15", "depth cannot be"),
+        ("data check pac --data .", "Did you mean 'pacs'"),
+        ("data download", "--data"),
         ("run table-01 --set weights=gone.pth", "cannot read the weights"),
         ("run demo --cpus-per-trial 9999", "more than the"),
         ("run demo --set batch_size=5000", "more than the source's 1100"),
@@ -71,8 +83,16 @@ def test_a_damaged_image_or_checkpoint_stops_the_launch(command, tiny_pacs, tmp_
         assert not (tmp_path / "sdgbench-store").exists()
 
 
+def test_a_checkpoint_that_cannot_be_had_is_never_replaced(tiny_pacs, tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    done = sdgbench("run", "table-06", "--data", tiny_pacs, cwd=tmp_path, env=offline, status=2)
+    assert "timm/resnet50.tv_in1k" in done.stderr
+    assert "--set resnet50.weights=" in done.stderr
+    assert not (tmp_path / "sdgbench-store").exists()
+
+
 def test_other_data_under_the_same_name_is_refused(command, tiny_pacs, store):
-    store.pin_data("pacs", PinnedData(PACS().read(tiny_pacs).fingerprints(), []))
+    store.pin_data("pacs", {"photo": PinnedDomain(PACS().read(tiny_pacs, "photo").fingerprints(), [])})
     Image.new("RGB", (20, 20)).save(tiny_pacs / "pacs/images/photo/dog/0.png")
     done = command(*SMOKE, "--data", tiny_pacs, "--store", store.folder)
     assert done.returncode == 2

@@ -8,10 +8,12 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from orchestrator.data.cache import Cache
 from orchestrator.planning.plan import make_plan
 from orchestrator.training.job import Site
 from orchestrator.training.loop import train
-from tests.support import client, mlflow_runs, sdgbench, write_pacs
+from tests import miniature
+from tests.support import client, mlflow_runs, sdgbench
 
 SWEEP = """
 benchmark: pacs
@@ -34,7 +36,7 @@ RUN = ("run", "mine.yaml", "--scale", "small", "--data", "data", "--device", "cp
 def launched(tmp_path_factory, cache):
     """Two launches from a folder with the user's own models.py. In the first, one run cannot store its weights."""
     folder = tmp_path_factory.mktemp("project")
-    write_pacs(folder / "data")
+    miniature.pacs(folder / "data")
     (folder / "mine.yaml").write_text(SWEEP)
     (folder / "models.py").write_text("raise ImportError('the models.py of the user')")
     plan = make_plan([str(folder / "mine.yaml")], scale="small")
@@ -83,7 +85,7 @@ def test_mlflow_holds_parameters_curves_scores_and_provenance(launched, cache):
     assert [file.path for file in mlflow.list_artifacts(run.info.run_id)] == ["spec.json"]
 
     # A reused worker gives what a fresh, plain call gives.
-    plain = list(train(planned, Site(launched.folder / "data", cache)))[-1].metrics
+    plain = list(train(planned, Site(launched.folder / "data", Cache(cache))))[-1].metrics
     for key in ("loss/total", "accuracy_500/art_painting", "accuracy_500/cartoon", "accuracy_500/sketch"):
         assert run.data.metrics[key] == pytest.approx(plain[key], rel=1e-4)
 

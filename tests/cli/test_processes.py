@@ -88,8 +88,8 @@ def test_a_launch_touches_loopback_only_and_reuses_its_workers(tmp_path):
     assert addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "htons(53)" not in trace
-    # Only the driver and one worker load the bundled digits, for twelve runs.
-    assert trace.count("digits.csv.gz") == 2
+    # The driver and one worker each load the bundled digits once for each of the five domains, for twelve runs.
+    assert trace.count("digits.csv.gz") == 2 * 5
 
 
 def test_the_ui_serves_the_runs_and_artifacts_of_a_moved_store(store, tmp_path):

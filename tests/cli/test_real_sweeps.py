@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from tests import miniature
 from tests.support import mlflow_runs, sdgbench
 
 pytestmark = pytest.mark.slow
@@ -25,3 +26,15 @@ def test_the_demo_learns_and_says_how_to_go_on(tmp_path):
     scores = [run.data.metrics["accuracy/source_val"] for run in mlflow_runs(tmp_path / "sdgbench-store", "demo")]
     assert len(scores) == 4
     assert min(scores) > 90
+
+
+def test_a_part_of_each_of_the_twelve_tables_runs(real_data, real_lists, tmp_path):
+    miniature.every_benchmark(tmp_path / "data", real_data)
+    rows = "row=CPerb,O+I+IF+F+cons,CPerb (DSU),P4-equal,ViT+CPerb,CPerb (no shuffling)"
+    only = ("--only", rows, "--only", "source=photo,clean,market1501,grid,imagenet,real,art")
+    sdgbench("run", "paper", "--scale", "smoke", "--seeds", 1, *only, "--data", "data", cwd=tmp_path)
+    sdgbench("report", "paper", "--out", "out", cwd=tmp_path)
+    cells = pd.read_parquet(tmp_path / "out/cells.parquet").query("state == 'measured'")
+    assert cells["published"].notna().all()
+    columns = cells.groupby("table")["column"].nunique().tolist()
+    assert columns == [1, 1, 12, 1, 1, 1, 8, 4, 1, 6, 1, 1]

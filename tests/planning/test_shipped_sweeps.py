@@ -15,6 +15,8 @@ def ids(sweep, row):
         (["table-02", "table-04", "table-05", "table-12"], 108),
         (["full-grid"], 4 * 8 * 6 * 6),
         (["table-01"], 8),
+        (["paper"], 108 + 24 + 8 + 4 + 2 + 12 + 2 + 8),
+        (["table-03", "figure-05"], 24),
         (["figure-06"], 4 * (1 + 2 * 4 * 2)),
         (["figure-08"], 4 * (6 + 6 - 1)),
     ],
@@ -34,8 +36,8 @@ def test_the_full_cperb_row_and_erm_are_each_trained_once():
 @pytest.mark.parametrize("name", [name for name in shipped() if name.startswith("table-")])
 def test_rows_and_columns_are_the_papers(name):
     paper = published.tables()[load(name).published]
-    if name == "table-01":
-        paper = {row: paper[row] for row in ("ERM", "CPerb")}
+    if name[-2:] in ("01", "06", "07", "08", "10", "11"):  # their other rows need rival methods
+        paper = {row: paper[row] for row in (next(iter(paper)), "CPerb")}
     cells = [(cell.row, cell.column, cell.published) for cell in make_plan([name]).layouts[0].cells]
     assert cells == [(row, column, value) for row, values in paper.items() for column, value in values.items()]
 
@@ -62,6 +64,24 @@ def test_the_paper_scale_is_the_default_and_the_published_recipe():
     expected = {"image_size": 224, "batch_size": 128, "epochs": 30, "lr": 0.004, "weight_decay": 5e-4}
     expected |= {"schedule": "step", "lambda": 5, "position": "layer1", "weights": "microsoft/resnet-18"}
     assert run.spec.parameters().items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ("table-03", {"backbone": "wideresnet", "depth": 16, "width": 4, "lr": 0.1, "epochs": 100, "nesterov": True}),
+        ("table-06", {"weights": "timm/resnet50.tv_in1k", "lr": 0.004, "batch_size": 128}),
+        ("table-07", {"backbone": "osnet", "image_size": 256, "epochs": 60, "label_smoothing": 0.1, "seed": 4}),
+        ("table-08", {"backbone": "resnet50", "weights": None, "epochs": 105, "batch_size": 256}),
+        ("table-09", {"backbone": "vit", "lr": 0.001, "batch_size": 64}),
+        ("table-10", {"backbone": "resnet18", "source": "real", "epochs": 30}),
+        ("table-11", {"backbone": "resnet50", "epochs": 30}),
+    ],
+)
+def test_the_other_tables_recipes(table, expected):
+    assert make_plan([table]).runs[-1].spec.parameters().items() >= expected.items()
+    for scale in ("small", "smoke"):
+        assert not any(cell.impossible for cell in make_plan([table], scale=scale).layouts[0].cells)
 
 
 def test_seed_0_of_every_cell_comes_first():

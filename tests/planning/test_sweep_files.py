@@ -95,6 +95,8 @@ def test_set_replaces_an_axis(sweep_file, option):
         ("table-01", ["row=erm, CPerb"], 8),
         ("table-01", ["row=ERM", "source=Art,photo"], 2),
         ("table-01", ["source=photo", "source=sketch"], 4),
+        ("table-02", ["consistency=false", "routes=O+I+F"], 4),
+        ("table-03", ["benchmark=cifar100"], 12),
         ("table-04", ["method=erm"], 4),
         ("table-05", ["split=P4-equal"], 4),
         ("full-grid", ["lambda=5.0", "position=layer3"], 32),
@@ -134,6 +136,10 @@ def test_only_selects_runs_and_keeps_the_whole_table(sweep, only, runs):
         (HEAD + "rows: {ERM: {}}\nbaseline: EMR", "Did you mean 'ERM'"),
         (HEAD + "scale: small\nsplit: p9-equal\nposition: layer4", "no run that can exist.*2 x 2"),
         ("benchmark: pacs\nmethod: erm\nsplit: p4-equl", "Did you mean 'p4-equal'"),
+        ("benchmark: pacs\nmethod: erm\nrows: {DSU: {feature: dsu}}", "no route of the row 'DSU'"),
+        (HEAD + "source: photo\ngrid: {source: sketch}", "repeated under `grid`"),
+        (HEAD + "source: photo, sketch", "brackets"),
+        ("benchmark: cifar10\nmethod: erm\nrows: {a: {}, b: {corruptions: computed}}", "all rows share the benchmark"),
         ("benchmark: pacs", "which method"),
         ("", "which benchmark"),
         ("- a", "must be a mapping"),
@@ -151,5 +157,10 @@ def test_bad_files_name_the_cause(sweep_file, content, message):
 
 
 def test_two_files_with_one_name_are_refused(sweep_file):
-    with pytest.raises(InputError, match="two sweeps are called table-01"):
-        make_plan(["table-01", sweep_file(GRID, "table-01.yaml")])
+    with pytest.raises(InputError, match="two sweeps are called mine"):
+        make_plan([sweep_file(GRID), sweep_file(HEAD, "mine.yml")])
+
+
+def test_set_never_replaces_another_parts_axis(sweep_file):
+    path = sweep_file(HEAD + "feature: mixstyle\ngrid: {mixstyle.alpha: [0.1, 0.3]}")
+    assert settings(path, "mixstyle.alpha", overrides=["efdmix.alpha=0.5"]) == settings(path, "mixstyle.alpha")

@@ -11,7 +11,7 @@ from orchestrator.report.latex import latex
 from orchestrator.report.table import build_table
 from orchestrator.report.text import markdown
 from orchestrator.tracking.records import read_records
-from orchestrator.tracking.store import PinnedData
+from orchestrator.tracking.store import PinnedDomain
 from orchestrator.training.events import Diverged, Failed, Finished
 from tests.support import record_launch
 
@@ -77,7 +77,7 @@ def test_cited_and_impossible_cells_say_what_they_are(store, sweep_file, tmp_pat
     assert made.grid()[1:] == [
         ["Ours", "40.0", "40.0", "40.0"],
         ["Nine", *["not applicable"] * 3],
-        ["CADA", "56.6†", "61.6†", "not published"],  # the paper's average is over four sources
+        ["CADA", "56.6†", "61.6†", "no cited value"],  # the paper's average is over four sources
     ]
     assert "Cited from Table I" in made.caption
     assert "2 of the 4 sources" in made.caption
@@ -100,12 +100,34 @@ def test_cited_and_impossible_cells_say_what_they_are(store, sweep_file, tmp_pat
 
 
 def test_the_caption_flags_overrides_mixed_precision_and_odd_data(store):
-    store.pin_data("pacs", PinnedData({}, ["A 90/10 split."]))
+    store.pin_data("pacs", {"photo": PinnedDomain({}, ["A 90/10 split."])})
     options = {"seeds": 1, "overrides": ["LR=1e-2"]}
     record_launch(store, make_plan(["table-01"], only=["row=ERM", "source=photo"], **options), lambda run: 1, "bf16")
     made = table(store, make_plan(["table-01"], only=["row=CPerb", "source=photo"], **options), lambda run: 2)
     for fact in ("Overrides: lr=0.01.", "bf16 and float32", "A 90/10 split."):
         assert fact in made.caption
+
+
+def test_the_caption_says_where_a_file_leaves_the_recipe_and_which_rows_coincide(sweep_file):
+    path = sweep_file("""
+        benchmark: pacs
+        method: cperb
+        steps: 3
+        rows:
+          Ours: {}
+          Twin: {lambda: 5}
+          Scratch: {weights: none}
+          Quick: {eval_images: 32, lambda: 1}
+    """)
+    description = make_plan([path]).layouts[0].description
+    for fact in [
+        "changes the scale's recipe: steps=3.",
+        "(no pretrained weights) for Scratch.",
+        "(weights microsoft/resnet-18) for Ours; Twin; Quick.",
+        "at most 32 images of each test set for Quick.",
+        "The same runs stand behind Ours; Twin.",
+    ]:
+        assert fact in description
 
 
 @pytest.mark.parametrize(

@@ -65,3 +65,11 @@ def test_an_edited_file_does_not_inherit_old_numbers(launch, report, sweep_file)
     launch(10, sweep=sweep_file("benchmark: pacs\nmethod: erm"), seeds=2)
     launch(20, sweep=sweep_file("benchmark: pacs\nmethod: erm\nlr: 0.5"))
     assert report("mine")[0][["mean", "planned_seeds"]].tolist() == [20, 1]
+
+
+def test_a_file_never_shows_the_numbers_of_another_with_its_name(launch, report, sweep_file):
+    launch(10, sweep=sweep_file("benchmark: pacs\nmethod: erm"))
+    assert report(sweep_file("benchmark: pacs\nmethod: erm\nlr: 0.5"))[0]["state"] == "missing"
+    launch(20, sweep=sweep_file("benchmark: pacs\nmethod: erm\nlr: 0.5", "table-01.yaml"))
+    assert report("table-01")[0]["mean"] == 10
+    assert report("table-01-custom")[0]["mean"] == 20

@@ -17,7 +17,7 @@ RUN, OTHER = PLAN.runs
 def attempt(store, *events, run=RUN):
     with store.driving():
         writer = open_writer(store)
-        for event in [Started({}), *events]:
+        for event in [Started({"precision": "float32"}), *events]:
             writer.record(run, event)
         writer.close()
     return read_records(store)[run.spec.id]
@@ -101,3 +101,11 @@ def test_a_deleted_experiment_is_explained(store):
     client(store.folder).delete_experiment(mlflow_runs(store.folder, "pacs")[0].info.experiment_id)
     with pytest.raises(InputError, match="mlflow experiments restore"):
         attempt(store)
+
+
+def test_a_further_evaluation_leaves_its_precision_and_its_errors_on_the_run(store):
+    attempt(store, Finished(2, {"a": 1.0}))
+    record = attempt(store, Started({"precision": "bf16"}), Failed("boom", ""))
+    assert (record.state, record.error) == ("finished", "a further evaluation failed: boom")
+    assert (record.precisions, record.tags["retrained"]) == (["bf16", "float32"], "true")
+    assert attempt(store, Finished(2, {"b": 1.0})).error is None

@@ -9,18 +9,17 @@ import torch
 
 from models.convnet import ConvNet
 from orchestrator.benchmarks.demo import Demo
-from orchestrator.benchmarks.recipe import Recipe
+from orchestrator.data.cache import Cache
+from orchestrator.data.framing import Framing
 from orchestrator.errors import InputError
-from orchestrator.evaluation.accuracy import accuracy
 from orchestrator.methods.cperb import CPerb
 from orchestrator.methods.erm import ERM
-from orchestrator.planning.catalog import PERTURBATIONS
+from orchestrator.planning.catalog import BACKBONES, PERTURBATIONS
 from orchestrator.planning.plan import make_plan
-from orchestrator.training.batches import CachedImages
 from orchestrator.training.device import Device
 from orchestrator.training.events import Diverged, Finished, Progress
 from orchestrator.training.job import Site
-from orchestrator.training.loop import evaluate, learning_rate, train
+from orchestrator.training.loop import evaluate, train
 
 FEATURES = list(PERTURBATIONS.classes)
 
@@ -31,7 +30,7 @@ def planned(*overrides, row="CPerb", seed=0):
 
 @pytest.fixture
 def site(cache):
-    return Site(None, cache)
+    return Site(None, Cache(cache))
 
 
 def result(run, site):
@@ -48,8 +47,10 @@ def test_training_learns_and_the_scores_are_those_of_the_stored_weights(site):
     model.net.load_state_dict(safetensors.torch.load(finished.weights))
     expected = {}
     for target in ["colour", "faded", "shadow", "noisy"]:
-        images = Demo().read(None).sets[f"{target}/test"]
-        predicted = model(torch.stack([torch.tensor(images.decode(i, 16)) for i in range(497)]) / 255).argmax(dim=1)
+        images = Demo().read(None, target).sets["test"]
+        predicted = model(
+            torch.stack([torch.tensor(Framing(16, 16).apply(images.open(i))) for i in range(497)]) / 255
+        ).argmax(dim=1)
         expected[f"accuracy/{target}"] = 100 * int((predicted == torch.tensor(images.labels)).sum()) / 497
     expected["accuracy/target_mean"] = sum(expected.values()) / 4
     for metrics in (finished.metrics, list(evaluate(run, site, finished.weights))[-1].metrics):
@@ -80,48 +81,34 @@ def test_methods_get_the_same_start_and_the_same_batches(site, monkeypatch):
     torch.testing.assert_close(seen["ERM"], seen["CPerb"], atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("resident", [False, True])
-def test_an_epoch_shows_each_image_once_with_its_label(cache, resident):
-    images = Demo().read(None).sets["plain/val"]
-    labels = {images.decode(i, 8).tobytes(): label for i, label in enumerate(images.labels)}
-    cached = CachedImages(images, 8, cache, Device.named("cpu"), resident)
-    recipe = Recipe(image_size=8, batch_size=64, epochs=2, lr=1, schedule="step", crop_area=1, flip=False)
-    assert recipe.total_steps(200) == 6
-    shown = []
-    for step in range(6):
-        batch = cached.training_batch(recipe, 0, step)
-        keys = [(image * 255).round().byte().numpy().tobytes() for image in batch.images]
-        assert [labels[key] for key in keys] == batch.labels.tolist()
-        shown += keys
-    assert len(set(shown[:192])) == len(set(shown[192:])) == 192
-    assert shown[:192] != shown[192:]
+def test_streaming_trains_the_same_weights_as_the_cache(site, tmp_path):
+    streaming = Site(None, Cache(tmp_path, limit=0, workers=3))
+    assert result(planned("evaluations=1"), streaming).weights == result(planned("evaluations=1"), site).weights
+    assert not list(tmp_path.glob("*.npy"))
 
 
-def test_schedules_equal_torchs():
-    recipe = Recipe(image_size=8, batch_size=2, steps=30, lr=0.004, schedule="step", crop_area=1, flip=False)
-    schedulers = torch.optim.lr_scheduler
-    for name, make in {
-        "step": lambda o: schedulers.StepLR(o, 24),
-        "cosine": lambda o: schedulers.CosineAnnealingLR(o, 30),
-    }.items():
-        optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 0.004)
-        scheduler = make(optimiser)
-        for step in range(30):
-            assert learning_rate(replace(recipe, schedule=name), step, 30) == pytest.approx(scheduler.get_last_lr()[0])
-            optimiser.step()
-            scheduler.step()
+def test_accumulation_gives_the_whole_batchs_step_when_no_layer_mixes_images(site):
+    def weights(parts, backbone):
+        run = planned(f"accumulate={parts}", "eval_images=2", "steps=2", row="ERM")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(torch.nn, "BatchNorm2d", backbone)
+            return safetensors.torch.load(result(run, site).weights)
+
+    torch.testing.assert_close(weights(4, torch.nn.Identity), weights(1, torch.nn.Identity))
+    assert weights(4, torch.nn.BatchNorm2d)["layer1.1.num_batches_tracked"] == 8
+
+
+@pytest.mark.parametrize("backbone", BACKBONES.classes)
+def test_every_backbone_takes_finite_cperb_steps_with_every_perturbation(site, backbone):
+    settings = [f"backbone={backbone}", "weights=none", "image_size=32", "batch_size=4", "steps=1", "lr=1e-4"]
+    run = planned(*settings, "eval_images=2", f"feature={'+'.join(FEATURES)}")
+    assert result(replace(run, keep_weights=False), site).metrics["loss/consistency"] > 0
 
 
 def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(site):
     events = list(train(planned("lr=1e30"), site))
     assert isinstance(events[-1], Diverged)
     assert all(math.isfinite(v) for event in events if isinstance(event, Progress) for v in event.metrics.values())
-
-
-def test_logits_that_are_not_finite_give_no_accuracy():
-    logits, labels = torch.tensor([[2.0, 1], [0, 1], [3, 1], [0, 1]]), torch.tensor([0, 0, 0, 1])
-    assert accuracy(lambda x: x, [(logits[:3], labels[:3]), (logits[3:], labels[3:])]) == 75
-    assert math.isnan(accuracy(lambda x: x, [(logits * math.nan, labels)]))
 
 
 def test_data_that_changed_after_the_launch_is_refused(site):
@@ -155,9 +142,10 @@ def test_a_plain_script_trains_without_ray_or_mlflow(cache):
 import sys
 sys.modules["ray"] = sys.modules["mlflow"] = None
 from pathlib import Path
+from orchestrator.data.cache import Cache
 from orchestrator.planning.plan import make_plan
 from orchestrator.training.job import Site
 from orchestrator.training.loop import train
-print(list(train(make_plan(["demo"], scale="smoke").runs[0], Site(None, Path({str(cache)!r}))))[-1])
+print(list(train(make_plan(["demo"], scale="smoke").runs[0], Site(None, Cache(Path({str(cache)!r})))))[-1])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).startswith("Finished(step=4")

@@ -1,0 +1,156 @@
+"""CIFAR-10 and CIFAR-100 (Krizhevsky, 2009) to their corrupted test sets (Hendrycks and Dietterich, ICLR 2019)."""
+
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from orchestrator.benchmarks.base import AVERAGE, Benchmark, Column, class_names
+from orchestrator.data import cifar, corruptions, folders
+from orchestrator.data.corruptions import ALL, SEVERITIES, STANDARD, Corrupted
+from orchestrator.data.images import Domain, ImageFiles, ImageSet
+from orchestrator.errors import fold
+from orchestrator.evaluation.corruption import mean_accuracy
+from orchestrator.evaluation.scores import Evaluation, Tested
+
+_CLEAN = "clean"
+
+
+class CIFAR(Benchmark):
+    outside_id = ("corruptions",)
+    official: ClassVar = {
+        _CLEAN: {"train": 50_000, "test": 10_000},
+        "corrupted": {f"{name}/{severity}": 10_000 for name in ALL for severity in SEVERITIES},
+    }
+    sources = {_CLEAN: 50_000}
+    has_source_val = False  # the clean test set is not one: the targets are made from it
+    averages_targets = False
+    cited_table = "III"
+
+    normalisation = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
+    # CPerb follows ME-ADA's set-up.
+    recipe: ClassVar = {
+        "backbone": "wideresnet",
+        "image_size": 32,
+        "padding": 4,
+        "flip": True,
+        "lr": 0.1,
+        "nesterov": True,
+        "schedule": "cosine",
+    }
+    scales: ClassVar = {
+        "paper": {"batch_size": 128, "epochs": 100, "evaluations": 10},
+        "small": {"batch_size": 32, "steps": 500, "lr": 0.05, "wideresnet.width": 2, "eval_images": 200},
+        "smoke": {
+            "batch_size": 8,
+            "steps": 3,
+            "wideresnet.depth": 10,
+            "wideresnet.width": 1,
+            "eval_images": 32,
+            "weights": None,
+        },
+    }
+
+    _archive: ClassVar[str]
+    _batches: ClassVar[dict[str, list[str]]]
+    _label_key: ClassVar[str]
+
+    def __init__(self, *, corruptions: Literal["released", "computed"] = "released") -> None:
+        # Computed images are a domain of their own, so their scores never share a key or a cell with the released.
+        self._target = "corrupted" if corruptions == "released" else "computed"
+        short = self.name.upper()
+        self.domains = {
+            _CLEAN: self.title,
+            self._target: f"{short}-C" if corruptions == "released" else f"{short} computed",
+        }
+
+    def read(self, data: Path, domain: str) -> Domain:
+        if domain == _CLEAN:
+            return self._read_clean(data)
+        if domain == "computed":
+            note = f"Corruptions were computed with {corruptions.library_version()}."
+            clean = self._read_clean(data).sets["test"]
+            sets: dict[str, ImageSet] = {
+                f"{name}/{level}": Corrupted(clean.labels, clean, name, level) for name in ALL for level in SEVERITIES
+            }
+            return Domain(sets, "computed from the clean test set", [note])
+        root = folders.inside(folders.dataset_folder(data, f"{self.title}-C"), f"{self.title}-C")
+        if any(root.glob("[!.]*.npy")):
+            return Domain(dict(cifar.read_corrupted(root, ALL, len(self.classes))), f"arrays in {root}")
+        sets = corruptions.read_folders(root, ALL, self._class_files)
+        return Domain(sets, f"image folders in {root}", [self._exported(f"{self.title}-C")])
+
+    def shortfalls(self, name: str, domain: Domain) -> list[str]:
+        return [] if name == "computed" else super().shortfalls(name, domain)
+
+    def targets(self, source: str) -> list[str]:
+        return [_CLEAN, self._target]
+
+    def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
+        return {name: images.sample(evaluation.images) for name, images in domain.sets.items() if name != "train"}
+
+    def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
+        if target == _CLEAN:
+            return super().score(target, sets, model)
+        each = {name: model.accuracy(images) for name, images in sets.items()}
+        means = {f"level_{severity}": mean_accuracy(each, ALL, [severity]) for severity in SEVERITIES}
+        means["standard_15"] = mean_accuracy(each, STANDARD)
+        named = {f"accuracy/{target}/{name}": value for name, value in (each | means).items()}
+        return named | {f"accuracy/{target}": mean_accuracy(each, ALL)}
+
+    def columns(self, sources: list[str]) -> list[Column]:
+        heading, score = self.domains[self._target], f"accuracy/{self._target}"
+        levels = [Column(f"{heading} Level {s}", {_CLEAN: [f"{score}/level_{s}"]}) for s in SEVERITIES]
+        return [*levels, Column(f"{heading} {AVERAGE}", {_CLEAN: [score]})]
+
+    def describe_columns(self) -> str:
+        sentence = f"Mean accuracy (%) over {len(ALL)} corruptions at each severity."
+        if self._target == "computed":
+            sentence += " The corruptions are computed here, and not comparable with the released files."
+        return sentence
+
+    def _read_clean(self, data: Path) -> Domain:
+        root = folders.inside(folders.dataset_folder(data, self._archive, self.name), self._archive)
+        sets: dict[str, ImageSet] = {}
+        if folders.child(root, "train") is None:
+            for part, names in self._batches.items():
+                sets[part] = cifar.read_batches([root / name for name in names], self._label_key, len(self.classes))
+            return Domain(sets, f"pickled batches in {root}")
+        for part in self._batches:
+            sets[part] = images = self._class_files(folders.needed_child(root, part))
+            folders.refuse_missing_classes(images, self.classes, self.classes)
+        return Domain(sets, f"image folders in {root}", [self._exported(self.title)])
+
+    def _class_files(self, folder: Path) -> ImageFiles:
+        """Class folders are called `cat`, or by the label as Dassl writes it: `003` or `003_cat`."""
+        by_number = {str(label): name for label, name in enumerate(self.classes)}
+
+        def spelling(name: str) -> str:
+            number = name.partition("_")[0]
+            return fold(by_number.get(str(int(number)), name) if number.isdecimal() else name)
+
+        return folders.class_files(folder, self.classes, spelling)
+
+    @staticmethod
+    def _exported(what: str) -> str:
+        return f"{what} was read from exported image files, whose pixels differ from the originals if they are JPEGs."
+
+
+class CIFAR10(CIFAR):
+    """Train on CIFAR-10, and test on 19 corruptions of its test set at 5 severities."""
+
+    name = "cifar10"
+    title = "CIFAR-10"
+    classes = class_names("cifar10")
+    _archive = "cifar-10-batches-py"
+    _batches: ClassVar = {"train": [f"data_batch_{number}" for number in range(1, 6)], "test": ["test_batch"]}
+    _label_key = "labels"
+
+
+class CIFAR100(CIFAR):
+    """Train on CIFAR-100, and test on 19 corruptions of its test set at 5 severities."""
+
+    name = "cifar100"
+    title = "CIFAR-100"
+    classes = class_names("cifar100")
+    _archive = "cifar-100-python"
+    _batches: ClassVar = {"train": ["train"], "test": ["test"]}
+    _label_key = "fine_labels"

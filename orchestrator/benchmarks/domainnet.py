@@ -1,0 +1,76 @@
+"""DomainNet, from Peng et al., "Moment Matching for Multi-Source Domain Adaptation" (ICCV 2019)."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from orchestrator.benchmarks.base import NO_LISTS, class_names
+from orchestrator.benchmarks.transfer import Transfer
+from orchestrator.data import folders, lists
+from orchestrator.data.images import Domain, ImageFiles
+from orchestrator.errors import InputError
+
+_SYRINGE = 300
+
+
+class DomainNet(Transfer):
+    """345 classes; train on Real and test on the official test lists of the other five domains."""
+
+    name = "domainnet"
+    title = "DomainNet"
+    domains = {name: name.title() for name in ("real", "painting", "infograph", "clipart", "sketch", "quickdraw")}
+    official: ClassVar = {
+        "real": {"train": 120_906, "val": 52_041},
+        "painting": {"test": 21_850},
+        "infograph": {"test": 15_582},
+        "clipart": {"test": 14_604},
+        "sketch": {"test": 20_916},
+        "quickdraw": {"test": 51_750},
+    }
+    sources = {"real": 120_906}
+    classes = class_names("domainnet")  # not in sorted order
+    cited_table = "X"
+    scales: ClassVar = {
+        "paper": Transfer.scales["paper"] | {"evaluations": 10},
+        "small": Transfer.scales["small"] | {"steps": 600, "train_images": 20_000},
+        "smoke": Transfer.scales["smoke"] | {"train_images": 64},
+    }
+
+    def expected_labels(self, domain: str) -> list[int]:
+        # The official test list of Painting has no syringe.
+        return [label for label in super().expected_labels(domain) if (domain, label) != ("painting", _SYRINGE)]
+
+    def read(self, data: Path, domain: str) -> Domain:
+        root = folders.dataset_folder(data, "domainnet")
+        present = folders.class_files(folders.needed_child(root, domain), self.classes)
+        train, test = (_listing(root, f"{domain}_{part}.txt") for part in ("train", "test"))
+        if test is None:
+            if train is not None:
+                raise InputError(f"{train} has no {domain}_test.txt beside it")
+            return self._unlisted(domain, present)
+        layout = f"class folders in {present.root}, with the lists in {test.parent}"
+        tested = lists.listed(test, present, first_label=0)
+        if domain not in self.sources:
+            return Domain({"test": present.subset(tested)}, layout)
+        trained = lists.listed(train, present, 0) if train else np.setdiff1d(np.arange(len(present)), tested)
+        lists.refuse_overlap(present, trained, tested)
+        notes = [] if train else ["No training list: Real trains on every image outside its test list."]
+        return Domain({"train": present.subset(trained), "val": present.subset(tested)}, layout, notes)
+
+    def _unlisted(self, domain: str, present: ImageFiles) -> Domain:
+        layout = f"class folders in {present.root}, without lists"
+        if domain not in self.sources:
+            return Domain(
+                {"test": present}, layout, [f"No test list: {self.domains[domain]} is tested on all its images."]
+            )
+        train, val = folders.split_90_10(present)
+        return Domain({"train": present.subset(train), "val": present.subset(val)}, layout, [NO_LISTS])
+
+
+def _listing(root: Path, name: str) -> Path | None:
+    places = [folders.child(root, folder) for folder in ("splits", "txt", "image_list")]
+    found = [place / name for place in [*places, root] if place and (place / name).exists()]
+    if len({path.read_bytes() for path in found}) > 1:
+        raise InputError(f"{found[0]} and {found[-1]} differ. Remove one.")
+    return found[0] if found else None

@@ -1,0 +1,54 @@
+"""What PACS, Office-Home, DomainNet and users' folders share: class folders, and a pretrained network to fine-tune."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.data.folders import child, class_folders, refuse_missing_classes
+from orchestrator.data.images import ImageFiles, ImageSet, Numbers
+from orchestrator.errors import fold
+
+
+class Transfer(Benchmark):
+    # CPerb follows RSC's set-up on PACS, and gives none for the others.
+    recipe: ClassVar = {"backbone": "resnet18", "lr": 0.004, "crop_area": 0.8, "flip": True}
+    scales: ClassVar = {
+        "paper": {"image_size": 224, "batch_size": 128, "epochs": 30, "schedule": "step", "evaluations": 30},
+        "small": {
+            "image_size": 64,
+            "batch_size": 32,
+            "steps": 100,
+            "schedule": "cosine",
+            "eval_images": 500,
+            "evaluations": 2,
+        },
+        "smoke": {
+            "image_size": 64,
+            "batch_size": 8,
+            "steps": 3,
+            "schedule": "cosine",
+            "eval_images": 32,
+            "weights": None,
+        },
+    }
+    backbone_scales: ClassVar = {
+        "resnet50": {"small": {"weights": "microsoft/resnet-50"}, "smoke": {"image_size": 32}},
+        "vit": {
+            "paper": {"lr": 0.001, "batch_size": 64},
+            "small": {"lr": 0.001, "batch_size": 16, "steps": 60, "evaluations": 1},
+            "smoke": {"lr": 0.001, "image_size": 32, "steps": 2},
+        },
+    }
+
+    def refuse_uneven_classes(self, images: ImageFiles, root: Path) -> None:
+        """A class that one domain in `root` has, all must have."""
+        folders = [folder for domain in self.domains if (folder := child(root, domain))]
+        present = {name for folder in folders for name in class_folders(child(folder, "train") or folder)}
+        refuse_missing_classes(images, self.classes, [name for name in self.classes if fold(name) in present])
+
+
+def split_sets(images: ImageFiles, train: Numbers, val: Numbers) -> dict[str, ImageSet]:
+    """As a target, a domain is tested on both parts."""
+    return {"train": images.subset(train), "val": images.subset(val), "test": images.subset(np.union1d(train, val))}

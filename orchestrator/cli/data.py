@@ -1,0 +1,48 @@
+"""`data check` and `data download`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.errors import InputError
+from orchestrator.files import absolute
+
+Benchmarks = Annotated[
+    list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="By default, all that need --data.")
+]
+
+app = typer.Typer(help="Check or download datasets and pretrained weights.", no_args_is_help=True)
+
+
+@app.command()
+def check(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
+    """Say what is in the data folder, in which layout, and where to get the rest."""
+    folder = _folder(data)
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder}")
+
+    from orchestrator.launch import provision
+
+    for benchmark in provision.named_benchmarks(benchmarks or (), folder):
+        for line in provision.check(benchmark, folder):
+            print(line, flush=True)
+        print()
+
+
+@app.command()
+def download(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
+    """Fetch the data and weights that have a public address, and print the steps for the rest."""
+    folder = _folder(data)
+
+    from orchestrator.launch import provision
+
+    if sum(provision.download(benchmark, folder) for benchmark in provision.named_benchmarks(benchmarks or (), folder)):
+        raise typer.Exit(1)
+
+
+def _folder(data: Path | None) -> Path:
+    if data is None:
+        raise InputError("give the folder for the datasets with --data or SDGBENCH_DATA")
+    return absolute(data)

@@ -1,0 +1,24 @@
+"""Messages and progress, on standard error."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def counted(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
+    """The items, with a running count if going through them takes more than a moment."""
+    live = sys.stderr.isatty()
+    due, shown = time.monotonic() + 2, False
+    for number, item in enumerate(items, start=1):
+        yield item
+        if time.monotonic() >= due or (shown and number == total):
+            line = f"{doing}: {number:,}/{total:,}"
+            print(line, end="\r" if live and number < total else "\n", file=sys.stderr, flush=True)
+            due, shown = time.monotonic() + (0.2 if live else 30), True

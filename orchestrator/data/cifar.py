@@ -1,0 +1,81 @@
+"""CIFAR's pickled batches and CIFAR-C's arrays."""
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from orchestrator.data.images import AbsentError, ImageArray, Numbers
+from orchestrator.errors import InputError
+
+_ARRAY_BUILDERS = {
+    ("_codecs", "encode"),
+    ("numpy", "dtype"),
+    ("numpy", "ndarray"),
+    ("numpy._core.multiarray", "_reconstruct"),
+    ("numpy._core.multiarray", "scalar"),
+    ("numpy._core.numeric", "_frombuffer"),
+}
+
+
+class _ArraysOnly(pickle.Unpickler):
+    """A pickle can name any function to be called. Only those that build arrays are let through."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core.", "numpy._core.")
+        if (module, name) not in _ARRAY_BUILDERS:
+            raise pickle.UnpicklingError(f"it would call {module}.{name}, and only arrays are loaded")
+        return super().find_class(module, name)
+
+
+def read_batches(paths: Sequence[Path], label_key: str, classes: int) -> ImageArray:
+    pixels, labels = [], []
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                loaded = _ArraysOnly(file, encoding="latin1").load()
+            batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in loaded.items()}
+            labels.append(_checked(np.asarray(batch[label_key]), classes))
+            # A row holds three colour planes.
+            pixels.append(batch["data"].astype(np.uint8, casting="no").reshape(len(labels[-1]), 3, 32, 32))
+        except Exception as error:  # a damaged pickle can raise anything
+            raise InputError(f"cannot read the CIFAR batch {path}: {error!r}") from None
+    return ImageArray(np.concatenate(labels), np.concatenate(pixels).transpose(0, 2, 3, 1))
+
+
+def read_corrupted(folder: Path, corruptions: Sequence[str], classes: int) -> dict[str, ImageArray]:
+    """Sets called `<corruption>/<severity>`. Each file stacks the five severities."""
+    if lacking := [f"{name}.npy" for name in ["labels", *corruptions] if not (folder / f"{name}.npy").exists()]:
+        raise AbsentError(f"{folder} lacks {', '.join(lacking)}")
+    sets = {}
+    path = folder / "labels.npy"
+    try:
+        labels = _checked(np.load(path), classes)
+        for name in corruptions:
+            path = folder / f"{name}.npy"
+            pixels = np.load(path, mmap_mode="r")
+            count = len(pixels) // 5
+            if (
+                pixels.dtype != np.uint8
+                or pixels.shape != (5 * count, 32, 32, 3)
+                or len(labels) not in (count, 5 * count)
+            ):
+                raise ValueError(
+                    f"{pixels.dtype} of shape {pixels.shape} is not five severities for {len(labels)} labels"
+                )
+            for severity in range(5):
+                rows = slice(severity * count, (severity + 1) * count)
+                sets[f"{name}/{severity + 1}"] = ImageArray(
+                    labels if len(labels) == count else labels[rows], pixels[rows]
+                )
+    except (ValueError, EOFError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    return sets
+
+
+def _checked(labels: np.ndarray[Any, Any], classes: int) -> Numbers:
+    if labels.ndim != 1 or not 0 <= labels.min() <= labels.max() < classes:
+        raise ValueError(f"labels must lie between 0 and {classes - 1}")
+    return labels.astype(np.int64)

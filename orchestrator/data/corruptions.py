@@ -1,0 +1,82 @@
+"""The common corruptions of Hendrycks and Dietterich (ICLR 2019): folders of released images, or computed ones."""
+
+import hashlib
+import threading
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from orchestrator.console import counted
+from orchestrator.data.folders import child
+from orchestrator.data.images import AbsentError, ImageSet, Numbers
+from orchestrator.errors import InputError
+
+GROUPS = {
+    "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
+    "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
+    "weather": ("snow", "frost", "fog", "brightness"),
+    "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
+    "extra": ("speckle_noise", "gaussian_blur", "spatter", "saturate"),
+}
+ALL = tuple(name for names in GROUPS.values() for name in names)
+STANDARD = ALL[:15]
+SEVERITIES = range(1, 6)
+
+_LIBRARY = "imagecorruptions-imaug"
+_GLOBAL_STREAM = threading.Lock()  # the library draws from NumPy's
+
+
+def read_folders(root: Path, corruptions: Sequence[str], read: Callable[[Path], ImageSet]) -> dict[str, ImageSet]:
+    """Sets called `<corruption>/<severity>`, from folders so named, which may lie in a folder for their group."""
+    folders: dict[str, Path | None] = {}
+    for group, names in GROUPS.items():
+        for name in (name for name in names if name in corruptions):
+            found = child(root, name) or child(child(root, group) or root, name)
+            folders |= {f"{name}/{level}": found and child(found, str(level)) for level in SEVERITIES}
+    if lacking := dict.fromkeys(name.partition("/")[0] for name, folder in folders.items() if folder is None):
+        raise AbsentError(f"{root} lacks all or some severities of {', '.join(lacking)}")
+    return {name: read(path) for name, path in counted(folders.items(), f"Indexing {root}", len(folders)) if path}
+
+
+def library_version() -> str:
+    try:
+        return f"{_LIBRARY} {version(_LIBRARY)}"
+    except PackageNotFoundError:
+        raise InputError(
+            'computed corruptions need the extra `corruptions`: run pip install ".[corruptions]" in the checkout'
+        ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Corrupted(ImageSet):
+    """Images that are corrupted when they are opened, each with draws that its own pixels decide."""
+
+    clean: ImageSet
+    corruption: str
+    severity: int
+
+    def open(self, index: int) -> Image.Image:
+        from imagecorruptions import corrupt
+
+        pixels = np.asarray(self.clean.open(index))
+        seed = zlib.crc32(f"{self.corruption} {self.severity}".encode() + pixels.tobytes())
+        own_seed = {"seed": seed} if self.corruption in ("glass_blur", "impulse_noise") else {}
+        with _GLOBAL_STREAM:
+            state = np.random.get_state()
+            np.random.seed(seed)
+            corrupted = corrupt(pixels, self.severity, self.corruption, **own_seed)
+            np.random.set_state(state)
+        return Image.fromarray(corrupted)
+
+    def _content(self) -> str:
+        recipe = f"{self.clean.fingerprint.content} {self.corruption} {self.severity} {library_version()}"
+        return hashlib.sha256(recipe.encode()).hexdigest()
+
+    def subset(self, chosen: Numbers) -> Self:
+        return replace(super().subset(chosen), clean=self.clean.subset(chosen))

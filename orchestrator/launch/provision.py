@@ -1,0 +1,106 @@
+"""Checking a `--data` folder, and downloading what it lacks."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from models import weights as pretrained
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.console import say
+from orchestrator.data.addresses import DOWNLOADS, STEPS
+from orchestrator.data.download import DownloadError, fetch, is_fetched
+from orchestrator.data.images import AbsentError, Domain
+from orchestrator.errors import InputError
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
+from orchestrator.planning.plan import make_plan
+from orchestrator.planning.sweep import PAPER
+
+
+def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:
+    """Without names, all that read from `--data`. `folder` takes `data` itself as its path."""
+    classes = dict.fromkeys(BENCHMARKS[name] for name in names) or [
+        c for c in BENCHMARKS.classes.values() if c.needs_data
+    ]
+    return [cls(**({"path": data} if cls.name == "folder" else {})) for cls in classes]
+
+
+def check(benchmark: Benchmark, data: Path) -> Iterator[str]:
+    """Lines on what was found, in which layout and how much, and on what is missing."""
+    yield f"{benchmark.name}: {benchmark.title}"
+    advice: dict[str, None] = {}
+    for name in benchmark.domains:
+        try:
+            domain = benchmark.read(data, name)
+        except AbsentError as error:
+            yield f"  {name}: missing: {error}"
+            if (benchmark.name, name) in DOWNLOADS:
+                advice[f"`sdgbench data download {benchmark.name}` fetches what has a public address."] = None
+            advice[STEPS.get((benchmark.name, name), "")] = None
+        except (InputError, OSError) as error:
+            yield f"  {name}: damaged: {error}"
+        else:
+            yield f"  {name}: found, as {domain.layout}"
+            yield f"    {_counts(benchmark, name, domain)}"
+            yield from (f"    {note}" for note in domain.notes + benchmark.shortfalls(name, domain))
+    yield from (f"  To get it: {line}" for line in advice if line)
+    for weights, hub_file in _checkpoints(benchmark).items():
+        state = "found" if pretrained.cached(weights, hub_file) else "not downloaded yet"
+        yield f"  weights {weights}: {state}"
+
+
+def download(benchmark: Benchmark, data: Path) -> int:
+    """Fetch what is absent, and print the steps for what cannot be fetched. Returns the number of failures."""
+    failures = 0
+    steps: dict[str, None] = {}
+    for name in benchmark.domains:
+        archives = [each for each in DOWNLOADS.get((benchmark.name, name), []) if not is_fetched(each, data)]
+        # An archive that came without its lists is completed; data in another toolkit's layout is left alone.
+        started = len(archives) < len(DOWNLOADS.get((benchmark.name, name), []))
+        if not (started and archives) and not _is_absent(benchmark, data, name):
+            say(f"{benchmark.name} {name}: already there")
+            continue
+        try:
+            for archive in archives:
+                fetch(archive, data)
+        except DownloadError as error:
+            say(f"{benchmark.name} {name}: {error}")
+            failures += 1
+        if _is_absent(benchmark, data, name):
+            steps[STEPS.get((benchmark.name, name), "")] = None
+    for line in filter(None, steps):
+        print(f"{benchmark.name}, by hand: {line}")
+    for weights, hub_file in _checkpoints(benchmark).items():
+        try:
+            say(f"{benchmark.name} weights {weights}: {pretrained.locate(weights, hub_file)}")
+        except pretrained.WeightsError as error:
+            say(f"{benchmark.name}: {error}")
+            failures += 1
+    return failures
+
+
+def _is_absent(benchmark: Benchmark, data: Path, domain: str) -> bool:
+    try:
+        if data.is_dir():
+            benchmark.read(data, domain)
+    except InputError as error:
+        return isinstance(error, AbsentError)
+    return not data.is_dir()
+
+
+def _counts(benchmark: Benchmark, name: str, domain: Domain) -> str:
+    official = benchmark.official.get(name, {})
+    if len(domain.sets) > 3:
+        found = sum(map(len, domain.sets.values()))
+        return (
+            f"{len(domain.sets)} sets with {found:,} images (official: {len(official)} with {sum(official.values()):,})"
+        )
+    return ", ".join(
+        f"{part} {len(images):,}" + (f" (official: {official[part]:,})" if part in official else "")
+        for part, images in domain.sets.items()
+    )
+
+
+def _checkpoints(benchmark: Benchmark) -> dict[str, str]:
+    """The hub name and file of each checkpoint that the paper's tables use on this benchmark."""
+    specs = [run.spec for scale in ("paper", "small") for run in make_plan([PAPER], scale=scale, seeds=1).runs]
+    backbones = [spec.backbone for spec in specs if spec.benchmark.name == benchmark.name]
+    return {b.settings["weights"]: BACKBONES[b.name].hub_file for b in backbones if b.settings.get("weights")}

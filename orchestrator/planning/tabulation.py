@@ -1,0 +1,101 @@
+"""An expanded sweep as the layout of its table."""
+
+from collections import Counter
+
+from orchestrator.benchmarks.base import AVERAGE, Column
+from orchestrator.errors import InputError, choose, located
+from orchestrator.evaluation.scores import score_key
+from orchestrator.planning import published
+from orchestrator.planning.description import describe_method
+from orchestrator.planning.expansion import Block, Expansion, Point
+from orchestrator.planning.layout import CellLayout, Layout, Reading
+from orchestrator.planning.spec import digest
+
+
+def tabulate(expansion: Expansion) -> Layout:
+    sweep, blocks = expansion.sweep, expansion.blocks
+    cited = any(row.cited for row in expansion.rows)
+    table = sweep.published or (blocks[0].benchmark.cited_table if cited else None)
+
+    lines: dict[str, dict[str, list[CellLayout]]] = {row.name: {} for row in expansion.rows}
+    for block, columns in zip(blocks, _columns(blocks), strict=True):
+        for row in (row for row in expansion.rows if row.cited):
+            values = _published(block, table, _cited_name(sweep.name, table, row.name))
+            cells = [CellLayout(row.name, c.name, published=values.get(c.name), cited=True) for c in columns]
+            lines[row.name].setdefault(row.name, []).extend(cells)
+        for point in block.points:
+            cells = _cells(block, point, columns, _published(block, sweep.published, point.label))
+            lines[point.row.name].setdefault(point.label, []).extend(cells)
+    cells = [cell for labels in lines.values() for line in labels.values() for cell in line]
+    if len({(cell.row, cell.column) for cell in cells}) < len(cells):
+        raise InputError(f"two rows or two columns of {sweep.name} would have the same name")
+
+    content = [
+        [block.sources, block.benchmark.columns(block.sources)]
+        + [[point.resolved.spec.id, point.resolved.scoring.eval_images] for point in block.points]
+        for block in blocks
+    ]
+    shape = [[cell.row, cell.column, cell.cited] for cell in cells]
+    overrides = expansion.overrides.text()
+    return Layout(
+        sweep=sweep.name,
+        definition=sweep.definition,
+        variant=digest([sweep.name, blocks[0].scale, overrides, list(sweep.axes.get("seed", [])), shape, content]),
+        title=sweep.title,
+        description=describe_method(expansion),
+        domains=_domains(blocks),
+        scale=blocks[0].scale,
+        overrides=overrides,
+        axes=list(sweep.axes),
+        baseline=next(iter(lines[sweep.baseline or expansion.rows[0].name])),
+        published_table=table,
+        cells=cells,
+    )
+
+
+def _columns(blocks: list[Block]) -> list[list[Column]]:
+    """Each block's columns, with the benchmark's name before them where they would be ambiguous."""
+    columns = [block.benchmark.columns(block.sources) for block in blocks]
+    if max(Counter(column.name for group in columns for column in group).values()) == 1:
+        return columns
+    return [
+        [column._replace(name=f"{block.benchmark.title} {column.name}") for column in group]
+        for block, group in zip(blocks, columns, strict=True)
+    ]
+
+
+def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, float | None]) -> list[CellLayout]:
+    if reason := point.resolved.impossible:
+        return [CellLayout(point.label, c.name, published=values.get(c.name), impossible=reason) for c in columns]
+    specs, images = block.specs(point), point.resolved.scoring.eval_images
+    cells = []
+    for column in columns:
+        keys = {source: [score_key(score, images) for score in scores] for source, scores in column.scores.items()}
+        seeds = {seed: [Reading(specs[seed, source].id, keys[source]) for source in keys] for seed in block.seeds}
+        cells.append(CellLayout(point.label, column.name, seeds, values.get(column.name)))
+    return cells
+
+
+def _cited_name(sweep: str, table: str | None, row: str) -> str:
+    if table is None:
+        raise InputError(f"{sweep}: the row {row!r} is cited, but no `published` table is named")
+    with located(sweep):
+        return choose(f"row of Table {table}", row, published.tables()[table])
+
+
+def _published(block: Block, table: str | None, row: str) -> dict[str, float | None]:
+    """The paper's values, if they are about this benchmark."""
+    if table is None or block.benchmark.name not in published.BENCHMARKS[table]:
+        return {}
+    # The paper's average is over all sources, so it does not belong beside an average over some.
+    partial = len(block.sources) < len(block.benchmark.sources)
+    values = published.tables()[table].get(row, {})
+    return {column: value for column, value in values.items() if not (partial and column == AVERAGE)}
+
+
+def _domains(blocks: list[Block]) -> dict[str, list[str]]:
+    used: dict[str, set[str]] = {}
+    for block in blocks:
+        names = used.setdefault(block.points[0].resolved.spec.dataset, set())
+        names.update(block.sources, *(block.benchmark.targets(source) for source in block.sources))
+    return {dataset: sorted(names) for dataset, names in used.items()}

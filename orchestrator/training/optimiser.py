@@ -1,0 +1,39 @@
+"""SGD and its schedule."""
+
+import math
+
+import torch
+from torch import nn
+
+from orchestrator.benchmarks.recipe import Recipe
+
+
+class Optimiser:
+    def __init__(self, trained: nn.Module, head: nn.Module, recipe: Recipe, total_steps: int) -> None:
+        in_head = set(head.parameters())
+        body = [parameter for parameter in trained.parameters() if parameter not in in_head]
+        self._recipe = recipe
+        self._total_steps = total_steps
+        self._sgd = torch.optim.SGD(
+            [{"params": body}, {"params": list(head.parameters())}],
+            recipe.lr,
+            recipe.momentum,
+            weight_decay=recipe.weight_decay,
+            nesterov=recipe.nesterov,
+        )
+
+    def rate(self, step: int) -> float:
+        """The learning rate of a step counted from 0."""
+        recipe = self._recipe
+        if recipe.schedule == "cosine":
+            return recipe.lr * (1 + math.cos(math.pi * step / self._total_steps)) / 2
+        # Rounded, since a share such as 30/105 is not exact.
+        drops = sum(step >= round(share * self._total_steps, 6) for share in recipe.drops if recipe.schedule == "step")
+        return recipe.lr * math.pow(0.1, drops)
+
+    def step(self, step: int) -> None:
+        """Apply the gradients and clear them."""
+        for group, factor in zip(self._sgd.param_groups, (1, self._recipe.head_lr_factor), strict=True):
+            group["lr"] = factor * self.rate(step)
+        self._sgd.step()
+        self._sgd.zero_grad()

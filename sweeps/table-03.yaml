@@ -1,0 +1,19 @@
+# CPerb's Table III: Table II's rows on both CIFARs. Each model gives all 95 scores. 24 runs a seed.
+title: Ablation of CPerb's routes and consistency loss under corruption
+published: III
+method: cperb
+grid:
+  benchmark: [cifar10, cifar100]
+rows:
+  O: {routes: [O]}
+  O+F: {routes: [O, F], consistency: false}
+  O+I: {routes: [O, I], consistency: false}
+  O+IF: {routes: [O, IF], consistency: false}
+  O+I+F: {routes: [O, I, F], consistency: false}
+  O+I+F+cons: {routes: [O, I, F]}
+  O+I+IF: {routes: [O, I, IF], consistency: false}
+  O+I+IF+cons: {routes: [O, I, IF]}
+  O+IF+F: {routes: [O, IF, F], consistency: false}
+  O+IF+F+cons: {routes: [O, IF, F]}
+  O+I+IF+F: {routes: [O, I, IF, F], consistency: false}
+  O+I+IF+F+cons: {routes: [O, I, IF, F]}
