@@ -66,7 +66,7 @@ class Benchmark:
         heading = self.domains[name]
         sizes = [(part, len(domain.sets[part]), count) for part, count in self.official.get(name, {}).items()]
         odd = [f"{part} has {found:,} images, not {count:,}" for part, found, count in sizes if found != count]
-        more = f", and {len(odd) - 2} more sets differ" if len(odd) > 2 else ""
+        more = f"; {len(odd)} sets differ in all" if len(odd) > 2 else ""
         notes = [f"{heading} is not the official data: {'; '.join(odd[:2])}{more}."] if odd else []
         seen = {int(label) for images in domain.sets.values() for label in np.unique(images.labels)}
         if lacking := [self.classes[label] for label in self.expected_labels(name) if label not in seen]:

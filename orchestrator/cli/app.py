@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -29,6 +31,9 @@ app.add_typer(data.app, name="data")
 
 def main() -> None:
     _prefer_own_packages()
+    # Torch and MLflow make a million objects that live for good. Collecting among them costs each command seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="sdgbench")
     except InputError as error:

@@ -31,7 +31,7 @@ class PlannedRun:
     @property
     def name(self) -> str:
         sweep, row = self.rows[0]
-        return f"{sweep}: {row}, {self.spec.dataset} {self.spec.source}, seed {self.spec.seed}"
+        return f"{row}, {self.spec.source}, seed {self.spec.seed} ({sweep}, {self.spec.dataset})"
 
 
 @dataclass(frozen=True)

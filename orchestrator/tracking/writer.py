@@ -27,6 +27,7 @@ class Writer:
         self._versions = {f"version.{name}": version(name) for name in ("sdgbench", "ray", "mlflow")}
         self._mlflow_ids = {record.id: record.mlflow_id for record in records.values()}
         self._finished = {record.id: record for record in records.values() if record.state == "finished"}
+        self._failed = {record.id for record in records.values() if record.error}
         self._logged: dict[str, dict[tuple[str, int], float]] = {}  # of open runs, by their earlier attempts
         self._waiting: deque[tuple[PlannedRun, Event, int]] = deque()
         self._next_try = 0.0
@@ -79,7 +80,8 @@ class Writer:
         mlflow_id = self._mlflow_ids[run_id]
         match event:
             case Started(environment):
-                self._log(mlflow_id, tags=environment | self._versions | {"error": ""})
+                cleared = {"error": ""} if run_id in self._failed else {}
+                self._log(mlflow_id, tags=environment | self._versions | cleared)
             case Progress(step, _, metrics):
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
                 self._log(mlflow_id, new, step, now)
@@ -153,7 +155,9 @@ class Writer:
     def _experiment(self, store: Store, dataset: str) -> str:
         experiment = self._client.get_experiment_by_name(dataset)
         if experiment is None:
-            return self._client.create_experiment(dataset, store.artifact_root(dataset), {f"{TAG}dataset": dataset})
+            # Without its kind, the UI opens an experiment on a page about language models.
+            tags = {f"{TAG}dataset": dataset, "mlflow.experimentKind": "custom_model_development"}
+            return self._client.create_experiment(dataset, store.artifact_root(dataset), tags)
         if experiment.lifecycle_stage == "deleted":
             raise InputError(
                 f"the MLflow experiment {dataset!r} was deleted, and takes no runs. Use another --store, or restore "

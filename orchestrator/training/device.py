@@ -1,8 +1,10 @@
 """The device, its precision and memory layout, and a description of the machine."""
 
 import platform
+import re
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -49,4 +51,6 @@ class Device:
 
 
 def _cpu_name() -> str:
-    return f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
+    linux = Path("/proc/cpuinfo")
+    models = re.findall(r"model name\s*: (.*)", linux.read_text()) if linux.exists() else []
+    return f"{models[0] if models else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
