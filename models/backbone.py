@@ -53,9 +53,7 @@ class Backbone(nn.Module):
         """The B x D vector that the classifier reads, from the last position's features."""
         return features.mean((2, 3))
 
-    def head(self, features: Tensor) -> Tensor:
-        """Logits from the last position's features."""
-        pooled = self.pool(features)
+    def classify(self, pooled: Tensor) -> Tensor:
         # Logits in bf16 tie often, and are too coarse for the consistency loss.
         with torch.autocast(pooled.device.type, enabled=False):
             logits: Tensor = self.classifier(pooled.to(self.classifier.weight.dtype))
@@ -84,7 +82,7 @@ class Backbone(nn.Module):
 
     def after(self, features: Tensor, position: str) -> Tensor:
         """Logits from the features at `position`."""
-        return self.head(self._cut(position)[1](features))
+        return self.classify(self.pool(self._cut(position)[1](features)))
 
     def _cut(self, position: str) -> tuple[nn.Sequential, nn.Sequential]:
         stages = self.stages()

@@ -89,8 +89,7 @@ class ViT(Backbone):
         return torch.cat([features[:, :, :1], patches.permute(0, 2, 3, 1)], dim=2)
 
     def after(self, features: Tensor, position: str) -> Tensor:
-        logits: Tensor = self.classifier(self._class_token(self._cut(position)[1](_sequence(features))))
-        return logits
+        return self.classify(self._class_token(self._cut(position)[1](_sequence(features))))
 
     def pool(self, features: Tensor) -> Tensor:
         return self._class_token(_sequence(features))

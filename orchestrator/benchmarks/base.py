@@ -68,10 +68,11 @@ class Benchmark:
         odd = [f"{part} has {found:,} images, not {count:,}" for part, found, count in sizes if found != count]
         more = f"; {len(odd)} sets differ in all" if len(odd) > 2 else ""
         notes = [f"{heading} is not the official data: {'; '.join(odd[:2])}{more}."] if odd else []
-        seen = {int(label) for images in domain.sets.values() for label in np.unique(images.labels)}
-        if lacking := [self.classes[label] for label in self.expected_labels(name) if label not in seen]:
-            named = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
-            notes.append(f"{heading} lacks {len(lacking)} of its classes ({named}).")
+        for part, images in domain.sets.items():
+            lacking = np.setdiff1d(self.expected_labels(name), images.labels)
+            if len(lacking) and part != "val":
+                named = ", ".join(self.classes[label] for label in lacking[:5]) + (", ..." if len(lacking) > 5 else "")
+                return [*notes, f"{heading} lacks {len(lacking)} of its classes in {part} ({named})."]
         return notes
 
     def expected_labels(self, domain: str) -> Sequence[int]:
@@ -95,11 +96,16 @@ class Benchmark:
         return [domain for domain in self.domains if domain != source]
 
     def evaluations(self, source: str, images: int | None) -> list[Evaluation]:
-        return [Evaluation(domain, images) for domain in [SOURCE_VAL] * self.has_source_val + self.targets(source)]
+        domains = [SOURCE_VAL, *self.targets(source)] if self.has_source_val else self.targets(source)
+        return [Evaluation(domain, images) for domain in domains]
 
     def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
         """The images that `score` is given."""
-        return {"test": domain.sets["val" if evaluation.domain == SOURCE_VAL else "test"].sample(evaluation.images)}
+        if evaluation.domain == SOURCE_VAL:
+            return {"test": domain.sets["val"].sample(evaluation.images)}
+        return {
+            name: part.sample(evaluation.images) for name, part in domain.sets.items() if name not in ("train", "val")
+        }
 
     def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
         """Percentages, under names that start with `<metric>/<target>`."""
@@ -116,6 +122,9 @@ class Benchmark:
         else:
             columns = [Column(self.domains[source], {source: scores[source]}) for source in sources]
         return [*columns, Column(AVERAGE, scores)] if len(columns) > 1 else columns
+
+    def describe_sample(self, images: int) -> str:
+        return f"Scored on a fixed sample of at most {images} images of each test set"
 
     def describe_columns(self) -> str:
         if len(self.sources) == 1:

@@ -7,9 +7,8 @@ from orchestrator.benchmarks.base import AVERAGE, Benchmark, Column, class_names
 from orchestrator.data import cifar, corruptions, folders
 from orchestrator.data.corruptions import ALL, SEVERITIES, STANDARD, Corrupted
 from orchestrator.data.images import Domain, ImageFiles, ImageSet
-from orchestrator.errors import fold
 from orchestrator.evaluation.corruption import mean_accuracy
-from orchestrator.evaluation.scores import Evaluation, Tested
+from orchestrator.evaluation.scores import Tested
 
 _CLEAN = "clean"
 
@@ -56,11 +55,7 @@ class CIFAR(Benchmark):
     def __init__(self, *, corruptions: Literal["released", "computed"] = "released") -> None:
         # Computed images are a domain of their own, so their scores never share a key or a cell with the released.
         self._target = "corrupted" if corruptions == "released" else "computed"
-        short = self.name.upper()
-        self.domains = {
-            _CLEAN: self.title,
-            self._target: f"{short}-C" if corruptions == "released" else f"{short} computed",
-        }
+        self.domains = {_CLEAN: self.title, "corrupted": f"{self.title}-C"}
 
     def read(self, data: Path, domain: str) -> Domain:
         if domain == _CLEAN:
@@ -84,9 +79,6 @@ class CIFAR(Benchmark):
     def targets(self, source: str) -> list[str]:
         return [_CLEAN, self._target]
 
-    def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
-        return {name: images.sample(evaluation.images) for name, images in domain.sets.items() if name != "train"}
-
     def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
         if target == _CLEAN:
             return super().score(target, sets, model)
@@ -97,7 +89,8 @@ class CIFAR(Benchmark):
         return named | {f"accuracy/{target}": mean_accuracy(each, ALL)}
 
     def columns(self, sources: list[str]) -> list[Column]:
-        heading, score = self.domains[self._target], f"accuracy/{self._target}"
+        heading = self.name.upper() + ("-C" if self._target == "corrupted" else " computed")
+        score = f"accuracy/{self._target}"
         levels = [Column(f"{heading} Level {s}", {_CLEAN: [f"{score}/level_{s}"]}) for s in SEVERITIES]
         return [*levels, Column(f"{heading} {AVERAGE}", {_CLEAN: [score]})]
 
@@ -125,7 +118,7 @@ class CIFAR(Benchmark):
 
         def spelling(name: str) -> str:
             number = name.partition("_")[0]
-            return fold(by_number.get(str(int(number)), name) if number.isdecimal() else name)
+            return folders.bare(by_number.get(str(int(number)), name) if number.isdecimal() else name)
 
         return folders.class_files(folder, self.classes, spelling)
 

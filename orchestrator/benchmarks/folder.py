@@ -29,7 +29,7 @@ class Folder(Transfer):
         self.title = label or path.name
         try:
             found = folders.class_folders(path, _domain_name)
-            self._folders = {name: folder for name, folder in sorted(found.items()) if _class_folders(folder)}
+            self._folders = {name: folder for name, folder in sorted(found.items()) if _is_domain(folder)}
         except OSError as error:
             raise InputError(f"cannot read the dataset folder {error.filename}: {error.strerror}") from None
         if len(self._folders) < 2:
@@ -50,12 +50,26 @@ class Folder(Transfer):
     def classes(self) -> Sequence[str]:  # type: ignore[override]
         return sorted({name for folder in self._folders.values() for name in _class_folders(folder)})
 
+    def describe_columns(self) -> str:
+        domains = ", ".join(self.domains.values())
+        return f"{len(self.classes)} classes in the domains {domains}. {super().describe_columns()}"
+
     def read(self, data: Path, domain: str) -> Domain:
         present = folders.class_files(self._folders[domain], self.classes, _class_name)
         folders.refuse_missing_classes(present, self.classes, self.classes)
         return Domain(
             split_sets(present, *folders.split_90_10(present)), f"class folders in {present.root}", [NO_LISTS]
         )
+
+
+def _is_domain(folder: Path) -> bool:
+    """A folder without subfolders is a stray. One that is only nearly a domain must not drop out of the averages."""
+    classes = set(_class_folders(folder))
+    if folders.subfolders(folder) and not classes:
+        raise InputError(f"{folder} has subfolders but no images in them. Fill it, or move it away.")
+    if "train" in classes and classes <= {"train", "val", "valid", "validation", "crossval", "test"}:
+        raise InputError(f"{folder} holds splits where classes belong. The layout is <domain>/<class>/<image>.")
+    return bool(classes)
 
 
 def _class_folders(domain: Path) -> list[str]:

@@ -104,9 +104,6 @@ class ImageNet(Benchmark):
     def evaluations(self, source: str, images: int | None) -> list[Evaluation]:
         return [Evaluation(target, images, "mCE" if target == _C else "accuracy") for target in self.domains]
 
-    def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
-        return {name: images.sample(evaluation.images) for name, images in domain.sets.items() if name != "train"}
-
     def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
         if target != _C:
             return {f"accuracy/{target}": model.accuracy(sets["test"], A_LABELS if target == _A else None)}

@@ -3,14 +3,18 @@
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from orchestrator.benchmarks.base import NO_LISTS
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.benchmarks.transfer import Transfer, split_sets
 from orchestrator.data import folders, lists
 from orchestrator.data.framing import Framing
-from orchestrator.data.images import Domain
+from orchestrator.data.images import Domain, ImageFiles
+from orchestrator.errors import InputError
 
 _NATIVE_SIZE = 227
+_DAMAGED_SKETCH = "n02103406_4068-1.png"
 
 
 class PACS(Transfer):
@@ -34,17 +38,30 @@ class PACS(Transfer):
         return Framing(_NATIVE_SIZE, _NATIVE_SIZE) if recipe.image_size <= _NATIVE_SIZE < framing.height else framing
 
     def read(self, data: Path, domain: str) -> Domain:
-        top = data if folders.child(data, "pacs", "kfold") == data / "kfold" else folders.dataset_folder(data, "pacs")
+        # The authors' archive unpacks as kfold, with no folder around it.
+        unwrapped = folders.child(data, "pacs") is None and folders.child(data, "kfold") is not None
+        top = data if unwrapped else folders.dataset_folder(data, "pacs")
         root = folders.inside(top, "images", "kfold")
         present = folders.class_files(folders.needed_child(root, domain), self.classes)
+        present = _without_damaged_sketch(present)
         self.refuse_uneven_classes(present, root)
         splits = folders.child(top, "splits", "correct_txt_lists") or folders.child(data, "correct_txt_lists")
         if splits is None:
             sets = split_sets(present, *folders.split_90_10(present))
             return Domain(sets, f"class folders in {present.root}, without lists", [NO_LISTS])
         train, val = (
-            lists.listed(splits / f"{domain}_{part}_kfold.txt", present, first_label=1)
+            lists.listed(splits / f"{domain}_{part}_kfold.txt", present, first_label=1, optional=[_DAMAGED_SKETCH])
             for part in ("train", "crossval")
         )
         lists.refuse_overlap(present, train, val)
         return Domain(split_sets(present, train, val), f"class folders in {present.root}, with the lists in {splits}")
+
+
+def _without_damaged_sketch(images: ImageFiles) -> ImageFiles:
+    """In Dassl's copy one listed sketch does not decode. Captions then show the smaller count."""
+    for index in np.flatnonzero(np.strings.endswith(images.names, f"/{_DAMAGED_SKETCH}".encode())):
+        try:
+            images.open(int(index))
+        except InputError:
+            return images.subset(np.delete(np.arange(len(images)), index))
+    return images

@@ -106,6 +106,9 @@ class ReID(Benchmark):
             for metric in METRICS
         ]
 
+    def describe_sample(self, images: int) -> str:
+        return f"Scored on at most {images} fixed queries, in a gallery of {images} fixed images and a match for each"
+
     def describe_columns(self) -> str:
         return "mAP and rank-k (%) by cosine distance, without re-ranking; seed i uses GRID's split i."
 

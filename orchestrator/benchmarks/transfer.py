@@ -6,9 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from orchestrator.benchmarks.base import Benchmark
-from orchestrator.data.folders import child, class_folders, refuse_missing_classes
+from orchestrator.data.folders import bare, child, class_folders, refuse_missing_classes
 from orchestrator.data.images import ImageFiles, ImageSet, Numbers
-from orchestrator.errors import fold
 
 
 class Transfer(Benchmark):
@@ -46,7 +45,7 @@ class Transfer(Benchmark):
         """A class that one domain in `root` has, all must have."""
         folders = [folder for domain in self.domains if (folder := child(root, domain))]
         present = {name for folder in folders for name in class_folders(child(folder, "train") or folder)}
-        refuse_missing_classes(images, self.classes, [name for name in self.classes if fold(name) in present])
+        refuse_missing_classes(images, self.classes, [name for name in self.classes if bare(name) in present])
 
 
 def split_sets(images: ImageFiles, train: Numbers, val: Numbers) -> dict[str, ImageSet]:

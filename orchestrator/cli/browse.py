@@ -76,8 +76,8 @@ def ui(
 
     opened = Store.existing(store)
 
-    from orchestrator.tracking.ui import HOST, get_ready, serve
+    from orchestrator.tracking.ui import HOST, START_PAGE, get_ready, serve
 
     get_ready(opened, port)
-    typer.echo(f"The MLflow UI will be at http://{HOST}:{port} in a few seconds.", err=True)
+    typer.echo(f"The MLflow UI will be at http://{HOST}:{port}/{START_PAGE} in a few seconds.", err=True)
     serve(opened, port)

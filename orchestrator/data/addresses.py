@@ -4,6 +4,7 @@ Every domain has STEPS for a person to follow. Those with a direct public addres
 and checksums are as given by torchvision, TensorFlow Datasets, torchreid, datasets-mila and other public loaders.
 """
 
+from orchestrator.data.corruptions import ALL, GROUPS
 from orchestrator.data.download import Download
 
 _CIFAR = {
@@ -26,14 +27,7 @@ _CIFAR = {
     ),
 }
 
-_CORRUPTIONS = {
-    "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
-    "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
-    "weather": ("snow", "frost", "fog", "brightness"),
-    "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
-    "extra": ("speckle_noise", "gaussian_blur", "spatter", "saturate"),
-}
-_ARRAYS = ("labels.npy", *(f"{name}.npy" for group in _CORRUPTIONS.values() for name in group))
+_ARRAYS = ("labels.npy", *(f"{name}.npy" for name in ALL))
 
 _CIFAR_C = {
     "cifar10": Download(
@@ -76,7 +70,7 @@ _IMAGENET_C = [
         f"md5:{md5}",
         size,
         into="ImageNet-C",
-        makes=tuple(f"{name}/{severity}" for name in _CORRUPTIONS[group] for severity in range(1, 6)),
+        makes=tuple(f"{name}/{severity}" for name in GROUPS[group] for severity in range(1, 6)),
     )
     for group, md5, size in (
         ("noise", "e80562d7f6c3f8834afb1ecf27252745", 22_565_673_785),
@@ -116,6 +110,7 @@ def _by_hand(download: Download, layout: str) -> str:
     return f"Download {download.url} and unpack it so that --data holds {layout}."
 
 
+_OR_COMPUTE = " Or use --set corruptions=computed, whose scores are not comparable with those on these files."
 _DRIVE = "https://drive.google.com/uc?id="
 
 STEPS: dict[tuple[str, str], str] = {
@@ -125,9 +120,9 @@ STEPS: dict[tuple[str, str], str] = {
         "(Google Drive). Unpack it so that --data holds pacs/images/<domain>/<class>/ and pacs/splits/.",
     ),
     ("cifar10", "clean"): _by_hand(_CIFAR["cifar10"], "cifar-10-batches-py/"),
-    ("cifar10", "corrupted"): _by_hand(_CIFAR_C["cifar10"], "CIFAR-10-C/"),
+    ("cifar10", "corrupted"): _by_hand(_CIFAR_C["cifar10"], "CIFAR-10-C/") + _OR_COMPUTE,
     ("cifar100", "clean"): _by_hand(_CIFAR["cifar100"], "cifar-100-python/"),
-    ("cifar100", "corrupted"): _by_hand(_CIFAR_C["cifar100"], "CIFAR-100-C/"),
+    ("cifar100", "corrupted"): _by_hand(_CIFAR_C["cifar100"], "CIFAR-100-C/") + _OR_COMPUTE,
     **dict.fromkeys(
         (("office-home", domain) for domain in ("art", "clipart", "product", "real_world")),
         "In a browser, download OfficeHomeDataset_10072016.zip from https://www.hemanthdv.org/officeHomeDataset.html "

@@ -5,7 +5,7 @@ A set that is too large for that is streamed, and gives the same pixels.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from orchestrator.files import replacing
 
 _FORMAT = 1  # raise when decoding changes
 _CHUNK = 32
+_MOST_LIMITS = 4
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Cache:
     folder: Path
     limit: float = math.inf  # the most bytes of one set
     workers: int = 1
+
+    def shared_by(self, sets: int) -> "Cache":
+        """For a target of many sets. ImageNet-C's 75 must not each take the limit; CIFAR-C's 95 should fit."""
+        return replace(self, limit=self.limit * min(1, _MOST_LIMITS / sets))
 
     def decoded(self, images: ImageSet, framing: Framing) -> Pixels | None:
         """The images as a read-only N x 3 x H x W array, or None if they have to be streamed.

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from orchestrator.console import counted
-from orchestrator.data.folders import child
+from orchestrator.data.folders import child, inside
 from orchestrator.data.images import AbsentError, ImageSet, Numbers
 from orchestrator.errors import InputError
 
@@ -37,8 +37,8 @@ def read_folders(root: Path, corruptions: Sequence[str], read: Callable[[Path], 
     folders: dict[str, Path | None] = {}
     for group, names in GROUPS.items():
         for name in (name for name in names if name in corruptions):
-            found = child(root, name) or child(child(root, group) or root, name)
-            folders |= {f"{name}/{level}": found and child(found, str(level)) for level in SEVERITIES}
+            found = child(root, name) or child(inside(root, group), name)
+            folders |= {f"{name}/{level}": child(found, str(level)) if found else None for level in SEVERITIES}
     if lacking := dict.fromkeys(name.partition("/")[0] for name, folder in folders.items() if folder is None):
         raise AbsentError(f"{root} lacks all or some severities of {', '.join(lacking)}")
     return {name: read(path) for name, path in counted(folders.items(), f"Indexing {root}", len(folders)) if path}

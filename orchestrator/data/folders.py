@@ -1,6 +1,7 @@
 """Finding folders whatever a toolkit calls them, and reading `<class>/<image>` trees."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,11 +9,16 @@ import numpy as np
 
 from orchestrator.console import counted
 from orchestrator.data.images import AbsentError, ImageFiles, Numbers
-from orchestrator.errors import InputError, fold
+from orchestrator.errors import InputError
 
-_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 
 Spelling = Callable[[str], str]  # maps the names that mean the same to one
+
+
+def bare(name: str) -> str:
+    """A name without its letter case and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold() or name
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -21,8 +27,8 @@ def subfolders(folder: Path) -> list[Path]:
 
 def child(folder: Path, *names: str) -> Path | None:
     """The subfolder with one of the names, whatever its case and punctuation."""
-    wanted = set(map(fold, names))
-    return _only([path for path in subfolders(folder) if fold(path.name) in wanted], names[0])
+    wanted = set(map(bare, names))
+    return _only([path for path in subfolders(folder) if bare(path.name) in wanted], names[0])
 
 
 def inside(folder: Path, *names: str) -> Path:
@@ -32,7 +38,7 @@ def inside(folder: Path, *names: str) -> Path:
 
 def dataset_folder(data: Path, *names: str) -> Path:
     """A dataset's folder in `--data`, or `--data` itself if that is the one."""
-    found = child(data, *names) or (data if fold(data.name) in map(fold, names) else None)
+    found = child(data, *names) or (data if bare(data.name) in map(bare, names) else None)
     if found is None:
         raise AbsentError(f"{data} has no folder {' or '.join(names)}")
     return found
@@ -45,7 +51,7 @@ def needed_child(folder: Path, *names: str) -> Path:
     return found
 
 
-def class_folders(folder: Path, spelling: Spelling = fold) -> dict[str, Path]:
+def class_folders(folder: Path, spelling: Spelling = bare) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in subfolders(folder):
         if found.setdefault(spelling(path.name), path) != path:
@@ -66,7 +72,7 @@ def image_names(folder: Path) -> Iterator[str]:
 
 
 def class_files(
-    root: Path, classes: Sequence[str], spelling: Spelling = fold, parts: Sequence[Path] = ()
+    root: Path, classes: Sequence[str], spelling: Spelling = bare, parts: Sequence[Path] = ()
 ) -> ImageFiles:
     """The images in the class folders of `root`, or of its `parts`, labelled by the class's place in `classes`.
 

@@ -89,14 +89,21 @@ class ImageFiles(ImageSet):
     def open(self, index: int) -> Image.Image:
         try:
             with Image.open(self.path(index)) as image:
-                # Pillow would clip 16-bit grey to white.
-                return (image.point(lambda v: v / 257) if image.mode == "I;16" else image).convert("RGB")
+                # Pillow would clip deeper grey to white.
+                if image.mode == "F":
+                    raise ValueError("floating-point pixels have no known range")
+                if image.mode.startswith("I"):
+                    return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)).convert("RGB")
+                return image.convert("RGB")
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(f"cannot decode the image {self.path(index)}: {error}") from None
 
     def _content(self) -> str:
         if len(self) > _MOST_HASHED:
-            return _digest([self.sample(_HASHED_SAMPLE)._content().encode(), self._sizes_and_times[0]])
+            sample = self.sample(_HASHED_SAMPLE)
+            # Uncompressed files all have one size, which then says nothing.
+            if len({sample.path(index).stat().st_size for index in range(len(sample))}) != 1:
+                return _digest([sample._content().encode(), self._sizes_and_times[0]])
         indices = counted(range(len(self)), f"Reading {self.root}", len(self))
         return _digest(self.path(index).read_bytes() for index in indices)
 

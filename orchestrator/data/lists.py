@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
+from orchestrator.data.folders import bare
 from orchestrator.data.images import ImageFiles, Numbers
-from orchestrator.errors import InputError, fold
+from orchestrator.errors import InputError
 
 
 def lines(listing: Path) -> Iterator[tuple[str, str]]:
@@ -31,12 +32,17 @@ def entries(listing: Path) -> Iterator[tuple[str, list[str], int]]:
         yield where, re.split(r"[/\\]", entry[1]), int(entry[2])
 
 
-def listed(listing: Path, present: ImageFiles, first_label: int) -> Numbers:
-    """The places in `present` of the listed images, whose labels must agree with their folders."""
+def listed(listing: Path, present: ImageFiles, first_label: int, optional: Collection[str] = ()) -> Numbers:
+    """The places in `present` of the listed images, whose labels must agree with their folders.
+
+    Only files whose names are `optional` may be missing.
+    """
     places = {_class_and_file(os.fsdecode(name).split("/")): place for place, name in enumerate(present.names)}
     chosen = []
     for where, path, label in entries(listing):
         place = places.get(_class_and_file(path))
+        if place is None and path[-1] in optional:
+            continue
         if place is None:
             raise InputError(f"{where}: the image {'/'.join(path[-2:])} is missing")
         if label != present.labels[place] + first_label:
@@ -53,4 +59,4 @@ def refuse_overlap(present: ImageFiles, train: Numbers, val: Numbers) -> None:
 
 
 def _class_and_file(path: list[str]) -> tuple[str, str]:
-    return fold("".join(path[-2:-1])), path[-1]
+    return bare("".join(path[-2:-1])), path[-1]

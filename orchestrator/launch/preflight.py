@@ -54,20 +54,20 @@ def fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str, 
 
 def decode_images(jobs: Sequence[Job], survey: Survey, cache: Cache) -> None:
     """Fill the cache now, so that a damaged image stops the launch and not each of its runs."""
-    needed: dict[Framed, None] = {}
+    needed: dict[tuple[Framed, Cache], None] = {}
     for job in jobs:
         spec = job.run.spec
         dataset = survey.dataset(spec)
         source = dataset.training(spec)
         Recipe(**spec.recipe.settings).total_steps(len(source.images))  # refuses a batch larger than the source
         if not job.from_weights:
-            needed[source] = None
+            needed[source, cache] = None
         for evaluation in job.run.evaluations:
             sets, framing = dataset.testing(spec, evaluation)
-            needed |= dict.fromkeys(Framed(images, framing) for images in sets.values())
+            needed |= dict.fromkeys((Framed(images, framing), cache.shared_by(len(sets))) for images in sets.values())
     say(f"Preparing the decoded images in {cache.folder}")
     try:
-        for images, framing in counted(needed, "Sets prepared", len(needed)):
-            cache.prepare(images, framing)
+        for framed, share in counted(needed, "Sets prepared", len(needed)):
+            share.prepare(*framed)
     except OSError as error:
         raise InputError(f"cannot write the cache {cache.folder}: {error.strerror}. Choose another --cache.") from None

@@ -1,6 +1,7 @@
 """Checking a `--data` folder, and downloading what it lacks."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from models import weights as pretrained
@@ -26,6 +27,8 @@ def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:
 def check(benchmark: Benchmark, data: Path) -> Iterator[str]:
     """Lines on what was found, in which layout and how much, and on what is missing."""
     yield f"{benchmark.name}: {benchmark.title}"
+    if not benchmark.official:
+        yield f"  classes: {', '.join(benchmark.classes)}"
     advice: dict[str, None] = {}
     for name in benchmark.domains:
         try:
@@ -52,20 +55,14 @@ def download(benchmark: Benchmark, data: Path) -> int:
     failures = 0
     steps: dict[str, None] = {}
     for name in benchmark.domains:
-        archives = [each for each in DOWNLOADS.get((benchmark.name, name), []) if not is_fetched(each, data)]
-        # An archive that came without its lists is completed; data in another toolkit's layout is left alone.
-        started = len(archives) < len(DOWNLOADS.get((benchmark.name, name), []))
-        if not (started and archives) and not _is_absent(benchmark, data, name):
-            say(f"{benchmark.name} {name}: already there")
-            continue
         try:
-            for archive in archives:
-                fetch(archive, data)
-        except DownloadError as error:
+            _download_domain(benchmark, data, name)
+            say(f"{benchmark.name} {name}: ready")
+        except AbsentError:
+            steps[STEPS.get((benchmark.name, name), "")] = None
+        except (DownloadError, InputError, OSError) as error:
             say(f"{benchmark.name} {name}: {error}")
             failures += 1
-        if _is_absent(benchmark, data, name):
-            steps[STEPS.get((benchmark.name, name), "")] = None
     for line in filter(None, steps):
         print(f"{benchmark.name}, by hand: {line}")
     for weights, hub_file in _checkpoints(benchmark).items():
@@ -77,13 +74,20 @@ def download(benchmark: Benchmark, data: Path) -> int:
     return failures
 
 
-def _is_absent(benchmark: Benchmark, data: Path, domain: str) -> bool:
-    try:
-        if data.is_dir():
-            benchmark.read(data, domain)
-    except InputError as error:
-        return isinstance(error, AbsentError)
-    return not data.is_dir()
+def _download_domain(benchmark: Benchmark, data: Path, name: str) -> None:
+    """Raises if the domain is not readable afterwards. Data in another toolkit's layout is left alone."""
+    archives = DOWNLOADS.get((benchmark.name, name), [])
+    # An archive may be readable without its lists, and then still wants them.
+    half_fetched = len({is_fetched(archive, data) for archive in archives}) > 1
+    if data.is_dir() and not half_fetched:
+        with suppress(AbsentError):
+            benchmark.read(data, name)
+            return
+    for archive in archives:
+        fetch(archive, data)
+    if not data.is_dir():
+        raise AbsentError(f"there is no folder {data}")
+    benchmark.read(data, name)
 
 
 def _counts(benchmark: Benchmark, name: str, domain: Domain) -> str:

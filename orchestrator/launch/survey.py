@@ -54,7 +54,7 @@ class Survey:
             ]:
                 raise InputError(
                     f"this is not the {dataset} data that the runs in {store.folder} used: "
-                    f"{'; '.join(differences[:6])}. Give the same data again, or use another --store."
+                    f"{'; '.join(differences)}. Give the same data again, or use another --store."
                 )
 
     def notes(self) -> list[str]:
@@ -73,14 +73,18 @@ class Survey:
             say(f"{problem} Its cells stay missing; run again once it is there. {advice}")
             self.absent.add((spec.dataset, name))
             return
-        found = PinnedDomain(domain.fingerprints(), domain.notes + benchmark.shortfalls(name, domain))
-        if self.found.setdefault(spec.dataset, {}).setdefault(name, found).sets != found.sets:
-            raise InputError(f"two different datasets are called {benchmark.title}. Give one another `label`.")
+        notes = domain.notes + benchmark.shortfalls(name, domain)
+        self.found.setdefault(spec.dataset, {})[name] = PinnedDomain(domain.fingerprints(), notes)
 
 
 def _differences(domain: str, then: PinnedDomain, now: PinnedDomain) -> list[str]:
     changed = [name for name, fingerprint in now.sets.items() if then.sets.get(name, fingerprint) != fingerprint]
-    return [f"{domain}/{name} {_difference(then.sets[name], now.sets[name])}" for name in changed]
+    if not changed:
+        return []
+    differences = [f"{domain}/{name} {_difference(then.sets[name], now.sets[name])}" for name in changed[:3]]
+    return differences + [
+        f"it was noted then that: {note.removesuffix('.')}" for note in then.notes if note not in now.notes
+    ]
 
 
 def _difference(then: Fingerprint, now: Fingerprint) -> str:

@@ -17,7 +17,7 @@ def describe_method(expansion: Expansion) -> str:
     sentences = [f"Benchmark: {' and '.join(block.benchmark.title for block in expansion.blocks)}."]
     sentences += [sentence for block in expansion.blocks for sentence in _columns(block)]
     sentences += _by_value(points, [_backbone(point) for point in points])
-    sentences += _by_value(points, [_sample(point) for point in points])
+    sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.points])
     if changes := _recipe_changes(expansion.sweep.assignments, expansion.overrides.assignments):
         sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
     for row in expansion.rows:
@@ -40,9 +40,9 @@ def _backbone(point: Point) -> str:
     return f"Backbone: {part.name} ({', '.join(details)})"
 
 
-def _sample(point: Point) -> str:
+def _sample(block: Block, point: Point) -> str:
     images = point.resolved.scoring.eval_images
-    return "" if images is None else f"Scored on a fixed sample of at most {images} images of each test set"
+    return "" if images is None else block.benchmark.describe_sample(images)
 
 
 def _by_value(points: list[Point], statements: list[str]) -> list[str]:

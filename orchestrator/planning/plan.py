@@ -51,6 +51,7 @@ def make_plan(
 ) -> Plan:
     expansions = [Expansion(sweep, scale, seeds, overrides) for sweep in load_all(sweeps)]
     points = [(each.sweep, block, point) for each in expansions for block in each.blocks for point in block.points]
+    _refuse_namesakes([point.resolved.spec for _, _, point in points])
     selection = Selection(only, [block for each in expansions for block in each.blocks])
     runs: dict[str, PlannedRun] = {}
     for sweep, block, point in points:
@@ -66,6 +67,15 @@ def make_plan(
         layouts=[tabulate(expansion) for expansion in expansions],
         weight_files={a.value: a.file for _, _, point in points for a in point.stated if a.file},
     )
+
+
+def _refuse_namesakes(specs: list[RunSpec]) -> None:
+    """A path is no part of a run's id, so two folders under one label would share their runs."""
+    paths: dict[str, str | None] = {}
+    for spec in specs:
+        path = spec.benchmark.outside.get("path")
+        if (other := paths.setdefault(spec.dataset, path)) != path:
+            raise InputError(f"{other} and {path} are both the dataset {spec.dataset}. Give one another `label`.")
 
 
 def _add_needs(run: PlannedRun, sweep: Sweep, block: Block, point: Point) -> None:

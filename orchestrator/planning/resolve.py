@@ -63,7 +63,10 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         source="",
         seed=0,
     )
-    height, width = (backbone.map_size(position, side) for side in benchmark.image_shape(recipe["image_size"]))
+    shape = benchmark.image_shape(recipe["image_size"])
+    if not backbone.map_size(list(backbone.strides)[-1], min(shape)):
+        raise InputError(f"{sweep}: images of {shape[0]} x {shape[1]} are too small for {backbone.name}")
+    height, width = (backbone.map_size(position, side) for side in shape)
     scoring = Scoring(**_settings("scoring", Scoring, assignments))
     return Resolved(spec, scoring, _misfit(features, position, height, width))
 

@@ -10,6 +10,7 @@ from orchestrator.tracking import database
 from orchestrator.tracking.store import Store
 
 HOST = "127.0.0.1"
+START_PAGE = "#/experiments?workflowType=machine_learning"  # MLflow's own is about language models
 
 
 def get_ready(store: Store, port: int) -> None:

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from models.backbone import Backbone
+from models.backbone import IMAGENET, Backbone
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.framing import Framing
 from orchestrator.data.images import Domain, Fingerprint, ImageSet
@@ -65,7 +65,9 @@ class Dataset:
         if weights := spec.backbone.settings.get("weights"):
             located["weights"] = str(weight_files.get(weights, weights)) if pretrained else None
         classes = self.benchmark.class_count(self._whole_source(spec))
-        return BACKBONES.build(spec.backbone, classes, self.benchmark.normalisation, **located)
+        # Pretrained weights expect the normalisation that they were trained with.
+        normalisation = IMAGENET if weights else self.benchmark.normalisation
+        return BACKBONES.build(spec.backbone, classes, normalisation, **located)
 
     def _whole_source(self, spec: RunSpec) -> ImageSet:
         return self.benchmark.training_set(self.domain(spec.source), spec.seed)

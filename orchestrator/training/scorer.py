@@ -26,7 +26,7 @@ def score(model: Backbone, run: PlannedRun, dataset: Dataset, cache: Cache, devi
     scores: dict[str, float] = {}
     for evaluation in run.evaluations:
         sets, framing = dataset.testing(run.spec, evaluation)
-        named = benchmark.score(evaluation.domain, sets, _Tested(model, framing, cache, device))
+        named = benchmark.score(evaluation.domain, sets, _Tested(model, framing, cache.shared_by(len(sets)), device))
         scores |= {score_key(name, evaluation.images): value for name, value in named.items()}
     for size in {evaluation.images for evaluation in run.evaluations if benchmark.averages_targets}:
         keys = [Evaluation(target, size).key for target in benchmark.targets(run.spec.source)]

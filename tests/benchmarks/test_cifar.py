@@ -8,7 +8,9 @@ from orchestrator.benchmarks.cifar import CIFAR10, CIFAR100
 from orchestrator.data import corruptions
 from orchestrator.data.images import AbsentError
 from orchestrator.errors import InputError
+from orchestrator.launch.survey import Survey
 from orchestrator.planning.plan import make_plan
+from orchestrator.tracking.store import Store
 from tests import miniature
 from tests.miniature import CORRUPTIONS
 
@@ -114,3 +116,16 @@ def test_computed_corruptions_repeat_and_grow_with_severity(real_data):
         mild, severe = (pixels(f"{name}/{severity}", range(8)) for severity in (1, 5))
         assert np.array_equal(severe, pixels(f"{name}/5", reversed(range(8)))), name
         assert np.abs(severe - clean.pixels).mean() > np.abs(mild - clean.pixels).mean(), name
+
+
+def test_one_launch_can_score_a_run_on_computed_and_released_corruptions(tmp_path, sweep_file):
+    miniature.cifar10(tmp_path)
+    miniature.cifar_c(tmp_path)
+    head = "benchmark: cifar10\nmethod: erm\ncorruptions: "
+    plan = make_plan([sweep_file(head + kind, f"{kind}.yaml") for kind in ("computed", "released")])
+    assert len(plan.runs) == 1
+    assert Survey(plan, {}, tmp_path, Store(tmp_path / "store")).found["cifar10"].keys() == {
+        "clean",
+        "computed",
+        "corrupted",
+    }

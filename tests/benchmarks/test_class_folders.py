@@ -18,7 +18,7 @@ def test_office_home_is_the_same_under_each_toolkits_names(tmp_path):
     miniature.office_home(tmp_path)
     original = OfficeHome().read(tmp_path, "real_world")
     assert [OfficeHome.classes[label] for label in original.sets["val"].labels] == ["Alarm_Clock", "Table", "TV"]
-    assert "lacks 62 of its classes (Backpack" in OfficeHome().shortfalls("real_world", original)[1]
+    assert "lacks 62 of its classes in train (Backpack" in OfficeHome().shortfalls("real_world", original)[1]
     expected = original.fingerprints()
     root = (tmp_path / "OfficeHomeDataset_10072016").rename(tmp_path / "office_home")
     domain = (root / "Real World").rename(root / "real_world")

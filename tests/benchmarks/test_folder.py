@@ -58,9 +58,21 @@ def test_its_path_starts_at_the_sweep_file(birds, sweep_file):
         (lambda birds: shutil.rmtree(birds / "day/tit"), "day has no images of the class 'tit'"),
         (lambda birds: shutil.copytree(birds / "day/tit", birds / "day/TIT"), "could both be"),
         (lambda birds: shutil.copytree(birds / "day", birds / "Avg"), "is taken"),
+        (lambda birds: (birds / "dusk/owl").mkdir(parents=True), "dusk has subfolders but no images"),
+        (lambda birds: miniature.image(birds / "dusk/train/owl/0.png"), "holds splits where classes belong"),
     ],
 )
 def test_damaged_trees_are_named(birds, damage, message):
     damage(birds)
     with pytest.raises(InputError, match=message):
         Folder(path=birds).read(None, "day")
+
+
+def test_two_folders_with_one_label_never_share_runs(birds, tmp_path, sweep_file):
+    shutil.copytree(birds, tmp_path / "other/birds")
+    files = [
+        sweep_file(f"benchmark: {{name: folder, path: {path}}}\nmethod: erm", f"{len(path)}.yaml")
+        for path in ("birds", "other/birds")
+    ]
+    with pytest.raises(InputError, match="another `label`"):
+        make_plan(files)

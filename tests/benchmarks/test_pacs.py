@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.benchmarks.pacs import PACS
 from orchestrator.errors import InputError
+from tests import miniature
 from tests.miniature import PACS_CLASSES
 
 LIST = "pacs/splits/photo_train_kfold.txt"
@@ -70,3 +71,19 @@ def test_damaged_data_is_named(tiny_pacs, damage, message):
     damage(tiny_pacs)
     with pytest.raises(InputError, match=message):
         fingerprints(tiny_pacs)
+
+
+def test_the_sketch_that_is_damaged_in_dassls_copy_is_skipped_only_if_it_is(tiny_pacs):
+    name = "sketch/dog/n02103406_4068-1.png"
+    with (tiny_pacs / "pacs/splits/sketch_train_kfold.txt").open("a") as listing:
+        listing.write(f"{name} 1\n")
+    miniature.image(tiny_pacs / "pacs/images" / name)
+    assert len(PACS().read(tiny_pacs, "sketch").sets["train"]) == 15
+    (tiny_pacs / "pacs/images" / name).write_bytes(b"damaged")
+    assert len(PACS().read(tiny_pacs, "sketch").sets["train"]) == 14
+
+
+def test_the_authors_archive_with_rscs_lists_is_the_same_data(tiny_pacs, tmp_path):
+    shutil.copytree(tiny_pacs / "pacs/images", tmp_path / "rsc/KFold")
+    shutil.copytree(tiny_pacs / "pacs/splits", tmp_path / "rsc/correct_txt_lists")
+    assert fingerprints(tmp_path / "rsc") == fingerprints(tiny_pacs)

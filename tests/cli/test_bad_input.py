@@ -46,6 +46,7 @@ def no_ray(monkeypatch):
         ("run table-05 --set feature=dsu", "'P2-LR-equal' and 'P2-UD-equal' of table-05 the same runs"),
         ("run table-02 --set lambda=0", "the same runs"),
         ("run table-03 --set depth=15", "depth cannot be"),
+        ("run table-07 --set image_size=16", "too small for osnet"),
         ("data check pac --data .", "Did you mean 'pacs'"),
         ("data download", "--data"),
         ("run table-01 --set weights=gone.pth", "cannot read the weights"),

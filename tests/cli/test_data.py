@@ -60,7 +60,7 @@ def test_download_fetches_once_and_prints_the_steps_for_the_rest(command, archiv
     assert "/hub/timm/resnet50.tv_in1k/model.safetensors" in done.stderr
     assert "clean: found" in command("data", "check", "cifar10", "--data", "data").stdout
     shutil.rmtree(tmp_path / "served")
-    assert "clean: already there" in command("data", "download", "cifar10", "--data", "data").stderr
+    assert "clean: ready" in command("data", "download", "cifar10", "--data", "data").stderr
 
 
 def test_a_wrong_checksum_fails_and_leaves_nothing(command, archive, tmp_path):
@@ -71,3 +71,10 @@ def test_a_wrong_checksum_fails_and_leaves_nothing(command, archive, tmp_path):
     assert done.returncode == 1
     assert archive[0] in done.stderr
     assert not list(tmp_path.glob("data/*"))
+
+
+def test_damaged_data_is_not_called_ready(command, tmp_path):
+    (tmp_path / "data/cifar-10-batches-py").mkdir(parents=True)
+    done = command("data", "download", "cifar10", "--data", "data")
+    assert done.returncode == 1
+    assert "cannot read the CIFAR batch" in done.stderr

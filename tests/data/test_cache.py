@@ -57,6 +57,8 @@ def test_a_build_that_was_killed_is_never_read(tmp_path):
         ("RGB", (9, 9, 9), "PNG"),
         ("L", 9, "PNG"),
         ("I;16", 9 * 257, "PNG"),
+        ("I;16", 9 * 257, "PPM"),
+        ("I;16B", 9 * 257, "TIFF"),
         ("RGBA", (9, 9, 9, 255), "PNG"),
         ("CMYK", (246, 246, 246, 0), "JPEG"),
     ],
@@ -89,6 +91,7 @@ def test_the_size_decides_between_cache_and_stream(tmp_path):
     images = ImageArray(np.zeros(2, int), np.zeros((2, 8, 8, 3), np.uint8))
     assert Cache(tmp_path, limit=95).decoded(images, Framing(4, 4)) is None
     assert Cache(tmp_path, limit=96).decoded(images, Framing(4, 4)).shape == (2, 3, 4, 4)
+    assert Cache(tmp_path, limit=96).shared_by(75).decoded(images, Framing(4, 4)) is None
 
 
 def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead():

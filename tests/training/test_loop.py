@@ -18,6 +18,7 @@ from orchestrator.planning.catalog import BACKBONES, PERTURBATIONS
 from orchestrator.planning.plan import make_plan
 from orchestrator.training.device import Device
 from orchestrator.training.events import Diverged, Finished, Progress
+from orchestrator.training.inputs import Dataset
 from orchestrator.training.job import Site
 from orchestrator.training.loop import evaluate, train
 
@@ -103,6 +104,19 @@ def test_every_backbone_takes_finite_cperb_steps_with_every_perturbation(site, b
     settings = [f"backbone={backbone}", "weights=none", "image_size=32", "batch_size=4", "steps=1", "lr=1e-4"]
     run = planned(*settings, "eval_images=2", f"feature={'+'.join(FEATURES)}")
     assert result(replace(run, keep_weights=False), site).metrics["loss/consistency"] > 0
+
+
+@pytest.mark.parametrize("backbone", BACKBONES.classes)
+def test_logits_stay_in_float32_under_bf16(site, backbone):
+    spec = planned(f"backbone={backbone}", "weights=none", "image_size=32").spec
+    with torch.autocast("cpu", torch.bfloat16), torch.no_grad():
+        assert Dataset(spec.benchmark, None).backbone(spec, {})(torch.rand(2, 3, 32, 32)).dtype == torch.float32
+
+
+def test_pretrained_weights_keep_their_normalisation_on_any_benchmark():
+    for weights, red in {"none": 0.5, "microsoft/resnet-18": 0.485}.items():
+        spec = planned("backbone=resnet18", f"weights={weights}").spec
+        assert Dataset(spec.benchmark, None).backbone(spec, {}, pretrained=False).mean[0, 0] == pytest.approx(red)
 
 
 def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(site):
