@@ -36,7 +36,8 @@ class Transfer(Benchmark):
         "resnet50": {"small": {"weights": "microsoft/resnet-50"}, "smoke": {"image_size": 32}},
         "vit": {
             "paper": {"lr": 0.001, "batch_size": 64},
-            "small": {"lr": 0.001, "batch_size": 16, "steps": 60, "evaluations": 1},
+            # At 64 px only 16 tokens are left, too few for the pretrained network to recognise much.
+            "small": {"lr": 0.005, "image_size": 96, "batch_size": 16, "steps": 40, "evaluations": 1},
             "smoke": {"lr": 0.001, "image_size": 32, "steps": 2},
         },
     }

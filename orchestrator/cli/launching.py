@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import sys
 
 import typer
@@ -36,6 +37,7 @@ def run(
     plan = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
     opened = Store(store)
     resources = find_resources(device, cpus_per_trial)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         outcome = launch(plan, opened, data and absolute(data), Cache(absolute(cache), cache_limit * 2**30), resources)
     except KeyboardInterrupt:

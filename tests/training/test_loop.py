@@ -140,6 +140,16 @@ def test_bf16_and_channels_last_give_about_the_same_loss(site, monkeypatch, feat
     assert fast.metrics["loss/total"] == pytest.approx(plain.metrics["loss/total"], rel=0.02)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["table-06", "table-09"])
+def test_the_larger_backbones_take_finite_cperb_steps_from_downloaded_weights(real_data, site, table):
+    short = ["steps=3", "batch_size=4", "eval_images=4"]
+    plan = make_plan([table], scale="small", seeds=1, overrides=short, only=["source=photo", "routes=O+F+I+IF"])
+    finished = result(replace(plan.runs[0], keep_weights=False), replace(site, data=real_data))
+    assert plan.runs[0].spec.backbone.settings["weights"]
+    assert finished.metrics["loss/consistency"] > 0
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("feature", FEATURES)
