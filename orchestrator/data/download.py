@@ -4,14 +4,13 @@ A download is received, verified and unpacked in a hidden folder, and its entrie
 are complete. Nothing that was already there is changed.
 """
 
-import fcntl
 import hashlib
 import os
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
@@ -23,9 +22,10 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
+from orchestrator.console import say
+from orchestrator.data.staging import incomplete, is_present, move_into_place, staging_folder
 from orchestrator.data.unpack import UnpackError, is_archive, unpack
 
-_STAGING = ".sdgbench-download"
 _TIMEOUT = 60.0  # seconds of silence, not of the whole transfer
 _CHUNK = 1 << 18
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body|meta|script|title)", re.IGNORECASE)
@@ -51,16 +51,16 @@ class DownloadError(Exception):
 def is_fetched(download: Download, data: Path) -> bool:
     """Whether everything the download makes is there. Always false for an archive that does not say what it makes."""
     entries = download.makes if is_archive(download.name) else (download.name,)
-    return bool(entries) and all(_present(data / download.into / entry) for entry in entries)
+    return bool(entries) and all(is_present(data / download.into / entry) for entry in entries)
 
 
 def fetch(download: Download, data: Path) -> None:
     """Put the download under `data`, unless it is there already. Calls that share `data` take turns."""
     target = data / download.into
     try:
-        with _staging(data) as staging:
+        with staging_folder(data) as staging:
             if is_fetched(download, data):
-                _say(f"{download.name}: keeping what is already in {target}")
+                say(f"{download.name}: keeping what is already in {target}")
                 return
             _check_target(download, target, staging)
             ready = staging / "ready"
@@ -68,15 +68,15 @@ def fetch(download: Download, data: Path) -> None:
             file = (staging if is_archive(download.name) else ready) / download.name
             _receive(download, file)
             if is_archive(download.name):
-                _say(f"{download.name}: unpacking")
+                say(f"{download.name}: unpacking")
                 unpack(file, ready)
                 file.unlink()
-                if missing := [entry for entry in download.makes if not _present(ready / entry)]:
+                if missing := [entry for entry in download.makes if not is_present(ready / entry)]:
                     raise DownloadError(f"the archive does not contain {missing[0]}")
-            _move(ready, target)
+            move_into_place(ready, target)
     except (DownloadError, UnpackError, HTTPException, OSError) as error:
         raise DownloadError(f"{download.url}: {_cause(error)}") from error
-    _say(f"{download.name}: done, in {target}")
+    say(f"{download.name}: done, in {target}")
 
 
 def _cause(error: object) -> str:
@@ -92,55 +92,6 @@ def _cause(error: object) -> str:
     return str(error)
 
 
-@contextmanager
-def _staging(data: Path) -> Iterator[Path]:
-    staging = data / _STAGING
-    with _locked(data / f"{_STAGING}.lock"):
-        if staging.exists():  # left by a killed process
-            shutil.rmtree(staging)
-        try:
-            staging.mkdir()
-            yield staging
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """A lock that leaves no file behind, which not every version of filelock can do safely."""
-    while True:
-        with _folder(path.parent), path.open("ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                _say(f"waiting for another download into {path.parent}")
-                fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                # The previous holder deleted its file, and a lock on that one would keep nobody out.
-                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                    continue
-            except FileNotFoundError:
-                continue
-            try:
-                yield
-            finally:
-                path.unlink(missing_ok=True)
-            return
-
-
-@contextmanager
-def _folder(path: Path) -> Iterator[None]:
-    """Create a folder with its parents, and afterwards remove those of the new ones that stayed empty."""
-    new = [folder for folder in (path, *path.parents) if not folder.exists()]
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        yield
-    finally:
-        for folder in new:
-            with suppress(OSError):
-                folder.rmdir()
-
-
 def _check_target(download: Download, target: Path, staging: Path) -> None:
     """Find now what would otherwise fail after hours of downloading."""
     nearest = next(folder for folder in (target, *target.parents) if os.path.lexists(folder))
@@ -150,15 +101,15 @@ def _check_target(download: Download, target: Path, staging: Path) -> None:
         raise DownloadError(f"{nearest} is on another filesystem than {staging.parent}, so nothing can be moved there")
     for entry in download.makes:
         top = target / PurePosixPath(entry).parts[0]
-        if os.path.lexists(top) and not _present(target / entry):
-            raise _incomplete(top, target / entry)
+        if os.path.lexists(top) and not is_present(target / entry):
+            raise incomplete(top, target / entry)
 
 
 def _receive(download: Download, file: Path) -> None:
     algorithm, _, published = (download.checksum or "sha256:").partition(":")
     digest = hashlib.new(algorithm, usedforsecurity=False)
     _check_space(download.size, file)
-    _say(f"{download.name}: downloading {download.url}")
+    say(f"{download.name}: downloading {download.url}")
     with urlopen(Request(download.url, headers={"User-Agent": "sdgbench"}), timeout=_TIMEOUT) as response:
         chunk = response.read(_CHUNK)
         if _WEB_PAGE.match(chunk):
@@ -186,7 +137,7 @@ def _receive(download: Download, file: Path) -> None:
         raise DownloadError("the server sent an empty file")
     found = digest.hexdigest()
     if download.checksum is None:
-        _say(f"{download.name}: no checksum is published, so the content is unverified (received sha256:{found})")
+        say(f"{download.name}: no checksum is published, so the content is unverified (received sha256:{found})")
     elif found != published.lower():
         raise DownloadError(f"wrong checksum: expected {download.checksum}, received {algorithm}:{found}")
 
@@ -217,48 +168,6 @@ def _progress(name: str, size: int | None) -> Iterator[Callable[[int], None]]:
         nonlocal shown
         if received // step > shown:
             shown = received // step
-            _say(f"{name}: {decimal(received)}" + (f" of {decimal(size)}" if size else ""))
+            say(f"{name}: {decimal(received)}" + (f" of {decimal(size)}" if size else ""))
 
     yield show
-
-
-def _move(ready: Path, target: Path) -> None:
-    """Move all the entries that `target` lacks, or none."""
-    entries = sorted(ready.iterdir())
-    kept = [entry for entry in entries if os.path.lexists(target / entry.name)]
-    for entry in kept:
-        for ours in (entry, *entry.rglob("*")):
-            theirs = target / ours.relative_to(ready)
-            if ours.is_file() and not (theirs.is_file() and (_present(theirs) or not _present(ours))):
-                raise _incomplete(target / entry.name, theirs)
-    with _folder(target), ExitStack() as undo:
-        for entry in entries:
-            if entry in kept:
-                _say(f"keeping {target / entry.name}, which already exists")
-            else:
-                # Registered first, since Ctrl-C can arrive between any two statements.
-                undo.callback(_take_back, entry, target)
-                entry.rename(target / entry.name)
-        undo.pop_all()
-
-
-def _take_back(entry: Path, target: Path) -> None:
-    if not entry.exists():
-        (target / entry.name).rename(entry)
-
-
-def _present(path: Path) -> bool:
-    """Empty files and folders do not count: they are what other tools leave when they fail."""
-    try:
-        return any(path.iterdir()) if path.is_dir() else path.stat().st_size > 0
-    except OSError:
-        return False
-
-
-def _incomplete(entry: Path, missing: Path) -> DownloadError:
-    detail = "" if missing == entry else f" ({missing.relative_to(entry)} is missing or empty)"
-    return DownloadError(f"{entry} already exists but is incomplete{detail}. Move it away and try again")
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
