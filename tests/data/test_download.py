@@ -20,6 +20,7 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.data import download as module
+from orchestrator.data import staging
 from orchestrator.data.addresses import DOWNLOADS, STEPS
 from orchestrator.data.download import Download, DownloadError, fetch, is_fetched
 from orchestrator.data.unpack import is_archive
@@ -249,7 +250,7 @@ def test_what_a_killed_process_left_is_cleared(server, data):
             wait_for(lambda: server.requests)
         finally:
             process.kill()
-    write(data / module._STAGING / "ready", {"fog/half.jpg": b"h", "snow/half.jpg": b"h"})
+    write(data / staging._STAGING / "ready", {"fog/half.jpg": b"h", "snow/half.jpg": b"h"})
     assert not is_fetched(download, data)
     server.flowing.set()
     fetch(download, data)
@@ -259,7 +260,7 @@ def test_what_a_killed_process_left_is_cleared(server, data):
 
 def test_concurrent_calls_take_turns(server, data, monkeypatch):
     said = []
-    monkeypatch.setattr(module, "_say", said.append)
+    monkeypatch.setattr(staging, "say", said.append)
     archive, listing = server.offer("a.tar", packed("a.tar"), makes=("fog", "snow")), server.offer("a.txt", b"list")
     server.flowing.clear()
     with ThreadPoolExecutor(3) as pool:
