@@ -14,7 +14,8 @@ from orchestrator.errors import InputError
 from orchestrator.files import replacing
 from orchestrator.tracking.store import Store
 
-logging.getLogger("mlflow").setLevel(logging.ERROR)
+# MLflow logs a long traceback for each database error that it also raises.
+logging.getLogger("mlflow").setLevel(logging.CRITICAL)
 logging.getLogger("alembic").setLevel(logging.ERROR)
 
 
@@ -27,7 +28,12 @@ def connect(store: Store) -> MlflowClient:
     try:
         return MlflowClient(uri(store.database))
     except (MlflowException, DatabaseError) as error:
-        raise InputError(f"cannot open {store.database}: {str(error).splitlines()[0]}") from None
+        raise InputError(f"cannot open {store.database}: {root_cause(error)}") from None
+
+
+def root_cause(error: BaseException) -> str:
+    """SQLite's own words, from under MLflow's and SQLAlchemy's."""
+    return root_cause(error.__cause__) if error.__cause__ else str(error).partition("\n")[0]
 
 
 def prepare(store: Store) -> None:

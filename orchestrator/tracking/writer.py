@@ -10,7 +10,7 @@ from mlflow.exceptions import MlflowException
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import as_text
-from orchestrator.tracking.database import connect
+from orchestrator.tracking.database import connect, root_cause
 from orchestrator.tracking.records import SPEC, TAG, RunRecord
 from orchestrator.tracking.store import Store
 from orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Started
@@ -56,7 +56,7 @@ class Writer:
                 self._waiting.popleft()
             self.trouble = None
         except (MlflowException, OSError) as error:
-            self.trouble = str(error).splitlines()[0]
+            self.trouble = root_cause(error)
             self._next_try = time.monotonic() + _RETRY_SECONDS
 
     def _write_unless_deleted(self, run: PlannedRun, event: Event, now: int) -> None:
