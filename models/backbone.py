@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
 Normalisation = tuple[Sequence[float], Sequence[float]]
 IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+# With a pooled map, the classifier reads the mean of `final_map` over positions.
+Trait = Literal["batch norm", "residual blocks", "a pooled map"]
 
 
 class Backbone(nn.Module):
@@ -22,6 +25,8 @@ class Backbone(nn.Module):
     revision: ClassVar[int] = 1
     strides: ClassVar[dict[str, int]]  # each position, in order, with the image pixels per pixel of its map
     default_position: ClassVar[str]
+    segments: ClassVar[bool] = False  # whether logits are B x classes x H x W, at the size of the images
+    traits: ClassVar[tuple[Trait, ...]] = ()
     macs_per_pixel: ClassVar[int]  # multiply-adds of a forward pass per image pixel, for estimates of cost
     hub_file: ClassVar[str] = "model.safetensors"  # the file to fetch when `weights` names a Hugging Face model
 
@@ -32,6 +37,7 @@ class Backbone(nn.Module):
     def __init__(self, classes: int, normalisation: Normalisation) -> None:
         super().__init__()
         self.classes = classes
+        self.attached = nn.ModuleList()  # so that they follow the model's mode and device
         for name, values in zip(("mean", "std"), normalisation, strict=True):
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
 
@@ -49,14 +55,29 @@ class Backbone(nn.Module):
         """For each position, the modules that lead to it from the position before."""
         raise NotImplementedError
 
+    def final_map(self, features: Tensor) -> Tensor:
+        """The map that is pooled, from the last position's features."""
+        return features
+
     def pool(self, features: Tensor) -> Tensor:
         """The B x D vector that the classifier reads, from the last position's features."""
-        return features.mean((2, 3))
+        return self.final_map(features).mean((2, 3))
+
+    def insert_neck(self, neck: nn.Module) -> None:
+        """Put a module of D inputs and outputs before the classifier, for good: its weights are stored."""
+        self.net.add_module("neck", neck)
+
+    def attach(self, position: str, perturbation: nn.Module) -> None:
+        """From now on, pass the B x C x H x W map at `position` through a module. Its weights are not stored."""
+        self.attached.append(perturbation)
+        self.stages()[position][-1].register_forward_hook(lambda module, inputs, output: perturbation(output))
 
     def classify(self, pooled: Tensor) -> Tensor:
         # Logits in bf16 tie often, and are too coarse for the consistency loss.
         with torch.autocast(pooled.device.type, enabled=False):
-            logits: Tensor = self.classifier(pooled.to(self.classifier.weight.dtype))
+            pooled = pooled.to(self.classifier.weight.dtype)
+            neck = getattr(self.net, "neck", None)
+            logits: Tensor = self.classifier(pooled if neck is None else neck(pooled))
         return logits
 
     def forward(self, images: Tensor) -> Tensor:
@@ -65,6 +86,11 @@ class Backbone(nn.Module):
     def embed(self, images: Tensor) -> Tensor:
         """The B x D vector that the classifier reads."""
         return self.pool(self.before(images, list(self.strides)[-1]))
+
+    def outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """What `embed` and `forward` give, from one pass."""
+        pooled = self.embed(images)
+        return pooled, self.classify(pooled)
 
     def before(self, images: Tensor, position: str, passes: int = 1) -> Tensor:
         """The features at `position`, batch first. Their other axes are the backbone's own: see `restyle`.

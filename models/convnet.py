@@ -14,6 +14,7 @@ class ConvNet(Backbone):
     name = "convnet"
     strides: ClassVar = {"layer1": 1, "layer2": 2, "layer3": 4}
     default_position = "layer1"
+    traits = ("batch norm", "a pooled map")
     macs_per_pixel = 2_740
 
     net: nn.ModuleDict

@@ -20,6 +20,7 @@ class OSNet(Backbone):
     # `conv1` includes the max-pool, and `conv2` and `conv3` their transitions.
     strides: ClassVar = {"conv1": 4, "conv2": 8, "conv3": 16, "conv4": 16, "conv5": 16}
     default_position = "conv2"
+    traits = ("batch norm", "residual blocks")
     macs_per_pixel = 29_870
     hub_file = "osnet_x1_0_imagenet.pth"
 

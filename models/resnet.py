@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 from torch import nn
 
 from models import weights as pretrained
-from models.backbone import Backbone, Normalisation
+from models.backbone import Backbone, Normalisation, Trait
 
 
 class ResNet(Backbone):
@@ -16,6 +16,7 @@ class ResNet(Backbone):
     # `conv1` is the convolution's own output, before its batch norm.
     strides: ClassVar = {"conv1": 2, "maxpool": 4, "layer1": 4, "layer2": 8, "layer3": 16, "layer4": 32}
     default_position = "layer1"
+    traits: ClassVar[tuple[Trait, ...]] = ("batch norm", "residual blocks", "a pooled map")
 
     net: Any
 

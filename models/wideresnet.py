@@ -24,6 +24,7 @@ class WideResNet(Backbone):
     name = "wideresnet"
     strides: ClassVar = {"conv1": 1, "layer1": 1, "layer2": 2, "layer3": 4}
     default_position = "layer1"
+    traits = ("batch norm", "residual blocks", "a pooled map")
     macs_per_pixel = 383_400
 
     net: nn.ModuleDict
@@ -51,8 +52,8 @@ class WideResNet(Backbone):
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         return {position: [self.net[position]] for position in self.strides}
 
-    def pool(self, features: Tensor) -> Tensor:
-        return super().pool(self.net["bn"](features).relu())
+    def final_map(self, features: Tensor) -> Tensor:
+        return nn.functional.relu(self.net["bn"](features))
 
 
 class _Block(nn.Module):

@@ -10,7 +10,7 @@ from models.backbone import IMAGENET, Normalisation
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.framing import Framing
 from orchestrator.data.images import Domain, ImageSet
-from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Tested
+from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Task, Tested
 
 AVERAGE = "Avg"
 NO_LISTS = "No official lists: a fixed 90/10 split by class and sorted name."
@@ -23,6 +23,7 @@ class Column(NamedTuple):
 
     name: str
     scores: dict[str, list[str]]
+    panel: str = ""  # the part of a wide table that it stands in; its name then starts with `<panel>: `
 
 
 class Benchmark:
@@ -38,6 +39,9 @@ class Benchmark:
     sources: Mapping[str, int]  # the domains that can be trained on, and about how many training images they have
     classes: Sequence[str]  # in label order
     official: ClassVar[Mapping[str, Mapping[str, int]]] = {}  # the images of each domain's sets
+    task: ClassVar[Task] = "classification"
+    few_shot_domain: ClassVar[str | None] = None  # whose `train` set runs are fine-tuned on; it is no target
+    scores_every_stage: ClassVar[bool] = False  # whether that is cheap enough to do unasked
     has_source_val: ClassVar[bool] = True
     splits_by_seed: ClassVar[bool] = False
     averages_targets: ClassVar[bool] = True  # whether a mean accuracy over targets means anything
@@ -93,7 +97,7 @@ class Benchmark:
         return Framing(*self.image_shape(image_size))
 
     def targets(self, source: str) -> list[str]:
-        return [domain for domain in self.domains if domain != source]
+        return [domain for domain in self.domains if domain not in (source, self.few_shot_domain)]
 
     def evaluations(self, source: str, images: int | None) -> list[Evaluation]:
         domains = [SOURCE_VAL, *self.targets(source)] if self.has_source_val else self.targets(source)
@@ -122,6 +126,10 @@ class Benchmark:
         else:
             columns = [Column(self.domains[source], {source: scores[source]}) for source in sources]
         return [*columns, Column(AVERAGE, scores)] if len(columns) > 1 else columns
+
+    def further_columns(self, sources: list[str]) -> list[Column]:
+        """Those that a sweep shows only if it names them, or their panel."""
+        return []
 
     def describe_sample(self, images: int) -> str:
         return f"Scored on a fixed sample of at most {images} images of each test set"

@@ -1,9 +1,9 @@
 """The settings that all rows of a table share, so that they can be compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from orchestrator.errors import InputError
 
@@ -12,10 +12,11 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The length of training, the optimiser (SGD) and the weak view."""
+    """The length of training, the optimiser and the weak view."""
 
     name: ClassVar[str] = "recipe"
     revision: ClassVar[int] = 1  # the training loop's
+    added_settings: ClassVar = {"optimiser": "sgd"}
 
     batch_size: Annotated[int, Field(ge=2)]
     accumulate: PositiveInt = 1  # parts in which a batch goes through the network; batch norm sees one at a time
@@ -23,6 +24,7 @@ class Recipe:
     steps: PositiveInt | None = None
     train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
 
+    optimiser: Literal["sgd", "adam"] = "sgd"
     lr: PositiveFloat
     head_lr_factor: PositiveFloat = 1
     momentum: Share = 0.9
@@ -53,7 +55,9 @@ class Recipe:
     def simplify(cls, settings: dict[str, Any]) -> dict[str, Any]:
         """The settings that have an effect. Raises if they contradict each other."""
         cls(**settings)
-        return {name: value for name, value in settings.items() if name != "drops" or settings["schedule"] == "step"}
+        idle = set() if settings["schedule"] == "step" else {"drops"}
+        idle |= set() if settings["optimiser"] == "sgd" else {"momentum", "nesterov"}
+        return {name: value for name, value in settings.items() if name not in idle}
 
     def total_steps(self, train_images: int) -> int:
         """An epoch drops its last, partial batch."""
@@ -71,3 +75,27 @@ class Scoring:
 
     eval_images: PositiveInt | None = None  # a fixed sample of each domain; None for all of it
     evaluations: PositiveInt = 1  # evenly spaced; the last follows the last step
+    stage: PositiveInt | None = None  # show the model after this stage of a method such as PDEN, and not the last
+
+
+@dataclass(frozen=True, kw_only=True)
+class FineTuning:
+    """Few-shot adaptation: a second run that trains the first one's weights on a few target images."""
+
+    name: ClassVar[str] = "fine-tuning"
+    revision: ClassVar[int] = 1
+
+    shots: NonNegativeInt = 0  # images of each class
+    tuning_steps: PositiveInt = 200
+    tuning_lr: PositiveFloat = 1e-4
+
+    def applied_to(self, recipe: Recipe, classes: int) -> Recipe:
+        return replace(
+            recipe,
+            batch_size=min(recipe.batch_size // recipe.accumulate, self.shots * classes),
+            accumulate=1,
+            epochs=None,
+            steps=self.tuning_steps,
+            train_images=None,
+            lr=self.tuning_lr,
+        )

@@ -20,6 +20,7 @@ class ReID(Benchmark):
     """Learn identities on Market-1501 or GRID, and retrieve other people in the other. Seed i uses GRID's split i."""
 
     name = "reid"
+    task = "retrieval"
     title = "Market-1501 and GRID"
     domains = {"market1501": "Market1501", "grid": "GRID"}
     official: ClassVar = {

@@ -1,7 +1,7 @@
 """What is measured on a run, and the names under which it is stored."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -10,6 +10,8 @@ from orchestrator.data.images import ImageSet
 SOURCE_VAL = "source_val"
 TARGET_MEAN = "target_mean"
 
+Task = Literal["classification", "retrieval", "segmentation"]
+
 
 class Evaluation(NamedTuple):
     """The scores on a target domain or on `SOURCE_VAL`. They are records on a run, not part of its id."""
@@ -17,16 +19,21 @@ class Evaluation(NamedTuple):
     domain: str
     images: int | None  # the size of a fixed sample; None for the whole set
     metric: str = "accuracy"  # of the score that sums the others up
+    stage: int | None = None  # after which it is taken, in a method with stages; None for the end of training
 
     @property
     def key(self) -> str:
         """A run that has this score has the whole evaluation."""
-        return score_key(f"{self.metric}/{self.domain}", self.images)
+        return staged(score_key(f"{self.metric}/{self.domain}", self.images), self.stage)
 
 
 def score_key(score: str, images: int | None) -> str:
     """Where `<metric>/<domain>...` is stored. A sample's score has its own key, so it cannot pass for a whole set's."""
     return score if images is None else score.replace("/", f"_{images}/", 1)
+
+
+def staged(key: str, stage: int | None) -> str:
+    return key if stage is None else f"stage_{stage}/{key}"
 
 
 class Tested(Protocol):

@@ -1,12 +1,29 @@
-"""What the training loop asks of a method."""
+"""What planning and the training loop ask of a method."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Protocol
 
+from pydantic import Field
 from torch import Generator, Tensor, nn
 
-from models.backbone import Backbone
+from models.backbone import Backbone, Trait
+from orchestrator.evaluation.scores import Task
+from orchestrator.methods.inner import Auxiliary
+
+Chance = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What planning knows about a run besides its method."""
+
+    benchmark: str
+    task: Task
+    backbone: type[Backbone]
+    image_shape: tuple[int, int]
+    batch_size: int  # of one part, with gradient accumulation
 
 
 @dataclass(frozen=True)
@@ -15,28 +32,51 @@ class Setup:
     feature: nn.Module  # the run's feature perturbations, one after the other
     flip: bool  # whether the benchmark's images may be mirrored
     label_smoothing: float = 0
+    steps: int = 1  # the recipe's
+    image_shape: tuple[int, int] = (32, 32)
 
 
 @dataclass(frozen=True)
 class Batch:
     images: Tensor  # the weak view, in [0, 1]
-    labels: Tensor
+    labels: Tensor  # B classes, or B x H x W for segmentation
     generator: Generator  # on the CPU, for the method's own views
+
+
+class Source(Protocol):
+    """The training images, for a method that needs more than the step's batch."""
+
+    def __len__(self) -> int: ...
+
+    def load(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """Images at the network's size without the weak view, and their labels, on the device."""
 
 
 class Method(nn.Module):
     """A training rule. A subclass's keyword-only arguments are its settings in sweep files.
 
-    The class methods describe a run from its settings alone, for planning.
+    The class methods describe a run from its settings alone, for planning. The constructor may change the model, and
+    reads no data: it also rebuilds the model for stored weights. Draws come from `batch.generator` or from torch's
+    global generators, which the loop seeds at each step.
     """
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "retrieval")
+    needs: ClassVar[tuple[Trait, ...]] = ()  # of the backbone
+    # Settings that replace the defaults: under a benchmark, then a scale, then both, as in `digits/small`.
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
+    # The benchmarks for which its computation and settings are known; elsewhere it is an adaptation. None means all.
+    known_for: ClassVar[tuple[str, ...] | None] = None
+    deviation: ClassVar[str] = ""  # from the table's shared recipe, as a footnote: "doubles each batch"
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.model = setup.model
         self.cross_entropy = nn.CrossEntropyLoss(label_smoothing=setup.label_smoothing)
+        self.steps = setup.steps
+        self.step = 0
+        self.stage_ends: list[int] = []  # counts of steps after which the model is scored and `picture` is logged
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -44,15 +84,68 @@ class Method(nn.Module):
         return cls.name, dict(settings)
 
     @classmethod
+    def complete(cls, settings: Mapping[str, Any], context: Context) -> dict[str, Any]:
+        """The settings, with those that depend on the backbone or the images checked and filled in."""
+        return dict(settings)
+
+    @classmethod
+    def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
+        """Why the method cannot serve this run, if it cannot."""
+        backbone = context.backbone
+        if context.task not in cls.tasks:
+            return f"{cls.name} is not defined for {context.task}"
+        if lacking := [trait for trait in cls.needs if trait not in backbone.traits]:
+            return f"{cls.name} needs {lacking[0]}, which {backbone.name} lacks"
+        return None
+
+    @classmethod
+    def is_adaptation(cls, settings: Mapping[str, Any], benchmark: str) -> bool:
+        return cls.known_for is not None and benchmark not in cls.known_for
+
+    @classmethod
     def default_feature(cls, settings: Mapping[str, Any]) -> str | None:
         """The feature perturbation to use when the sweep names none, or None if the run applies none."""
         return None
 
     @classmethod
-    def passes(cls, settings: Mapping[str, Any]) -> int:
+    def passes(cls, settings: Mapping[str, Any]) -> float:
         """Passes through the network per training image, for estimates of cost."""
         return 1
+
+    @classmethod
+    def total_steps(cls, settings: Mapping[str, Any], recipe_steps: int) -> int:
+        return recipe_steps
+
+    @classmethod
+    def stage_count(cls, settings: Mapping[str, Any]) -> int:
+        return 0
+
+    @property
+    def progress(self) -> float:
+        """The share of the recipe's steps that is done. Schedules use it, so that every scale enters every phase."""
+        return self.step / self.steps
+
+    def trained_parameters(self) -> list[nn.Parameter]:
+        """Those that the recipe's optimiser moves, and the only ones that the total loss reaches."""
+        own = {p for module in self.modules() if isinstance(module, Auxiliary) for p in module.parameters()}
+        return [parameter for parameter in self.parameters() if parameter.requires_grad and parameter not in own]
+
+    def choose_images(self, labels: Tensor, count: int, generator: Generator) -> Tensor | None:
+        """A batch's indices among the source's labels, or None for the shared order. Called some steps ahead."""
+        return None
+
+    def begin_step(self, step: int, source: Source) -> None:
+        """Called once before each step, which is counted from 0."""
+        self.step = step
+
+    def substitute(self, images: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
+        """What stands in for these source images in this step, before the weak view. `indices` is on the CPU."""
+        return images
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Scalars to log. The one called `total` is minimised."""
         raise NotImplementedError
+
+    def picture(self, images: Tensor) -> Tensor | None:
+        """Rows x B x 3 x H x W images in [0, 1] that show what the stage which just ended made of the given ones."""
+        return None

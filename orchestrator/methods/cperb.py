@@ -8,12 +8,11 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Method, Setup
+from orchestrator.methods.base import Batch, Chance, Method, Setup
 from orchestrator.methods.erm import ERM
 from perturbations.image.colour import strong_view
 
 Route = Literal["O", "F", "I", "IF"]
-Chance = Annotated[float, Field(ge=0, le=1)]
 
 
 class CPerb(Method):

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from models.backbone import Backbone
 from orchestrator.benchmarks.base import Benchmark
-from orchestrator.benchmarks.recipe import Recipe, Scoring
+from orchestrator.benchmarks.recipe import FineTuning, Recipe, Scoring
 from orchestrator.errors import choose
 from orchestrator.methods.base import Method
 from orchestrator.planning.settings import declared
@@ -61,4 +61,4 @@ ROLES: dict[str, Catalog[Any]] = {
 def setting_owners() -> list[tuple[str, type[Any]]]:
     """Every class that can declare settings, with its role."""
     parts = [(role, cls) for role, catalog in ROLES.items() for cls in catalog.classes.values()]
-    return [("recipe", Recipe), ("scoring", Scoring), *parts]
+    return [("recipe", Recipe), ("scoring", Scoring), ("fine-tuning", FineTuning), *parts]

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 
 from orchestrator.benchmarks.base import Benchmark, Settings
 from orchestrator.errors import InputError, choose, fold, located
 from orchestrator.planning.assignments import Assignment, assign
-from orchestrator.planning.catalog import BENCHMARKS
+from orchestrator.planning.catalog import BENCHMARKS, METHODS
 from orchestrator.planning.overrides import Overrides
 from orchestrator.planning.resolve import Resolved, last, required, resolve
 from orchestrator.planning.spec import RunSpec
@@ -83,7 +84,8 @@ class Expansion:
 
         def resolved(stated: list[Assignment]) -> Resolved:
             backbone = required("backbone", recipes[""] + stated, name)
-            return resolve(recipes.get(backbone, recipes[""]) + stated, name)
+            presets = _presets(required("method", stated, name), cls.name, scale)
+            return resolve(recipes.get(backbone, recipes[""]) + presets + stated, name)
 
         points = []
         for row, values, varied in self._lines():
@@ -126,6 +128,17 @@ def _recipes(benchmark: type[Benchmark], scale: str) -> dict[str, list[Assignmen
     common = assigned(benchmark.recipe) + assigned(benchmark.scales[scale])
     own = {name: common + assigned(scales.get(scale, {})) for name, scales in benchmark.backbone_scales.items()}
     return own | {"": common}
+
+
+@cache
+def _presets(method: str, benchmark: str, scale: str) -> list[Assignment]:
+    presets = METHODS[method].presets
+    return [
+        each
+        for place in (benchmark, scale, f"{benchmark}/{scale}")
+        for key, value in presets.get(place, {}).items()
+        for each in assign(f"{method}.{key}", value, f"the settings of {method} for {place}", Path())
+    ]
 
 
 def _sources(benchmark: Benchmark, stated: Axis | None) -> list[str]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from models.backbone import Backbone
-from orchestrator.benchmarks.recipe import Recipe, Scoring
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.benchmarks.recipe import FineTuning, Recipe, Scoring
 from orchestrator.errors import InputError, choose, located
+from orchestrator.methods.base import Context, Method
 from orchestrator.planning.assignments import LENGTHS, Assignment
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
 from orchestrator.planning.settings import REQUIRED, declared
@@ -42,11 +44,20 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     with located(sweep):
         recipe = Recipe.simplify(recipe)
 
+    shape = benchmark.image_shape(recipe["image_size"])
+    if not backbone.map_size(list(backbone.strides)[-1], min(shape)):
+        raise InputError(f"{sweep}: images of {shape[0]} x {shape[1]} are too small for {backbone.name}")
+    if backbone.segments != (benchmark.task == "segmentation"):
+        raise InputError(f"{sweep}: {benchmark.name} is a {benchmark.task} task, which {backbone.name} cannot serve")
+    context = Context(benchmark.name, benchmark.task, backbone, shape, recipe["batch_size"] // recipe["accumulate"])
+
     position = _position(backbone, last("position", assignments))
     name, settings = stated_method.simplify(_settings("method", stated_method, assignments))
     method = METHODS[name]
     if "position" in settings:
         settings["position"] = position
+    with located(sweep):
+        settings = method.complete(settings, context)
 
     features: list[Part] = []
     if default := method.default_feature(settings):
@@ -62,13 +73,12 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         features=tuple(features),
         source="",
         seed=0,
+        fine_tuning=_fine_tuning(benchmark, assignments, sweep),
     )
-    shape = benchmark.image_shape(recipe["image_size"])
-    if not backbone.map_size(list(backbone.strides)[-1], min(shape)):
-        raise InputError(f"{sweep}: images of {shape[0]} x {shape[1]} are too small for {backbone.name}")
     height, width = (backbone.map_size(position, side) for side in shape)
     scoring = Scoring(**_settings("scoring", Scoring, assignments))
-    return Resolved(spec, scoring, _misfit(features, position, height, width))
+    impossible = method.obstacle(settings, context) or _misfit(features, position, height, width)
+    return Resolved(spec, scoring, impossible or _lacking_stage(method, spec, scoring.stage))
 
 
 def _settings(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
@@ -91,6 +101,22 @@ def _part(part: type[Any], settings: dict[str, Any]) -> Part:
     unhashed = tuple(name for name, value in settings.items() if name in old and old[name] == value)
     outside = {name: settings.pop(name) for name in getattr(part, "outside_id", ())}
     return Part(part.name, part.revision, settings, unhashed, outside)
+
+
+def _fine_tuning(benchmark: type[Benchmark], assignments: Sequence[Assignment], sweep: str) -> Part | None:
+    settings = _settings("fine-tuning", FineTuning, assignments)
+    if settings["shots"] and benchmark.few_shot_domain is None:
+        raise InputError(f"{sweep}: {benchmark.name} has no target images to fine-tune on, so shots must be 0")
+    return _part(FineTuning, settings) if settings["shots"] else None
+
+
+def _lacking_stage(method: type[Method], spec: RunSpec, stage: int | None) -> str | None:
+    if stage is None:
+        return None
+    if spec.parent:
+        return "fine-tuning has no stages"
+    count = method.stage_count(spec.method.settings)
+    return f"{method.name} has {count or 'no'} stages here" if stage > count else None
 
 
 def _position(backbone: type[Backbone], stated: Assignment | None) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,11 +32,19 @@ class RunSpec:
     features: tuple[Part, ...]
     source: str
     seed: int
+    fine_tuning: Part | None = None  # of the run that the other fields describe
 
     @cached_property
     def id(self) -> str:
+        if self.fine_tuning and self.parent:
+            return digest([self.parent.id, self.fine_tuning.identity()])
         parts = (self.benchmark, self.recipe, self.backbone, self.method, *self.features)
         return digest([[part.identity() for part in parts], self.source, self.seed])
+
+    @cached_property
+    def parent(self) -> "RunSpec | None":
+        """The run whose weights this one starts from."""
+        return replace(self, fine_tuning=None) if self.fine_tuning else None
 
     @property
     def dataset(self) -> str:
@@ -61,6 +69,8 @@ class RunSpec:
         for part in self.features:
             for name, value in part.settings.items():
                 flat[name if name == "split" and name not in flat else f"{part.name}.{name}"] = value
+        if self.fine_tuning and self.parent:
+            flat |= self.fine_tuning.settings | {"parent": self.parent.id}
         return {name: as_text(value) if isinstance(value, list) else value for name, value in flat.items()}
 
 

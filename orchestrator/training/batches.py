@@ -1,6 +1,8 @@
 """Batches from the decoded cache or a stream, augmented on the training device."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import tee
 
 import torch
 from torch import Generator, Tensor
@@ -8,7 +10,7 @@ from torch import Generator, Tensor
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.cache import Cache
 from orchestrator.data.stream import Order, in_order, streamed
-from orchestrator.methods.base import Batch
+from orchestrator.methods.base import Batch, Method
 from orchestrator.training import streams
 from orchestrator.training.device import Device
 from orchestrator.training.inputs import Framed
@@ -18,17 +20,45 @@ from perturbations.image.crop import random_crop, random_flip, random_shift
 _TEST_BATCH = 128
 
 
+@dataclass(frozen=True)
+class PlainImages:
+    """The source as a method may read it: at the network's size, without the weak view."""
+
+    source: Framed
+    shape: tuple[int, int]
+    cache: Cache
+    device: Device
+
+    def __len__(self) -> int:
+        return len(self.source.images)
+
+    def load(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        ((images, labels),) = _load(self.source, [(indices.numpy(), "")], self.cache, self.device)
+        if images.shape[2:] != self.shape:
+            images = torch.nn.functional.interpolate(images, self.shape, mode="bilinear", antialias=True)
+        return self.device.lay_out(images), labels
+
+
 def evaluation_batches(source: Framed, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
     for images, labels in _load(source, in_order(len(source.images), _TEST_BATCH), cache, device):
         yield device.lay_out(images), labels
 
 
 def training_batches(
-    source: Framed, shape: tuple[int, int], recipe: Recipe, seed: int, cache: Cache, device: Device
+    source: Framed,
+    shape: tuple[int, int],
+    recipe: Recipe,
+    seed: int,
+    cache: Cache,
+    device: Device,
+    steps: int,
+    method: Method,
 ) -> Iterator[list[Batch]]:
-    """For each step, the parts of its batch. They depend on nothing but the seed, the step and the recipe."""
-    loaded = _load(source, _shuffled(len(source.images), recipe, seed), cache, device, resident=device.type == "cuda")
-    for step, (images, labels) in enumerate(loaded):
+    """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does."""
+    order, again = tee(_order(torch.from_numpy(source.images.labels), recipe, seed, steps, method))
+    loaded = _load(source, order, cache, device, resident=device.type == "cuda")
+    for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True)):
+        images = method.substitute(images, labels, torch.from_numpy(indices))
         generator = streams.generator(seed, "weak", step)
         if recipe.crop_area < 1 and source.framing.crop != "random":
             images = random_crop(images, shape, recipe.crop_area, generator)
@@ -48,12 +78,15 @@ def _shifted_flipped_jittered(images: Tensor, recipe: Recipe, generator: Generat
     return images
 
 
-def _shuffled(count: int, recipe: Recipe, seed: int) -> Order:
-    for step in range(recipe.total_steps(count)):
-        epoch, place = divmod(step, count // recipe.batch_size)
+def _order(labels: Tensor, recipe: Recipe, seed: int, steps: int, method: Method) -> Order:
+    for step in range(steps):
+        epoch, place = divmod(step, len(labels) // recipe.batch_size)
         if place == 0:
-            order = torch.randperm(count, generator=streams.generator(seed, "order", epoch)).numpy()
-        yield order[place * recipe.batch_size : (place + 1) * recipe.batch_size], f"{seed} {step}"
+            shuffled = torch.randperm(len(labels), generator=streams.generator(seed, "order", epoch))
+        chosen = method.choose_images(labels, recipe.batch_size, streams.generator(seed, "choice", step))
+        if chosen is None:
+            chosen = shuffled[place * recipe.batch_size : (place + 1) * recipe.batch_size]
+        yield chosen.numpy(), f"{seed} {step}"
 
 
 def _load(

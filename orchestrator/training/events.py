@@ -17,6 +17,12 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Picture:
+    path: str  # among the run's artifacts
+    png: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Finished:
     step: int
     metrics: dict[str, float]
@@ -36,4 +42,4 @@ class Failed:
     traceback: str
 
 
-Event = Started | Progress | Finished | Diverged | Failed
+Event = Started | Progress | Picture | Finished | Diverged | Failed

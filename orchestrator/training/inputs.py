@@ -4,6 +4,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import torch
+
 from models.backbone import IMAGENET, Backbone
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.framing import Framing
@@ -12,6 +15,7 @@ from orchestrator.errors import InputError
 from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
 from orchestrator.planning.spec import Part, RunSpec
+from orchestrator.training import streams
 from orchestrator.training.job import Site
 
 
@@ -37,6 +41,7 @@ class Dataset:
         self.domains: dict[str, Domain] = {}
         self._sample = cache(ImageSet.sample)
         self._test_sets = cache(self._read_test_sets)
+        self._shots = cache(self._draw_shots)
 
     def domain(self, name: str) -> Domain:
         if name not in self.domains:
@@ -50,9 +55,15 @@ class Dataset:
             self.domains[name] = domain
         return self.domains[name]
 
+    def training_domain(self, spec: RunSpec) -> str:
+        return (spec.fine_tuning and self.benchmark.few_shot_domain) or spec.source
+
     def training(self, spec: RunSpec) -> Framed:
         recipe = Recipe(**spec.recipe.settings)
-        images = self._sample(self._whole_source(spec), recipe.train_images)
+        if spec.fine_tuning:
+            images = self._shots(self.training_domain(spec), spec.fine_tuning.settings["shots"], spec.seed)
+        else:
+            images = self._sample(self._whole_source(spec), recipe.train_images)
         return Framed(images, self.benchmark.training_framing(recipe))
 
     def testing(self, spec: RunSpec, evaluation: Evaluation) -> tuple[dict[str, ImageSet], Framing]:
@@ -71,6 +82,16 @@ class Dataset:
 
     def _whole_source(self, spec: RunSpec) -> ImageSet:
         return self.benchmark.training_set(self.domain(spec.source), spec.seed)
+
+    def _draw_shots(self, domain: str, shots: int, seed: int) -> ImageSet:
+        """The seed decides the images, and more shots include those of fewer."""
+        images = self.domain(domain).sets["train"]
+        order = torch.randperm(len(images), generator=streams.generator(seed, "shots", 0)).numpy()
+        chosen = [order[images.labels[order] == label][:shots] for label in range(len(self.benchmark.classes))]
+        for name, found in zip(self.benchmark.classes, chosen, strict=True):
+            if len(found) < shots:
+                raise InputError(f"{domain} has {len(found)} images of the class {name}, too few for {shots} shots")
+        return images.subset(np.sort(np.concatenate(chosen)))
 
     def _read_test_sets(self, evaluation: Evaluation, domain: str, seed: int) -> dict[str, ImageSet]:
         return self.benchmark.test_sets(evaluation, self.domain(domain), seed)

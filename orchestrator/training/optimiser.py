@@ -1,6 +1,7 @@
-"""SGD and its schedule."""
+"""The recipe's optimiser and its schedule."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import nn
@@ -9,17 +10,18 @@ from orchestrator.benchmarks.recipe import Recipe
 
 
 class Optimiser:
-    def __init__(self, trained: nn.Module, head: nn.Module, recipe: Recipe, total_steps: int) -> None:
+    def __init__(self, trained: Iterable[nn.Parameter], head: nn.Module, recipe: Recipe, total_steps: int) -> None:
         in_head = set(head.parameters())
-        body = [parameter for parameter in trained.parameters() if parameter not in in_head]
+        body = [parameter for parameter in trained if parameter not in in_head]
+        groups = [{"params": body}, {"params": list(head.parameters())}]
         self._recipe = recipe
         self._total_steps = total_steps
-        self._sgd = torch.optim.SGD(
-            [{"params": body}, {"params": list(head.parameters())}],
-            recipe.lr,
-            recipe.momentum,
-            weight_decay=recipe.weight_decay,
-            nesterov=recipe.nesterov,
+        self._torch = (
+            torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+            if recipe.optimiser == "adam"
+            else torch.optim.SGD(
+                groups, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, nesterov=recipe.nesterov
+            )
         )
 
     def rate(self, step: int) -> float:
@@ -33,7 +35,7 @@ class Optimiser:
 
     def step(self, step: int) -> None:
         """Apply the gradients and clear them."""
-        for group, factor in zip(self._sgd.param_groups, (1, self._recipe.head_lr_factor), strict=True):
+        for group, factor in zip(self._torch.param_groups, (1, self._recipe.head_lr_factor), strict=True):
             group["lr"] = factor * self.rate(step)
-        self._sgd.step()
-        self._sgd.zero_grad()
+        self._torch.step()
+        self._torch.zero_grad()

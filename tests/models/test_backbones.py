@@ -77,7 +77,7 @@ def test_every_weight_is_stored_and_trained(model):
 
 
 def test_the_declared_cost_is_the_counted_one(model):
-    side = 224 if model.name == "vit" else 64
+    side = {"vit": 224, "digitnet": 32}.get(model.name, 64)
     # The counter does not see inside fused attention on a CPU.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model(torch.rand(1, 3, side, side))

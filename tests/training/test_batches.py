@@ -1,16 +1,20 @@
 import pytest
 import torch
 
+from models.convnet import ConvNet
 from orchestrator.benchmarks.demo import Demo
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.cache import Cache
 from orchestrator.data.framing import Framing
+from orchestrator.methods.base import Setup
+from orchestrator.methods.erm import ERM
 from orchestrator.training import batches
 from orchestrator.training.device import Device
 from orchestrator.training.inputs import Framed
 
 IMAGES = Demo().read(None, "plain").sets["val"]
 CPU = Device.named("cpu")
+METHOD = ERM(Setup(ConvNet(10, Demo.normalisation), torch.nn.Identity(), flip=False))
 
 
 def shown(cache, framing, seed=0, **settings):
@@ -18,7 +22,7 @@ def shown(cache, framing, seed=0, **settings):
     recipe = Recipe(
         **{"image_size": 8, "batch_size": 64, "epochs": 2, "lr": 1, "schedule": "step", "flip": False} | settings
     )
-    steps = batches.training_batches(Framed(IMAGES, framing), (8, 8), recipe, seed, Cache(cache), CPU)
+    steps = batches.training_batches(Framed(IMAGES, framing), (8, 8), recipe, seed, Cache(cache), CPU, 6, METHOD)
     return [
         ((image * 255).round().byte().numpy().tobytes(), int(label))
         for parts in steps

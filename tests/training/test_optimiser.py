@@ -29,7 +29,7 @@ def test_the_published_recipes_step_as_torchs_own_would(table, epochs, rates, op
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)).double()
     theirs = copy.deepcopy(ours)
-    optimiser = Optimiser(ours, ours[1], Recipe(**make_plan([table]).runs[0].spec.recipe.settings), epochs)
+    optimiser = Optimiser(ours.parameters(), ours[1], Recipe(**make_plan([table]).runs[0].spec.recipe.settings), epochs)
     groups = [{"params": layer.parameters(), "lr": rate} for layer, rate in zip(theirs, rates, strict=True)]
     sgd = torch.optim.SGD(groups, momentum=0.9, **options)
     schedule = scheduler(sgd)

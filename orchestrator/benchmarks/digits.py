@@ -1,0 +1,57 @@
+"""Digits, as set up by Volpi et al., "Generalizing to Unseen Domains via Adversarial Data Augmentation" (NeurIPS 2018).
+
+MNIST is by LeCun, Cortes and Burges; SVHN by Netzer et al.; MNIST-M and SYN by Ganin and Lempitsky; USPS by Hull.
+"""
+
+from pathlib import Path
+from typing import ClassVar
+
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.data.images import Domain
+
+
+class Digits(Benchmark):
+    """Train on the first 10,000 MNIST digits, and test on SVHN, MNIST-M, SYN and USPS."""
+
+    name = "digits"
+    title = "Digits"
+    domains = {
+        "mnist": "MNIST",
+        "svhn": "SVHN",
+        "mnist_m": "MNIST-M",
+        "syn": "SYN",
+        "usps": "USPS",
+        "svhn_train": "SVHN's training split",
+    }
+    official: ClassVar = {
+        "mnist": {"train": 10_000, "val": 10_000},
+        "svhn": {"test": 26_032},
+        "mnist_m": {"test": 9001},
+        "syn": {"test": 9553},
+        "usps": {"test": 2007},
+        "svhn_train": {"train": 73_257},
+    }
+    sources = {"mnist": 10_000}
+    classes = tuple("0123456789")
+    few_shot_domain = "svhn_train"
+    scores_every_stage = True
+
+    normalisation = (0, 0, 0), (1, 1, 1)
+    # PDEN's, for its baseline and its pre-training.
+    recipe: ClassVar = {
+        "backbone": "digitnet",
+        "image_size": 32,
+        "flip": False,
+        "optimiser": "adam",
+        "lr": 1e-4,
+        "weight_decay": 0,
+        "schedule": "constant",
+    }
+    scales: ClassVar = {
+        "paper": {"batch_size": 256, "steps": 5000, "evaluations": 10},
+        "small": {"batch_size": 32, "steps": 1500, "eval_images": 2000, "tuning_steps": 100},
+        "smoke": {"batch_size": 8, "steps": 4, "eval_images": 32, "tuning_steps": 2},
+    }
+
+    def read(self, data: Path, domain: str) -> Domain:
+        raise NotImplementedError

@@ -1,0 +1,42 @@
+"""Inner optimisation: networks that a method trains beside the model, and passes that must leave the model as it is."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Net = TypeVar("Net", bound=nn.Module)
+
+
+class Auxiliary(nn.Module, Generic[Net]):
+    """A network with its own optimiser. Its losses move nothing else, and no other loss moves it."""
+
+    def __init__(self, net: Net, optimiser: Callable[[list[nn.Parameter]], torch.optim.Optimizer]) -> None:
+        super().__init__()
+        self.net = net
+        self.optimiser = optimiser(self._trained())
+
+    def descend(self, loss: Tensor, keep_graph: bool = False) -> None:
+        """One step down `loss`. With `keep_graph`, the model's own loss may use the same forward pass."""
+        with torch.autocast(loss.device.type, enabled=False):
+            loss.backward(inputs=self._trained(), retain_graph=keep_graph)
+            self.optimiser.step()
+        self.optimiser.zero_grad()
+        # Autocast would go on using its bf16 copies of the old weights.
+        torch.clear_autocast_cache()
+
+    def _trained(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.net.parameters() if parameter.requires_grad]
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode for a while, so that passes leave the running statistics alone."""
+    training = module.training
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train(training)
