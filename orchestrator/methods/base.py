@@ -99,6 +99,10 @@ class Method(nn.Module):
         return None
 
     @classmethod
+    def check_installed(cls, settings: Mapping[str, Any]) -> None:
+        """Raises InputError, before a launch, if an optional package that training needs is absent."""
+
+    @classmethod
     def is_adaptation(cls, settings: Mapping[str, Any], benchmark: str) -> bool:
         return cls.known_for is not None and benchmark not in cls.known_for
 
