@@ -51,6 +51,11 @@ class Backbone(nn.Module):
         """The final linear layer."""
         raise NotImplementedError
 
+    @property
+    def embedding_size(self) -> int:
+        """The D of `embed`."""
+        return self.classifier.in_features
+
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         """For each position, the modules that lead to it from the position before."""
         raise NotImplementedError
