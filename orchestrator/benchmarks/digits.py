@@ -6,8 +6,13 @@ MNIST is by LeCun, Cortes and Burges; SVHN by Netzer et al.; MNIST-M and SYN by 
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from orchestrator.benchmarks.base import Benchmark
+from orchestrator.data import digit_formats, digit_layouts
 from orchestrator.data.images import Domain
+
+_GREY = ("mnist", "usps")
 
 
 class Digits(Benchmark):
@@ -54,4 +59,11 @@ class Digits(Benchmark):
     }
 
     def read(self, data: Path, domain: str) -> Domain:
-        raise NotImplementedError
+        copy = digit_layouts.find(data, domain)
+        sets = copy.read()
+        if domain in self.sources:
+            sets["train"] = sets["train"].subset(np.arange(min(len(sets["train"]), self.sources[domain])))
+        if domain in _GREY:
+            sets = {name: digit_formats.enlarged(images) for name, images in sets.items()}
+        notes = [copy.layout.note.format(self.domains[domain])] if copy.layout.note else []
+        return Domain(sets, f"{copy.layout.title} in {copy.folder}", notes)

@@ -1,6 +1,5 @@
 """CIFAR's pickled batches and CIFAR-C's arrays."""
 
-import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,35 +7,15 @@ from typing import Any
 import numpy as np
 
 from orchestrator.data.images import AbsentError, ImageArray, Numbers
+from orchestrator.data.pickles import load_arrays
 from orchestrator.errors import InputError
-
-_ARRAY_BUILDERS = {
-    ("_codecs", "encode"),
-    ("numpy", "dtype"),
-    ("numpy", "ndarray"),
-    ("numpy._core.multiarray", "_reconstruct"),
-    ("numpy._core.multiarray", "scalar"),
-    ("numpy._core.numeric", "_frombuffer"),
-}
-
-
-class _ArraysOnly(pickle.Unpickler):
-    """A pickle can name any function to be called. Only those that build arrays are let through."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core.", "numpy._core.")
-        if (module, name) not in _ARRAY_BUILDERS:
-            raise pickle.UnpicklingError(f"it would call {module}.{name}, and only arrays are loaded")
-        return super().find_class(module, name)
 
 
 def read_batches(paths: Sequence[Path], label_key: str, classes: int) -> ImageArray:
     pixels, labels = [], []
     for path in paths:
         try:
-            with path.open("rb") as file:
-                loaded = _ArraysOnly(file, encoding="latin1").load()
-            batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in loaded.items()}
+            batch = load_arrays(path)
             labels.append(_checked(np.asarray(batch[label_key]), classes))
             # A row holds three colour planes.
             pixels.append(batch["data"].astype(np.uint8, casting="no").reshape(len(labels[-1]), 3, 32, 32))
