@@ -4,6 +4,7 @@ Augmentation" (NeurIPS 2018), as PDEN builds it."""
 from collections.abc import Sequence
 from typing import ClassVar, cast
 
+import torch
 from torch import Tensor, nn
 
 from models.backbone import Backbone, Normalisation
@@ -45,6 +46,10 @@ class DigitNet(Backbone):
 
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         return {position: [self.net[position]] for position in self.strides}
+
+    def before(self, images: Tensor, position: str, passes: int = 1) -> Tensor:
+        # Pooling is much faster in this layout, on a CPU too.
+        return super().before(images.contiguous(memory_format=torch.channels_last), position, passes)
 
     def pool(self, features: Tensor) -> Tensor:
         if features.shape[2:] != (_MAP, _MAP):

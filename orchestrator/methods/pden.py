@@ -1,0 +1,192 @@
+"""PDEN, from Li et al., "Progressive Domain Expansion Network for Single Domain Generalization" (CVPR 2021).
+
+Where the paper and its released code differ, this follows the code.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, cast
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor, nn
+
+from models.generators import AdaINGenerator, CycleGenerator, Generated, Generator, STNGenerator
+from orchestrator.methods.base import Batch, Context, Method, Setup
+from orchestrator.methods.inner import Auxiliary
+from perturbations.image.policies import rand_augment
+
+_TEMPERATURE = 0.07
+_EPS = 1e-6
+_DIVERSITY_CAP = 0.5
+_PROJECTION = 128
+
+
+class Domain(nn.Module):
+    """One expanded domain: G_k and, unless G_k is a warp, its G_cyc."""
+
+    def __init__(self, stn: bool) -> None:
+        super().__init__()
+        self.generator: Generator = STNGenerator() if stn else AdaINGenerator()
+        self.cycle = None if stn else CycleGenerator()
+
+
+class PDEN(Method):
+    """After the recipe's steps, learns K generators in turn, each a new domain that the model learns to be blind to.
+
+    A stage lasts `stage_length` times the recipe's steps, on a share `stage_batch` of each batch. Its generator is
+    trained in the first half and frozen in the second.
+    """
+
+    name = "pden"
+    tasks = ("classification", "retrieval", "segmentation")
+    presets: ClassVar = {
+        "digits": {"stage_length": 0.6, "stage_batch": 0.5},
+        "small": {"generators": 3, "stage_length": 0.2, "stage_batch": 1},
+        "digits/small": {"generators": 6, "stage_length": 0.0667},
+        "smoke": {"generators": 2, "stage_length": 0.5},
+    }
+    known_for = ("digits",)
+    deviation = "adds its expansion stages to the recipe's steps"
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        generators: Annotated[int, Field(ge=1, le=100)] = 20,
+        generator: Literal["adain", "stn"] = "adain",
+        w_adv: NonNegativeFloat = 0.1,
+        w_cyc: NonNegativeFloat = 20.0,
+        w_div: NonNegativeFloat = 2.0,
+        generator_lr: PositiveFloat = 1e-4,
+        stage_length: Annotated[float, Field(gt=0, le=100)] = 0.05,
+        stage_batch: Annotated[float, Field(gt=0, le=1)] = 1.0,
+        rand_augment: bool = False,
+    ) -> None:
+        super().__init__(setup)
+        self.projection = nn.Linear(setup.model.embedding_size, _PROJECTION)
+        stn = generator == "stn"
+        adam = partial(torch.optim.Adam, lr=generator_lr / 2 if stn else generator_lr)
+        self.domains = nn.ModuleList(Auxiliary(Domain(stn), adam) for _ in range(generators))
+        self.weights = {"classification": 1.0, "adversarial": w_adv, "cycle": w_cyc, "diversity": w_div}
+        self.stage_steps = _stage_steps(stage_length, setup.steps)
+        self.stage_ends = [setup.steps + k * self.stage_steps for k in range(1, generators + 1)]
+        self.stage_batch = stage_batch
+        self.rand_augment = rand_augment
+
+    @classmethod
+    def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        idle = {"w_cyc"} if settings["generator"] == "stn" else set()
+        return cls.name, {name: value for name, value in settings.items() if name not in idle}
+
+    @classmethod
+    def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
+        if context.task == "segmentation" and (settings["generator"] == "stn" or settings["rand_augment"]):
+            return "the STN generator and RandAugment move pixels away from their labels in segmentation"
+        return super().obstacle(settings, context)
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        # Four views, and generators that cost about two more.
+        expansion = float(settings["generators"] * settings["stage_length"])
+        return (1 + 6 * expansion * float(settings["stage_batch"])) / (1 + expansion)
+
+    @classmethod
+    def total_steps(cls, settings: Mapping[str, Any], recipe_steps: int) -> int:
+        return recipe_steps + cls.stage_count(settings) * _stage_steps(settings["stage_length"], recipe_steps)
+
+    @classmethod
+    def stage_count(cls, settings: Mapping[str, Any]) -> int:
+        return int(settings["generators"])
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        expanding = self.step >= self.steps
+        count = max(round(self.stage_batch * len(batch.images)), 2) if expanding else None
+        images, labels = batch.images[:count], batch.labels[:count]
+        if self.rand_augment:
+            images = rand_augment(images, 3, 4, batch.generator)
+        if not expanding:
+            loss = self.cross_entropy(self.model(images), labels)
+            return {"total": loss, "classification": loss}
+
+        stage, place = divmod(self.step - self.steps, self.stage_steps)
+        learning = place < self.stage_steps // 2
+        domain = self._domain(stage)
+        source_z, source_loss = self._task_net(self.source_views(images, stage), labels)
+        with torch.set_grad_enabled(learning):
+            generated = domain.net.generator(images)
+        z, generated_loss = self._task_net([generated.images], labels)
+
+        losses = {"classification": source_loss + generated_loss, "infonce": infonce_loss(torch.cat([source_z, z]))}
+        losses["total"] = losses["classification"] + losses["infonce"]  # Eq. 3
+        if learning:
+            partner = source_z[int(torch.randint(len(source_z), ()))].detach()
+            own = {"classification": generated_loss, "adversarial": adversarial_loss(torch.stack([z[0], partner]))}
+            own |= generator_losses(domain.net, images, generated)
+            total = torch.stack([self.weights[name] * loss for name, loss in own.items()]).sum()  # Eq. 9
+            domain.descend(total, keep_graph=True)
+            losses |= {f"generator/{name}": loss.detach() for name, loss in own.items()}
+        return losses
+
+    @torch.no_grad()
+    def source_views(self, images: Tensor, stage: int) -> list[Tensor]:
+        """The images and, after the first stage, one earlier domain's version of them and a point between the two."""
+        if stage == 0:
+            return [images]
+        earlier = self._domain(int(torch.randint(stage, ()))).net.generator
+        old = earlier(images)
+        return [images, old.images, earlier.between(images, old, torch.rand(len(images), device=images.device))]
+
+    def picture(self, images: Tensor) -> Tensor:
+        generator = self._domain((self.step - self.steps) // self.stage_steps).net.generator
+        return torch.stack([images, *(generator(images).images for _ in range(4))])
+
+    def _domain(self, stage: int) -> Auxiliary[Domain]:
+        return cast(Auxiliary[Domain], self.domains[stage])
+
+    def _task_net(self, views: list[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Views x B unit projections, and the views' cross-entropies summed."""
+        hidden, logits = self.model.outputs(torch.cat(views))
+        z = nn.functional.normalize(self.projection(hidden).float(), dim=1)
+        loss = len(views) * self.cross_entropy(logits, torch.cat([labels] * len(views)))
+        return z.unflatten(0, (len(views), -1)), loss
+
+
+def generator_losses(domain: Domain, images: Tensor, generated: Generated) -> dict[str, Tensor]:
+    """Those that do not involve the task net."""
+    losses = {"diversity": diversity_loss(generated.style, domain.generator(images).style)}
+    if domain.cycle is not None:
+        losses["cycle"] = nn.functional.mse_loss(domain.cycle(generated.images), images)  # Eq. 5
+    return losses
+
+
+def diversity_loss(one: Tensor, other: Tensor) -> Tensor:
+    """Eq. 8, for what two draws of the noise made of the same images."""
+    return -(one - other).abs().flatten(1).mean(dim=1).clamp(max=_DIVERSITY_CAP).mean()
+
+
+def infonce_loss(z: Tensor) -> Tensor:
+    """L_NCE for views x B unit vectors. The positives are the other views of the same image."""
+    return -(_positive_shares(z) + _EPS).log().mean()
+
+
+def adversarial_loss(z: Tensor) -> Tensor:
+    """Eq. 7, a bounded stand-in for maximising L_NCE."""
+    return -(1 - _positive_shares(z) - _EPS).clamp(min=_EPS).log().mean()
+
+
+def _positive_shares(z: Tensor) -> Tensor:
+    """For each anchor, each positive's share of its similarities to all other vectors."""
+    views, count = z.shape[:2]
+    flat = z.flatten(0, 1)
+    with torch.autocast(z.device.type, enabled=False):
+        similarity = ((flat @ flat.T - 1) / _TEMPERATURE).exp()
+    similarity = similarity * (1 - torch.eye(len(flat), device=z.device))
+    # Unrelated vectors have a similarity near _EPS, so this is not the usual softmax.
+    shares = similarity / (similarity.sum(dim=1, keepdim=True) + _EPS)
+    return torch.cat([shares.roll(-shift * count, dims=1).diagonal() for shift in range(1, views)])
+
+
+def _stage_steps(length: float, recipe_steps: int) -> int:
+    """At least one step with the generator learning, and one with it frozen."""
+    return max(round(length * recipe_steps), 2)
