@@ -55,6 +55,7 @@ class CIFAR(Benchmark):
     def __init__(self, *, corruptions: Literal["released", "computed"] = "released") -> None:
         # Computed images are a domain of their own, so their scores never share a key or a cell with the released.
         self._target = "corrupted" if corruptions == "released" else "computed"
+        self._heading = self.name.upper() + ("-C" if corruptions == "released" else " computed")
         self.domains = {_CLEAN: self.title, "corrupted": f"{self.title}-C"}
 
     def read(self, data: Path, domain: str) -> Domain:
@@ -89,10 +90,18 @@ class CIFAR(Benchmark):
         return named | {f"accuracy/{target}": mean_accuracy(each, ALL)}
 
     def columns(self, sources: list[str]) -> list[Column]:
-        heading = self.name.upper() + ("-C" if self._target == "corrupted" else " computed")
-        score = f"accuracy/{self._target}"
+        heading, score = self._heading, f"accuracy/{self._target}"
         levels = [Column(f"{heading} Level {s}", {_CLEAN: [f"{score}/level_{s}"]}) for s in SEVERITIES]
         return [*levels, Column(f"{heading} {AVERAGE}", {_CLEAN: [score]})]
+
+    def further_columns(self, sources: list[str]) -> list[Column]:
+        """Each corruption at the highest severity, as in PDEN's Table 3."""
+        panels = {f"{self._heading} Level 5, {group}": names for group, names in corruptions.GROUPS.items()}
+        return [
+            Column(f"{panel}: {name.replace('_', ' ')}", {_CLEAN: [f"accuracy/{self._target}/{name}/5"]}, panel)
+            for panel, names in panels.items()
+            for name in names
+        ]
 
     def describe_columns(self) -> str:
         sentence = f"Mean accuracy (%) over {len(ALL)} corruptions at each severity."

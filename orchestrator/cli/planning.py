@@ -50,7 +50,7 @@ def plan(
 
     Reads no data and creates nothing. Takes every option of `run`, so that one word turns it into the launch.
     """
-    from orchestrator.launch.agenda import missing_jobs
+    from orchestrator.launch.agenda import missing_jobs, planned_state
     from orchestrator.launch.driver import training_cost
     from orchestrator.planning.plan import make_plan
     from orchestrator.report.text import columns
@@ -63,7 +63,7 @@ def plan(
     records = read_records(opened)
     jobs = missing_jobs(planned, records, opened)
     work = {job.run.spec.id: "evaluate" if job.from_weights else "train" for job in jobs}
-    states = {run.spec.id: records[run.spec.id].state if run.spec.id in records else "new" for run in planned.runs}
+    states = {run.spec.id: planned_state(run.spec, records) for run in planned.runs}
     impossible = {(t.sweep, cell.row): cell.impossible for t in planned.layouts for cell in t.cells if cell.impossible}
 
     if as_json:
@@ -83,7 +83,7 @@ def plan(
             work.get(run.spec.id, "-"),
             run.spec.source,
             str(run.spec.seed),
-            "; ".join(f"{sweep}: {row}" for sweep, row in run.rows),
+            "; ".join(f"{sweep}: {row}" for sweep, row in run.rows) or "runs that fine-tune it",
         ]
         for run in planned.runs
     ]
@@ -99,7 +99,7 @@ def plan(
         f"{counts['evaluate']:,} to evaluate from stored weights."
     )
     if again := sum(task == "train" and states[run_id] == "finished" for run_id, task in work.items()):
-        print(f"{again:,} finished runs are trained again: they lack an evaluation, and their weights were not kept.")
+        print(f"{again:,} finished runs are trained again: the weights that are needed were not kept.")
     lacking = {
         (job.run.spec.dataset, domain_of(e, job.run.spec))
         for job in jobs

@@ -22,11 +22,12 @@ def trial(config: dict[str, int], jobs: list[Job], site: Site, threads: int, dep
 
 def _events(job: Job, site: Site, depot: Any) -> Iterator[Event]:
     """An error becomes an event: Tune would discard the worker, and the next would import torch again."""
-    run_id = job.run.spec.id
+    run_id, parent = job.run.spec.id, job.run.spec.parent
     try:
-        events = (
-            evaluate(job.run, site, ray.get(depot.get.remote(run_id))) if job.from_weights else train(job.run, site)
-        )
+        if job.from_weights:
+            events = evaluate(job.run, site, ray.get(depot.get.remote(run_id)))
+        else:
+            events = train(job.run, site, ray.get(depot.get.remote(parent.id)) if parent else None)
         for event in events:
             if isinstance(event, Finished) and event.weights is not None:
                 ray.get(depot.put.remote(run_id, event.weights))

@@ -1,6 +1,6 @@
 """The driver: the one process that holds the store and writes to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from orchestrator.console import say
 from orchestrator.data.cache import Cache
 from orchestrator.errors import InputError
 from orchestrator.launch import preflight
-from orchestrator.launch.agenda import missing_jobs
+from orchestrator.launch.agenda import is_ready, missing_jobs
 from orchestrator.launch.progress import LaunchProgress, duration
 from orchestrator.launch.survey import Survey
 from orchestrator.planning.layout import Layout
@@ -41,6 +41,7 @@ def launch(plan: Plan, store: Store, data: Path | None, cache: Cache, resources:
         survey = Survey(plan, records, data, store)
         survey.refuse_other_data(store)
         jobs = missing_jobs(plan, records, store, survey.absent)
+        preflight.check_packages(jobs)
         weight_files = preflight.fetch_weights(plan, jobs, survey)
         say(f"{len(plan.runs)} runs: {len(plan.runs) - len(jobs)} stored, {len(jobs)} to do.")
         if jobs:
@@ -62,13 +63,8 @@ def launch(plan: Plan, store: Store, data: Path | None, cache: Cache, resources:
         if jobs:
             fingerprints = {name: {k: d.sets for k, d in domains.items()} for name, domains in survey.found.items()}
             cache = replace(cache, workers=resources.cpus_per_trial)
-            _run(
-                jobs,
-                Site(data, cache, "cuda" if resources.gpus else "cpu", weight_files, fingerprints),
-                resources,
-                store,
-                writer,
-            )
+            site = Site(data, cache, "cuda" if resources.gpus else "cpu", weight_files, fingerprints)
+            _run(jobs, site, resources, store, writer)
             records = read_records(store)
     return Outcome(layouts, records, len(missing_jobs(plan, records, store, survey.absent)))
 
@@ -100,10 +96,25 @@ def _run(jobs: list[Job], site: Site, resources: Resources, store: Store, writer
                 say(f"The store refuses writes, so results are held back and tried again: {writer.trouble}")
             progress.update(job, event)
 
+        specs = [spec for job in jobs for spec in (job.run.spec, job.run.spec.parent) if spec]
+        weights = {spec.id: store.weights(spec.id) for spec in specs}
         try:
             with suppress(KeyboardInterrupt):
-                run_jobs(jobs, site, resources, {j.run.spec.id: store.weights(j.run.spec.id) for j in jobs}, listen)
+                for wave in _waves(jobs, store):
+                    run_jobs(wave, site, resources, weights, listen)
+                    if not progress.has_ended(wave):  # Tune takes Ctrl-C for itself
+                        break
         finally:
             writer.close()
     if writer.trouble:
         say(f"Some results could not be stored, and their runs will be trained again: {writer.trouble}")
+
+
+def _waves(jobs: list[Job], store: Store) -> Iterator[list[Job]]:
+    """The jobs that can start now, and then those whose parents finished among them."""
+    for _ in range(2):
+        records = read_records(store) if any(job.run.spec.parent for job in jobs) else {}
+        ready = {job.run.spec.id: job for job in jobs if is_ready(job, records, store)}
+        jobs = [job for job in jobs if job.run.spec.id not in ready]
+        if ready:
+            yield list(ready.values())

@@ -7,13 +7,13 @@ import joblib
 import torch
 
 from models import weights as pretrained
-from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.console import counted, say
 from orchestrator.data.cache import Cache
 from orchestrator.errors import InputError, choose
 from orchestrator.launch.survey import Survey
 from orchestrator.planning.assignments import CHECKSUM
-from orchestrator.planning.catalog import BACKBONES
+from orchestrator.planning.catalog import BACKBONES, METHODS
+from orchestrator.planning.length import own_recipe
 from orchestrator.planning.plan import Plan
 from orchestrator.training.inputs import Framed
 from orchestrator.training.job import Job, Resources
@@ -31,10 +31,15 @@ def find_resources(device: str, cpus_per_trial: int | None) -> Resources:
     return Resources(cpus, gpus, cpus_per_trial or (max(cpus // gpus, 1) if gpus else 1))
 
 
+def check_packages(jobs: Sequence[Job]) -> None:
+    for method in (job.run.spec.method for job in jobs if not job.from_weights):
+        METHODS[method.name].check_installed(method.settings)
+
+
 def fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str, Path]:
     """Find or download each checkpoint, and load it once to see that it fits."""
     files = dict(plan.weight_files)
-    specs = [job.run.spec for job in jobs if not job.from_weights]
+    specs = [job.run.spec for job in jobs if not (job.from_weights or job.run.spec.parent)]
     for (backbone, name), spec in {(s.backbone.name, s.backbone.settings.get("weights")): s for s in specs}.items():
         if name is None:
             continue
@@ -59,7 +64,7 @@ def decode_images(jobs: Sequence[Job], survey: Survey, cache: Cache) -> None:
         spec = job.run.spec
         dataset = survey.dataset(spec)
         source = dataset.training(spec)
-        Recipe(**spec.recipe.settings).total_steps(len(source.images))  # refuses a batch larger than the source
+        own_recipe(spec, dataset.benchmark).total_steps(len(source.images))  # refuses a batch larger than the source
         if not job.from_weights:
             needed[source, cache] = None
         for evaluation in job.run.evaluations:

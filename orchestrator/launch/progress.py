@@ -31,6 +31,7 @@ class LaunchProgress:
         self._done = 0.0
         self._left = sum(self._cost.values())
         self._outcomes: Counter[str] = Counter()
+        self._ended: set[str] = set()
         self._start: float | None = None
         self._last_line = time.monotonic()
         self._live = sys.stderr.isatty()
@@ -70,6 +71,9 @@ class LaunchProgress:
                 self._end(job, "failed", f" ({error.splitlines()[0]})")
         self._bar.update(self._task, completed=self._done / (self._done + self._left or 1), description=self._summary())
 
+    def has_ended(self, jobs: Sequence[Job]) -> bool:
+        return all(job.run.spec.id in self._ended for job in jobs)
+
     def _advance(self, run_id: str, share: float) -> None:
         gained = (share - self._share[run_id]) * self._cost[run_id]
         self._share[run_id] = share
@@ -80,6 +84,7 @@ class LaunchProgress:
         run_id = job.run.spec.id
         self._left -= (1 - self._share[run_id]) * self._cost[run_id]
         self._outcomes[outcome] += 1
+        self._ended.add(run_id)
         if not self._live:
             self._line(f"[{self._summary()}] {outcome}: {job.run.name}{detail}")
         elif outcome != "finished":

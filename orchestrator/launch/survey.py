@@ -27,11 +27,11 @@ class Survey:
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
         self.absent: set[tuple[str, str]] = set()
         untrained = {run.spec.dataset for run in plan.runs if not is_trained(records.get(run.spec.id))}
-        sources = {(run.spec.dataset, run.spec.source) for run in plan.runs}
+        sources = {(run.spec.dataset, domain) for run in plan.runs for domain in _trained_on(run.spec)}
         needed = {
             (repr(run.spec.benchmark), domain): run.spec
             for run in plan.runs
-            for domain in [run.spec.source, *(domain_of(evaluation, run.spec) for evaluation in run.evaluations)]
+            for domain in [*_trained_on(run.spec), *(domain_of(evaluation, run.spec) for evaluation in run.evaluations)]
         }
         for (_, domain), spec in needed.items():
             if data is None and spec.dataset not in untrained and BENCHMARKS[spec.benchmark.name].needs_data:
@@ -75,6 +75,11 @@ class Survey:
             return
         notes = domain.notes + benchmark.shortfalls(name, domain)
         self.found.setdefault(spec.dataset, {})[name] = PinnedDomain(domain.fingerprints(), notes)
+
+
+def _trained_on(spec: RunSpec) -> list[str]:
+    few_shot = BENCHMARKS[spec.benchmark.name].few_shot_domain if spec.parent else None
+    return [spec.source, few_shot] if few_shot else [spec.source]
 
 
 def _differences(domain: str, then: PinnedDomain, now: PinnedDomain) -> list[str]:

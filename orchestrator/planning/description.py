@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from orchestrator.benchmarks.base import AVERAGE
 from orchestrator.benchmarks.recipe import Recipe, Scoring
 from orchestrator.planning.assignments import Assignment
-from orchestrator.planning.catalog import BACKBONES
+from orchestrator.planning.catalog import BACKBONES, METHODS
 from orchestrator.planning.expansion import Block, Expansion, Point
 from orchestrator.planning.spec import as_text
 
@@ -18,6 +18,10 @@ def describe_method(expansion: Expansion) -> str:
     sentences += [sentence for block in expansion.blocks for sentence in _columns(block)]
     sentences += _by_value(points, [_backbone(point) for point in points])
     sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.points])
+    sentences += _deviations([point for point in points if not point.resolved.impossible])
+    sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.points]
+    if any(point.resolved.scoring.stage for point in points):
+        sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
     if changes := _recipe_changes(expansion.sweep.assignments, expansion.overrides.assignments):
         sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
     for row in expansion.rows:
@@ -45,6 +49,24 @@ def _sample(block: Block, point: Point) -> str:
     return "" if images is None else block.benchmark.describe_sample(images)
 
 
+def _deviations(points: list[Point]) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in points:
+        if deviation := METHODS[point.resolved.spec.method.name].deviation:
+            rows.setdefault(deviation, []).append(point.row.name or point.resolved.spec.method.name)
+    return [f"{_listed(labels)}: {deviation}." for deviation, labels in rows.items()]
+
+
+def _fine_tuning(block: Block, point: Point) -> str:
+    part, domain = point.resolved.spec.fine_tuning, block.benchmark.few_shot_domain
+    if part is None or domain is None:
+        return ""
+    return (
+        f"Rows with shots are fine-tuned on that many images per class of {block.benchmark.domains[domain]}, "
+        f"for {part.settings['tuning_steps']} steps at the rate {as_text(part.settings['tuning_lr'])}."
+    )
+
+
 def _by_value(points: list[Point], statements: list[str]) -> list[str]:
     rows: dict[str, list[str]] = {}
     for point, statement in zip(points, statements, strict=True):
@@ -56,7 +78,7 @@ def _by_value(points: list[Point], statements: list[str]) -> list[str]:
 
 def _recipe_changes(assignments: list[Assignment], overrides: list[Assignment]) -> str:
     owners = [("recipe", Recipe), ("scoring", Scoring), *(("backbone", cls) for cls in BACKBONES.classes.values())]
-    changes = [a for a in assignments if any(a.reaches(*owner) for owner in owners)]
+    changes = [a for a in assignments if a.name != "stage" and any(a.reaches(*owner) for owner in owners)]
     return ", ".join(f"{a.key}={as_text(a.value)}" for a in changes if not any(map(a.overlaps, overrides)))
 
 

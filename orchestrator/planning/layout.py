@@ -9,6 +9,7 @@ class Reading:
 
     run: str
     scores: list[str]
+    parent: str | None = None  # if it diverged, the run never starts
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class CellLayout:
     published: float | None = None
     cited: bool = False
     impossible: str | None = None
+    adaptation: bool = False
+    panel: str = ""
 
 
 @dataclass(frozen=True)

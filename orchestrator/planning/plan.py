@@ -27,9 +27,12 @@ class PlannedRun:
     evaluation_count: int = 1
     keep_weights: bool = False
     keep_for_late_targets: bool = False
+    children: list["PlannedRun"] = field(default_factory=list)  # the runs that fine-tune it
 
     @property
     def name(self) -> str:
+        if not self.rows:
+            return f"Parent of {self.children[0].name}"
         sweep, row = self.rows[0]
         return f"{row}, {self.spec.source}, seed {self.spec.seed} ({sweep}, {self.spec.dataset})"
 
@@ -57,11 +60,16 @@ def make_plan(
     for sweep, block, point in points:
         for spec in block.specs(point).values():
             if selection.includes(point, spec):
-                if spec.id not in runs:
-                    runs[spec.id] = PlannedRun(spec, block.scale, core_seconds(spec, block.benchmark))
+                for each in filter(None, [spec.parent, spec]):
+                    if each.id not in runs:
+                        runs[each.id] = PlannedRun(each, block.scale, core_seconds(each, block.benchmark))
                 _add_needs(runs[spec.id], sweep, block, point)
+                if spec.parent:
+                    runs[spec.parent.id].children.append(runs[spec.id])
     if not runs:
-        raise InputError(f"no run matches all of --only {' and '.join(only)}")
+        reasons = dict.fromkeys(point.resolved.impossible for _, _, point in points if selection.names(point))
+        because = "".join(f": {reason}" for reason in reasons if reason)
+        raise InputError(f"no run matches all of --only {' and '.join(only)}{because}")
     return Plan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
         layouts=[tabulate(expansion) for expansion in expansions],
@@ -81,6 +89,7 @@ def _refuse_namesakes(specs: list[RunSpec]) -> None:
 def _add_needs(run: PlannedRun, sweep: Sweep, block: Block, point: Point) -> None:
     scoring = point.resolved.scoring
     wanted = block.benchmark.evaluations(run.spec.source, scoring.eval_images)
+    wanted = [evaluation._replace(stage=scoring.stage) for evaluation in wanted]
     run.rows.append((sweep.name, point.label))
     run.evaluations = list(dict.fromkeys(run.evaluations + wanted))
     run.evaluation_count = max(run.evaluation_count, scoring.evaluations)

@@ -25,7 +25,7 @@ class Selection:
                 value
                 for block in blocks
                 for point in block.points
-                for spec in block.specs(point).values()
+                for spec in ([point.resolved.spec] if key == "row" else block.specs(point).values())
                 for value in _values(key, point, spec)
             )
             # A row's name may itself hold a comma.
@@ -37,6 +37,10 @@ class Selection:
                     value = describe(assign(key, value, where, Path()))
                 with located(where):
                     self._wanted.setdefault(key, set()).add(choose(key, value, present))
+
+    def names(self, point: Point) -> bool:
+        """Whether the point's row was asked for by name."""
+        return not self._wanted.get("row", set()).isdisjoint(_values("row", point, point.resolved.spec))
 
     def includes(self, point: Point, spec: RunSpec) -> bool:
         return all(wanted.intersection(_values(key, point, spec)) for key, wanted in self._wanted.items())
@@ -55,5 +59,6 @@ def _values(key: str, point: Point, spec: RunSpec) -> list[str]:
     parts += [("method", spec.method), *(("feature", part) for part in spec.features)]
     values = [names] if (names := [part.name for role, part in parts if role == key]) else []
     values += [p.settings[name] for role, p in parts if name in p.settings and owner in ("", role, p.name)]
+    values += [spec.fine_tuning.settings[name]] if spec.fine_tuning and name in spec.fine_tuning.settings else []
     values += [assignment.value for assignment in point.row.assignments if assignment.key == key]
     return [as_text(value) for value in values]

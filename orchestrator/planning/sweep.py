@@ -21,7 +21,18 @@ from orchestrator.planning.spec import digest
 MOST_SEEDS = 1000
 PAPER = "paper"  # stands for all twelve tables
 _SHIPPED = Path(sweeps.__file__).parent
-_OWN_KEYS = ("title", "note", "published", "baseline", "scale", "seeds", "keep_weights", "grid", "rows")
+_OWN_KEYS = (
+    "title",
+    "note",
+    "published",
+    "baseline",
+    "scale",
+    "seeds",
+    "keep_weights",
+    "further_columns",
+    "grid",
+    "rows",
+)
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 
@@ -47,6 +58,7 @@ class Sweep:
     scale: str | None
     seeds: int
     keep_weights: bool
+    further_columns: bool
 
 
 def shipped() -> dict[str, Path]:
@@ -149,6 +161,7 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
         scale=stated("scale", str, None),
         seeds=stated("seeds", Annotated[int, Field(ge=1, le=MOST_SEEDS)], 3 if rows else 1),
         keep_weights=stated("keep_weights", bool, bool(rows)),
+        further_columns=stated("further_columns", bool, False),
     )
 
 

@@ -4,12 +4,13 @@ from collections import Counter
 
 from orchestrator.benchmarks.base import AVERAGE, Column
 from orchestrator.errors import InputError, choose, located
-from orchestrator.evaluation.scores import score_key
+from orchestrator.evaluation.scores import score_key, staged
 from orchestrator.planning import published
+from orchestrator.planning.catalog import METHODS
 from orchestrator.planning.description import describe_method
 from orchestrator.planning.expansion import Block, Expansion, Point
 from orchestrator.planning.layout import CellLayout, Layout, Reading
-from orchestrator.planning.spec import digest
+from orchestrator.planning.spec import RunSpec, digest
 
 
 def tabulate(expansion: Expansion) -> Layout:
@@ -18,10 +19,10 @@ def tabulate(expansion: Expansion) -> Layout:
     table = sweep.published or (blocks[0].benchmark.cited_table if cited else None)
 
     lines: dict[str, dict[str, list[CellLayout]]] = {row.name: {} for row in expansion.rows}
-    for block, columns in zip(blocks, _columns(blocks), strict=True):
+    for block, columns in zip(blocks, _columns(blocks, sweep.further_columns), strict=True):
         for row in (row for row in expansion.rows if row.cited):
             values = _published(block, table, _cited_name(sweep.name, table, row.name))
-            cells = [CellLayout(row.name, c.name, published=values.get(c.name), cited=True) for c in columns]
+            cells = [CellLayout(row.name, c.name, {}, values.get(c.name), cited=True, panel=c.panel) for c in columns]
             lines[row.name].setdefault(row.name, []).extend(cells)
         for point in block.points:
             cells = _cells(block, point, columns, _published(block, sweep.published, point.label))
@@ -32,7 +33,10 @@ def tabulate(expansion: Expansion) -> Layout:
 
     content = [
         [block.sources, block.benchmark.columns(block.sources)]
-        + [[point.resolved.spec.id, point.resolved.scoring.eval_images] for point in block.points]
+        + [
+            [point.resolved.spec.id, point.resolved.scoring.eval_images, point.resolved.scoring.stage]
+            for point in block.points
+        ]
         for block in blocks
     ]
     shape = [[cell.row, cell.column, cell.cited] for cell in cells]
@@ -53,9 +57,11 @@ def tabulate(expansion: Expansion) -> Layout:
     )
 
 
-def _columns(blocks: list[Block]) -> list[list[Column]]:
+def _columns(blocks: list[Block], further: bool) -> list[list[Column]]:
     """Each block's columns, with the benchmark's name before them where they would be ambiguous."""
     columns = [block.benchmark.columns(block.sources) for block in blocks]
+    for block, group in zip(blocks, columns, strict=True):
+        group += block.benchmark.further_columns(block.sources) if further else []
     if max(Counter(column.name for group in columns for column in group).values()) == 1:
         return columns
     return [
@@ -66,13 +72,22 @@ def _columns(blocks: list[Block]) -> list[list[Column]]:
 
 def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, float | None]) -> list[CellLayout]:
     if reason := point.resolved.impossible:
-        return [CellLayout(point.label, c.name, published=values.get(c.name), impossible=reason) for c in columns]
-    specs, images = block.specs(point), point.resolved.scoring.eval_images
+        return [
+            CellLayout(point.label, c.name, {}, values.get(c.name), impossible=reason, panel=c.panel) for c in columns
+        ]
+    specs, scoring, method = block.specs(point), point.resolved.scoring, point.resolved.spec.method
+    adaptation = METHODS[method.name].is_adaptation(method.settings, block.benchmark.name)
+
+    def reading(spec: RunSpec, scores: list[str]) -> Reading:
+        keys = [staged(score_key(score, scoring.eval_images), scoring.stage) for score in scores]
+        return Reading(spec.id, keys, spec.parent.id if spec.parent else None)
+
     cells = []
     for column in columns:
-        keys = {source: [score_key(score, images) for score in scores] for source, scores in column.scores.items()}
-        seeds = {seed: [Reading(specs[seed, source].id, keys[source]) for source in keys] for seed in block.seeds}
-        cells.append(CellLayout(point.label, column.name, seeds, values.get(column.name)))
+        parts = column.scores.items()
+        seeds = {seed: [reading(specs[seed, source], scores) for source, scores in parts] for seed in block.seeds}
+        value = values.get(column.name)
+        cells.append(CellLayout(point.label, column.name, seeds, value, adaptation=adaptation, panel=column.panel))
     return cells
 
 

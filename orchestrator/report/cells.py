@@ -37,7 +37,8 @@ def measure(layout: CellLayout, records: dict[str, RunRecord]) -> Cell:
     used: list[str] = []
     diverged: list[list[str]] = []
     for _, readings in sorted(layout.seeds.items()):
-        if lost := [r.run for r in readings if r.run in records and records[r.run].state == "diverged"]:
+        runs = [run for reading in readings for run in (reading.parent, reading.run) if run]
+        if lost := [run for run in runs if run in records and records[run].state == "diverged"]:
             diverged.append(lost)
         elif all(_is_there(reading, records) for reading in readings):
             values.append(fmean(fmean(records[r.run].metrics[key] for key in r.scores) for r in readings))

@@ -23,6 +23,7 @@ CELL_SCHEMA = pa.schema(
         "planned_seeds": pa.int64(),
         "diverged_seeds": pa.int64(),
         "overrides": pa.string(),
+        "adaptation": pa.bool_(),
     }
 )
 # Present in every export, whichever runs the store holds.
@@ -31,9 +32,11 @@ _RUN_COLUMNS = ["id", "state", "scale", "benchmark", "source", "seed", "method",
 
 def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
     rows = [
-        vars(cell) | {"table": t.layout.sweep, "scale": t.layout.scale, "overrides": "; ".join(t.layout.overrides)}
+        vars(cell)
+        | {"table": t.layout.sweep, "scale": t.layout.scale, "overrides": "; ".join(t.layout.overrides)}
+        | {"adaptation": place.adaptation}
         for t in tables
-        for cell in t.cells
+        for cell, place in zip(t.cells, t.layout.cells, strict=True)
     ]
     return pd.DataFrame(rows, columns=CELL_SCHEMA.names)
 

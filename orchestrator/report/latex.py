@@ -17,12 +17,12 @@ _ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "±": r"$\pm$",
         "†": r"$^\dagger$",
+        "‡": r"$^\ddagger$",
     }
 )
 
 
 def latex(table: Table) -> str:
-    header, *body = [" & ".join(text.translate(_ESCAPES) for text in row) + r" \\" for row in table.grid()]
     caption = f"{table.layout.title.removesuffix('.')}. {table.caption}".translate(_ESCAPES)
     label = re.sub(r"[^A-Za-z0-9]+", "-", table.layout.sweep)
     lines = [
@@ -30,13 +30,21 @@ def latex(table: Table) -> str:
         r"\centering",
         rf"\caption{{{caption}}}",
         rf"\label{{tab:{label}}}",
-        rf"\begin{{tabular}}{{l{'c' * (len(table.grid()[0]) - 1)}}}",
+        "\n\\par\\medskip\n".join(map(_tabular, table.grids())),
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _tabular(grid: list[list[str]]) -> str:
+    header, *body = [" & ".join(text.translate(_ESCAPES) for text in row) + r" \\" for row in grid]
+    lines = [
+        rf"\begin{{tabular}}{{l{'c' * (len(grid[0]) - 1)}}}",
         r"\toprule",
         header,
         r"\midrule",
         *body,
         r"\bottomrule",
         r"\end{tabular}",
-        r"\end{table}",
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)

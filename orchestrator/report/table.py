@@ -20,13 +20,19 @@ class Table:
     cells: list[Cell]
     caption: str
 
-    def grid(self) -> list[list[str]]:
+    def grids(self) -> list[list[list[str]]]:
+        """One for each panel. Most tables have a single panel."""
+        return [self.grid(panel) for panel in dict.fromkeys(cell.panel for cell in self.layout.cells)]
+
+    def grid(self, panel: str = "") -> list[list[str]]:
         """The header and then the rows, as plain text."""
-        columns = list(dict.fromkeys(cell.column for cell in self.cells))
+        cells = [cell for cell, place in zip(self.cells, self.layout.cells, strict=True) if place.panel == panel]
+        columns = dict.fromkeys(cell.column for cell in cells)
+        adapted = {cell.row for cell in self.layout.cells if cell.adaptation}
         rows: dict[str, list[str]] = {}
-        for cell in self.cells:
-            rows.setdefault(cell.row, [cell.row]).append(cell_text(cell))
-        return [["Method", *columns], *rows.values()]
+        for cell in cells:
+            rows.setdefault(cell.row, [cell.row + "‡" * (cell.row in adapted)]).append(cell_text(cell))
+        return [[panel or "Method", *(column.removeprefix(f"{panel}: ") for column in columns)], *rows.values()]
 
 
 def build_table(layout: Layout, records: dict[str, RunRecord], store: Store) -> Table:
@@ -89,5 +95,7 @@ def _gaps(layout: Layout, cells: list[Cell]) -> list[str]:
         sentences.append("N/A: training diverged.")
     if states["cited"]:
         sentences.append(f"† Cited from Table {layout.published_table} of the CPerb paper, not measured here.")
+    if any(cell.adaptation for cell in layout.cells):
+        sentences.append("‡ An adaptation: its paper leaves parts or settings open, and they are sdgbench's.")
     reasons = dict.fromkeys(cell.reason for cell in cells if cell.reason)
     return sentences + [f"Not applicable: {reason}." for reason in reasons]

@@ -19,13 +19,17 @@ def columns(rows: list[list[str]]) -> str:
 
 def plain(table: Table) -> str:
     caption = textwrap.fill(table.caption, 100, break_on_hyphens=False, break_long_words=False)
-    return f"{table.layout.sweep}: {table.layout.title}\n\n{columns(table.grid())}\n\n{caption}\n"
+    return "\n\n".join([f"{table.layout.sweep}: {table.layout.title}", *map(columns, table.grids()), caption]) + "\n"
 
 
 def markdown(table: Table) -> str:
-    header, *body = aligned([[_escaped(text) for text in row] for row in table.grid()])
-    lines = [f"| {' | '.join(row)} |" for row in [header, ["-" * len(text) for text in header], *body]]
-    return "\n".join([f"## {_escaped(table.layout.title)}", "", *lines, "", _escaped(table.caption), ""])
+    parts = [f"## {_escaped(table.layout.title)}", *map(_piped, table.grids()), _escaped(table.caption)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _piped(grid: list[list[str]]) -> str:
+    header, *body = aligned([[_escaped(text) for text in row] for row in grid])
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["-" * len(text) for text in header], *body])
 
 
 def _escaped(text: str) -> str:

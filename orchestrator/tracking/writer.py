@@ -1,11 +1,13 @@
 """Events become MLflow runs, one for each run id however often it is attempted."""
 
+import io
 import time
 from collections import deque
 from importlib.metadata import version
 
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from PIL import Image
 
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import PlannedRun
@@ -13,7 +15,7 @@ from orchestrator.planning.spec import as_text
 from orchestrator.tracking.database import connect, root_cause
 from orchestrator.tracking.records import SPEC, TAG, RunRecord
 from orchestrator.tracking.store import Store
-from orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Started
+from orchestrator.training.events import Diverged, Event, Failed, Finished, Picture, Progress, Started
 
 _RETRY_SECONDS = 60
 
@@ -85,6 +87,8 @@ class Writer:
             case Progress(step, _, metrics):
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
                 self._log(mlflow_id, new, step, now)
+            case Picture(path, png):
+                self._client.log_image(mlflow_id, Image.open(io.BytesIO(png)), path)
             case Finished(step, metrics):
                 new = {key: value for key, value in metrics.items() if self._logged[run_id].get((key, step)) != value}
                 self._log(mlflow_id, new, step, now, {"outcome": "finished", "step": str(step)})
