@@ -106,7 +106,7 @@ def read_usps_hdf5(path: Path) -> ImageArray:
     with _reading(path), h5py.File(path, "r") as file:
         names = ("usps/test_X", "usps/test_y") if "usps" in file else ("test/data", "test/target")
         images, labels = (np.asarray(file[name]) for name in names)
-        return _labelled(images.reshape(len(images), _USPS_SIDE, _USPS_SIDE), _digits(labels))
+        return _labelled(images, _digits(labels))
 
 
 def read_listed(folder: Path, listing: Path) -> ImageFiles:
@@ -232,10 +232,12 @@ def _digits(labels: Any, *, first: int = 0, ten_is_zero: bool = False) -> Number
 
 
 def _labelled(images: Any, labels: Numbers) -> ImageArray:
-    """Square images along the first axis, with one or three channels first or last, or with none."""
+    """Square images along the first axis, with one or three channels first or last, or grey, or as rows."""
     pixels = np.asarray(images)
     shape = pixels.shape
-    if pixels.ndim == 3:
+    if pixels.ndim == 2 and (side := math.isqrt(shape[1])) ** 2 == shape[1]:
+        pixels = pixels.reshape(len(pixels), side, side, 1)
+    elif pixels.ndim == 3:
         pixels = pixels[..., None]
     elif pixels.ndim == 4 and shape[1] in (1, 3):
         pixels = pixels.transpose(0, 2, 3, 1)

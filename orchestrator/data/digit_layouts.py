@@ -170,9 +170,18 @@ def find(data: Path, domain: str) -> Copy:
     if copy is None:
         wanted = _LAYOUTS[domain][0].names[0]
         raise AbsentError(f"{data} has no {domain.removesuffix('_train')}/{wanted}, nor a copy in another layout")
-    if domain == "svhn_train" and (test := _preferred(data, "svhn")) and test.layout.within != copy.layout.within:
-        raise AbsentError(f"{copy.folder} may share images with {test.folder}, since Digits-DG draws its own splits")
+    if domain == "svhn_train" and (test := _preferred(data, "svhn")):
+        _refuse_leak(copy, test)
     return copy
+
+
+def _refuse_leak(train: Copy, test: Copy) -> None:
+    """Fine-tuning must never see the images that it is scored on."""
+    if train.layout.within != test.layout.within:
+        raise AbsentError(f"{train.folder} may share images with {test.folder}, since Digits-DG draws its own splits")
+    for ours, theirs in zip(train.paths.values(), test.paths.values(), strict=True):
+        if _same(ours, theirs):
+            raise InputError(f"{ours} is the same as {theirs}, so it holds the test images")
 
 
 def _preferred(data: Path, domain: str) -> Copy | None:
@@ -211,6 +220,10 @@ def _only(copies: Sequence[Copy]) -> Copy:
     first, *others = copies
     for other in others:
         for name, path in first.paths.items():
-            if not (path.samefile(other.paths[name]) or filecmp.cmp(path, other.paths[name], shallow=False)):
+            if not _same(path, other.paths[name]):
                 raise InputError(f"{path} and {other.paths[name]} could both be {name!r}. Rename or remove one.")
     return first
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
