@@ -96,6 +96,31 @@ _GRID = Download(
     makes=tuple(f"underground_reid/{name}" for name in ("probe", "gallery", "features_and_partitions.mat")),
 )
 
+_MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist"
+_SVHN = "http://ufldl.stanford.edu/housenumbers"
+_LIBSVM = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass"
+_DIGITS = {
+    "mnist": [
+        Download(f"{_MNIST}/{name}-ubyte.gz", f"md5:{md5}", None, "MNIST/raw")
+        for name, md5 in (
+            ("train-images-idx3", "f68b3c2dcbeaaa9fbdd348bbdeb94873"),
+            ("train-labels-idx1", "d53e105ee54ea40749a09fcbcd1e9432"),
+            ("t10k-images-idx3", "9fb629c4189551a2d022fa330f9573f3"),
+            ("t10k-labels-idx1", "ec29112dd5afa0611ce80d1b7f02629c"),
+        )
+    ],
+    "svhn": [Download(f"{_SVHN}/test_32x32.mat", "md5:eb5a983be6a315427106f1b164d9cef3", None, "svhn")],
+    "svhn_train": [Download(f"{_SVHN}/train_32x32.mat", "md5:e26dedcc434d2e4c54c9b2d4a06d8373", None, "svhn")],
+    "usps": [Download(f"{_LIBSVM}/usps.t.bz2", "md5:8ea070ee2aca1ac39742fdd1ef5ed118", None, "usps")],
+}
+
+# Each archive's number on SYNTHIA's site.
+_SYNTHIA = {
+    ("highway", "01"): {"dawn": 693, "fog": 729, "spring": 743},
+    ("new_york", "02"): {"dawn": 705, "fog": 753, "night": 769, "spring": 695, "winter": 773},
+    ("old_town", "04"): {"dawn": 716, "fog": 722, "night": 709, "spring": 735, "winter": 781},
+}
+
 DOWNLOADS: dict[tuple[str, str], list[Download]] = {
     **{(benchmark, "clean"): [download] for benchmark, download in _CIFAR.items()},
     **{(benchmark, "corrupted"): [download] for benchmark, download in _CIFAR_C.items()},
@@ -103,6 +128,7 @@ DOWNLOADS: dict[tuple[str, str], list[Download]] = {
     ("imagenet", "imagenet-c"): _IMAGENET_C,
     ("imagenet", "imagenet-a"): [_IMAGENET_A],
     ("reid", "grid"): [_GRID],
+    **{("digits", domain): downloads for domain, downloads in _DIGITS.items()},
 }
 
 
@@ -155,4 +181,26 @@ STEPS: dict[tuple[str, str], str] = {
         "MD5 65005ab7d12ec1c44de4eeafe813e68a). Unpack it so that --data holds market1501/Market-1501-v15.09.15/."
     ),
     ("reid", "grid"): _by_hand(_GRID, "grid/underground_reid/"),
+    **{
+        ("digits", domain): f"Download {', '.join(file.url for file in files)} into {files[0].into}/ under --data."
+        for domain, files in _DIGITS.items()
+    },
+    ("digits", "mnist_m"): (
+        f"In a browser, download mnist_m.tar.gz from {_DRIVE}0B_tExHiYS-0veklUZHFYT19KYjg (Google Drive, SHA-256 "
+        "022d6584383f38fce6f53ca1387dcac9a51986cee5e4d231544546ec103501a6). Unpack it so that --data holds "
+        "mnist_m/mnist_m_test/ and mnist_m/mnist_m_test_labels.txt."
+    ),
+    ("digits", "syn"): (
+        f"In a browser, download SynthDigits.zip from {_DRIVE}0B9Z4d7lAwbnTSVR1dEFSRUFxOUU (Google Drive), or only "
+        "synth/synth_test_32x32.mat from https://github.com/domainadaptation/datasets (SHA-256 "
+        "6285fe9a1c6f27b379a47263907a37899b59ce86948fd343a5b904435cde5bcc). Put that file under --data in syn/."
+    ),
+    **{
+        ("synthia", f"{place}_{weather}"): (
+            f"In a browser, download http://synthia-dataset.net/download/{number}/ and unpack it so that --data holds "
+            f"synthia/SYNTHIA-SEQS-{sequence}-{weather.upper()}/."
+        )
+        for (place, sequence), numbers in _SYNTHIA.items()
+        for weather, number in numbers.items()
+    },
 }

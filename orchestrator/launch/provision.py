@@ -1,5 +1,6 @@
 """Checking a `--data` folder, and downloading what it lacks."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -107,4 +108,18 @@ def _checkpoints(benchmark: Benchmark) -> dict[str, str]:
     """The hub name and file of each checkpoint that the paper's tables use on this benchmark."""
     specs = [run.spec for scale in ("paper", "small") for run in make_plan([PAPER], scale=scale, seeds=1).runs]
     backbones = [spec.backbone for spec in specs if spec.benchmark.name == benchmark.name]
+    if not backbones and benchmark.needs_data:
+        return _own_checkpoints(benchmark)
     return {b.settings["weights"]: BACKBONES[b.name].hub_file for b in backbones if b.settings.get("weights")}
+
+
+def _own_checkpoints(benchmark: Benchmark) -> dict[str, str]:
+    """Those of its recipes, for a benchmark that is in none of the tables."""
+    found: dict[str, str] = {}
+    for differences in benchmark.scales.values():
+        recipe = benchmark.recipe | differences
+        backbone = BACKBONES[str(recipe["backbone"])]
+        setting = inspect.signature(backbone).parameters.get("weights")
+        if setting and (weights := recipe.get("weights", setting.default)):
+            found[str(weights)] = backbone.hub_file
+    return found

@@ -1,15 +1,18 @@
+import dataclasses
 import functools
 import hashlib
 import http.server
+import re
 import shutil
 import threading
 
 import pytest
 
 from models import weights
+from orchestrator.data import addresses
 from orchestrator.data.download import Download
 from orchestrator.launch import provision
-from tests import miniature
+from tests import miniature, miniature_digits, miniature_synthia
 
 
 @pytest.fixture(autouse=True)
@@ -20,16 +23,22 @@ def no_real_address(monkeypatch):
 
 
 @pytest.fixture
-def archive(tmp_path):
-    """A miniature CIFAR-10 archive on a local server: its address and checksum."""
-    miniature.cifar10(tmp_path / "served/tree")
-    shutil.make_archive(tmp_path / "served/cifar", "gztar", tmp_path / "served/tree")
+def local(tmp_path):
+    """The address of a local server for the folder `served`."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        checksum = hashlib.md5((tmp_path / "served/cifar.tar.gz").read_bytes()).hexdigest()
-        yield f"http://127.0.0.1:{server.server_port}/cifar.tar.gz", f"md5:{checksum}"
+        yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture
+def archive(local, tmp_path):
+    """A miniature CIFAR-10 archive on the local server: its address and checksum."""
+    miniature.cifar10(tmp_path / "served/tree")
+    shutil.make_archive(tmp_path / "served/cifar", "gztar", tmp_path / "served/tree")
+    checksum = hashlib.md5((tmp_path / "served/cifar.tar.gz").read_bytes()).hexdigest()
+    return f"{local}/cifar.tar.gz", f"md5:{checksum}"
 
 
 def test_check_says_what_is_found_missing_and_damaged(command, tiny_pacs):
@@ -78,3 +87,25 @@ def test_damaged_data_is_not_called_ready(command, tmp_path):
     done = command("data", "download", "cifar10", "--data", "data")
     assert done.returncode == 1
     assert "cannot read the CIFAR batch" in done.stderr
+
+
+def test_digits_are_downloaded_to_where_they_are_read(command, local, tmp_path):
+    miniature_digits.digits(tmp_path / "served")
+    for key, files in addresses.DOWNLOADS.items():
+        if key[0] == "digits":
+            provision.DOWNLOADS[key] = [
+                dataclasses.replace(file, url=f"{local}/{file.into}/{file.name}", checksum=None) for file in files
+            ]
+    done = command("data", "download", "digits", "--data", "data")
+    assert done.returncode == 0
+    assert re.findall(r"digits (\w+): ready", done.stderr) == ["mnist", "svhn", "usps", "svhn_train"]
+    assert re.findall(r"by hand: In a browser, download (\S+)", done.stdout) == ["mnist_m.tar.gz", "SynthDigits.zip"]
+    assert "test 70 (official: 2,007)" in command("data", "check", "digits", "--data", "data").stdout
+
+
+def test_synthia_has_steps_for_what_is_missing_and_its_weights_are_fetched(command, tmp_path):
+    miniature_synthia.sequence(tmp_path / "data/synthia/SYNTHIA-SEQS-01-DAWN", 1)
+    done = command("data", "download", "synthia", "--data", "data")
+    assert done.returncode == 0
+    assert re.findall(r"holds synthia/(\S+)/", done.stdout) == miniature_synthia.SEQUENCES[1:]
+    assert re.findall(r"weights (\S+):", done.stderr) == ["timm/resnet50.tv_in1k", "microsoft/resnet-50"]

@@ -24,6 +24,7 @@ from orchestrator.data import staging
 from orchestrator.data.addresses import DOWNLOADS, STEPS
 from orchestrator.data.download import Download, DownloadError, fetch, is_fetched
 from orchestrator.data.unpack import is_archive
+from orchestrator.planning.catalog import BENCHMARKS
 
 FILES = {"fog/1/a.jpg": b"a" * 900, "fog/2/b.jpg": b"b" * 900, "snow/1/c.jpg": b"c" * 900}
 
@@ -300,6 +301,11 @@ def test_empty_leftovers_do_not_count_as_fetched(server, data):
 
 def test_a_file_in_place_of_the_folder_is_an_error(server, data):
     fails(server.offer("a.txt", b"list", into="notes.txt/splits"), data, "notes.txt is not a folder")
+
+
+def test_every_domain_has_steps():
+    benchmarks = [cls() for cls in BENCHMARKS.classes.values() if cls.needs_data]
+    assert STEPS.keys() == {(benchmark.name, domain) for benchmark in benchmarks for domain in benchmark.domains}
 
 
 def test_the_addresses_are_well_formed():
