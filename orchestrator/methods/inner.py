@@ -1,6 +1,6 @@
 """Inner optimisation: networks that a method trains beside the model, and passes that must leave the model as it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
@@ -40,3 +40,18 @@ def evaluating(module: nn.Module) -> Iterator[None]:
         yield
     finally:
         module.train(training)
+
+
+def gradients(loss: Tensor, inputs: Sequence[Tensor], differentiable: bool = False) -> tuple[Tensor, ...]:
+    """The gradient of `loss` for each input, or zeros if it has no part in it. No `.grad` changes."""
+    with torch.autocast(loss.device.type, enabled=False):
+        return torch.autograd.grad(loss, inputs, create_graph=differentiable, materialize_grads=True)
+
+
+def slope(objective: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    """The gradient, for each image, of an objective that has a value per image.
+
+    The values are summed, since a mean would make an image's gradient depend on how many came with it.
+    """
+    images = images.detach().requires_grad_()
+    return gradients(objective(images).sum(), [images])[0]

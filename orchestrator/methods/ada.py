@@ -1,0 +1,102 @@
+"""ADA, also called GUD, from Volpi et al., "Generalizing to Unseen Domains via Adversarial Data Augmentation"
+(NeurIPS 2018).
+
+Each phase perturbs the whole training set and appends the result, so after k phases an image has 2^k versions. Bit j
+of a version's number says whether phase j perturbed it. We draw a version for each image of the shared batch, and
+compute it when first needed, from frozen copies of the network at each phase: versions never drawn cost nothing.
+"""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any, ClassVar
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from models.backbone import Backbone
+from orchestrator.methods.ascent import GROUP, AdversarialAugmentation, Interval, Phases
+from orchestrator.methods.base import Batch, Context, Setup, Source
+from orchestrator.methods.shelf import Shelf
+
+
+class ADA(AdversarialAugmentation):
+    """Adds images that gradient ascent made harder to classify while keeping their embeddings close (GUD)."""
+
+    name = "ada"
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "digits": {"phases": 6, "interval": 0.01, "inner_lr": 1 / 32},
+        "small": {"inner_steps": 3, "inner_lr": 5 * 20 / 128},  # a fifth of the steps, five times as long
+        "digits/small": {"phases": 3, "interval": 1 / 15, "inner_lr": 5 / 32},
+        "smoke": {"phases": 2, "interval": 0.25, "inner_steps": 2},
+    }
+    known_for = ("digits", "cifar10", "cifar100")
+    deviation = "doubles the training set in each phase, but keeps the recipe's number of steps"
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        phases: Phases = 2,
+        interval: Interval = 0.1,
+        inner_steps: PositiveInt = 15,
+        inner_lr: PositiveFloat = 20 / 128,
+        distance_weight: NonNegativeFloat = 1.0,
+    ) -> None:
+        super().__init__(setup, phases, interval, inner_steps, inner_lr, distance_weight)
+        self.snapshots: list[Backbone] = []  # a plain list, so that they are neither trained nor switched in mode
+        self._shelf = Shelf(torch.uint8)
+        self._places: dict[tuple[int, int], int] = {}  # on the shelf, by image and version
+
+    @classmethod
+    def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
+        if context.benchmark == "imagenet":
+            return f"{cls.name} stores versions of whole images, and imagenet is read as fresh random crops"
+        return super().obstacle(settings, context)
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        """An upper bound, in which no version is drawn twice. A version has been through half of the phases."""
+        return float(1 + settings["phases"] / 2 * settings["inner_steps"])
+
+    def begin_step(self, step: int, source: Source) -> None:
+        super().begin_step(step, source)
+        for _ in range(self.phase_starts.count(step)):
+            self.snapshots.append(deepcopy(self.model).eval().requires_grad_(False))
+
+    def substitute(self, images: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
+        versions = torch.randint(2 ** len(self.snapshots), indices.shape)
+        return self.versions(images, labels, indices.tolist(), versions.tolist())
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        loss = self.cross_entropy(self.model(batch.images), batch.labels)
+        return {"total": loss, "classification": loss}
+
+    def bonus(self, images: Tensor, logits: Tensor) -> Tensor:
+        """What a variant adds to each image's objective."""
+        return logits.new_zeros(len(logits))
+
+    def versions(self, images: Tensor, labels: Tensor, indices: list[int], versions: list[int]) -> Tensor:
+        """The given version of each source image. Version 0 is the image itself."""
+        images = images.clone()
+        keys = list(zip(indices, versions, strict=True))
+        if stored := [row for row, key in enumerate(keys) if key in self._places]:
+            pixels = self._shelf.read([self._places[keys[row]] for row in stored])
+            images[stored] = pixels.to(images.device) / 255
+        if new := [row for row, key in enumerate(keys) if key[1] and key not in self._places]:
+            images[new] = self._make(images[new], labels[new], [keys[row] for row in new])
+        return images
+
+    def _make(self, images: Tensor, labels: Tensor, keys: list[tuple[int, int]]) -> Tensor:
+        """Each version is its last phase applied to the version without that phase."""
+        phases = [version.bit_length() - 1 for _, version in keys]
+        earlier = [version - 2**phase for (_, version), phase in zip(keys, phases, strict=True)]
+        images = self.versions(images, labels, [index for index, _ in keys], earlier)
+        for phase, snapshot in enumerate(self.snapshots):
+            due = [row for row in range(len(keys)) if phases[row] == phase]
+            for start in range(0, len(due), GROUP):
+                rows = due[start : start + GROUP]
+                pixels = self.ascend(snapshot, images[rows], labels[rows], self.bonus).clamp(0, 1).mul(255).round()
+                self._places.update(zip([keys[row] for row in rows], self._shelf.extend(pixels), strict=True))
+                images[rows] = pixels / 255
+        return images

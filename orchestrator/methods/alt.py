@@ -1,0 +1,84 @@
+"""ALT, from Gokhale et al., "Improving Diversity with Adversarially Learned Transformations for Domain
+Generalization" (WACV 2023)."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from models.transformation import Convolution, Transformation
+from orchestrator.methods.base import Batch, Chance, Method, Setup, Share
+from orchestrator.methods.consistency import jensen_shannon
+from orchestrator.methods.inner import Auxiliary, evaluating
+from perturbations.image.randconv import random_convolution
+
+
+class ALT(Method):
+    """Keeps predictions consistent under RandConv and under a small network trained, for each batch, to fool them."""
+
+    name = "alt"
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "digits": {"warm_up": 0.125, "inner_lr": 5e-6},
+        "small": {"inner_steps": 2, "inner_lr": 2.5e-4},  # a fifth of the steps, five times as long
+        "digits/small": {"inner_lr": 2.5e-5},
+        "smoke": {"inner_steps": 1},
+    }
+    known_for: ClassVar[tuple[str, ...] | None] = ("pacs", "office-home", "digits")
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        warm_up: Share = 0.2,
+        inner_steps: PositiveInt = 10,
+        inner_lr: PositiveFloat = 5e-5,
+        js_share: Chance = 0.75,
+    ) -> None:
+        super().__init__(setup)
+        self.warm_up = warm_up
+        self.inner_steps = inner_steps
+        self.js_share = js_share
+        self.adversary = Auxiliary(self.new_adversary(), partial(torch.optim.Adam, lr=inner_lr))
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        return float(1 + (1 - settings["warm_up"]) * (2 + settings["inner_steps"]))
+
+    def new_adversary(self) -> Transformation:
+        return Transformation(5, Convolution)
+
+    def penalty(self, transformed: Tensor) -> Tensor:
+        """What restrains the adversary: the total variation of its images."""
+        return 2 * (transformed.diff(dim=2).square().mean() + transformed.diff(dim=3).square().mean())
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if self.progress < self.warm_up:
+            loss = self.cross_entropy(self.model(batch.images), batch.labels)
+            return {"total": loss, "classification": loss}
+
+        normalised = (batch.images - self.model.mean) / self.model.std
+        views = [self.transform(normalised, batch.labels), random_convolution(normalised, True, batch.generator)]
+        # One pass, so that batch norm's running statistics are those that the clean images were trained with.
+        logits = self.model(torch.cat([batch.images, *map(self._denormalised, views)])).unflatten(0, (3, -1))
+        classification = self.cross_entropy(logits[0], batch.labels)
+        consistency = jensen_shannon(logits, floor=1e-4)
+        total = (1 - self.js_share) * classification + self.js_share * consistency
+        return {"total": total, "classification": classification, "consistency": consistency}
+
+    def transform(self, normalised: Tensor, labels: Tensor) -> Tensor:
+        """The images through a newly drawn adversary, once it has learnt to make the model err on them."""
+        self.adversary.net.redraw()
+        with evaluating(self.model):
+            for _ in range(self.inner_steps):
+                transformed: Tensor = self.adversary.net(normalised)
+                error = self.cross_entropy(self.model(self._denormalised(transformed)), labels)
+                self.adversary.descend(self.penalty(transformed) - error)
+        with torch.no_grad():
+            learnt: Tensor = self.adversary.net(normalised)
+        return learnt
+
+    def _denormalised(self, images: Tensor) -> Tensor:
+        return images * self.model.std + self.model.mean

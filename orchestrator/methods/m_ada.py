@@ -1,0 +1,157 @@
+"""M-ADA, from Qiao, Zhao and Peng, "Learning to Learn Single Domain Generalization" (CVPR 2020)."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.func import functional_call
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
+
+from models.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
+from orchestrator.methods.ascent import GROUP, AdversarialAugmentation, Interval, Phases
+from orchestrator.methods.base import Batch, Setup, Source
+from orchestrator.methods.inner import Auxiliary, gradients
+from orchestrator.methods.shelf import Shelf
+
+_PRIOR_WEIGHT = 100
+_AUTOENCODER_BATCH = 32
+
+
+class MADA(AdversarialAugmentation):
+    """Meta-learns on adversarial images that an auto-encoder pushes out of the known domains."""
+
+    name = "m-ada"
+    presets: ClassVar = {
+        "digits": {"interval": 0.01},
+        "small": {"domain_images": 256, "autoencoder_epochs": 5, "inner_steps": 5, "inner_lr": 5 / 32},
+        "digits/small": {"domain_images": 2000, "interval": 1 / 15},
+        "smoke": {"phases": 2, "interval": 0.25, "domain_images": 8, "autoencoder_epochs": 1, "inner_steps": 2},
+    }
+    known_for = ("digits",)
+    deviation = "adds a batch of generated images to each step"
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        phases: Phases = 3,
+        interval: Interval = 0.1,
+        inner_steps: PositiveInt = 25,
+        inner_lr: PositiveFloat = 1 / 32,
+        distance_weight: NonNegativeFloat = 1.0,
+        relaxation_weight: NonNegativeFloat = 2000.0,
+        meta_lr: NonNegativeFloat = 1e-4,
+        autoencoder_epochs: PositiveInt = 20,
+        domain_images: PositiveInt | None = None,  # the most that the first phase makes; None for the source's size
+    ) -> None:
+        super().__init__(setup, phases, interval, inner_steps, inner_lr, distance_weight)
+        self.flip = setup.flip
+        self.relaxation_weight = relaxation_weight
+        self.meta_lr = meta_lr
+        self.autoencoder_epochs = autoencoder_epochs
+        self.domain_images = domain_images
+        self.domains: list[Tensor] = []  # each generated domain's places on the shelves
+        self._images = Shelf(torch.float16)  # not 8 bits, since they are not clipped
+        self._labels = Shelf(torch.int32)
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        """Two passes, two more for the second derivative, and the ascents spread over about 20 epochs."""
+        epochs_ascended = sum(1 / phase for phase in range(1, settings["phases"] + 1))
+        return float(4 + epochs_ascended * settings["inner_steps"] / 20)
+
+    def begin_step(self, step: int, source: Source) -> None:
+        super().begin_step(step, source)
+        for _ in range(self.phase_starts.count(step)):
+            self._add_domain(source)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if not self.domains:
+            loss = self.cross_entropy(self.model(batch.images), batch.labels)
+            return {"total": loss, "classification": loss}
+
+        with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+            meta_train = self.cross_entropy(self.model(batch.images), batch.labels)
+        weights = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
+        slopes = gradients(meta_train, list(weights.values()), differentiable=True)
+        stepped = {name: weights[name] - self.meta_lr * slope for name, slope in zip(weights, slopes, strict=True)}
+
+        images, labels = self.generated(
+            torch.randint(len(self._images), (len(batch.images),), generator=batch.generator)
+        )
+        if self.flip:
+            images, labels = _mirrored(images, labels, batch.generator)
+        meta_test = self.cross_entropy(functional_call(self.model, stepped, (images,)), labels)
+        return {"total": (meta_train + meta_test) / 2, "classification": meta_train, "meta_test": meta_test}
+
+    def generated(self, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Generated images and their labels, on the device."""
+        images, labels = (
+            shelf.read(places.tolist()).to(self.model.mean.device) for shelf in (self._images, self._labels)
+        )
+        return images.float(), labels.long()
+
+    def _add_domain(self, source: Source) -> None:
+        """Domain k has 1/k of the first's size. 1/k of it starts from the source, the rest from earlier domains."""
+        sample = torch.randperm(len(source))[: self.domain_images]
+        load, newest = (self.generated, self.domains[-1]) if self.domains else (source.load, sample)
+        autoencoder = fit_autoencoder(load, newest, self.autoencoder_epochs, self.model.mean.device)
+
+        number, earlier = len(self.domains) + 1, len(self._images)
+        size = max(len(sample) // number, 1)
+        fresh = max(size // number, 1)
+        self._perturb(source.load, sample[:fresh], autoencoder)
+        if size > fresh:
+            self._perturb(self.generated, torch.randperm(earlier)[: size - fresh], autoencoder)
+        self.domains.append(torch.arange(earlier, len(self._images)))
+
+    def _perturb(
+        self, load: Callable[[Tensor], tuple[Tensor, Tensor]], chosen: Tensor, autoencoder: AutoEncoder
+    ) -> None:
+        for group in chosen.split(GROUP):
+            images, labels = load(group)
+            relaxation = partial(self._relaxation, autoencoder, autoencoder(images))
+            self._images.extend(self.ascend(self.model, images, labels, relaxation))
+            self._labels.extend(labels)
+
+    def _relaxation(self, autoencoder: AutoEncoder, start: Tensor, images: Tensor, logits: Tensor) -> Tensor:
+        reconstructed: Tensor = autoencoder(images)
+        return self.relaxation_weight * (reconstructed - start).square().mean(dim=1)
+
+
+def fit_autoencoder(
+    load: Callable[[Tensor], tuple[Tensor, Tensor]], chosen: Tensor, epochs: int, device: torch.device
+) -> AutoEncoder:
+    """A new Wasserstein auto-encoder, trained on the chosen images and then frozen."""
+    adam = partial(torch.optim.Adam, lr=1e-3, fused=True)
+    autoencoder = Auxiliary(AutoEncoder().to(device), adam)
+    discriminator = Auxiliary(CodeDiscriminator().to(device), adam)
+    shelf = Shelf(torch.float16)  # so that large images are read once, and not in every epoch
+    for group in chosen.split(GROUP):
+        shelf.extend(thumbnails(load(group)[0]))
+
+    for _ in range(epochs):
+        for group in torch.randperm(len(shelf)).split(_AUTOENCODER_BATCH):
+            pixels = shelf.read(group.tolist()).to(device).float()
+            codes = autoencoder.net.encoder(pixels)
+            prior = torch.randn_like(codes)
+            # The cross-entropy of a logit x is softplus(-x) for "from the prior", and softplus(x) for "encoded".
+            errors = softplus(-discriminator.net(prior, prior)) + softplus(discriminator.net(codes.detach(), prior))
+            discriminator.descend(_PRIOR_WEIGHT * errors.mean())
+            # Generated images leave [0, 1], where this loss has no lower bound.
+            target = pixels.clamp(0, 1)
+            error = binary_cross_entropy_with_logits(autoencoder.net.decoder(codes), target, reduction="sum")
+            autoencoder.descend(error + _PRIOR_WEIGHT * softplus(-discriminator.net(codes, prior)).mean())
+    return autoencoder.net.requires_grad_(False)
+
+
+def _mirrored(images: Tensor, labels: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """About half of the images mirrored, with their masks if the labels are masks."""
+    chosen = (torch.rand(len(images), 1, 1, generator=generator) < 0.5).to(images.device, non_blocking=True)
+    if labels.dim() > 1:
+        labels = torch.where(chosen, labels.flip(2), labels)
+    return torch.where(chosen[:, None], images.flip(3), images), labels
