@@ -33,14 +33,14 @@ class Cache:
         return replace(self, limit=self.limit * min(1, _MOST_LIMITS / sets))
 
     def decoded(self, images: ImageSet, framing: Framing) -> Pixels | None:
-        """The images as a read-only N x 3 x H x W array, or None if they have to be streamed.
+        """The images as a read-only N x channels x H x W array, or None if they have to be streamed.
 
         The first process to ask builds the file while the others wait. It gets its name only when it is complete, and
         the name comes from the content, so a file that exists can be trusted.
         """
         if isinstance(images, ImageArray) and framing == Framing(images.pixels.shape[1], images.pixels.shape[2]):
             return images.pixels.transpose(0, 3, 1, 2)
-        shape = len(images), 3, framing.height, framing.width
+        shape = len(images), 1 if images.is_mask else 3, framing.height, framing.width
         if framing.crop == "random" or math.prod(shape) > self.limit:
             return None
         path = self._path(images, f"{framing.crop}-{framing.height}x{framing.width}.npy")
@@ -52,11 +52,13 @@ class Cache:
         return pixels
 
     def prepare(self, images: ImageSet, framing: Framing) -> None:
-        """Decode every image, even of a streamed set, unless that was done before. Raises for a damaged one."""
+        """Decode every image and mask, even if streamed, unless that was done before. Raises for a damaged one."""
         if self.decoded(images, framing) is None and not (mark := self._path(images, "readable")).exists():
             for _ in self._each(images, Framing(1, 1), "Checking images"):
                 pass
             mark.touch()
+        if images.masks is not None:
+            self.prepare(images.masks, framing)
 
     def _path(self, images: ImageSet, kind: str) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,6 @@ from PIL import Image
 
 from orchestrator.data.images import Pixels
 
-_BILINEAR = Image.Resampling.BILINEAR
 _CENTRE_SHARE = 224 / 256
 _LARGEST_ASPECT = 4 / 3
 
@@ -22,13 +21,15 @@ class Framing(NamedTuple):
     crop: Literal["whole", "centre", "random"] = "whole"
     least_area: float = 1  # of a random crop
 
-    def apply(self, image: Image.Image, draw: str = "") -> Pixels:
-        """3 x height x width. A random crop depends on nothing but `draw`."""
+    def apply(self, image: Image.Image, draw: str = "", is_mask: bool = False) -> Pixels:
+        """Channels x height x width. A random crop depends on nothing but `draw` and the image's size."""
+        # The mean of two classes would be a third.
+        resampling = Image.Resampling.NEAREST if is_mask else Image.Resampling.BILINEAR
         if self.crop == "centre":
-            image = _centre(image, self.height)
+            image = _centre(image, self.height, resampling)
         elif self.crop == "random":
             image = image.crop(random_box(*image.size, self.least_area, random.Random(draw)))
-        return np.asarray(image.resize((self.width, self.height), _BILINEAR)).transpose(2, 0, 1)
+        return np.atleast_3d(np.asarray(image.resize((self.width, self.height), resampling))).transpose(2, 0, 1)
 
 
 def random_box(width: int, height: int, least_area: float, draws: random.Random) -> tuple[int, int, int, int]:
@@ -45,8 +46,8 @@ def random_box(width: int, height: int, least_area: float, draws: random.Random)
     return left, top, left + across, top + down
 
 
-def _centre(image: Image.Image, size: int) -> Image.Image:
+def _centre(image: Image.Image, size: int, resampling: Image.Resampling) -> Image.Image:
     shorter = round(size / _CENTRE_SHARE)
     width, height = (shorter * side // min(image.size) for side in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
-    return image.resize((width, height), _BILINEAR).crop((left, top, left + size, top + size))
+    return image.resize((width, height), resampling).crop((left, top, left + size, top + size))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ from orchestrator.errors import InputError
 
 Pixels = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
+
+UNREADABLE = OSError, SyntaxError, ValueError, Image.DecompressionBombError  # what Pillow raises for a damaged file
 
 # Of a larger set of files, every size and the bytes of a sample are hashed: reading ImageNet takes too long.
 _MOST_HASHED = 20_000
@@ -33,21 +35,26 @@ class Fingerprint(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ImageSet:
-    labels: Numbers  # a class or a person for each image
+    is_mask: ClassVar[bool] = False  # whether a pixel is one class, and not three colours
+
+    labels: Numbers  # a class or a person for each image; zeros where there are masks
     cameras: Numbers | None = field(default=None, kw_only=True)  # for retrieval
+    masks: "ImageSet | None" = field(default=None, kw_only=True)  # for segmentation, each of its image's size
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def open(self, index: int) -> Image.Image:
-        """One image in RGB."""
+        """One image in RGB, or one mask in a single channel."""
         raise NotImplementedError
 
     def _content(self) -> str:
         raise NotImplementedError
 
     def subset(self, chosen: Numbers) -> Self:
-        return replace(self, labels=self.labels[chosen], cameras=None if self.cameras is None else self.cameras[chosen])
+        cameras = None if self.cameras is None else self.cameras[chosen]
+        masks = None if self.masks is None else self.masks.subset(chosen)
+        return replace(self, labels=self.labels[chosen], cameras=cameras, masks=masks)
 
     def sample(self, count: int | None) -> Self:
         """`count` images, or all for None. They are the same for every run."""
@@ -56,6 +63,8 @@ class ImageSet:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         labels = [numbers.astype("<i8").tobytes() for numbers in (self.labels, self.cameras) if numbers is not None]
+        if self.masks is not None:
+            labels.append(self.masks.fingerprint.content.encode())
         return Fingerprint(len(self), self._content(), _digest(labels))
 
     @cached_property
@@ -95,7 +104,7 @@ class ImageFiles(ImageSet):
                 if image.mode.startswith("I"):
                     return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)).convert("RGB")
                 return image.convert("RGB")
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        except UNREADABLE as error:
             raise InputError(f"cannot decode the image {self.path(index)}: {error}") from None
 
     def _content(self) -> str:

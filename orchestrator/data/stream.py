@@ -22,7 +22,7 @@ def streamed(images: ImageSet, framing: Framing, order: Order, workers: int) -> 
     """The workers are threads: Pillow releases the interpreter's lock, and processes would each copy the index."""
 
     def decode(index: int, seed: str) -> Pixels:
-        return framing.apply(images.open(index), f"{seed} {index}")
+        return framing.apply(images.open(index), f"{seed} {index}", images.is_mask)
 
     def finished() -> tuple[Numbers, Pixels]:
         indices, decoding = waiting.popleft()

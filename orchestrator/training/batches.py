@@ -15,9 +15,11 @@ from orchestrator.training import streams
 from orchestrator.training.device import Device
 from orchestrator.training.inputs import Framed
 from perturbations.image.colour import random_jitter
-from perturbations.image.crop import random_crop, random_flip, random_shift
+from perturbations.image.crop import draw_boxes, random_crop, random_flip, random_shift
+from perturbations.image.masks import cropped_masks, resized_masks
 
 _TEST_BATCH = 128
+_MASKED_TEST_BATCH = 16  # there are logits for every pixel
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,14 @@ class PlainImages:
         ((images, labels),) = _load(self.source, [(indices.numpy(), "")], self.cache, self.device)
         if images.shape[2:] != self.shape:
             images = torch.nn.functional.interpolate(images, self.shape, mode="bilinear", antialias=True)
+            if self.source.images.masks is not None:
+                labels = resized_masks(labels, self.shape)
         return self.device.lay_out(images), labels
 
 
 def evaluation_batches(source: Framed, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
-    for images, labels in _load(source, in_order(len(source.images), _TEST_BATCH), cache, device):
+    size = _TEST_BATCH if source.images.masks is None else _MASKED_TEST_BATCH
+    for images, labels in _load(source, in_order(len(source.images), size), cache, device):
         yield device.lay_out(images), labels
 
 
@@ -57,22 +62,34 @@ def training_batches(
     """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does."""
     order, again = tee(_order(torch.from_numpy(source.images.labels), recipe, seed, steps, method))
     loaded = _load(source, order, cache, device, resident=device.type == "cuda")
+    crops = recipe.crop_area < 1 and source.framing.crop != "random"
     for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True)):
         images = method.substitute(images, labels, torch.from_numpy(indices))
         generator = streams.generator(seed, "weak", step)
-        if recipe.crop_area < 1 and source.framing.crop != "random":
+        if crops:
             images = random_crop(images, shape, recipe.crop_area, generator)
-        weak = device.lay_out(_shifted_flipped_jittered(images, recipe, generator))
+        weak = device.lay_out(_jittered(_shifted_flipped(images, recipe, generator), recipe, generator))
+        if source.images.masks is not None:
+            # The same draws again, so that each mask moves with its image.
+            generator = streams.generator(seed, "weak", step)
+            if crops:
+                count, height, width = labels.shape
+                labels = cropped_masks(labels, draw_boxes(count, height, width, recipe.crop_area, generator), shape)
+            labels = _shifted_flipped(labels[:, None], recipe, generator)[:, 0]
         views = streams.generator(seed, "views", step)
         parts = zip(weak.chunk(recipe.accumulate), labels.chunk(recipe.accumulate), strict=True)
         yield [Batch(*part, views) for part in parts]
 
 
-def _shifted_flipped_jittered(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
+def _shifted_flipped(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
     if recipe.padding:
         images = random_shift(images, recipe.padding, generator)
     if recipe.flip:
         images = random_flip(images, generator)
+    return images
+
+
+def _jittered(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
     if recipe.brightness or recipe.contrast:
         images = random_jitter(images, [recipe.brightness, recipe.contrast], generator)
     return images
@@ -92,15 +109,26 @@ def _order(labels: Tensor, recipe: Recipe, seed: int, steps: int, method: Method
 def _load(
     source: Framed, order: Order, cache: Cache, device: Device, resident: bool = False
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Images in [0, 1] and their labels, on the device. With `resident`, a cached set is copied there once."""
+    """Images in [0, 1] and their labels or masks, on the device."""
+    order, again = tee(order)
+    if source.images.masks is None:
+        labels = (device.receive(torch.from_numpy(source.images.labels[chosen])) for chosen, _ in again)
+    else:
+        masks = _pixels(Framed(source.images.masks, source.framing), again, cache, device, resident)
+        labels = (batch[:, 0].long() for batch in masks)
+    return zip((batch / 255 for batch in _pixels(source, order, cache, device, resident)), labels, strict=True)
+
+
+def _pixels(source: Framed, order: Order, cache: Cache, device: Device, resident: bool) -> Iterator[Tensor]:
+    """Bytes on the device. With `resident`, a cached set is copied there once."""
     cached = cache.decoded(*source)
     if cached is None:
-        batches = ((chosen, torch.from_numpy(pixels)) for chosen, pixels in streamed(*source, order, cache.workers))
+        batches = (torch.from_numpy(pixels) for _, pixels in streamed(*source, order, cache.workers))
     elif resident:
         held = torch.tensor(cached, device=device.type)
-        batches = ((chosen, held[device.receive(torch.from_numpy(chosen))]) for chosen, _ in order)
+        batches = (held[device.receive(torch.from_numpy(chosen))] for chosen, _ in order)
     else:
-        batches = ((chosen, torch.from_numpy(cached[chosen])) for chosen, _ in order)
-    for chosen, pixels in batches:
+        batches = (torch.from_numpy(cached[chosen]) for chosen, _ in order)
+    for pixels in batches:
         # One layout from every source, since it decides the order in which sums are rounded.
-        yield device.receive(pixels).contiguous() / 255, device.receive(torch.from_numpy(source.images.labels[chosen]))
+        yield device.receive(pixels).contiguous()

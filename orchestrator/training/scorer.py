@@ -14,6 +14,7 @@ from orchestrator.data.framing import Framing
 from orchestrator.data.images import ImageSet
 from orchestrator.evaluation.accuracy import accuracy
 from orchestrator.evaluation.scores import TARGET_MEAN, Evaluation, score_key
+from orchestrator.evaluation.segmentation import confusion
 from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import RunSpec
 from orchestrator.training.batches import evaluation_batches
@@ -62,3 +63,8 @@ class _Tested:
         batches = evaluation_batches(Framed(images, self.framing), self.cache, self.device)
         with torch.no_grad(), self.device.autocast():
             return torch.cat([self.model.embed(batch) for batch, _ in batches])
+
+    def confusion(self, images: ImageSet) -> Tensor:
+        batches = evaluation_batches(Framed(images, self.framing), self.cache, self.device)
+        with torch.no_grad(), self.device.autocast():
+            return confusion((self.model(batch), masks) for batch, masks in batches)
