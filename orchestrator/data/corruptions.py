@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from orchestrator.console import counted
@@ -27,6 +28,7 @@ GROUPS = {
 ALL = tuple(name for names in GROUPS.values() for name in names)
 STANDARD = ALL[:15]
 SEVERITIES = range(1, 6)
+SMALLEST_SIDE = 32  # of an image that the library corrupts
 
 _LIBRARY = "imagecorruptions-imaug"
 _GLOBAL_STREAM = threading.Lock()  # the library draws from NumPy's
@@ -53,6 +55,19 @@ def library_version() -> str:
         ) from None
 
 
+def corrupt(pixels: NDArray[np.uint8], corruption: str, severity: int, seed: int) -> NDArray[np.uint8]:
+    """An H x W x 3 image, corrupted with draws that only `seed`, which is below 2^32, decides."""
+    import imagecorruptions
+
+    own_seed = {"seed": seed} if corruption in ("glass_blur", "impulse_noise") else {}
+    with _GLOBAL_STREAM:
+        state = np.random.get_state()
+        np.random.seed(seed)
+        corrupted: NDArray[np.uint8] = imagecorruptions.corrupt(pixels, severity, corruption, **own_seed)
+        np.random.set_state(state)
+    return corrupted
+
+
 @dataclass(frozen=True, eq=False)
 class Corrupted(ImageSet):
     """Images that are corrupted when they are opened, each with draws that its own pixels decide."""
@@ -62,17 +77,9 @@ class Corrupted(ImageSet):
     severity: int
 
     def open(self, index: int) -> Image.Image:
-        from imagecorruptions import corrupt
-
         pixels = np.asarray(self.clean.open(index))
         seed = zlib.crc32(f"{self.corruption} {self.severity}".encode() + pixels.tobytes())
-        own_seed = {"seed": seed} if self.corruption in ("glass_blur", "impulse_noise") else {}
-        with _GLOBAL_STREAM:
-            state = np.random.get_state()
-            np.random.seed(seed)
-            corrupted = corrupt(pixels, self.severity, self.corruption, **own_seed)
-            np.random.set_state(state)
-        return Image.fromarray(corrupted)
+        return Image.fromarray(corrupt(pixels, self.corruption, self.severity, seed))
 
     def _content(self) -> str:
         recipe = f"{self.clean.fingerprint.content} {self.corruption} {self.severity} {library_version()}"

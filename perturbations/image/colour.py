@@ -10,12 +10,19 @@ from perturbations.image.crop import random_flip
 
 def strong_view(images: Tensor, jitter: float, greyscale: float, flip: bool, generator: Generator) -> Tensor:
     """`jitter` is the strength of all four colour changes; `greyscale` is the chance that an image turns grey."""
-    count = len(images)
     if flip:
         images = random_flip(images, generator)
-    images = random_jitter(images, [jitter] * 4, generator)
-    greyed = torch.rand(count, 1, 1, 1, generator=generator) < greyscale
-    return torch.where(greyed.to(images.device, non_blocking=True), _grey(images), images)
+    return random_greyscale(random_jitter(images, [jitter] * 4, generator), greyscale, generator)
+
+
+def random_greyscale(images: Tensor, chance: float, generator: Generator) -> Tensor:
+    return sometimes(_grey(images), images, chance, generator)
+
+
+def sometimes(changed: Tensor, images: Tensor, chance: float, generator: Generator) -> Tensor:
+    """Each image replaced, with the given chance, by its changed version."""
+    chosen = torch.rand(len(images), 1, 1, 1, generator=generator) < chance
+    return torch.where(chosen.to(images.device, non_blocking=True), changed, images)
 
 
 def random_jitter(images: Tensor, strengths: Sequence[float], generator: Generator) -> Tensor:

@@ -1,11 +1,15 @@
 """Random convolutions, which keep shapes and replace local texture. A batch shares one draw, as in the papers."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Generator, Tensor
 
 _SIZES = (1, 3, 5, 7)
+_CONTRAST = 0.5  # the deviation of Pro-RandConv's gamma and beta
+_SPECTRAL_EXPONENT = 10
 
 
 def random_convolution(images: Tensor, mix: bool, generator: Generator) -> Tensor:
@@ -15,6 +19,55 @@ def random_convolution(images: Tensor, mix: bool, generator: Generator) -> Tenso
     with torch.autocast(images.device.type, enabled=False):
         convolved = torch.nn.functional.conv2d(images, weight, padding=size // 2)
     return images.lerp(convolved, float(torch.rand((), generator=generator))) if mix else convolved
+
+
+def progressive_convolution(images: Tensor, repeats: int, offset: float, generator: Generator) -> Tensor:
+    """Images in [-1, 1] through one random block, between 1 and `repeats` times."""
+    block = ConvolutionBlock.draw(images, offset, generator)
+    for _ in range(1 + int(torch.randint(repeats, (), generator=generator))):
+        images = block(images)
+    return images
+
+
+@dataclass(frozen=True)
+class ConvolutionBlock:
+    """Pro-RandConv's block: a deformable 3 x 3 convolution, standardisation, a random contrast and tanh."""
+
+    weight: Tensor  # C x C x 3 x 3
+    offsets: Tensor  # 18 x H x W: how far each of the nine taps moves, down and to the right, in pixels
+    gamma: Tensor  # C x 1 x 1
+    beta: Tensor
+
+    @classmethod
+    def draw(cls, images: Tensor, offset: float, generator: Generator) -> Self:
+        """The deviation of the offsets is uniform up to `offset`."""
+        _, channels, height, width = images.shape
+        smoothing, deformation = torch.rand(2, generator=generator)
+        squares = torch.tensor([1.0, 0.0, 1.0])
+        window = torch.exp(-(squares[:, None] + squares) / (2 * smoothing.clamp(min=1e-3) ** 2))
+        weight = _random_filter(channels, 3, generator) * window
+        offsets = offset * deformation * gaussian_random_fields(18, height, width, generator)
+        gamma, beta = _CONTRAST * torch.randn(2, channels, 1, 1, generator=generator)
+        parts = weight, offsets, gamma, beta
+        return cls(*(part.to(images.device, images.dtype, non_blocking=True) for part in parts))
+
+    def __call__(self, images: Tensor) -> Tensor:
+        from torchvision.ops import deform_conv2d
+
+        with torch.autocast(images.device.type, enabled=False):
+            offsets = self.offsets.expand(len(images), -1, -1, -1)
+            convolved = deform_conv2d(images.contiguous(), offsets, self.weight, padding=(1, 1))
+        variance, mean = torch.var_mean(convolved, dim=(2, 3), correction=0, keepdim=True)
+        return torch.tanh(self.gamma * (convolved - mean) / (variance + 1e-8).sqrt() + self.beta)
+
+
+def gaussian_random_fields(count: int, height: int, width: int, generator: Generator) -> Tensor:
+    """Smooth fields of mean 0 and deviation 1, whose power falls with the tenth power of the frequency."""
+    frequency = torch.hypot(torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width)) * max(height, width)
+    amplitude = torch.where(frequency > 0, frequency ** (-_SPECTRAL_EXPONENT / 2), 0)
+    noise = torch.randn(count, height, width, generator=generator)
+    fields: Tensor = torch.fft.irfft2(torch.fft.rfft2(noise) * amplitude, s=(height, width))
+    return fields / fields.std(dim=(1, 2), correction=0, keepdim=True)
 
 
 def _random_filter(channels: int, size: int, generator: Generator) -> Tensor:

@@ -1,0 +1,28 @@
+"""AutoAugment, from Cubuk et al., "AutoAugment: Learning Augmentation Strategies from Data" (CVPR 2019)."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from orchestrator.methods.augmentation import Augmentation
+from orchestrator.methods.base import Batch, Setup
+from perturbations.image.policies import Policy, auto_augment
+
+
+class AutoAugment(Augmentation):
+    """Puts each image through a pair of operations from one of the paper's three learned policies."""
+
+    name = "autoaugment"
+    presets: ClassVar = {
+        "cifar10": {"policy": "cifar10"},
+        "cifar100": {"policy": "cifar10"},
+        "digits": {"policy": "svhn"},
+    }
+    known_for = ("cifar10", "cifar100", "digits", "imagenet")
+
+    def __init__(self, setup: Setup, *, policy: Policy = "imagenet") -> None:
+        super().__init__(setup)
+        self.policy = policy
+
+    def augment(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return auto_augment(batch.images, self.policy, batch.generator), batch.labels

@@ -1,0 +1,30 @@
+"""Cutout, from DeVries and Taylor, "Improved Regularization of Convolutional Neural Networks with Cutout"
+(arXiv 1708.04552, 2017)."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+from torch import Tensor
+
+from orchestrator.methods.augmentation import Augmentation
+from orchestrator.methods.base import Batch, Setup
+from perturbations.image.cutout import cut_out
+
+
+class Cutout(Augmentation):
+    """Zeroes a random square of each normalised image.
+
+    `hole` is the square's side as a share of the image's shorter one: 16 px on CIFAR-10 and 8 px on CIFAR-100.
+    """
+
+    name = "cutout"
+    presets: ClassVar = {"cifar100": {"hole": 0.25}}
+    known_for = ("cifar10", "cifar100")
+
+    def __init__(self, setup: Setup, *, hole: Annotated[float, Field(gt=0, le=1)] = 0.5) -> None:
+        super().__init__(setup)
+        self.hole = hole
+
+    def augment(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        side = max(round(self.hole * min(batch.images.shape[2:])), 1)
+        return cut_out(batch.images, side, self.model.mean, batch.generator), batch.labels

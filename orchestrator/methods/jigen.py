@@ -1,0 +1,60 @@
+"""JiGen, from Carlucci, D'Innocente, Bucci, Caputo and Tommasi, "Domain Generalization by Solving Jigsaw Puzzles"
+(CVPR 2019)."""
+
+from typing import Annotated, ClassVar
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from orchestrator.methods.base import Batch, Chance, Method, Setup
+from perturbations.image.jigsaw import jigsaw, tile_orders
+
+_GREY_TILES = 0.1
+
+
+class JiGen(Method):
+    """Shuffles the tiles of some images, and trains a second head to name the permutation.
+
+    `ordered` is the paper's data bias: the chance that an image draws no puzzle. The others draw among the
+    `permutations` and the plain order. Without `classify_shuffled`, only images in order train the classifier.
+    """
+
+    name = "jigen"
+    presets: ClassVar = {"smoke": {"ordered": 0.5}}
+    known_for = ("pacs",)
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        jigsaw_weight: NonNegativeFloat = 0.7,
+        ordered: Chance = 0.9,
+        permutations: Annotated[int, Field(ge=1, le=1000)] = 30,
+        classify_shuffled: bool = True,
+    ) -> None:
+        super().__init__(setup)
+        self.jigsaw_weight = jigsaw_weight
+        self.ordered = ordered
+        self.classify_shuffled = classify_shuffled
+        self.orders = tile_orders(permutations)  # not a buffer, since draws stay on the CPU
+        self.head = nn.Linear(setup.model.classifier.in_features, len(self.orders))
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        count, device = len(batch.labels), batch.labels.device
+        puzzles = torch.randint(len(self.orders), (count,), generator=batch.generator)
+        puzzles[torch.rand(count, generator=batch.generator) < self.ordered] = 0
+        pooled, logits = self.model.outputs(jigsaw(batch.images, self.orders[puzzles], _GREY_TILES, batch.generator))
+
+        with torch.autocast(device.type, enabled=False):
+            puzzle_logits = self.head(pooled.to(self.head.weight.dtype))
+        puzzle = cross_entropy(puzzle_logits, puzzles.to(device, non_blocking=True))
+        classified = ((puzzles == 0) | self.classify_shuffled).nonzero()[:, 0].to(device, non_blocking=True)
+        classification = (
+            self.cross_entropy(logits[classified], batch.labels[classified])
+            if len(classified)
+            else logits.new_zeros(())
+        )
+        total = classification + self.jigsaw_weight * puzzle
+        return {"total": total, "classification": classification, "jigsaw": puzzle}

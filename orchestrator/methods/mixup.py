@@ -1,0 +1,30 @@
+"""Mixup, from Zhang, Cisse, Dauphin and Lopez-Paz, "mixup: Beyond Empirical Risk Minimization" (ICLR 2018)."""
+
+from typing import ClassVar
+
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from orchestrator.methods.augmentation import Augmentation
+from orchestrator.methods.base import Batch, Setup
+
+
+class Mixup(Augmentation):
+    """Blends each image and its label with another of the batch, by one share drawn from a Beta distribution.
+
+    `concentration` is the paper's alpha. The partner is the image before, which is random since batches are.
+    """
+
+    name = "mixup"
+    presets: ClassVar = {"imagenet": {"concentration": 0.2}}
+    known_for = ("cifar10", "cifar100")
+
+    def __init__(self, setup: Setup, *, concentration: PositiveFloat = 1.0) -> None:
+        from torchvision.transforms import v2
+
+        super().__init__(setup)
+        self.mix = v2.MixUp(alpha=concentration, num_classes=setup.model.classes)
+
+    def augment(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        images, shares = self.mix(batch.images, batch.labels)
+        return images, shares

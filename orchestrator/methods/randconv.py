@@ -1,0 +1,65 @@
+"""RandConv, from Xu, Liu, Yang, Raffel and Niethammer, "Robust and Generalizable Visual Representation Learning via
+Random Convolutions" (ICLR 2021)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from orchestrator.methods.base import Batch, Chance, Method, Setup
+from orchestrator.methods.consistency import jensen_shannon
+from perturbations.image.randconv import random_convolution
+
+
+class RandConv(Method):
+    """Trains on randomly convolved images, and keeps the predictions for three such views consistent.
+
+    With `mix`, a view is a blend with the original. Without, it is convolved with the given `chance` and is otherwise
+    the original. `js_weight` defaults to 10 and 5 for these two variants. Every view starts from the original, as in
+    the paper; the authors' code makes the second and third from the first.
+    """
+
+    name = "randconv"
+    known_for = ("digits",)
+
+    def __init__(
+        self, setup: Setup, *, mix: bool = True, chance: Chance = 0.5, js_weight: NonNegativeFloat | None = None
+    ) -> None:
+        super().__init__(setup)
+        self.mix = mix
+        self.chance = chance
+        self.js_weight = _js_weight(js_weight, mix)
+
+    @classmethod
+    def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        simple = {**settings, "js_weight": _js_weight(settings["js_weight"], settings["mix"])}
+        if simple["mix"]:
+            del simple["chance"]
+        return cls.name, simple
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        return 1 if settings["js_weight"] == 0 else 3
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        logits = torch.stack([self.model(self.view(batch)) for _ in range(3 if self.js_weight else 1)])
+        classification = self.cross_entropy(logits[0], batch.labels)
+        if not self.js_weight:
+            return {"total": classification, "classification": classification}
+        consistency = jensen_shannon(logits)
+        total = classification + self.js_weight * consistency
+        return {"total": total, "classification": classification, "consistency": consistency}
+
+    def view(self, batch: Batch) -> Tensor:
+        """Not clipped to [0, 1], so that the network's first layer sees the convolution's own output."""
+        if not self.mix and torch.rand((), generator=batch.generator) >= self.chance:
+            return batch.images
+        mean, std = self.model.mean, self.model.std
+        return random_convolution((batch.images - mean) / std, self.mix, batch.generator) * std + mean
+
+
+def _js_weight(stated: float | None, mix: bool) -> float:
+    published = 10.0 if mix else 5.0
+    return published if stated is None else stated
