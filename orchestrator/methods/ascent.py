@@ -65,10 +65,7 @@ class AdversarialAugmentation(Method):
         return images
 
     def _errors(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Each image's cross-entropy; for segmentation, the mean over its labelled pixels."""
-        ignored, smoothing = self.cross_entropy.ignore_index, self.cross_entropy.label_smoothing
-        errors = nn.functional.cross_entropy(
-            logits, labels, reduction="none", ignore_index=ignored, label_smoothing=smoothing
-        )
-        labelled = (labels != ignored).reshape(len(labels), -1).sum(dim=1)
-        return errors.reshape(len(labels), -1).sum(dim=1) / labelled.clamp(min=1)
+        """Each image's cross-entropy; for segmentation, the mean over its pixels."""
+        smoothing = self.cross_entropy.label_smoothing
+        errors = nn.functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
+        return errors.reshape(len(labels), -1).mean(dim=1)
