@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import ClassVar, Literal
 
 import torch
@@ -46,6 +47,12 @@ class Backbone(nn.Module):
         """One side of the map at `position`, from that side of the image."""
         return -(-side // cls.strides[position])
 
+    @classmethod
+    def group_ends(cls) -> list[str]:
+        """The positions that end a group of blocks, as ResNet's `layer1` to `layer4` do."""
+        positions = list(cls.strides)
+        return positions[positions.index(cls.default_position) :]
+
     @property
     def classifier(self) -> nn.Linear:
         """The final linear layer."""
@@ -58,6 +65,15 @@ class Backbone(nn.Module):
 
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         """For each position, the modules that lead to it from the position before."""
+        raise NotImplementedError
+
+    def convolutions(self) -> list[nn.Module]:
+        """Those of the main path that lead to a batch norm. A backbone with shortcuts leaves theirs out."""
+        modules = (module for stage in self.stages().values() for part in stage for module in part.modules())
+        return [module for module in modules if isinstance(module, nn.Conv2d)]
+
+    def residual_blocks(self) -> list[nn.Module]:
+        """In order, if the backbone has the trait."""
         raise NotImplementedError
 
     def final_map(self, features: Tensor) -> Tensor:
@@ -74,8 +90,13 @@ class Backbone(nn.Module):
 
     def attach(self, position: str, perturbation: nn.Module) -> None:
         """From now on, pass the B x C x H x W map at `position` through a module. Its weights are not stored."""
-        self.attached.append(perturbation)
-        self.stages()[position][-1].register_forward_hook(lambda module, inputs, output: perturbation(output))
+        self.attach_after(self.stages()[position][-1], perturbation)
+
+    def attach_after(self, layer: nn.Module, perturbation: nn.Module) -> None:
+        """As `attach`, for the output of one of `convolutions` or `residual_blocks`."""
+        self.attached.append(perturbation.train(self.training))
+        # Not a closure, which a deep copy of the model would share with the original.
+        layer.register_forward_hook(partial(_perturbed_output, perturbation))
 
     def classify(self, pooled: Tensor) -> Tensor:
         # Logits in bf16 tie often, and are too coarse for the consistency loss.
@@ -120,6 +141,10 @@ class Backbone(nn.Module):
         modules = [module for stage in stages.values() for module in stage]
         count = sum(map(len, list(stages.values())[: list(stages).index(position) + 1]))
         return nn.Sequential(*modules[:count]), nn.Sequential(*modules[count:])
+
+
+def _perturbed_output(perturbation: Callable[[Tensor], Tensor], _: nn.Module, __: object, output: Tensor) -> Tensor:
+    return perturbation(output)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ Modules are named as in the authors' torchreid, so that its checkpoints load unc
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import ClassVar, cast
 
 from torch import Tensor, nn
@@ -51,6 +52,10 @@ class OSNet(Backbone):
         # The stem pads, and so rounds up. The transitions' average pools round down.
         return super().map_size("conv1", side) // (cls.strides[position] // cls.strides["conv1"])
 
+    @classmethod
+    def group_ends(cls) -> list[str]:
+        return ["conv2", "conv3", "conv4"]  # `conv5` is a single convolution
+
     @property
     def classifier(self) -> nn.Linear:
         return cast(nn.Linear, self.net["classifier"])
@@ -58,6 +63,14 @@ class OSNet(Backbone):
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         stages: dict[str, Sequence[nn.Module]] = {position: [self.net[position]] for position in self.strides}
         return stages | {"conv1": [self.net["conv1"], self.net["maxpool"]]}
+
+    def convolutions(self) -> list[nn.Module]:
+        units = (unit for name, unit in self.net.named_modules() if not name.endswith("downsample"))
+        pairs = (pair for unit in units for pair in pairwise(unit.children()))
+        return [layer for layer, following in pairs if isinstance(following, nn.BatchNorm2d)]
+
+    def residual_blocks(self) -> list[nn.Module]:
+        return [module for module in self.net.modules() if isinstance(module, _Block)]
 
     def pool(self, features: Tensor) -> Tensor:
         embedding: Tensor = self.net["fc"](super().pool(features))

@@ -45,6 +45,13 @@ class ResNet(Backbone):
             "layer4": [net.layer4],
         }
 
+    def convolutions(self) -> list[nn.Module]:
+        layers = (layer for block in self.residual_blocks() for layer in block.children())
+        return [self.net.conv1, *(layer for layer in layers if isinstance(layer, nn.Conv2d))]
+
+    def residual_blocks(self) -> list[nn.Module]:
+        return [*self.net.layer1, *self.net.layer2, *self.net.layer3, *self.net.layer4]
+
 
 class ResNet18(ResNet):
     """ResNet-18, by default from torchvision's first ImageNet weights, which the papers use."""

@@ -54,6 +54,7 @@ class ViT(Backbone):
         from timm import create_model
 
         super().__init__(classes, NORMALISATION)
+        self._perturbations: dict[str, list[nn.Module]] = {position: [] for position in self.strides}
         self.net = create_model(
             "vit_base_patch16_224",
             num_classes=classes,
@@ -66,6 +67,11 @@ class ViT(Backbone):
                 self.net, _timm_state(pretrained.read(weights, self.hub_file)), "head", weights
             )
 
+    @classmethod
+    def group_ends(cls) -> list[str]:
+        """Quarters of the depth."""
+        return ["block3", "block6", "block9", "block11"]
+
     @property
     def classifier(self) -> nn.Linear:
         return cast(nn.Linear, self.net.head)
@@ -76,28 +82,48 @@ class ViT(Backbone):
         return {position: [module] for position, module in zip(self.strides, modules, strict=True)}
 
     def before(self, images: Tensor, position: str, passes: int = 1) -> Tensor:
-        patch_embed, *blocks = self._cut(position)[0]
-        patches = patch_embed((images - self.mean) / self.std)  # B x rows x columns x C
-        tokens = self.net._pos_embed(patches)
-        for block in blocks:
-            tokens = block(tokens)
-        class_column = tokens[:, None, :1].expand(-1, patches.shape[1], -1, -1)
-        return torch.cat([class_column, tokens[:, 1:].unflatten(1, patches.shape[1:3])], dim=2)
+        patches = self.net.patch_embed((images - self.mean) / self.std)  # B x rows x columns x C
+        rows = patches.shape[1]
+        tokens = self._perturbed(self.net._pos_embed(patches), rows, "embed")
+        return _grid(self._blocks(tokens, rows, "embed", position), rows)
+
+    def attach(self, position: str, perturbation: nn.Module) -> None:
+        # A hook on a block would see a sequence, and not know its grid.
+        self._perturbations[position].append(perturbation)
+        self.attached.append(perturbation.train(self.training))
 
     def restyle(self, features: Tensor, perturbation: Callable[[Tensor], Tensor]) -> Tensor:
         patches = perturbation(features[:, :, 1:].permute(0, 3, 1, 2).contiguous())
         return torch.cat([features[:, :, :1], patches.permute(0, 2, 3, 1)], dim=2)
 
     def after(self, features: Tensor, position: str) -> Tensor:
-        return self.classify(self._class_token(self._cut(position)[1](_sequence(features))))
+        tokens = self._blocks(_sequence(features), features.shape[1], position, list(self.strides)[-1])
+        return self.classify(self._class_token(tokens))
 
     def pool(self, features: Tensor) -> Tensor:
         return self._class_token(_sequence(features))
+
+    def _blocks(self, tokens: Tensor, rows: int, start: str, end: str) -> Tensor:
+        """The tokens at one position, from those at an earlier one."""
+        positions = list(self.strides)
+        for index in range(positions.index(start), positions.index(end)):
+            tokens = self._perturbed(self.net.blocks[index](tokens), rows, positions[index + 1])
+        return tokens
+
+    def _perturbed(self, tokens: Tensor, rows: int, position: str) -> Tensor:
+        for perturbation in self._perturbations[position]:
+            tokens = _sequence(self.restyle(_grid(tokens, rows), perturbation))
+        return tokens
 
     def _class_token(self, tokens: Tensor) -> Tensor:
         """The final class token, from the tokens at the last position."""
         token: Tensor = self.net.norm(self.net.blocks[-1](tokens)[:, 0])
         return token
+
+
+def _grid(tokens: Tensor, rows: int) -> Tensor:
+    class_column = tokens[:, None, :1].expand(-1, rows, -1, -1)
+    return torch.cat([class_column, tokens[:, 1:].unflatten(1, (rows, -1))], dim=2)
 
 
 def _sequence(features: Tensor) -> Tensor:

@@ -52,6 +52,13 @@ class WideResNet(Backbone):
     def stages(self) -> dict[str, Sequence[nn.Module]]:
         return {position: [self.net[position]] for position in self.strides}
 
+    def convolutions(self) -> list[nn.Module]:
+        blocks = self.residual_blocks()
+        return [self.net["conv1"], *(block.get_submodule(name) for block in blocks for name in ("conv1", "conv2"))]
+
+    def residual_blocks(self) -> list[nn.Module]:
+        return [module for module in self.net.modules() if isinstance(module, _Block)]
+
     def final_map(self, features: Tensor) -> Tensor:
         return nn.functional.relu(self.net["bn"](features))
 

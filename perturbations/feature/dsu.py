@@ -22,10 +22,11 @@ class DSU(FeaturePerturbation):
         """Both noises are B x C x 1."""
         whole = Patches(x, eps=_EPS, correction=1)
         return whole.restyle(
-            whole.mean + mean_noise * _uncertainty(whole.mean), whole.std + std_noise * _uncertainty(whole.std)
+            whole.mean + mean_noise * uncertainty(whole.mean), whole.std + std_noise * uncertainty(whole.std)
         )
 
 
-def _uncertainty(statistic: Tensor) -> Tensor:
+def uncertainty(statistic: Tensor) -> Tensor:
+    """The deviation over the batch, 1 x C x 1."""
     # Unbiased as in the authors' code, except for a batch of one, where that is NaN.
     return (statistic.var(dim=0, correction=min(1, len(statistic) - 1), keepdim=True) + _EPS).sqrt()

@@ -1,0 +1,30 @@
+"""ASR-Norm, from Fan et al., "Adversarially Adaptive Normalization for Single Domain Generalization" (CVPR 2021)."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from models.asr import replace_batch_norms
+from orchestrator.methods.base import Setup
+from orchestrator.methods.erm import ERM
+
+LearnedShare = Annotated[float, Field(gt=0, lt=1)]
+
+LEARNED_SHARE = 0.0474  # sigmoid(-3)
+
+
+class ASRNorm(ERM):
+    """Replaces batch norm by a standardisation and a rescaling that are learned from each image's own statistics."""
+
+    name = "asr-norm"
+    needs = ("batch norm",)
+    known_for = ()
+
+    def __init__(self, setup: Setup, *, learned_share: LearnedShare = LEARNED_SHARE) -> None:
+        super().__init__(setup)
+        replace_batch_norms(self.model.net, learned_share)
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        return 1.3

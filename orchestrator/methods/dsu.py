@@ -1,0 +1,23 @@
+"""DSU, from Li et al., "Uncertainty Modeling for Out-of-Distribution Generalization" (ICLR 2022)."""
+
+from models.backbone import Backbone
+from orchestrator.methods.base import Chance, Setup
+from orchestrator.methods.restyling import Positioned
+from perturbations.feature import dsu
+from perturbations.feature.sometimes import Sometimes
+
+
+class DSU(Positioned):
+    """Adds noise to channel means and deviations throughout the network, scaled by their spread over the batch."""
+
+    name = "dsu"
+    known_for = ("pacs",)
+
+    def __init__(self, setup: Setup, *, chance: Chance = 0.5, positions: tuple[str, ...] = ()) -> None:
+        super().__init__(setup)
+        for position in self.chosen_positions(positions, type(self.model)):
+            self.model.attach(position, Sometimes(dsu.DSU(), chance))
+
+    @classmethod
+    def usual_positions(cls, backbone: type[Backbone]) -> list[str]:
+        return list(backbone.strides)

@@ -1,0 +1,25 @@
+"""EFDMix, from Zhang et al., "Exact Feature Distribution Matching for Arbitrary Style Transfer and Domain
+Generalization" (CVPR 2022).
+"""
+
+from pydantic import PositiveFloat
+
+from orchestrator.methods.base import Chance, Setup
+from orchestrator.methods.restyling import Positioned
+from perturbations.feature import efdmix
+from perturbations.feature.sometimes import Sometimes
+
+
+class EFDMix(Positioned):
+    """Blends the sorted channel values of pairs of images after the early groups of blocks."""
+
+    name = "efdmix"
+    known_for = ("pacs", "reid")
+
+    # `alpha` is named as in the perturbation, so that `efdmix.alpha` means the same for both.
+    def __init__(
+        self, setup: Setup, *, chance: Chance = 0.5, positions: tuple[str, ...] = (), alpha: PositiveFloat = 0.1
+    ) -> None:
+        super().__init__(setup)
+        for position in self.chosen_positions(positions, type(self.model)):
+            self.model.attach(position, Sometimes(efdmix.EFDMix(alpha=alpha), chance))

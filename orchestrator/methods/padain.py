@@ -1,0 +1,24 @@
+"""pAdaIN, from Nuriel et al., "Permuted AdaIN: Reducing the Bias Towards Global Statistics in Image Classification"
+(CVPR 2021).
+"""
+
+from typing import ClassVar
+
+from orchestrator.methods.base import Chance, Setup
+from orchestrator.methods.restyling import Restyling
+from perturbations.feature.padain import PermutedAdaIN
+from perturbations.feature.sometimes import Sometimes
+
+
+class PAdaIN(Restyling):
+    """Now and then swaps channel means and deviations among images, between a convolution and its batch norm."""
+
+    name = "padain"
+    needs = ("batch norm",)
+    known_for = ("pacs",)
+    presets: ClassVar = {"smoke": {"chance": 0.5}}  # or a few steps might never swap
+
+    def __init__(self, setup: Setup, *, chance: Chance = 0.01) -> None:
+        super().__init__(setup)
+        for convolution in self.model.convolutions():
+            self.model.attach_after(convolution, Sometimes(PermutedAdaIN(), chance))

@@ -1,0 +1,37 @@
+"""What the methods share that attach modules to the feature maps of the backbone."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from models.backbone import Backbone
+from orchestrator.errors import choose
+from orchestrator.methods.base import Context
+from orchestrator.methods.erm import ERM
+
+
+class Restyling(ERM):
+    """Cross-entropy on one pass, whose maps are restyled on the way."""
+
+    @classmethod
+    def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return (ERM.name, {}) if settings.get("chance") == 0 else super().simplify(settings)
+
+
+class Positioned(Restyling):
+    """Restyles at the setting `positions`, or where that is empty, at the method's usual places in the backbone."""
+
+    @classmethod
+    def usual_positions(cls, backbone: type[Backbone]) -> list[str]:
+        """After each group of blocks but the last, whose statistics tell the class more than the style."""
+        ends = backbone.group_ends()
+        return ends[:-1] or ends
+
+    @classmethod
+    def chosen_positions(cls, stated: Sequence[str], backbone: type[Backbone]) -> list[str]:
+        """Once each and in the network's order, so that every way of listing them is one run."""
+        named = {choose(f"position of {backbone.name}", position, backbone.strides) for position in stated}
+        return [position for position in backbone.strides if position in named] or cls.usual_positions(backbone)
+
+    @classmethod
+    def complete(cls, settings: Mapping[str, Any], context: Context) -> dict[str, Any]:
+        return {**settings, "positions": cls.chosen_positions(settings["positions"], context.backbone)}

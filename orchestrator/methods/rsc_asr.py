@@ -1,0 +1,36 @@
+"""RSC with ASR-Norm, from Fan et al., "Adversarially Adaptive Normalization for Single Domain Generalization"
+(CVPR 2021).
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from models.asr import replace_batch_norms
+from orchestrator.methods.asr_norm import LEARNED_SHARE, ASRNorm, LearnedShare
+from orchestrator.methods.base import Setup, Share
+from orchestrator.methods.rsc import BATCH_SHARES, CHANNEL_SHARE, RSC, SPATIAL_SHARE, Shares
+
+
+class RSCWithASR(RSC):
+    """RSC, on a network whose batch norms are replaced by ASR-Norm."""
+
+    name = "rsc-asr"
+    needs = (*RSC.needs, *ASRNorm.needs)
+    known_for = ()
+    presets = ASRNorm.presets
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        spatial_share: Share = SPATIAL_SHARE,
+        channel_share: Share = CHANNEL_SHARE,
+        batch_shares: Shares = BATCH_SHARES,
+        learned_share: LearnedShare = LEARNED_SHARE,
+    ) -> None:
+        super().__init__(setup, spatial_share=spatial_share, channel_share=channel_share, batch_shares=batch_shares)
+        replace_batch_norms(self.model.net, learned_share)
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        return super().passes(settings) * ASRNorm.passes(settings)
