@@ -1,7 +1,14 @@
-# The ERM and CPerb numbers behind CPerb's Fig. 5. 4 runs a seed, all shared with table-03.
+# The numbers behind CPerb's Fig. 5. 18 runs a seed; those of ERM and CPerb are shared with table-03.
 title: Comparison with other methods under corruption
 grid:
   benchmark: [cifar10, cifar100]
 rows:
   ERM: {method: erm}
+  M-ADA: {method: m-ada}
+  PDEN: {method: pden}
+  AutoAugment: {method: autoaugment}
+  RandAugment: {method: randaugment}
+  Cutout: {method: cutout}
+  CutMix: {method: cutmix}
+  Mixup: {method: mixup}
   CPerb: {method: cperb}

@@ -10,6 +10,9 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
+from tests.miniature_digits import digits
+from tests.miniature_synthia import synthia
+
 PACS_DOMAINS = ["art_painting", "cartoon", "photo", "sketch"]
 PACS_CLASSES = ["dog", "elephant", "giraffe", "guitar", "horse", "house", "person"]
 CORRUPTIONS = [
@@ -160,4 +163,6 @@ def every_benchmark(data, real):
     cifar_c(data, 100)
     for write in (office_home, domainnet, imagenet, market, grid):
         write(data, real / "lists")
+    digits(data)
+    synthia(data)
     return data

@@ -12,6 +12,7 @@ from orchestrator.tracking.writer import Writer
 from orchestrator.training.events import Finished, Started
 
 SDGBENCH = str(Path(sys.executable).with_name("sdgbench"))
+PAIR = str(Path(__file__).with_name("pair.yaml"))
 
 
 def sdgbench(*arguments, cwd, status=0, prefix=(), env=None):

@@ -66,7 +66,7 @@ def demo(
     typer.echo(
         f"Browse the runs:    {command} ui{where}\n"
         f"Write the tables:   {command} report demo{where} --out sdgbench-report\n"
-        f"Go on to PACS:      {command} run table-01 --scale small{where} --data DIR\n"
+        f"Go on to PACS:      {command} run table-01 --only row=ERM,CPerb --scale small{where} --data DIR\n"
         "                    where DIR holds pacs/images/<domain>/<class>/ and pacs/splits/",
         err=True,
     )

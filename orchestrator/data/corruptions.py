@@ -31,6 +31,7 @@ SEVERITIES = range(1, 6)
 SMALLEST_SIDE = 32  # of an image that the library corrupts
 
 _LIBRARY = "imagecorruptions-imaug"
+_REVISION = 2  # of `corrupt`, raised when a fix changes its images
 _GLOBAL_STREAM = threading.Lock()  # the library draws from NumPy's
 
 
@@ -60,11 +61,16 @@ def corrupt(pixels: NDArray[np.uint8], corruption: str, severity: int, seed: int
     import imagecorruptions
 
     own_seed = {"seed": seed} if corruption in ("glass_blur", "impulse_noise") else {}
-    with _GLOBAL_STREAM:
+    # When no drop falls on a small image, the library's spatter divides 0 by 0 and would return a black one.
+    with _GLOBAL_STREAM, np.errstate(invalid="raise" if corruption == "spatter" else None):
         state = np.random.get_state()
         np.random.seed(seed)
-        corrupted: NDArray[np.uint8] = imagecorruptions.corrupt(pixels, severity, corruption, **own_seed)
-        np.random.set_state(state)
+        try:
+            corrupted: NDArray[np.uint8] = imagecorruptions.corrupt(pixels, severity, corruption, **own_seed)
+        except FloatingPointError:
+            corrupted = pixels
+        finally:
+            np.random.set_state(state)
     return corrupted
 
 
@@ -82,7 +88,7 @@ class Corrupted(ImageSet):
         return Image.fromarray(corrupt(pixels, self.corruption, self.severity, seed))
 
     def _content(self) -> str:
-        recipe = f"{self.clean.fingerprint.content} {self.corruption} {self.severity} {library_version()}"
+        recipe = f"{self.clean.fingerprint.content} {self.corruption} {self.severity} {library_version()} {_REVISION}"
         return hashlib.sha256(recipe.encode()).hexdigest()
 
     def subset(self, chosen: Numbers) -> Self:

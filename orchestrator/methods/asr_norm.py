@@ -1,7 +1,7 @@
 """ASR-Norm, from Fan et al., "Adversarially Adaptive Normalization for Single Domain Generalization" (CVPR 2021)."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -20,6 +20,9 @@ class ASRNorm(ERM):
     name = "asr-norm"
     needs = ("batch norm",)
     known_for = ()
+    # Small images leave maps of 2 x 2. Standardising those by their own statistics alone erases what pretraining
+    # taught, and a short run cannot learn it again.
+    presets: ClassVar = {"small": {"learned_share": 0.5}}
 
     def __init__(self, setup: Setup, *, learned_share: LearnedShare = LEARNED_SHARE) -> None:
         super().__init__(setup)

@@ -11,11 +11,12 @@ from tests.support import client, mlflow_runs, sdgbench
 def test_a_late_target_is_missing_and_then_scored_from_the_stored_weights(tmp_path, command):
     miniature.imagenet(tmp_path / "data", targets=("a",))
     line = ("run", "table-08", "--scale", "smoke", "--seeds", 1, "--data", "data", "--set", "backbone=convnet")
+    line += ("--only", "row=ResNet-50,CPerb")
     store = tmp_path / "sdgbench-store"
 
     def states():
         command("report", "table-08", "--out", "out")
-        return pd.read_parquet(tmp_path / "out/cells.parquet")["state"].tolist()
+        return pd.read_parquet(tmp_path / "out/cells.parquet").query("row != 'AdvProp'")["state"].tolist()
 
     first = sdgbench(*line, cwd=tmp_path)
     assert "domain stylized is not at hand" in first.stderr

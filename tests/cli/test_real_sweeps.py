@@ -13,8 +13,8 @@ def test_the_four_ablation_tables_run_on_real_pacs(real_data, tmp_path):
     assert len(mlflow_runs(tmp_path / "sdgbench-store", "pacs")) == 108
     sdgbench("report", "--out", "out", cwd=tmp_path)
     cells = pd.read_parquet(tmp_path / "out/cells.parquet")
-    assert set(cells["state"]) == {"measured"}
-    rows = cells.groupby("table")["row"].nunique().to_dict()
+    assert set(cells.query("table != 'table-01'")["state"]) == {"measured"}
+    rows = cells.query("state == 'measured'").groupby("table")["row"].nunique().to_dict()
     assert rows == {"table-01": 2, "table-02": 12, "table-04": 9, "table-05": 8, "table-12": 3}
 
 
@@ -38,3 +38,16 @@ def test_a_part_of_each_of_the_twelve_tables_runs(real_data, real_lists, tmp_pat
     assert cells["published"].notna().all()
     columns = cells.groupby("table")["column"].nunique().tolist()
     assert columns == [1, 1, 12, 1, 1, 1, 8, 4, 1, 6, 1, 1]
+
+
+def test_pden_runs_on_each_of_its_benchmarks(real_data, real_lists, tmp_path):
+    miniature.every_benchmark(tmp_path / "data", real_data)
+    sweeps = ["pden-digits", "pden-cifar", "pden-synthia"]
+    only = ("--only", "row=PDEN", "--only", "source=mnist,clean,highway_dawn")
+    sdgbench("run", *sweeps, "--scale", "smoke", "--seeds", 1, *only, "--data", "data", cwd=tmp_path)
+    sdgbench("report", *sweeps, "--out", "out", cwd=tmp_path)
+    cells = pd.read_parquet(tmp_path / "out/cells.parquet").query("state == 'measured'")
+    assert cells["published"].isna().all()
+    # Four targets; five levels and 19 corruptions; ten targets. Each group has an average.
+    assert cells.groupby("table").size().to_dict() == {"pden-digits": 5, "pden-cifar": 26, "pden-synthia": 11}
+    assert set(cells.query("adaptation")["table"]) == {"pden-cifar", "pden-synthia"}

@@ -14,9 +14,11 @@ def ids(sweep, row):
     [
         (["table-02", "table-04", "table-05", "table-12"], 108),
         (["full-grid"], 4 * 8 * 6 * 6),
-        (["table-01"], 8),
-        (["paper"], 108 + 24 + 8 + 4 + 2 + 12 + 2 + 8),
-        (["table-03", "figure-05"], 24),
+        (["table-01"], 4 * 15),
+        (["paper"], 108 + 4 * 13 + 24 + 24 + 8 + 3 + 12 + 6 + 12),
+        (["table-03", "figure-05"], 24 + 2 * 7),
+        (["pden-sensitivity"], 1 + 6 + 5 + 5),
+        (["pden-digits", "pden-few-shot"], 14 + 2 * 4),
         (["figure-06"], 4 * (1 + 2 * 4 * 2)),
         (["figure-08"], 4 * (6 + 6 - 1)),
     ],
@@ -36,8 +38,6 @@ def test_the_full_cperb_row_and_erm_are_each_trained_once():
 @pytest.mark.parametrize("name", [name for name in shipped() if name.startswith("table-")])
 def test_rows_and_columns_are_the_papers(name):
     paper = published.tables()[load(name).published]
-    if name[-2:] in ("01", "06", "07", "08", "10", "11"):  # their other rows need rival methods
-        paper = {row: paper[row] for row in (next(iter(paper)), "CPerb")}
     cells = [(cell.row, cell.column, cell.published) for cell in make_plan([name]).layouts[0].cells]
     assert cells == [(row, column, value) for row, values in paper.items() for column, value in values.items()]
 
@@ -85,7 +85,7 @@ def test_the_other_tables_recipes(table, expected):
 
 
 def test_seed_0_of_every_cell_comes_first():
-    assert [run.spec.seed for run in make_plan(["table-01", "table-12"]).runs] == [0] * 12 + [1] * 12 + [2] * 12
+    assert [run.spec.seed for run in make_plan(["table-05", "table-12"]).runs] == [0] * 40 + [1] * 40 + [2] * 40
 
 
 @pytest.mark.parametrize(
@@ -101,3 +101,19 @@ def test_nine_patches_on_a_2_by_2_map_are_not_applicable():
     rows = {cell.row for cell in plan.layouts[0].cells if cell.impossible}
     assert len(rows) == 12
     assert all("p9" in row and "layer4" in row for row in rows)
+
+
+def test_only_what_cannot_be_built_is_cited_and_guesses_are_marked():
+    cells = [cell for layout in make_plan(["paper"], seeds=1).layouts for cell in layout.cells]
+    assert {c.row for c in cells if c.cited} == {"DSU w/ MAD", "MSAM+RSW", "CADA", "FACT-DE", "SimDE", "SODG-NET"}
+    adapted = {cell.row for cell in cells if cell.adaptation}
+    assert adapted >= {"RSC w/ ASR", "Pro-RandConv", "UniMatch", "ABA", "ASA"}
+    assert adapted.isdisjoint({"ERM", "CPerb", "RSC"})
+
+
+@pytest.mark.parametrize("scale", ["paper", "small", "smoke"])
+def test_every_row_of_pdens_sweeps_can_exist_and_is_an_adaptation_outside_digits(scale):
+    for layout in make_plan([name for name in shipped() if "pden" in name], scale=scale, seeds=1).layouts:
+        assert not any(cell.impossible or cell.published for cell in layout.cells)
+        adapted = {cell.adaptation for cell in layout.cells if cell.row.startswith(("PDEN", "K="))}
+        assert adapted == {"digits" not in layout.domains}

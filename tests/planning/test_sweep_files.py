@@ -94,8 +94,9 @@ def test_set_replaces_an_axis(sweep_file, option):
     [
         ("table-01", ["row=erm, CPerb"], 8),
         ("table-01", ["row=ERM", "source=Art,photo"], 2),
-        ("table-01", ["source=photo", "source=sketch"], 4),
+        ("table-01", ["source=photo", "source=sketch"], 30),
         ("table-02", ["consistency=false", "routes=O+I+F"], 4),
+        ("pden-few-shot", ["row=PDEN", "shots=4"], 2),
         ("table-03", ["benchmark=cifar100"], 12),
         ("table-04", ["method=erm"], 4),
         ("table-05", ["split=P4-equal"], 4),

@@ -13,7 +13,7 @@ from orchestrator.report.text import markdown
 from orchestrator.tracking.records import read_records
 from orchestrator.tracking.store import PinnedDomain
 from orchestrator.training.events import Diverged, Failed, Finished
-from tests.support import record_launch
+from tests.support import PAIR, record_launch
 
 PAPER_ERM = {"art_painting": 68.6, "cartoon": 70.2, "photo": 40.5, "sketch": 36.0}
 
@@ -34,7 +34,7 @@ def test_a_cell_is_the_mean_over_targets_and_then_over_seeds(store):
         scores = {f"accuracy/{name}": middle + off for name, off in zip(targets, [-10, 4, 6], strict=True)}
         return Finished(10, scores | {"accuracy/source_val": 99.0})
 
-    made = table(store, make_plan(["table-01"], only=["row=ERM"]), outcome)
+    made = table(store, make_plan([PAIR], only=["row=ERM"]), outcome)
     assert made.grid() == [
         ["Method", "Art", "Cartoon", "Photo", "Sketch", "Avg"],
         ["ERM", "68.6 ± 2.0", "70.2 ± 2.0", "40.5 ± 2.0", "36.0 ± 2.0", "53.8 ± 2.0"],
@@ -56,7 +56,7 @@ def test_gaps_and_divergence_never_give_a_plain_mean(store):
             ("cperb", "sketch", 1): Diverged(3),
         }.get((run.spec.method.name, run.spec.source, run.spec.seed), 50)
 
-    made = table(store, make_plan(["table-01"], seeds=2), outcome)
+    made = table(store, make_plan([PAIR], seeds=2), outcome)
     assert row(made, "ERM") == ["50.0 ± 0.0", "50.0 ± 0.0", "50.0 (1/2 seeds)", "50.0 (1/2 seeds)", "missing"]
     assert row(made, "CPerb")[2:] == ["N/A (1/2 diverged)", "N/A", "N/A"]
     assert all((cell.mean is None) == (cell.state != "measured") for cell in made.cells)
@@ -102,8 +102,8 @@ def test_cited_and_impossible_cells_say_what_they_are(store, sweep_file, tmp_pat
 def test_the_caption_flags_overrides_mixed_precision_and_odd_data(store):
     store.pin_data("pacs", {"photo": PinnedDomain({}, ["A 90/10 split."])})
     options = {"seeds": 1, "overrides": ["LR=1e-2"]}
-    record_launch(store, make_plan(["table-01"], only=["row=ERM", "source=photo"], **options), lambda run: 1, "bf16")
-    made = table(store, make_plan(["table-01"], only=["row=CPerb", "source=photo"], **options), lambda run: 2)
+    record_launch(store, make_plan([PAIR], only=["row=ERM", "source=photo"], **options), lambda run: 1, "bf16")
+    made = table(store, make_plan([PAIR], only=["row=CPerb", "source=photo"], **options), lambda run: 2)
     for fact in ("Overrides: lr=0.01.", "bf16 and float32", "A 90/10 split."):
         assert fact in made.caption
 
@@ -144,3 +144,31 @@ def test_a_users_row_name_stays_text(store, sweep_file, name, in_markdown, in_la
     assert f"\n{in_latex} & 41.0 $\\pm$ 1.4 \\\\\n" in latex(made)
     (line,) = csv.DictReader(io.StringIO(frames.csv(made)))
     assert (line["row"], line["mean"], line["seeds"]) == (in_csv, "41.0", "2")
+
+
+def test_adaptations_and_departures_from_the_recipe_are_marked(store, sweep_file):
+    path = sweep_file("benchmark: pacs\nsource: photo\nrows:\n  ERM: {method: erm}\n  PDEN: {method: pden}")
+    made = table(store, make_plan([path], seeds=1), lambda run: 40)
+    assert made.grid()[1:] == [["ERM", "40.0"], ["PDEN‡", "40.0"]]
+    assert "‡ An adaptation" in made.caption
+    assert "PDEN: adds its expansion stages" in made.caption
+    assert "PDEN$^\\ddagger$ & 40.0" in latex(made)
+    assert frames.cells_frame([made])[["row", "adaptation"]].to_numpy().tolist() == [["ERM", False], ["PDEN", True]]
+
+
+def test_each_corruption_at_level_5_stands_in_its_groups_panel(store):
+    scores = {"accuracy/corrupted/shot_noise/5": 12.0, "accuracy/corrupted/shot_noise/4": 34.0}
+    made = table(store, make_plan(["pden-cifar"], seeds=1, only=["row=ERM"]), lambda run: Finished(10, scores))
+    assert sum(len(grid[0]) - 1 for grid in made.grids()) == 6 + 19
+    assert made.grids()[1][:2] == [
+        ["CIFAR10-C Level 5, noise", "gaussian noise", "shot noise", "impulse noise"],
+        ["ERM", "missing", "12.0", "missing"],
+    ]
+    assert latex(made).count(r"\toprule") == markdown(made).count("| ERM ") == 6
+
+
+def test_a_row_with_a_stage_reads_that_stage(store):
+    scores = {"accuracy/svhn": 99.0} | {f"stage_{k}/accuracy/svhn": 30.0 + k for k in range(1, 21)}
+    plan = make_plan(["pden-sensitivity"], seeds=1, only=["row=K=3"])
+    made = table(store, plan, lambda run: Finished(10, scores))
+    assert [row(made, name)[0] for name in ("K=3", "K=20", "w_adv=0.1", "w_adv=0.2")] == ["33.0", "50.0", "99.0", "missing"]

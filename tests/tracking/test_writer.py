@@ -8,9 +8,9 @@ from orchestrator.planning.plan import make_plan
 from orchestrator.tracking import records as records_module
 from orchestrator.tracking.records import read_records
 from orchestrator.training.events import Diverged, Failed, Finished, Progress, Started
-from tests.support import client, mlflow_runs, open_writer, record_launch
+from tests.support import PAIR, client, mlflow_runs, open_writer, record_launch
 
-PLAN = make_plan(["table-01"], seeds=1, only=["source=photo"])
+PLAN = make_plan([PAIR], seeds=1, only=["source=photo"])
 RUN, OTHER = PLAN.runs
 
 

@@ -23,6 +23,7 @@ from orchestrator.training.job import Site
 from orchestrator.training.loop import evaluate, train
 
 FEATURES = list(PERTURBATIONS.classes)
+CLASSIFIERS = [name for name, backbone in BACKBONES.classes.items() if not backbone.segments]
 
 
 def planned(*overrides, row="CPerb", seed=0):
@@ -99,14 +100,14 @@ def test_accumulation_gives_the_whole_batchs_step_when_no_layer_mixes_images(sit
     assert weights(4, torch.nn.BatchNorm2d)["layer1.1.num_batches_tracked"] == 8
 
 
-@pytest.mark.parametrize("backbone", BACKBONES.classes)
+@pytest.mark.parametrize("backbone", CLASSIFIERS)
 def test_every_backbone_takes_finite_cperb_steps_with_every_perturbation(site, backbone):
     settings = [f"backbone={backbone}", "weights=none", "image_size=32", "batch_size=4", "steps=1", "lr=1e-4"]
     run = planned(*settings, "eval_images=2", f"feature={'+'.join(FEATURES)}")
     assert result(replace(run, keep_weights=False), site).metrics["loss/consistency"] > 0
 
 
-@pytest.mark.parametrize("backbone", BACKBONES.classes)
+@pytest.mark.parametrize("backbone", CLASSIFIERS)
 def test_logits_stay_in_float32_under_bf16(site, backbone):
     spec = planned(f"backbone={backbone}", "weights=none", "image_size=32").spec
     with torch.autocast("cpu", torch.bfloat16), torch.no_grad():

@@ -1,0 +1,96 @@
+"""What every registered method must do."""
+
+import math
+from dataclasses import replace
+
+import pytest
+import safetensors.torch
+import torch
+
+from orchestrator.data.cache import Cache
+from orchestrator.errors import InputError
+from orchestrator.planning.catalog import BACKBONES, METHODS, setting_owners
+from orchestrator.planning.plan import make_plan
+from orchestrator.planning.settings import declared
+from orchestrator.training.assembly import assemble
+from orchestrator.training.device import Device
+from orchestrator.training.events import Finished
+from orchestrator.training.inputs import site_dataset
+from orchestrator.training.job import Site
+from orchestrator.training.loop import evaluate, train
+
+NAMES = sorted(METHODS.classes)
+TINY = {"wideresnet": "wideresnet.depth: 10\nwideresnet.width: 1", "digitnet": "", "convnet": ""}
+
+
+@pytest.fixture
+def site(cache):
+    return Site(None, Cache(cache))
+
+
+@pytest.fixture
+def planned(sweep_file):
+    def plan(method, backbone="wideresnet", *settings):
+        lines = ["benchmark: demo", f"method: {method}", f"backbone: {backbone}", TINY.get(backbone, "weights: none")]
+        path = sweep_file("\n".join([*lines, "image_size: 32", "batch_size: 8", "eval_images: 16", "lr: 1e-3"]))
+        return replace(make_plan([path], scale="smoke", overrides=settings).runs[0], keep_weights=True)
+
+    return plan
+
+
+def trained(run, site):
+    *_, last = train(run, site)
+    assert isinstance(last, Finished)
+    assert math.isfinite(last.metrics["loss/total"])
+    return last
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned, site):
+    run = planned(name)
+    first = trained(run, site)
+    assert trained(run, site).weights == first.weights
+    assert all(tensor.isfinite().all() for tensor in safetensors.torch.load(first.weights).values())
+
+    scores = list(evaluate(run, site, first.weights))[-1].metrics
+    assert scores
+    assert scores.items() <= first.metrics.items()
+    model = assemble(run.spec, site_dataset(run.spec, site), site, Device.named("cpu"), first.weights).method.model
+    images, state = torch.rand(4, 3, 32, 32), torch.get_rng_state()
+    logits = model.eval()(images)
+    assert torch.get_rng_state().equal(state)
+    torch.testing.assert_close(model(images[:1]), logits[:1], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_it_takes_finite_steps_in_bf16_and_in_parts(name, planned, site, monkeypatch):
+    monkeypatch.setattr(Device, "named", lambda name: Device("cpu", True, torch.channels_last))
+    assert trained(planned(name, "wideresnet", "accumulate=2"), site).metrics["loss/total"] > 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_backbone_is_served_or_refused_at_planning_with_a_reason(name, planned):
+    for backbone, cls in BACKBONES.classes.items():
+        lacking = [trait for trait in METHODS[name].needs if trait not in cls.traits]
+        if cls.segments or lacking:
+            with pytest.raises(InputError, match="cannot serve" if cls.segments else f"needs {lacking[0]}"):
+                planned(name, backbone, "image_size=64")
+        else:
+            assert planned(name, backbone, "image_size=64").spec.method.name == name
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_its_settings_cannot_be_reached_by_a_key_that_means_something_else(name):
+    # MixStyle and EFDMix are perturbations too, where `alpha` means the same.
+    twin = METHODS[name].name in ("mixstyle", "efdmix")
+    others = {key for role, part in setting_owners() if role != "method" for key in declared(part)}
+    others -= {"alpha"} if twin else set()
+    others |= set() if name == "cperb" else set(declared(METHODS["cperb"]))
+    assert others.isdisjoint(declared(METHODS[name]))
+
+
+@pytest.mark.parametrize("sweep", ["table-01", "table-06", "table-10", "figure-05", "pden-digits"])
+def test_no_rival_is_planned_to_cost_more_than_three_cperb_runs_at_small_scale(sweep):
+    costs = {run.spec.method.name: run.core_seconds for run in make_plan([sweep], scale="small", seeds=1).runs}
+    assert max(costs.values()) <= 3 * costs["cperb"]
