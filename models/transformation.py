@@ -53,7 +53,7 @@ class Transformation(nn.Sequential):
         super().__init__(*modules[:-1])
 
     def forward(self, images: Tensor) -> Tensor:
-        transformed: Tensor = super().forward(images)
+        transformed: Tensor = super().forward(images)  # type: ignore[no-untyped-call]
         # ALT's code clamps like this although the images are normalised, and its results come from doing so.
         return transformed.float().clamp(1e-4, 1)
 

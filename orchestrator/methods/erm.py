@@ -1,7 +1,10 @@
 """Empirical risk minimisation."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
+from orchestrator.evaluation.scores import Task
 from orchestrator.methods.base import Batch, Method
 
 
@@ -9,7 +12,7 @@ class ERM(Method):
     """The baseline: cross-entropy on the weak view, which is CPerb's route O alone."""
 
     name = "erm"
-    tasks = ("classification", "retrieval", "segmentation")
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "retrieval", "segmentation")
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         loss = self.cross_entropy(self.model(batch.images), batch.labels)

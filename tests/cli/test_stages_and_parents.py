@@ -77,7 +77,9 @@ def test_fine_tuning_starts_from_the_parent_and_sees_only_its_shots_of_the_train
     assert 0 < max(torch.dist(before[key], after[key], float("inf")) for key in before) < 2.1e-4
 
 
-@pytest.mark.parametrize(("outcome", "jobs", "cell"), [(Diverged(1), 0, "diverged"), (Failed("boom", ""), 2, "missing")])
+@pytest.mark.parametrize(
+    ("outcome", "jobs", "cell"), [(Diverged(1), 0, "diverged"), (Failed("boom", ""), 2, "missing")]
+)
 def test_a_child_is_blocked_by_its_parent(store, command, outcome, jobs, cell):
     record_launch(store, smoke("pden-digits", "row=PDEN"), lambda run: outcome)
     plan, records = smoke("pden-few-shot", *FEW_SHOT), read_records(store)

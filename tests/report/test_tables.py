@@ -171,4 +171,9 @@ def test_a_row_with_a_stage_reads_that_stage(store):
     scores = {"accuracy/svhn": 99.0} | {f"stage_{k}/accuracy/svhn": 30.0 + k for k in range(1, 21)}
     plan = make_plan(["pden-sensitivity"], seeds=1, only=["row=K=3"])
     made = table(store, plan, lambda run: Finished(10, scores))
-    assert [row(made, name)[0] for name in ("K=3", "K=20", "w_adv=0.1", "w_adv=0.2")] == ["33.0", "50.0", "99.0", "missing"]
+    assert [row(made, name)[0] for name in ("K=3", "K=20", "w_adv=0.1", "w_adv=0.2")] == [
+        "33.0",
+        "50.0",
+        "99.0",
+        "missing",
+    ]
