@@ -1,13 +1,20 @@
 """Bad input, and the matching of names as people type them."""
 
 import difflib
+import errno
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+
 
 class InputError(Exception):
     """Something the user can correct. Commands print the message and exit with status 2."""
+
+
+class HaltError(Exception):
+    """A launch cannot go on for now, and has lost nothing. Commands print the message and exit with status 1."""
 
 
 @contextmanager

@@ -40,6 +40,7 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SDGBENCH_CACHE", str(folder))
         patch.delenv("SDGBENCH_STORE", raising=False)
+        patch.delenv("SDGBENCH_TRACKING_URI", raising=False)
         patch.delenv("SDGBENCH_DATA", raising=False)
         yield folder
 

@@ -1,13 +1,18 @@
 """Inputs and commands that several test files need."""
 
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from mlflow import MlflowClient
 
-from orchestrator.tracking import database
-from orchestrator.tracking.records import read_records
+from orchestrator.tracking import upkeep
+from orchestrator.tracking.address import Address
+from orchestrator.tracking.spool import Entry
 from orchestrator.tracking.writer import Writer
 from orchestrator.training.events import Finished, Started
 
@@ -24,7 +29,7 @@ def sdgbench(*arguments, cwd, status=0, prefix=(), env=None):
 
 
 def client(folder):
-    return MlflowClient(database.uri(folder / "mlflow.db"))
+    return MlflowClient(Address.of_file(folder / "mlflow.db").private)
 
 
 def mlflow_runs(folder, benchmark):
@@ -32,20 +37,54 @@ def mlflow_runs(folder, benchmark):
     return mlflow.search_runs([mlflow.get_experiment_by_name(benchmark).experiment_id])
 
 
-def open_writer(store, benchmark="pacs"):
-    database.prepare(store)
-    return Writer(store, read_records(store), {benchmark})
+def open_writer(store):
+    return Writer(store, upkeep.recover(store))
 
 
 def record_launch(store, plan, outcome, precision="float32"):
     """Stores a launch without training. `outcome` gives each run's last event, or one score for all its targets."""
     with store.driving():
-        writer = open_writer(store, plan.runs[0].spec.dataset)
+        writer = open_writer(store)
         for run in plan.runs:
             event = outcome(run)
             if isinstance(event, int | float):
                 event = Finished(10, {evaluation.key: event for evaluation in run.evaluations})
-            writer.record(run, Started({"precision": precision}))
-            writer.record(run, event)
-        writer.close()
+            writer.write(Entry.of(run, Started({"precision": precision})))
+            writer.write(Entry.of(run, event))
         return store.save_layouts(plan.layouts)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.3)
+    return value
+
+
+@contextmanager
+def running(*line, **options):
+    """A process in the background. It ends with the block, and so does whatever it started."""
+    process = psutil.Popen(list(map(str, line)), **{"stdout": subprocess.DEVNULL} | options)
+    try:
+        yield process
+    finally:
+        kill_with_children(process)
+
+
+def started(*arguments, prefix=(), **options):
+    return running(*prefix, SDGBENCH, *arguments, **options)
+
+
+def kill_with_children(process):
+    if process.poll() is None:
+        for ours in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                ours.kill()
+        process.wait()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -10,7 +10,7 @@ import typer
 
 import orchestrator
 from orchestrator.cli import browse, data, launching, planning
-from orchestrator.errors import InputError
+from orchestrator.errors import HaltError, InputError
 
 app = typer.Typer(
     help="Benchmarks for single-source domain generalization: name the tables you want, and get them from stored runs.",
@@ -26,6 +26,8 @@ app.command()(launching.run)
 app.command()(browse.status)
 app.command()(browse.report)
 app.command()(browse.ui)
+app.command()(launching.prune)
+app.command()(launching.node)
 app.add_typer(data.app, name="data")
 
 
@@ -36,9 +38,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app(prog_name="sdgbench")
-    except InputError as error:
+    except (InputError, HaltError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 def _prefer_own_packages() -> None:

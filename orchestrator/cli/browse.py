@@ -11,13 +11,21 @@ from orchestrator.cli import options
 from orchestrator.files import absolute
 
 
-def status(store: options.StoreFolder = options.DEFAULT_STORE, as_json: options.Json = False) -> None:
+def status(
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    as_json: options.Json = False,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
     """List every run in the store."""
     from orchestrator.report.text import columns
     from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.spool import waiting_note
     from orchestrator.tracking.store import Store
 
-    records = read_records(Store.existing(store)).values()
+    opened = Store.existing(store, tracking_uri)
+    for line in waiting_note(opened):
+        typer.echo(line, err=True)
+    records = read_records(opened).values()
     if as_json:
         runs = [
             {"id": r.id, **r.spec.parameters(), "state": r.state, "scale": r.tags.get("scale"), "name": r.name}
@@ -46,35 +54,48 @@ def report(
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="The variant launched with this override.")
     ] = None,
+    plugin_files: options.Plugins = None,
+    tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Write tables as Markdown, LaTeX and CSV, and all runs and cells as Parquet."""
     from orchestrator.tracking.store import Store
 
-    opened = Store.existing(store)
+    opened = Store.existing(store, tracking_uri)
 
+    from orchestrator.planning import plugins
     from orchestrator.report.files import write_report
     from orchestrator.report.table import build_table
     from orchestrator.report.text import plain
     from orchestrator.report.variants import Request, choose_layouts
     from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.spool import waiting_note
 
+    plugins.load_all(plugin_files or ())
     records = read_records(opened)
     layouts, messages = choose_layouts(sweeps or (), Request(scale, seeds, overrides or ()), opened.layouts(), records)
     tables = [build_table(layout, records, opened) for layout in layouts]
     write_report(tables, records.values(), absolute(out))
     print("\n".join(plain(table) for table in tables if sweeps or any(cell.run_ids for cell in table.cells)))
-    for message in [*messages, f"Wrote {', '.join(table.layout.sweep for table in tables)} to {out}"]:
+    for message in [
+        *messages,
+        *waiting_note(opened),
+        f"Wrote {', '.join(table.layout.sweep for table in tables)} to {out}",
+    ]:
         typer.echo(message, err=True)
 
 
 def ui(
     store: options.StoreFolder = options.DEFAULT_STORE,
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="A port on loopback.")] = 5000,
+    tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Serve the MLflow UI on the store, until Ctrl-C."""
     from orchestrator.tracking.store import Store
 
-    opened = Store.existing(store)
+    opened = Store.existing(store, tracking_uri)
+    if opened.address.is_server:
+        print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
+        return
 
     from orchestrator.tracking.ui import HOST, START_PAGE, get_ready, serve
 

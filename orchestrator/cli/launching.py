@@ -1,9 +1,10 @@
-"""`run` and `demo`."""
+"""`run` and `demo`, and `prune` and `node`, which go with long launches."""
 
 import shlex
 import shutil
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,22 +25,39 @@ def run(
     device: options.Device = "auto",
     cpus_per_trial: options.CpusPerTrial = None,
     cache_limit: options.CacheLimit = options.DEFAULT_CACHE_LIMIT,
+    plugin_files: options.Plugins = None,
+    tracking_uri: options.TrackingUri = None,
+    rerun: options.Rerun = None,
+    address: options.Address = None,
+    gpus_per_trial: options.GpusPerTrial = None,
+    max_concurrent: options.MaxConcurrent = None,
+    autoscale: options.Autoscale = False,
+    retries: options.Retries = options.DEFAULT_RETRIES,
+    stall_timeout: options.StallTimeout = options.DEFAULT_STALL_TIMEOUT,
+    checkpoint_every: options.CheckpointEvery = options.DEFAULT_CHECKPOINT_EVERY,
 ) -> None:
     """Train what is missing, then print the tables."""
+    from orchestrator.cluster.capacity import Request
     from orchestrator.data.cache import Cache
     from orchestrator.launch.driver import launch
-    from orchestrator.launch.preflight import find_resources
+    from orchestrator.planning import plugins
     from orchestrator.planning.plan import make_plan
     from orchestrator.report.table import build_table
     from orchestrator.report.text import plain
     from orchestrator.tracking.store import Store
+    from orchestrator.training.job import Site
 
+    request = Request(
+        address, device, cpus_per_trial, gpus_per_trial, max_concurrent, autoscale, retries, stall_timeout
+    )
+    loaded = plugins.load_all(plugin_files or ())
     plan = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
-    opened = Store(store)
-    resources = find_resources(device, cpus_per_trial)
+    opened = Store(store, tracking_uri)
+    images = Cache(absolute(cache), cache_limit * 2**30)
+    site = Site(data and absolute(data), images, plugins=loaded, checkpoint_seconds=checkpoint_every)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        outcome = launch(plan, opened, data and absolute(data), Cache(absolute(cache), cache_limit * 2**30), resources)
+        outcome = launch(plan, opened, site, request, rerun or ())
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None
@@ -70,6 +88,37 @@ def demo(
         "                    where DIR holds pacs/images/<domain>/<class>/ and pacs/splits/",
         err=True,
     )
+
+
+def prune(
+    sweeps: Annotated[
+        list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Launched sweeps. By default, every run.")
+    ] = None,
+    store: options.StoreFolder = options.DEFAULT_STORE,
+) -> None:
+    """Delete stored weights. Results stay, but a further evaluation then trains its run again."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store)
+
+    from orchestrator.tracking import upkeep
+
+    with opened.driving():
+        files, size = upkeep.prune(opened, sweeps or ())
+    print(f"Deleted the weights of {files:,} runs: {size / 2**20:,.1f} MiB")
+
+
+def node(
+    ip: Annotated[str, typer.Option(metavar="HOST", help="The address at which the other nodes reach this one.")],
+    address: options.Address = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The head's port.")] = 6379,
+    cpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
+) -> None:
+    """Be a node of a Ray cluster until stopped: its head, or with --address one that joins it."""
+    from orchestrator.cluster.member import serve
+
+    serve(address, ip, port, cpus, gpus)
 
 
 def _as_typed() -> str:

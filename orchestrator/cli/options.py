@@ -8,6 +8,9 @@ from typer import Argument, Option
 
 DEFAULT_STORE = Path("sdgbench-store")
 DEFAULT_CACHE_LIMIT = 2.0
+DEFAULT_RETRIES = 2
+DEFAULT_STALL_TIMEOUT = 3600
+DEFAULT_CHECKPOINT_EVERY = 300
 DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sdgbench"
 
 Sweeps = Annotated[
@@ -52,3 +55,33 @@ CacheLimit = Annotated[
     Option("--cache-limit", envvar="SDGBENCH_CACHE_LIMIT", min=0, metavar="GIB", help="Larger sets are streamed."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, with an entry for each run.")]
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file with your own methods or other parts.")
+]
+TrackingUri = Annotated[
+    str | None,
+    Option(
+        "--tracking-uri",
+        envvar="SDGBENCH_TRACKING_URI",
+        metavar="URI",
+        help="An MLflow server or database, in place of the file in the store.",
+    ),
+]
+Rerun = Annotated[list[str] | None, Option("--rerun", metavar="ID|diverged", help="Train stored runs again.")]
+Address = Annotated[
+    str | None, Option("--address", metavar="HOST:PORT|auto", help="The head of a Ray cluster to join.")
+]
+GpusPerTrial = Annotated[
+    float | None, Option("--gpus-per-trial", metavar="SHARE", help="At most 1. With 0.5, two trials share a card.")
+]
+MaxConcurrent = Annotated[int | None, Option("--max-concurrent", min=1, metavar="N", help="The most trials at once.")]
+Autoscale = Annotated[bool, Option("--autoscale", help="The cluster grows on demand, so wait for a node that fits.")]
+Retries = Annotated[
+    int, Option("--retries", min=0, max=100, metavar="N", help="Further attempts at a run that fails without progress.")
+]
+StallTimeout = Annotated[
+    int, Option("--stall-timeout", min=10, metavar="SECONDS", help="A trial that is silent this long has failed.")
+]
+CheckpointEvery = Annotated[
+    int, Option("--checkpoint-every", min=0, metavar="SECONDS", help="How much training a crash can cost a run.")
+]

@@ -14,13 +14,16 @@ _KINDS = {"methods": "method", "perturbations": "feature", "backbones": "backbon
 
 def list_parts(
     kind: Annotated[str | None, typer.Argument(help=f"One of: sweeps, {', '.join(_KINDS)}.")] = None,
+    plugin_files: options.Plugins = None,
 ) -> None:
     """List the sweeps, methods, perturbations, backbones and benchmarks."""
     kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
 
+    from orchestrator.planning import plugins
     from orchestrator.planning.catalog import ROLES
     from orchestrator.planning.sweep import PAPER, load, shipped
 
+    plugins.load_all(plugin_files or ())
     for each in kinds:
         print(f"{each}:")
         if each == "sweeps":
@@ -44,23 +47,40 @@ def plan(
     device: options.Device = "auto",
     cpus_per_trial: options.CpusPerTrial = None,
     cache_limit: options.CacheLimit = options.DEFAULT_CACHE_LIMIT,
+    plugin_files: options.Plugins = None,
+    tracking_uri: options.TrackingUri = None,
+    rerun: options.Rerun = None,
+    address: options.Address = None,
+    gpus_per_trial: options.GpusPerTrial = None,
+    max_concurrent: options.MaxConcurrent = None,
+    autoscale: options.Autoscale = False,
+    retries: options.Retries = options.DEFAULT_RETRIES,
+    stall_timeout: options.StallTimeout = options.DEFAULT_STALL_TIMEOUT,
+    checkpoint_every: options.CheckpointEvery = options.DEFAULT_CHECKPOINT_EVERY,
     as_json: options.Json = False,
 ) -> None:
     """Show which runs are needed, stored and shared, and what they cost.
 
     Reads no data and creates nothing. Takes every option of `run`, so that one word turns it into the launch.
     """
-    from orchestrator.launch.agenda import missing_jobs, planned_state
-    from orchestrator.launch.driver import training_cost
+    from orchestrator.launch.agenda import chosen_for_rerun, edited_parts, missing_jobs, planned_state
+    from orchestrator.launch.progress import training_cost
+    from orchestrator.planning import plugins
     from orchestrator.planning.plan import make_plan
     from orchestrator.report.text import columns
     from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.spool import waiting_note
     from orchestrator.tracking.store import Store
     from orchestrator.training.inputs import domain_of
 
+    plugins.load_all(plugin_files or ())
     planned = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
-    opened = Store(store)
+    opened = Store(store, tracking_uri)
     records = read_records(opened)
+    outdated = chosen_for_rerun(rerun or (), planned, records)
+    records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
+    for line in [*edited_parts(planned, records), *waiting_note(opened)]:
+        typer.echo(line, err=True)
     jobs = missing_jobs(planned, records, opened)
     work = {job.run.spec.id: "evaluate" if job.from_weights else "train" for job in jobs}
     states = {run.spec.id: planned_state(run.spec, records) for run in planned.runs}
@@ -116,7 +136,7 @@ def _description(part: type[Any]) -> list[str]:
     from orchestrator.planning.settings import REQUIRED, declared
     from orchestrator.planning.spec import as_text
 
-    lines = [(part.__doc__ or "").strip().splitlines()[0]]
+    lines = [(part.__doc__ or "").strip().partition("\n")[0]]
     if settings := declared(part).values():
         lines.append(
             "settings: "

@@ -1,27 +1,80 @@
-"""Weights travel through an actor on the driver's node, so workers need no access to the store."""
+"""Weights and checkpoints travel through an actor on the driver's node, so workers need no access to the store."""
 
+import os
+import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.files import replacing
+from orchestrator import pulse
+
+Key = tuple[Literal["weights", "checkpoint"], str]  # with a run's id
+
+_CHUNK = 32 * 2**20  # a checkpoint with generated images can be larger than Ray's object store
+
+
+class _Shelf:
+    def __init__(self, paths: dict[Key, Path]) -> None:
+        self._paths = paths
+
+    def can_write(self, folder: Path) -> bool:
+        return os.access(folder, os.W_OK)
+
+    def write(self, key: Key, upload: str, offset: int, chunk: bytes) -> None:
+        """An empty chunk ends the file. Each upload has its own, as a worker given up for dead may still send."""
+        path = self._paths[key]
+        partial = path.with_name(f"{path.name}.{upload}.partial")
+        if offset == 0:
+            path.parent.mkdir(exist_ok=True)
+            for abandoned in path.parent.glob(f"{path.name}.*.partial"):
+                abandoned.unlink()
+        try:
+            with partial.open("rb+" if offset else "wb") as file:
+                file.seek(offset)
+                file.write(chunk)
+                if not chunk:
+                    os.fsync(file.fileno())
+            if not chunk:
+                partial.replace(path)
+        except OSError:
+            partial.unlink(missing_ok=True)
+            raise
+
+    def read(self, key: Key, offset: int) -> bytes:
+        with self._paths[key].open("rb") as file:
+            file.seek(offset)
+            return file.read(_CHUNK)
+
+    def has(self, key: Key) -> bool:
+        return self._paths[key].exists()
 
 
 class Depot:
-    def __init__(self, paths: dict[str, Path]) -> None:
-        self._paths = paths
+    """Made by the driver, and handed to the workers."""
 
-    def put(self, run_id: str, weights: bytes) -> None:
-        with replacing(self._paths[run_id]) as partial:
-            partial.write_bytes(weights)
+    def __init__(self, paths: dict[Key, Path]) -> None:
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 2, "scheduling_strategy": here}
+        self._shelf: Any = ray.remote(_Shelf).options(**options).remote(paths)
 
-    def get(self, run_id: str) -> bytes:
-        return self._paths[run_id].read_bytes()
+    def can_write(self, folder: Path) -> bool:
+        return bool(ray.get(self._shelf.can_write.remote(folder)))
 
+    def has(self, key: Key) -> bool:
+        return bool(ray.get(self._shelf.has.remote(key)))
 
-def start_depot(paths: dict[str, Path]) -> Any:
-    """An actor handle. `paths` says where each run's weights lie."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(Depot).options(num_cpus=0, max_restarts=-1, scheduling_strategy=here).remote(paths)
+    def put(self, key: Key, source: BinaryIO) -> None:
+        upload = uuid.uuid4().hex[:8]
+        while True:
+            offset, chunk = source.tell(), source.read(_CHUNK)
+            ray.get(self._shelf.write.remote(key, upload, offset, chunk))
+            if not chunk:
+                return
+            pulse.beat()
+
+    def get(self, key: Key, target: BinaryIO) -> None:
+        while chunk := ray.get(self._shelf.read.remote(key, target.tell())):
+            target.write(chunk)
+            pulse.beat()

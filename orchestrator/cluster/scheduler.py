@@ -4,72 +4,146 @@ import contextlib
 import io
 import logging
 import os
+import tempfile
+import time
 import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.search import Searcher
 
-from orchestrator.cluster.depot import start_depot
+from orchestrator.cluster.capacity import Request
+from orchestrator.cluster.connection import live_nodes
+from orchestrator.cluster.depot import Depot
 from orchestrator.cluster.failure import failure
-from orchestrator.cluster.local import local_ray
+from orchestrator.cluster.queue import Attempt, Queue
 from orchestrator.cluster.trial import trial
-from orchestrator.training.events import Event
-from orchestrator.training.job import Job, Resources, Site
+from orchestrator.errors import HaltError
+from orchestrator.training.events import Event, Failed
+from orchestrator.training.job import Job, Site
 
 Listener = Callable[[Job, Event], None]
 
+_PULSE_SECONDS = 30.0
+_CENSUS_SECONDS = 2.0
 
-def run_jobs(
-    jobs: Sequence[Job], site: Site, resources: Resources, weights: dict[str, Path], listener: Listener
-) -> None:
-    """Run the jobs in order and pass every event to `listener`, in this process. Returns early on Ctrl-C."""
-    # MLflow is the record; Tune's own logs and snapshots would only cost time.
-    os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="1000000")
+
+def run_jobs(queue: Queue, site: Site, request: Request, depot: Depot, listener: Listener) -> None:
+    """Pass every event to `listener`, in this process. Returns early on Ctrl-C. Ray must be connected."""
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "10000"  # the queue decides
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    foreman = _Foreman(queue, request, listener)
+    pulse_seconds = min(_PULSE_SECONDS, request.stall_seconds / 10)
+    trainable = tune.with_parameters(trial, site=site, depot=depot, pulse_seconds=pulse_seconds)
     with (
         contextlib.redirect_stdout(io.StringIO()),  # Tune prints a banner even with verbose=0
         warnings.catch_warnings(action="ignore"),
-        local_ray(resources.cpus, resources.gpus) as scratch,
+        tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch,
     ):
-        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        trainable = tune.with_parameters(
-            trial, jobs=list(jobs), site=site, threads=resources.cpus_per_trial, depot=start_depot(weights)
-        )
-        tune.Tuner(
-            tune.with_resources(trainable, {"cpu": resources.cpus_per_trial, "gpu": min(resources.gpus, 1)}),
-            # By number, since Tune copies the whole list of values for each trial.
-            param_space={"job": tune.grid_search(list(range(len(jobs))))},
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, _resources),
             tune_config=tune.TuneConfig(
-                reuse_actors=True,
-                # Without a cap Tune keeps hundreds of trials pending, and starts them in any order.
-                max_concurrent_trials=resources.slots,
-                trial_dirname_creator=_trial_id,
+                search_alg=_Source(foreman), num_samples=-1, reuse_actors=True, trial_dirname_creator=_trial_id
             ),
-            run_config=tune.RunConfig(
-                name="launch", storage_path=str(scratch), verbose=0, callbacks=[_Relay(jobs, listener)]
-            ),
-        ).fit()
+            run_config=tune.RunConfig(name="launch", storage_path=scratch, verbose=0, callbacks=[foreman]),
+        )
+        try:
+            tuner.fit()
+        except tune.TuneError as error:
+            # Tune wraps what its callbacks raise.
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, HaltError):
+                cause = cause.__cause__ or cause.__context__
+            raise cause or error from None
+
+
+def _resources(config: dict[str, Attempt]) -> tune.PlacementGroupFactory:
+    share = config["attempt"].share
+    return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
 
 
 def _trial_id(trial: Trial) -> str:
     return str(trial.trial_id)
 
 
-class _Relay(tune.Callback):
-    def __init__(self, jobs: Sequence[Job], listener: Listener) -> None:
-        self._jobs = jobs
+class _Foreman(tune.Callback):
+    """Ties Tune's trials to the queue's attempts, and watches them for silence."""
+
+    def __init__(self, queue: Queue, request: Request, listener: Listener) -> None:
+        self.queue = queue
+        self._request = request
         self._listener = listener
+        self._attempts: dict[str, Attempt] = {}  # the live ones, by trial id
+        self._heard: dict[Trial, float] = {}  # those with a worker
+        self._nodes = live_nodes()
+        self._counted = self._last_fit = time.monotonic()
 
     def __getstate__(self) -> dict[str, object]:
         """Tune pickles its callbacks for `restore`, which we never call, and the listener holds locks."""
         return {}
 
+    def assign(self, trial_id: str) -> Attempt | None:
+        if attempt := self.queue.start(self._nodes):
+            self._attempts[trial_id] = attempt
+        return attempt
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._heard[trial] = time.monotonic()
+
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        self._listener(self._jobs[trial.config["job"]], result["event"])
+        self._tell(trial, result["event"])
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._listener(self._jobs[trial.config["job"]], failure(trial.get_error()))
+        self._tell(trial, failure(trial.get_error()))
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        now, limit = time.monotonic(), self._request.stall_seconds
+        if now - self._counted < _CENSUS_SECONDS:
+            return
+        self._nodes, self._counted = live_nodes(), now
+        for silent in [each for each, heard in self._heard.items() if now - heard > limit]:
+            if worker := silent.temporary_state.ray_actor:
+                ray.kill(worker)
+            self._tell(silent, Failed(f"stalled: no sign of life for {limit:g} s (see --stall-timeout)", ""))
+        if not self.queue.live or any(attempt.share.slots(self._nodes) for attempt in self.queue.live):
+            self._last_fit = now
+        elif now - self._last_fit > limit:
+            raise HaltError(f"for {limit:g} s, no node of the cluster has had {self.queue.live[0].share} for a trial.")
+
+    def _tell(self, trial: Trial, event: Event | None) -> None:
+        """None is a sign of life. Whatever follows an attempt's last event is no news."""
+        attempt = self._attempts.get(trial.trial_id)
+        if attempt is None:
+            return
+        self._heard[trial] = time.monotonic()
+        if event is not None:
+            self._listener(attempt.job, self.queue.hear(attempt, event))
+        if attempt not in self.queue.live:
+            del self._attempts[trial.trial_id], self._heard[trial]
+
+
+class _Source(Searcher):
+    """Tune asks it for trials, so retries and fine-tuned runs join the experiment as they become due."""
+
+    def __init__(self, foreman: _Foreman) -> None:
+        super().__init__()
+        self._foreman = foreman
+
+    def __getstate__(self) -> dict[str, object]:
+        return {}
+
+    def suggest(self, trial_id: str) -> Any:
+        if attempt := self._foreman.assign(trial_id):
+            return {"attempt": attempt}
+        return Searcher.FINISHED if self._foreman.queue.is_done else None
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        """The foreman has heard it."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """A launch goes on by planning again."""

@@ -1,8 +1,9 @@
 """What a plan still needs, given the store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from orchestrator.errors import InputError
 from orchestrator.planning.plan import Plan, PlannedRun
 from orchestrator.planning.spec import RunSpec
 from orchestrator.tracking.records import RunRecord
@@ -23,10 +24,31 @@ def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: Store, absent
     return [job for job in jobs.values() if job]
 
 
-def is_ready(job: Job, records: dict[str, RunRecord], store: Store) -> bool:
-    """A run that fine-tunes another waits for its weights."""
-    parent = job.run.spec.parent
-    return parent is None or job.from_weights or has_weights(parent, records, store)
+def chosen_for_rerun(words: Sequence[str], plan: Plan, records: dict[str, RunRecord]) -> dict[str, RunRecord]:
+    """The stored runs that `--rerun` names, and those that were fine-tuned from them."""
+    planned = {run.spec.id: records[run.spec.id] for run in plan.runs if run.spec.id in records}
+    chosen: set[str] = set()
+    for word in (part.strip().lower() for each in words for part in each.split(",")):
+        if word == "diverged":
+            chosen |= {run_id for run_id, record in planned.items() if record.state == "diverged"}
+        elif word in planned:
+            chosen.add(word)
+        elif word in records:
+            raise InputError(f"--rerun {word} names {records[word].name}, which is no run of these sweeps and options")
+        else:
+            raise InputError(f"--rerun takes `diverged` or an id from `sdgbench status`, and no stored run is {word!r}")
+    return {key: r for key, r in records.items() if key in chosen or (r.spec.parent and r.spec.parent.id in chosen)}
+
+
+def edited_parts(plan: Plan, records: dict[str, RunRecord]) -> list[str]:
+    """A line for each part that has runs to train, and stored runs that only other code of it made."""
+
+    def revisions(specs: Iterable[RunSpec]) -> set[tuple[str, int]]:
+        return {(p.name, p.revision) for s in specs for p in (s.benchmark, s.backbone, s.method, *s.features)}
+
+    stored = revisions(record.spec for record in records.values())
+    edited = {name for name, _ in revisions(run.spec for run in plan.runs) - stored} & {name for name, _ in stored}
+    return [f"The code of {name} has changed, so the stored runs that used it do not count." for name in sorted(edited)]
 
 
 def has_weights(spec: RunSpec, records: dict[str, RunRecord], store: Store) -> bool:

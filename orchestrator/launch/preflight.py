@@ -1,48 +1,53 @@
-"""What can be found wrong with the machine, the weights and the images before Ray starts."""
+"""What can be found wrong with the packages, the weights and the images before anything trains."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import joblib
-import torch
-
 from models import weights as pretrained
-from orchestrator.console import counted, say
-from orchestrator.data.cache import Cache
-from orchestrator.errors import InputError, choose
+from orchestrator.cluster.capacity import Node
+from orchestrator.console import say
+from orchestrator.errors import InputError
+from orchestrator.launch.progress import training_cost
 from orchestrator.launch.survey import Survey
 from orchestrator.planning.assignments import CHECKSUM
-from orchestrator.planning.catalog import BACKBONES, METHODS
-from orchestrator.planning.length import own_recipe
+from orchestrator.planning.catalog import BACKBONES
 from orchestrator.planning.plan import Plan
-from orchestrator.training.inputs import Framed
-from orchestrator.training.job import Job, Resources
+from orchestrator.training import readiness
+from orchestrator.training.job import Job, Site
 
 
-def find_resources(device: str, cpus_per_trial: int | None) -> Resources:
-    """By default a CPU trial takes one core, and a GPU trial its card's share of the cores, for decoding."""
-    device = choose("device", device, ["auto", "cpu", "cuda"])
-    gpus = torch.cuda.device_count() if device != "cpu" and torch.cuda.is_available() else 0
-    if device == "cuda" and not gpus:
-        raise InputError("--device cuda asks for a GPU, and PyTorch finds none here. Use --device cpu or auto.")
-    cpus = int(joblib.cpu_count())  # honours the limits of containers and job schedulers
-    if cpus_per_trial is not None and cpus_per_trial > cpus:
-        raise InputError(f"--cpus-per-trial {cpus_per_trial} is more than the {cpus} CPUs here")
-    return Resources(cpus, gpus, cpus_per_trial or (max(cpus // gpus, 1) if gpus else 1))
+def checked_site(site: Site, plan: Plan, jobs: Sequence[Job], survey: Survey) -> Site:
+    """The site, with the weights and the data that the driver found."""
+    readiness.check_packages(jobs)
+    files = _fetch_weights(plan, jobs, survey)
+    for note in survey.notes() + (_paper_scale_warning(jobs) if site.device == "cpu" else []):
+        say(note)
+    fingerprints = {name: {k: d.sets for k, d in domains.items()} for name, domains in survey.found.items()}
+    return replace(site, weight_files=files, fingerprints=fingerprints)
 
 
-def check_packages(jobs: Sequence[Job]) -> None:
-    for method in (job.run.spec.method for job in jobs if not job.from_weights):
-        METHODS[method.name].check_installed(method.settings)
+def prepare_machine(machine: Node, jobs: Sequence[Job], site: Site, survey: Survey) -> None:
+    say(f"Preparing the decoded images in {site.cache.folder}")
+    readiness.decode_images(jobs, survey.dataset, replace(site.cache, workers=machine.cpus))
 
 
-def fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str, Path]:
+def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], site: Site) -> Site:
+    """The site, with what nodes must match. Trials compare too, since nodes may join later."""
+    from orchestrator.cluster.inspection import check_nodes
+
+    sums = {name: readiness.checksum(file) for name, file in site.weight_files.items()}
+    site = replace(site, versions=readiness.versions(), weight_sums=sums)
+    say(f"Checking {len(nodes)} node{'s' * (len(nodes) != 1)}, and preparing the decoded images in {site.cache.folder}")
+    check_nodes(nodes, jobs, site)
+    return site
+
+
+def _fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str, Path]:
     """Find or download each checkpoint, and load it once to see that it fits."""
     files = dict(plan.weight_files)
-    specs = [job.run.spec for job in jobs if not (job.from_weights or job.run.spec.parent)]
-    for (backbone, name), spec in {(s.backbone.name, s.backbone.settings.get("weights")): s for s in specs}.items():
-        if name is None:
-            continue
+    for spec in readiness.pretrained_specs(jobs):
+        backbone, name = spec.backbone.name, spec.backbone.settings["weights"]
         if name.startswith(CHECKSUM) and name not in files:
             raise InputError(f"training needs the weights file itself, not its checksum {name}")
         try:
@@ -57,22 +62,10 @@ def fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str, 
     return files
 
 
-def decode_images(jobs: Sequence[Job], survey: Survey, cache: Cache) -> None:
-    """Fill the cache now, so that a damaged image stops the launch and not each of its runs."""
-    needed: dict[tuple[Framed, Cache], None] = {}
-    for job in jobs:
-        spec = job.run.spec
-        dataset = survey.dataset(spec)
-        source = dataset.training(spec)
-        own_recipe(spec, dataset.benchmark).total_steps(len(source.images))  # refuses a batch larger than the source
-        if not job.from_weights:
-            needed[source, cache] = None
-        for evaluation in job.run.evaluations:
-            sets, framing = dataset.testing(spec, evaluation)
-            needed |= dict.fromkeys((Framed(images, framing), cache.shared_by(len(sets))) for images in sets.values())
-    say(f"Preparing the decoded images in {cache.folder}")
-    try:
-        for framed, share in counted(needed, "Sets prepared", len(needed)):
-            share.prepare(*framed)
-    except OSError as error:
-        raise InputError(f"cannot write the cache {cache.folder}: {error.strerror}. Choose another --cache.") from None
+def _paper_scale_warning(jobs: Sequence[Job]) -> list[str]:
+    costly = [job for job in jobs if job.run.scale == "paper" and not job.from_weights]
+    warning = (
+        f"Without a GPU, training at `paper` scale takes roughly {training_cost(costly)} of CPU core time. "
+        "Cheaper: --scale small or --scale smoke."
+    )
+    return [warning] if costly else []

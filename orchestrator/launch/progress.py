@@ -11,7 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from orchestrator.console import say
-from orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Started
+from orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Restarted, Resumed, Started
 from orchestrator.training.job import Job
 
 _QUIET_SECONDS = 60  # the longest that a log goes without a line
@@ -23,6 +23,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} h"
 
 
+def training_cost(jobs: Sequence[Job]) -> str:
+    return duration(sum(job.run.core_seconds for job in jobs if not job.from_weights))
+
+
 class LaunchProgress:
     def __init__(self, jobs: Sequence[Job]) -> None:
         # Time left is weighed by cost, since a CPerb run takes several times an ERM run.
@@ -31,7 +35,7 @@ class LaunchProgress:
         self._done = 0.0
         self._left = sum(self._cost.values())
         self._outcomes: Counter[str] = Counter()
-        self._ended: set[str] = set()
+        self._resumed: set[str] = set()
         self._start: float | None = None
         self._last_line = time.monotonic()
         self._live = sys.stderr.isatty()
@@ -58,7 +62,16 @@ class LaunchProgress:
         match event:
             case Started():
                 self._start = self._start or time.monotonic()
+            case Resumed(step):
+                self._resumed.add(run_id)
+                self._line(f"resumed at step {step}: {job.run.name}")
+            case Restarted(reason):
+                self._line(f"starts again from its first step, since {reason}: {job.run.name}")
             case Progress(step, total):
+                if run_id in self._resumed and not self._share[run_id]:
+                    # An earlier launch did that work, so it says nothing of our speed.
+                    self._left -= step / total * self._cost[run_id]
+                    self._share[run_id] = step / total
                 self._advance(run_id, step / total)
                 if not self._live and time.monotonic() - self._last_line > _QUIET_SECONDS:
                     self._line(self._summary())
@@ -67,12 +80,11 @@ class LaunchProgress:
                 self._end(job, "finished", "")
             case Diverged(step):
                 self._end(job, "diverged", f" (by step {step})")
+            case Failed(error, retried=how) if how:
+                self._line(f"trying {how}: {job.run.name} ({error.splitlines()[0]})")
             case Failed(error):
                 self._end(job, "failed", f" ({error.splitlines()[0]})")
         self._bar.update(self._task, completed=self._done / (self._done + self._left or 1), description=self._summary())
-
-    def has_ended(self, jobs: Sequence[Job]) -> bool:
-        return all(job.run.spec.id in self._ended for job in jobs)
 
     def _advance(self, run_id: str, share: float) -> None:
         gained = (share - self._share[run_id]) * self._cost[run_id]
@@ -84,7 +96,6 @@ class LaunchProgress:
         run_id = job.run.spec.id
         self._left -= (1 - self._share[run_id]) * self._cost[run_id]
         self._outcomes[outcome] += 1
-        self._ended.add(run_id)
         if not self._live:
             self._line(f"[{self._summary()}] {outcome}: {job.run.name}{detail}")
         elif outcome != "finished":

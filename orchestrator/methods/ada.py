@@ -62,7 +62,18 @@ class ADA(AdversarialAugmentation):
     def begin_step(self, step: int, source: Source) -> None:
         super().begin_step(step, source)
         for _ in range(self.phase_starts.count(step)):
-            self.snapshots.append(deepcopy(self.model).eval().requires_grad_(False))
+            self.snapshots.append(self._frozen_copy())
+
+    def get_extra_state(self) -> dict[str, Any]:
+        places = torch.tensor([[*key, place] for key, place in self._places.items()])
+        return {"snapshots": [net.state_dict() for net in self.snapshots], "rows": self._shelf.rows(), "places": places}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.snapshots = [self._frozen_copy() for _ in state["snapshots"]]
+        for snapshot, weights in zip(self.snapshots, state["snapshots"], strict=True):
+            snapshot.load_state_dict(weights)
+        self._shelf.refill(state["rows"])
+        self._places = {(index, version): place for index, version, place in state["places"].tolist()}
 
     def substitute(self, images: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
         versions = torch.randint(2 ** len(self.snapshots), indices.shape)
@@ -86,6 +97,9 @@ class ADA(AdversarialAugmentation):
         if new := [row for row, key in enumerate(keys) if key[1] and key not in self._places]:
             images[new] = self._make(images[new], labels[new], [keys[row] for row in new])
         return images
+
+    def _frozen_copy(self) -> Backbone:
+        return deepcopy(self.model).eval().requires_grad_(False)
 
     def _make(self, images: Tensor, labels: Tensor, keys: list[tuple[int, int]]) -> Tensor:
         """Each version is its last phase applied to the version without that phase."""

@@ -57,7 +57,8 @@ class Method(nn.Module):
 
     The class methods describe a run from its settings alone, for planning. The constructor may change the model, and
     reads no data: it also rebuilds the model for stored weights. Draws come from `batch.generator` or from torch's
-    global generators, which the loop seeds at each step.
+    global generators, which the loop seeds at each step. A checkpoint holds its `state_dict`, so whatever else it
+    carries from step to step goes through torch's `get_extra_state` and `set_extra_state`.
     """
 
     name: ClassVar[str]

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+from orchestrator import pulse
 
 Net = TypeVar("Net", bound=nn.Module)
 
@@ -23,12 +25,28 @@ class Auxiliary(nn.Module, Generic[Net]):
         with torch.autocast(loss.device.type, enabled=False):
             loss.backward(inputs=self._trained(), retain_graph=keep_graph)
             self.optimiser.step()
+        pulse.beat()
         self.optimiser.zero_grad()
         # Autocast would go on using its bf16 copies of the old weights.
         torch.clear_autocast_cache()
 
+    def get_extra_state(self) -> dict[str, Any]:
+        return self.optimiser.state_dict()
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        restore(self.optimiser, state)
+
     def _trained(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.net.parameters() if parameter.requires_grad]
+
+
+def restore(optimiser: torch.optim.Optimizer, state: dict[str, Any]) -> None:
+    """Moments are laid out in memory as their parameters are, which differs between devices and matters when fused."""
+    optimiser.load_state_dict(state)
+    for parameter, moments in optimiser.state.items():
+        for name, moment in moments.items():
+            if isinstance(moment, Tensor) and parameter.dim() and moment.shape == parameter.shape:
+                moments[name] = torch.empty_like(parameter).copy_(moment)
 
 
 @contextmanager
@@ -44,6 +62,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 def gradients(loss: Tensor, inputs: Sequence[Tensor], differentiable: bool = False) -> tuple[Tensor, ...]:
     """The gradient of `loss` for each input, or zeros if it has no part in it. No `.grad` changes."""
+    pulse.beat()
     with torch.autocast(loss.device.type, enabled=False):
         return torch.autograd.grad(loss, inputs, create_graph=differentiable, materialize_grads=True)
 

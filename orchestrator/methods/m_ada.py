@@ -69,6 +69,14 @@ class MADA(AdversarialAugmentation):
         for _ in range(self.phase_starts.count(step)):
             self._add_domain(source)
 
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"domains": self.domains, "images": self._images.rows(), "labels": self._labels.rows()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.domains = state["domains"]
+        self._images.refill(state["images"])
+        self._labels.refill(state["labels"])
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         if not self.domains:
             loss = self.cross_entropy(self.model(batch.images), batch.labels)

@@ -1,5 +1,6 @@
 """Room for the images that a method generates, which can outnumber the source's several times."""
 
+import mmap
 import tempfile
 import weakref
 from collections.abc import Sequence
@@ -7,6 +8,8 @@ from typing import BinaryIO
 
 import torch
 from torch import Tensor
+
+_GROUP = 256
 
 
 class Shelf:
@@ -47,6 +50,18 @@ class Shelf:
             self._file.seek(place * self._row_bytes)
             data += self._file.read(self._row_bytes)
         return torch.frombuffer(data, dtype=self._dtype).view(len(places), *self._shape)
+
+    def rows(self) -> Tensor:
+        """All of them, mapped from the file."""
+        if self._file is None or not self._count:
+            return torch.empty(0, dtype=self._dtype)
+        mapped = mmap.mmap(self._file.fileno(), self._count * self._row_bytes, access=mmap.ACCESS_COPY)
+        return torch.frombuffer(mapped, dtype=self._dtype).view(self._count, *self._shape)
+
+    def refill(self, rows: Tensor) -> None:
+        self._count = 0
+        for start in range(0, len(rows), _GROUP):
+            self.extend(rows[start : start + _GROUP])
 
     @property
     def _row_bytes(self) -> int:

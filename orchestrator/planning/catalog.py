@@ -2,15 +2,16 @@
 
 import importlib
 import pkgutil
+import re
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from models.backbone import Backbone
 from orchestrator.benchmarks.base import Benchmark
 from orchestrator.benchmarks.recipe import FineTuning, Recipe, Scoring
-from orchestrator.errors import choose
+from orchestrator.errors import InputError, choose, fold
 from orchestrator.methods.base import Method
-from orchestrator.planning.settings import declared
+from orchestrator.planning.settings import REQUIRED, declared
 from orchestrator.planning.spec import Part
 from perturbations.feature.base import FeaturePerturbation
 
@@ -28,10 +29,22 @@ class Catalog(Generic[T]):
         found: dict[str, type[T]] = {}
         for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             for member in vars(importlib.import_module(entry.name)).values():
-                is_part = isinstance(member, type) and issubclass(member, self._base) and "name" in vars(member)
-                if is_part and found.setdefault(member.name, member) is not member:
+                if self.is_part(member) and found.setdefault(member.name, member) is not member:
                     raise TypeError(f"{member} and {found[member.name]} are both called {member.name!r}")
         return found
+
+    def is_part(self, member: object) -> bool:
+        return isinstance(member, type) and issubclass(member, self._base) and "name" in vars(member)
+
+    def add(self, part: type[T]) -> None:
+        if not isinstance(part.name, str) or not re.fullmatch(r"[\w-]+", part.name):
+            raise InputError(f"{part.name!r} cannot name a {self.kind}. Use letters, digits, - and _.")
+        if fold(part.name) in map(fold, self.classes):
+            raise InputError(f"there is already a {self.kind} called {part.name!r}. Choose another name.")
+        for setting in declared(part).values():
+            if setting.annotation is REQUIRED:
+                raise InputError(f"the setting {setting.name} of {part.name} needs a type, as in `weight: float = 1`")
+        self.classes[part.name] = part
 
     def __getitem__(self, name: str) -> type[T]:
         return self.classes[choose(self.kind, name, self.classes)]

@@ -30,14 +30,14 @@ Value: TypeAlias = str | list["Value"] | dict[str, Entry]
 
 def parse(text: bytes | str, origin: str) -> Value:
     try:
-        root = yaml.compose(text, yaml.BaseLoader)
+        root = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{origin}{line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{origin}: not UTF-8 text: {str(error).splitlines()[0]}") from None
-    except RecursionError:
-        raise InputError(f"{origin}: nested more than {_MOST_DEPTH} deep") from None
+    except OverflowError:
+        raise _too_much(origin) from None
     return "" if root is None else _Reader(origin).read(root, 0)
 
 
@@ -55,7 +55,28 @@ def text(value: object, what: str) -> str:
     return value
 
 
+def _too_much(origin: str) -> InputError:
+    return InputError(f"{origin}: nested more than {_MOST_DEPTH} deep, or over {_MOST_VALUES:,} values")
+
+
+class _Loader(yaml.BaseLoader):
+    """Stops at the limits, since parsing a megabyte to its end takes many seconds."""
+
+    _values = _depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        self._values += 1
+        if self._depth > _MOST_DEPTH or self._values > _MOST_VALUES:
+            raise OverflowError
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
 class _Reader:
+    """Counts again, since aliases multiply values."""
+
     def __init__(self, origin: str) -> None:
         self._origin = origin
         self._values = 0
@@ -63,7 +84,7 @@ class _Reader:
     def read(self, node: yaml.Node, depth: int) -> Value:
         self._values += 1
         if depth > _MOST_DEPTH or self._values > _MOST_VALUES:
-            raise InputError(f"{self._origin}: nested more than {_MOST_DEPTH} deep, or over {_MOST_VALUES:,} values")
+            raise _too_much(self._origin)
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):

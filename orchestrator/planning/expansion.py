@@ -58,14 +58,15 @@ class Expansion:
         self._axes = {name: axis for name, axis in self.sweep.axes.items() if name not in _NOT_ROWS}
         self._refuse_too_many(1)
         self.blocks = [self._block(choice) for choice in self.sweep.axes.get("benchmark", {"": []}).values()]
-        self._refuse_too_many(sum(len(block.sources) for block in self.blocks))
+        self.size = self._refuse_too_many(sum(len(block.sources) for block in self.blocks))
         if len(scales := {block.scale for block in self.blocks}) > 1:
             raise InputError(f"{sweep.name} would mix the scales {' and '.join(sorted(scales))}. Choose a --scale.")
 
-    def _refuse_too_many(self, sources: int) -> None:
+    def _refuse_too_many(self, sources: int) -> int:
         count = sources * len(self.rows) * len(self._seeds) * math.prod(map(len, self._axes.values()))
         if count > MOST_RUNS:
             raise InputError(f"{self.sweep.name} has {count:,} runs or more; a sweep may have {MOST_RUNS:,}")
+        return count
 
     def _chosen_seeds(self, count: int | None) -> list[int]:
         if count is not None and "seed" in self.overrides.axes:

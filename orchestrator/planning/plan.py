@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.evaluation.scores import Evaluation
 from orchestrator.planning.cost import core_seconds
-from orchestrator.planning.expansion import Block, Expansion, Point
+from orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
 from orchestrator.planning.layout import Layout
 from orchestrator.planning.selection import Selection
 from orchestrator.planning.spec import RunSpec
@@ -52,7 +52,11 @@ def make_plan(
     overrides: Sequence[str] = (),
     only: Sequence[str] = (),
 ) -> Plan:
-    expansions = [Expansion(sweep, scale, seeds, overrides) for sweep in load_all(sweeps)]
+    expansions: list[Expansion] = []
+    for sweep in load_all(sweeps):
+        expansions.append(Expansion(sweep, scale, seeds, overrides))
+        if (count := sum(each.size for each in expansions)) > MOST_RUNS:
+            raise InputError(f"these sweeps have {count:,} runs or more; a plan may have {MOST_RUNS:,}")
     points = [(each.sweep, block, point) for each in expansions for block in each.blocks for point in block.points]
     _refuse_namesakes([point.resolved.spec for _, _, point in points])
     selection = Selection(only, [block for each in expansions for block in each.blocks])

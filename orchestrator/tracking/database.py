@@ -1,73 +1,146 @@
-"""MLflow's SQLite database inside a store."""
+"""Opening a store's MLflow: the SQLite file inside it, or the server or database that it names."""
 
 import logging
-import sqlite3
-from contextlib import closing
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mlflow import MlflowClient
+from mlflow.entities import Experiment, ViewType
 from mlflow.exceptions import MlflowException
-from sqlalchemy import URL
-from sqlalchemy.exc import DatabaseError
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from sqlalchemy import text
+from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.errors import InputError
 from orchestrator.files import replacing
+from orchestrator.tracking import schema
+from orchestrator.tracking.address import Address
 from orchestrator.tracking.store import Store
+
+TAG = "sdgbench."
 
 # MLflow logs a long traceback for each database error that it also raises.
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)
 logging.getLogger("alembic").setLevel(logging.ERROR)
+# Results wait on disk, so MLflow need not wait minutes for a server. Its links and bars would litter our output.
+os.environ.update(
+    MLFLOW_HTTP_REQUEST_MAX_RETRIES="0",
+    MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="1",
+    MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="0",
+)
 
 
-def uri(database: Path) -> str:
-    return URL.create("sqlite", database=str(database)).render_as_string()
-
-
-def connect(store: Store) -> MlflowClient:
-    """The database must exist: MLflow would silently make an empty one."""
+@contextmanager
+def explained(store: Store) -> Iterator[None]:
     try:
-        return MlflowClient(uri(store.database))
-    except (MlflowException, DatabaseError) as error:
-        raise InputError(f"cannot open {store.database}: {root_cause(error)}") from None
+        yield
+    except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
+        where = store.database if store.is_embedded else store.address.public
+        advice = ". Install sdgbench[postgres]." if getattr(error, "name", None) == "psycopg2" else ""
+        raise InputError(f"cannot use {where}: {store.address.scrub(root_cause(error))}{advice}") from None
 
 
 def root_cause(error: BaseException) -> str:
-    """SQLite's own words, from under MLflow's and SQLAlchemy's."""
-    return root_cause(error.__cause__) if error.__cause__ else str(error).partition("\n")[0]
+    """The database's or the socket's own words, from under those of the libraries."""
+    beneath = error.__cause__ or error.__context__
+    return root_cause(beneath) if beneath else str(error).strip().partition("\n")[0][:300]
+
+
+@contextmanager
+def reading(store: Store) -> Iterator[MlflowClient | None]:
+    """None where there is no database yet. Changes nothing, though MLflow would make one as it opens it."""
+    with explained(store):
+        age = _age(store.address)
+        if age == "older" and store.is_embedded:
+            with tempfile.TemporaryDirectory() as scratch:
+                schema.upgraded_copy(store.database, copy := Path(scratch) / "mlflow.db")
+                yield MlflowClient(Address.of_file(copy).private)
+        else:
+            yield None if age == "none" else connect(store)
+
+
+def connect(store: Store) -> MlflowClient:
+    """The database must be prepared."""
+    address = store.address
+    if address.login:
+        os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"] = address.login
+    if _age(address) == "older":
+        raise InputError(f"{address.public} has an older MLflow's schema. Back it up, then run `mlflow db upgrade`.")
+    return MlflowClient(address.private)
+
+
+def experiments(client: MlflowClient, store: Store) -> dict[str, Experiment]:
+    """The store's own by their dataset, deleted ones too. A server may hold those of many stores."""
+    ours = f"tags.`{TAG}store` = '{store.id}'" if store.id else f"tags.`{TAG}dataset` LIKE '%'"
+    found = client.search_experiments(ViewType.ALL, filter_string=ours)
+    return {experiment.tags[f"{TAG}dataset"]: experiment for experiment in found}
 
 
 def prepare(store: Store) -> None:
-    """Make the database of a new store, or mend that of a moved one. Needs the store's lock."""
-    if not store.database.exists():
-        # Making it takes seconds, and MLflow cannot open one that was left half made.
-        with replacing(store.database) as partial:
-            MlflowClient(uri(partial)).search_experiments()
-    _point_artifacts_here(store)
+    """Make the database of a new store, or mend that of an old or moved one. Needs the store's lock."""
+    with explained(store):
+        age = _age(store.address)
+        if store.is_embedded and age == "none":
+            # Making it takes seconds, and MLflow cannot open one that was left half made.
+            with replacing(store.database) as partial:
+                MlflowClient(Address.of_file(partial).private).search_experiments()
+        elif store.is_embedded and age == "older":
+            schema.upgrade(store.database)
+        _point_artifacts_here(store)
 
 
-def was_moved(store: Store) -> bool:
-    with closing(sqlite3.connect(store.database, timeout=20)) as database:
-        return bool(_moved_experiments(database, store))
+def is_prepared(store: Store) -> bool:
+    with explained(store):
+        return _age(store.address) == "current" and not _moved_experiments(store)
+
+
+def check_artifacts(store: Store, experiment: Experiment) -> None:
+    """A server may take runs and still send their files where this machine cannot write."""
+    word = uuid.uuid4().hex
+    try:
+        with tempfile.TemporaryDirectory() as sent, tempfile.TemporaryDirectory() as received:
+            repository = get_artifact_repository(experiment.artifact_location, store.address.private)
+            (probe := Path(sent) / "probe.txt").write_text(word)
+            repository.log_artifact(str(probe))
+            if Path(repository.download_artifacts(probe.name, received)).read_text() != word:
+                raise ValueError("it came back changed")
+            with suppress(MlflowException, OSError):  # some servers let nobody delete
+                repository.delete_artifacts(probe.name)
+    except Exception as error:  # each cloud's client has errors of its own
+        problem = f"cannot write an artifact to {experiment.artifact_location} and read it back: {root_cause(error)}"
+        raise InputError(store.address.scrub(problem)) from None
+
+
+def _age(address: Address) -> str:
+    if address.is_server:
+        return "current"
+    url = schema.engine(address).url
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
+        return "none"
+    return schema.age(address)
 
 
 def _point_artifacts_here(store: Store) -> None:
     """MLflow keeps absolute artifact paths, and has no call to change them."""
-    with closing(sqlite3.connect(store.database, timeout=20)) as database, database:
-        for experiment, location in _moved_experiments(database, store):
+    for moved in _moved_experiments(store):
+        with schema.engine(store.address).begin() as database:
+            database.execute(text("UPDATE experiments SET artifact_location = :new WHERE experiment_id = :id"), moved)
             database.execute(
-                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (location, experiment)
-            )
-            database.execute(
-                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' WHERE experiment_id = ?",
-                (location, experiment),
+                text("UPDATE runs SET artifact_uri = REPLACE(artifact_uri, :old, :new) WHERE experiment_id = :id"),
+                moved,
             )
 
 
-def _moved_experiments(database: sqlite3.Connection, store: Store) -> list[tuple[int, str]]:
-    """Those of our experiments whose artifacts are looked for elsewhere, each with the right place."""
-    ours = database.execute(
-        "SELECT experiment_id, artifact_location, value FROM experiments JOIN experiment_tags USING (experiment_id) "
-        "WHERE key = 'sdgbench.dataset'"
-    )
-    places = [(experiment, old, store.artifact_root(dataset)) for experiment, old, dataset in ours]
-    return [(experiment, new) for experiment, old, new in places if old != new]
+def _moved_experiments(store: Store) -> list[dict[str, object]]:
+    """Those whose artifacts are looked for elsewhere. A server keeps its artifacts itself."""
+    if store.address.is_server:
+        return []
+    places = [
+        {"id": int(experiment.experiment_id), "old": experiment.artifact_location, "new": store.artifact_root(dataset)}
+        for dataset, experiment in experiments(connect(store), store).items()
+    ]
+    return [place for place in places if place["old"] != place["new"]]

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from mlflow import MlflowClient
 from mlflow.entities import Run
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.errors import InputError
 from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.database import connect
+from orchestrator.tracking.database import TAG, experiments, reading
 from orchestrator.tracking.store import Store
 
 State = Literal["running", "interrupted", "finished", "diverged", "failed"]
 
-TAG = "sdgbench."
 SPEC = TypeAdapter(RunSpec)
 _PAGE = 5000
 
@@ -29,6 +27,7 @@ class RunRecord:
     spec: RunSpec
     metrics: dict[str, float]  # those of the last step of a finished run; otherwise none
     tags: dict[str, str]  # ours, without their prefix
+    is_open: bool = False  # MLflow shows it as running, whether or not a driver lives
 
     @property
     def error(self) -> str | None:
@@ -40,13 +39,11 @@ class RunRecord:
         return self.tags.get("precision", "unknown").split("+")
 
 
-def read_records(store: Store) -> dict[str, RunRecord]:
+def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecord]:
     """Every run by its id. Runs that were deleted in the MLflow UI, or that others logged, are left out."""
-    if not store.database.exists():
-        return {}
-    driven = store.has_driver()
+    driven = store.has_driver() if driven is None else driven
     records: dict[str, RunRecord] = {}
-    for run in _all_runs(connect(store)):
+    for run in _all_runs(store):
         if f"{TAG}id" in run.data.tags:
             record = _record(run, driven)
             if (twin := records.setdefault(record.id, record)) is not record:
@@ -57,14 +54,21 @@ def read_records(store: Store) -> dict[str, RunRecord]:
     return records
 
 
-def _all_runs(client: MlflowClient) -> Iterator[Run]:
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    token = None
-    while True:
-        page = client.search_runs(experiments, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
+def _all_runs(store: Store) -> Iterator[Run]:
+    with reading(store) as client:
+        ours = list(experiments(client, store).values()) if client else []
+        if not ours and store.is_redirected:
+            raise InputError(
+                f"{store.address.public} has no runs of {store.folder}, which keeps them in {store.remembered}. "
+                "Leave out --tracking-uri, or use another --store."
+            )
+        active = [experiment.experiment_id for experiment in ours if experiment.lifecycle_stage == "active"]
+        token = None
+        while client and active:
+            page = client.search_runs(active, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
 
 
 def _record(run: Run, driven: bool) -> RunRecord:
@@ -83,4 +87,5 @@ def _record(run: Run, driven: bool) -> RunRecord:
         raise InputError(
             f"the tag {TAG}spec of MLflow run {run.info.run_id} is damaged. Delete that run in `sdgbench ui`."
         ) from None
-    return RunRecord(tags["id"], run.info.run_id, run.info.run_name or "", state, spec, metrics, tags)
+    is_open = run.info.status == "RUNNING"
+    return RunRecord(tags["id"], run.info.run_id, run.info.run_name or "", state, spec, metrics, tags, is_open)

@@ -2,8 +2,9 @@
 
 import os
 import socket
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,9 +14,10 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.data.images import Fingerprint
-from orchestrator.errors import InputError, nearest
+from orchestrator.errors import FULL_DISK, HaltError, InputError, nearest
 from orchestrator.files import absolute, replacing, safe_name
 from orchestrator.planning.layout import Layout
+from orchestrator.tracking.address import Address
 
 FORMAT = 1
 T = TypeVar("T")
@@ -24,6 +26,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class _Marker:
     format: int
+    tracking_uri: str | None = None
+    id: str | None = None  # tells its experiments from those of other stores at that address
 
 
 @dataclass(frozen=True)
@@ -49,23 +53,44 @@ class _Pins:
 class Store:
     """Making one touches nothing on disk. Writing needs `driving`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tracking_uri: str | None = None) -> None:
         self.folder = absolute(folder).resolve()
         self.database = self.folder / "mlflow.db"
         self.artifacts = self.folder / "artifacts"
+        self.spool = self.folder / "spool"
         self._marker = self.folder / "store.json"
         self._holder = self.folder / "driver.txt"
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"the store {self.folder} is a file, not a folder")
-        if self.exists:
-            if (found := _read(self._marker, _Marker).format) != FORMAT:
-                raise InputError(f"{self.folder} has store format {found}, and this sdgbench reads {FORMAT}. Upgrade.")
-        elif self.database.exists():
+        if not self.exists and self.database.exists():
             raise InputError(f"{self.folder} holds an mlflow.db but no store.json, so it is not an sdgbench store")
+        self._given = Address.parse(tracking_uri) if tracking_uri else None
+        self._read_marker()
+
+    def _read_marker(self) -> None:
+        marker = _read(self._marker, _Marker) if self.exists else _Marker(FORMAT)
+        if (found := marker.format) != FORMAT:
+            raise InputError(f"{self.folder} has store format {found}, and this sdgbench reads {FORMAT}. Upgrade.")
+        embedded = Address.of_file(self.database)
+        remembered = Address.parse(marker.tracking_uri) if marker.tracking_uri else embedded
+        self.address = self._given or remembered
+        self.remembered = remembered.public
+        self.is_embedded = self.address == embedded
+        self.id = None if self.is_embedded else marker.id or uuid.uuid4().hex[:12]
+
+    @property
+    def is_redirected(self) -> bool:
+        """Launched at one address and now given another, which is right only if the runs have moved there."""
+        return self.address.public != self.remembered and any(self.folder.glob("launches/*.json"))
+
+    def remember_address(self) -> None:
+        if self.address.public != self.remembered or not self.exists:
+            _write(self._marker, _Marker(FORMAT, None if self.is_embedded else self.address.public, self.id))
+            self.remembered = self.address.public
 
     @classmethod
-    def existing(cls, folder: Path) -> "Store":
-        store = cls(folder)
+    def existing(cls, folder: Path, tracking_uri: str | None = None) -> "Store":
+        store = cls(folder, tracking_uri)
         if not store.exists:
             others = [str(marker.parent) for marker in store.folder.parent.glob("*/store.json")]
             guess = nearest(str(store.folder), others)
@@ -90,13 +115,23 @@ class Store:
         except OSError as error:
             raise InputError(f"cannot write to the store {self.folder}: {error.strerror}") from None
         try:
-            self._holder.write_text(f"process {os.getpid()} on {socket.gethostname()}")
+            with suppress(OSError):  # `prune` must work on a full disk
+                self._holder.write_text(f"process {os.getpid()} on {socket.gethostname()}")
+            self._read_marker()  # another launch may have made the store in the meantime
             if not self.exists:
-                _write(self._marker, _Marker(FORMAT))
+                self.remember_address()
             yield
+        except OSError as error:
+            raise self.full() if error.errno in FULL_DISK else error from None
         finally:
             self._holder.unlink(missing_ok=True)
             lock.release()
+
+    def full(self) -> HaltError:
+        return HaltError(
+            f"the disk that holds {self.folder} is full. Nothing stored is lost: make room, perhaps with "
+            "`sdgbench prune`, and the same command goes on from here."
+        )
 
     def has_driver(self) -> bool:
         if not self._holder.exists():
@@ -112,6 +147,9 @@ class Store:
 
     def weights(self, run_id: str) -> Path:
         return self.folder / "weights" / f"{run_id}.safetensors"
+
+    def checkpoint(self, run_id: str) -> Path:
+        return self.folder / "checkpoints" / f"{run_id}.pt"
 
     def layouts(self) -> list[Layout]:
         """Every variant that was launched, the latest first."""
@@ -156,4 +194,4 @@ def _read(path: Path, kind: type[T]) -> T:
 
 def _write(path: Path, value: object) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(TypeAdapter(type(value)).dump_json(value))
+        partial.write_bytes(TypeAdapter(type(value)).dump_json(value, exclude_none=isinstance(value, _Marker)))

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from orchestrator.errors import InputError
 from orchestrator.tracking import database
+from orchestrator.tracking.records import read_records
 from orchestrator.tracking.store import Store
 
 HOST = "127.0.0.1"
@@ -20,7 +21,8 @@ def get_ready(store: Store, port: int) -> None:
             probe.bind((HOST, port))
         except OSError as error:
             raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
-    if not store.database.exists() or database.was_moved(store):
+    if not database.is_prepared(store):
+        read_records(store)  # refuses an address that is not the store's
         with store.driving():
             database.prepare(store)
 
@@ -28,7 +30,8 @@ def get_ready(store: Store, port: int) -> None:
 def serve(store: Store, port: int) -> NoReturn:
     """Become the server, so that signals reach it directly."""
     os.chdir(store.folder)
-    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-    options = ["--backend-store-uri", database.uri(store.database), "--host", HOST, "--port", str(port)]
-    options += ["--default-artifact-root", store.artifacts.as_uri(), "--no-serve-artifacts", "--workers", "1"]
+    # Not as an option, since other users of the machine could read a password there.
+    os.environ.update(MLFLOW_BACKEND_STORE_URI=store.address.private, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    options = ["--host", HOST, "--port", str(port), "--workers", "1"]
+    options += ["--default-artifact-root", store.artifacts.as_uri(), "--no-serve-artifacts"]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "ui", *options])

@@ -1,89 +1,72 @@
 """Events become MLflow runs, one for each run id however often it is attempted."""
 
 import io
-import time
-from collections import deque
 from importlib.metadata import version
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Experiment, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from PIL import Image
 
 from orchestrator.errors import InputError
-from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import as_text
-from orchestrator.tracking.database import connect, root_cause
-from orchestrator.tracking.records import SPEC, TAG, RunRecord
+from orchestrator.tracking import database
+from orchestrator.tracking.database import TAG
+from orchestrator.tracking.records import SPEC, RunRecord, read_records
+from orchestrator.tracking.spool import Entry
 from orchestrator.tracking.store import Store
-from orchestrator.training.events import Diverged, Event, Failed, Finished, Picture, Progress, Started
-
-_RETRY_SECONDS = 60
+from orchestrator.training.events import Diverged, Event, Failed, Finished, Picture, Progress, Resumed, Started
 
 
 class Writer:
-    """Needs the store's lock. While the database refuses writes, events wait in order and training goes on."""
+    """Needs the store's lock. After an error, a new writer can safely repeat the entry."""
 
-    def __init__(self, store: Store, records: dict[str, RunRecord], datasets: set[str]) -> None:
-        self._client = connect(store)
-        self._experiments = {dataset: self._experiment(store, dataset) for dataset in datasets}
+    def __init__(self, store: Store, records: dict[str, RunRecord] | None = None) -> None:
+        records = read_records(store) if records is None else records
+        self._store = store
+        with database.explained(store):
+            self._client = database.connect(store)
+            self._experiments = database.experiments(self._client, store)
         self._versions = {f"version.{name}": version(name) for name in ("sdgbench", "ray", "mlflow")}
         self._mlflow_ids = {record.id: record.mlflow_id for record in records.values()}
         self._finished = {record.id: record for record in records.values() if record.state == "finished"}
         self._failed = {record.id for record in records.values() if record.error}
         self._logged: dict[str, dict[tuple[str, int], float]] = {}  # of open runs, by their earlier attempts
-        self._waiting: deque[tuple[PlannedRun, Event, int]] = deque()
-        self._next_try = 0.0
-        self.trouble: str | None = None  # why events are waiting
-        # We hold the lock, so whoever left these runs open is gone.
-        for record in records.values():
-            if record.state == "running":
-                self._client.set_terminated(record.mlflow_id, "KILLED")
+        self._refused: set[str] = set()
 
-    def record(self, run: PlannedRun, event: Event) -> None:
-        self._waiting.append((run, event, int(time.time() * 1000)))
-        if time.monotonic() >= self._next_try:
-            self._deliver()
+    def check(self, dataset: str) -> None:
+        """That runs on this dataset can be stored, with their artifacts."""
+        with database.explained(self._store):
+            database.check_artifacts(self._store, self._experiment(dataset))
 
-    def close(self) -> None:
-        """Deliver what is waiting, and mark the runs that did not end as interrupted."""
-        self._deliver()
-        if self.trouble is None:
-            for run_id in self._logged:
-                self._client.set_terminated(self._mlflow_ids[run_id], "KILLED")
+    def write(self, entry: Entry) -> None:
+        if entry.spec.id in self._refused:
+            return
+        with database.explained(self._store):
+            try:
+                self._write(entry, entry.event)
+            except MlflowException as error:
+                mlflow_id = self._mlflow_ids.get(entry.spec.id)
+                if mlflow_id is None or error.error_code != "INVALID_PARAMETER_VALUE":
+                    raise
+                # It would be refused for ever, and hold up every other run: it was deleted, or has a bad metric name.
+                if self._client.get_run(mlflow_id).info.lifecycle_stage != "deleted":
+                    self._write(entry, Failed(f"MLflow refuses its results: {error.message}", ""))
+                self._refused.add(entry.spec.id)
 
-    def _deliver(self) -> None:
-        try:
-            while self._waiting:
-                self._write_unless_deleted(*self._waiting[0])
-                self._waiting.popleft()
-            self.trouble = None
-        except (MlflowException, OSError) as error:
-            self.trouble = root_cause(error)
-            self._next_try = time.monotonic() + _RETRY_SECONDS
-
-    def _write_unless_deleted(self, run: PlannedRun, event: Event, now: int) -> None:
-        """A run that is deleted in the UI while it trains refuses writes, and must not hold up the others."""
-        try:
-            self._write(run, event, now)
-        except MlflowException:
-            mlflow_id = self._mlflow_ids.get(run.spec.id)
-            if mlflow_id is None or self._client.get_run(mlflow_id).info.lifecycle_stage != "deleted":
-                raise
-            self._logged.pop(run.spec.id, None)
-
-    def _write(self, run: PlannedRun, event: Event, now: int) -> None:
-        """Safe to repeat after an error."""
-        run_id = run.spec.id
+    def _write(self, entry: Entry, event: Event) -> None:
+        run_id, now = entry.spec.id, entry.time
         if run_id in self._finished:
             self._add_scores(self._finished[run_id], event, now)
             return
         if run_id not in self._logged:
-            self._open(run, now)
+            self._open(entry)
         mlflow_id = self._mlflow_ids[run_id]
+        cleared = {"error": ""} if run_id in self._failed else {}
         match event:
             case Started(environment):
-                cleared = {"error": ""} if run_id in self._failed else {}
-                self._log(mlflow_id, tags=environment | self._versions | cleared)
+                self._log(mlflow_id, tags=environment | self._versions)
+            case Resumed(step, precisions):
+                self._log(mlflow_id, tags={"resumed_at": str(step), "precision": "+".join(precisions)})
             case Progress(step, _, metrics):
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
                 self._log(mlflow_id, new, step, now)
@@ -91,14 +74,15 @@ class Writer:
                 self._client.log_image(mlflow_id, Image.open(io.BytesIO(png)), path)
             case Finished(step, metrics):
                 new = {key: value for key, value in metrics.items() if self._logged[run_id].get((key, step)) != value}
-                self._log(mlflow_id, new, step, now, {"outcome": "finished", "step": str(step)})
+                self._log(mlflow_id, new, step, now, {"outcome": "finished", "step": str(step)} | cleared)
                 self._end(run_id, "FINISHED", now)
             case Diverged(step):
-                self._log(mlflow_id, tags={"outcome": "diverged", "step": str(step)})
+                self._log(mlflow_id, tags={"outcome": "diverged", "step": str(step)} | cleared)
                 self._end(run_id, "FINISHED", now)
             case Failed(error, traceback):
                 self._client.log_text(mlflow_id, traceback, "traceback.txt")
                 self._log(mlflow_id, tags={"outcome": "failed", "error": error[:1000]})
+                self._failed.add(run_id)
                 self._end(run_id, "FAILED", now)
 
     def _add_scores(self, record: RunRecord, event: Event, now: int) -> None:
@@ -111,29 +95,31 @@ class Writer:
                 self._log(record.mlflow_id, tags={"precision": "+".join(sorted(precisions))} | retrained)
             case Finished(step, metrics):
                 new = {key: value for key, value in metrics.items() if key not in record.metrics}
-                self._log(record.mlflow_id, new, step, now, {"error": ""} if record.error else {})
+                self._log(record.mlflow_id, new, step, now, {"error": ""} if record.id in self._failed else {})
             case Diverged(step):
                 self._log(record.mlflow_id, tags={"error": f"a further evaluation was not finite at step {step}"})
             case Failed(error, traceback):
                 self._client.log_text(record.mlflow_id, traceback, "traceback.txt")
                 self._log(record.mlflow_id, tags={"error": f"a further evaluation failed: {error}"[:1000]})
+                self._failed.add(record.id)
 
-    def _open(self, run: PlannedRun, now: int) -> None:
-        spec = run.spec
+    def _open(self, entry: Entry) -> None:
+        spec = entry.spec
         if spec.id not in self._mlflow_ids:
-            tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": run.scale}
-            created = self._client.create_run(
-                self._experiments[spec.dataset], now, {TAG + key: value for key, value in tags.items()}, run.name
-            )
-            self._mlflow_ids[spec.id] = created.info.run_id
-        mlflow_id = self._mlflow_ids[spec.id]
-        self._client.update_run(mlflow_id, status="RUNNING")
+            tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": entry.scale}
+            ours = {TAG + key: value for key, value in tags.items()}
+            run = self._client.create_run(self._experiment(spec.dataset).experiment_id, entry.time, ours, entry.name)
+            self._mlflow_ids[spec.id] = run.info.run_id
+        else:
+            self._client.update_run(self._mlflow_ids[spec.id], status="RUNNING")
+            run = self._client.get_run(self._mlflow_ids[spec.id])
+        mlflow_id = run.info.run_id
         parameters = [Param(name, as_text(value)) for name, value in spec.parameters().items()]
         self._client.log_batch(mlflow_id, params=parameters)
         self._client.log_text(mlflow_id, SPEC.dump_json(spec, indent=2).decode(), "spec.json")
         self._logged[spec.id] = {
             (key, metric.step): metric.value
-            for key in self._client.get_run(mlflow_id).data.metrics
+            for key in run.data.metrics
             for metric in self._client.get_metric_history(mlflow_id, key)
         }
 
@@ -156,15 +142,20 @@ class Writer:
         self._client.set_terminated(self._mlflow_ids[run_id], status, now)
         del self._logged[run_id]
 
-    def _experiment(self, store: Store, dataset: str) -> str:
-        experiment = self._client.get_experiment_by_name(dataset)
-        if experiment is None:
+    def _experiment(self, dataset: str) -> Experiment:
+        store = self._store
+        if dataset not in self._experiments:
+            name = f"{dataset} ({store.id})" if self._client.get_experiment_by_name(dataset) else dataset
             # Without its kind, the UI opens an experiment on a page about language models.
             tags = {f"{TAG}dataset": dataset, "mlflow.experimentKind": "custom_model_development"}
-            return self._client.create_experiment(dataset, store.artifact_root(dataset), tags)
+            tags |= {f"{TAG}store": store.id} if store.id else {}
+            artifacts = None if store.address.is_server else store.artifact_root(dataset)
+            created = self._client.create_experiment(name, artifacts, tags)
+            self._experiments[dataset] = self._client.get_experiment(created)
+        experiment = self._experiments[dataset]
         if experiment.lifecycle_stage == "deleted":
             raise InputError(
                 f"the MLflow experiment {dataset!r} was deleted, and takes no runs. Use another --store, or restore "
-                f"it with `mlflow experiments restore -x {experiment.experiment_id}` on {store.database}."
+                f"it with `mlflow experiments restore -x {experiment.experiment_id}` on {store.address.public}."
             )
-        return str(experiment.experiment_id)
+        return experiment

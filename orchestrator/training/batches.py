@@ -7,6 +7,7 @@ from itertools import tee
 import torch
 from torch import Generator, Tensor
 
+from orchestrator import pulse
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.cache import Cache
 from orchestrator.data.stream import Order, in_order, streamed
@@ -58,12 +59,13 @@ def training_batches(
     device: Device,
     steps: int,
     method: Method,
+    start: int = 0,
 ) -> Iterator[list[Batch]]:
     """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does."""
-    order, again = tee(_order(torch.from_numpy(source.images.labels), recipe, seed, steps, method))
+    order, again = tee(_order(torch.from_numpy(source.images.labels), recipe, seed, range(start, steps), method))
     loaded = _load(source, order, cache, device, resident=device.type == "cuda")
     crops = recipe.crop_area < 1 and source.framing.crop != "random"
-    for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True)):
+    for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True), start):
         images = method.substitute(images, labels, torch.from_numpy(indices))
         generator = streams.generator(seed, "weak", step)
         if crops:
@@ -95,10 +97,10 @@ def _jittered(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
     return images
 
 
-def _order(labels: Tensor, recipe: Recipe, seed: int, steps: int, method: Method) -> Order:
-    for step in range(steps):
+def _order(labels: Tensor, recipe: Recipe, seed: int, steps: range, method: Method) -> Order:
+    for step in steps:
         epoch, place = divmod(step, len(labels) // recipe.batch_size)
-        if place == 0:
+        if place == 0 or step == steps.start:
             shuffled = torch.randperm(len(labels), generator=streams.generator(seed, "order", epoch))
         chosen = method.choose_images(labels, recipe.batch_size, streams.generator(seed, "choice", step))
         if chosen is None:
@@ -130,5 +132,6 @@ def _pixels(source: Framed, order: Order, cache: Cache, device: Device, resident
     else:
         batches = (torch.from_numpy(cached[chosen]) for chosen, _ in order)
     for pixels in batches:
+        pulse.beat()
         # One layout from every source, since it decides the order in which sums are rounded.
         yield device.receive(pixels).contiguous()

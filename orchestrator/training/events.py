@@ -1,12 +1,35 @@
 """What a run tells the driver."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+Lack = Literal["gpu memory", "room in the store"]
 
 
 @dataclass(frozen=True)
 class Started:
     environment: dict[str, str]  # versions, hardware and precision
     trains: bool = True  # or only evaluates
+
+
+@dataclass(frozen=True)
+class Resumed:
+    step: int
+    precisions: list[str]  # of this attempt and those before the checkpoint
+
+
+@dataclass(frozen=True)
+class Restarted:
+    """The run had a checkpoint, and could not use it."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The checkpoint file now holds this step, and every event up to it has been told."""
+
+    step: int
 
 
 @dataclass(frozen=True)
@@ -40,6 +63,8 @@ class Diverged:
 class Failed:
     error: str
     traceback: str
+    lacked: Lack | None = None
+    retried: str | None = None  # how, if it is: "again", or with which larger share
 
 
-Event = Started | Progress | Picture | Finished | Diverged | Failed
+Event = Started | Resumed | Restarted | Saved | Progress | Picture | Finished | Diverged | Failed

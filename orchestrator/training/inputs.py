@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from models.backbone import IMAGENET, Backbone
+from models.weights import locate
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.framing import Framing
 from orchestrator.data.images import Domain, Fingerprint, ImageSet
 from orchestrator.errors import InputError
 from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
+from orchestrator.planning.assignments import CHECKSUM
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
 from orchestrator.planning.spec import Part, RunSpec
 from orchestrator.training import streams
@@ -51,7 +53,7 @@ class Dataset:
             except OSError as error:
                 raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
             if self._expected is not None and self._expected.get(name) != fingerprints:
-                raise InputError(f"the data of {self.benchmark.title}'s domain {name} changed after the launch")
+                raise InputError(f"{self.benchmark.title}'s domain {name} is not the data that the launch found")
             self.domains[name] = domain
         return self.domains[name]
 
@@ -74,7 +76,7 @@ class Dataset:
     def backbone(self, spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
         located: dict[str, str | None] = {}
         if weights := spec.backbone.settings.get("weights"):
-            located["weights"] = str(weight_files.get(weights, weights)) if pretrained else None
+            located["weights"] = str(weights_file(spec, weight_files)) if pretrained else None
         classes = self.benchmark.class_count(self._whole_source(spec))
         # Pretrained weights expect the normalisation that they were trained with.
         normalisation = IMAGENET if weights else self.benchmark.normalisation
@@ -95,6 +97,13 @@ class Dataset:
 
     def _read_test_sets(self, evaluation: Evaluation, domain: str, seed: int) -> dict[str, ImageSet]:
         return self.benchmark.test_sets(evaluation, self.domain(domain), seed)
+
+
+def weights_file(spec: RunSpec, files: dict[str, Path]) -> Path:
+    """The pretrained weights on this machine. Another node's hub cache need not lie where the driver's does."""
+    name = spec.backbone.settings["weights"]
+    at_hand = name in files and (name.startswith(CHECKSUM) or files[name].exists())
+    return locate(str(files[name]) if at_hand else name, BACKBONES[spec.backbone.name].hub_file).absolute()
 
 
 def domain_of(evaluation: Evaluation, spec: RunSpec) -> str:

@@ -1,11 +1,13 @@
 """What a worker is given."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.data.cache import Cache
 from orchestrator.data.images import Fingerprint
 from orchestrator.planning.plan import PlannedRun
+from orchestrator.planning.plugins import Plugin
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,8 @@ class Site:
     device: str = "cpu"
     weight_files: dict[str, Path] = field(default_factory=dict)  # by hub name or checksum
     fingerprints: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)  # by dataset, domain, set
-
-
-@dataclass(frozen=True)
-class Resources:
-    cpus: int
-    gpus: int  # 0 for CPU trials; otherwise each trial takes one
-    cpus_per_trial: int
-
-    @property
-    def slots(self) -> int:
-        by_cpu = self.cpus // self.cpus_per_trial
-        return min(by_cpu, self.gpus) if self.gpus else by_cpu
+    plugins: tuple[Plugin, ...] = ()
+    checkpoint_seconds: float = math.inf
+    # The driver's, for other nodes to compare theirs with.
+    versions: dict[str, str] = field(default_factory=dict)
+    weight_sums: dict[str, str] = field(default_factory=dict)

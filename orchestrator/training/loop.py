@@ -2,19 +2,20 @@
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from orchestrator.evaluation.scores import staged
+from orchestrator.methods.base import Method
 from orchestrator.planning.plan import PlannedRun
-from orchestrator.training import streams
+from orchestrator.training import checkpoint, streams
 from orchestrator.training.assembly import assemble, serialised
 from orchestrator.training.batches import PlainImages, training_batches
+from orchestrator.training.checkpoint import Checkpoint, Tally, UnusableCheckpointError
 from orchestrator.training.device import Device
-from orchestrator.training.events import Diverged, Event, Finished, Progress, Started
+from orchestrator.training.events import Diverged, Event, Finished, Progress, Restarted, Resumed, Saved, Started
 from orchestrator.training.inputs import site_dataset
 from orchestrator.training.job import Site
 from orchestrator.training.optimiser import Optimiser
@@ -22,33 +23,47 @@ from orchestrator.training.pictures import pictures
 from orchestrator.training.scorer import due, score
 
 _CURVE_POINTS = 50
+_QUICK_CHECKPOINT_SECONDS = 15  # one that takes this long doubles the interval
 
 
-def train(run: PlannedRun, site: Site, parent_weights: bytes | None = None) -> Iterator[Event]:
-    """Train and evaluate one run. The last event is Finished or Diverged."""
+def train(
+    run: PlannedRun, site: Site, parent_weights: bytes | None = None, checkpoint_file: Path | None = None
+) -> Iterator[Event]:
+    """Train and evaluate one run. The last event is Finished or Diverged.
+
+    It goes on from `checkpoint_file` if that exists, and writes it every `site.checkpoint_seconds`.
+    """
     spec = run.spec
     if (spec.parent is None) != (parent_weights is None):
         raise ValueError("a run starts from stored weights if, and only if, it has a parent")
     device = Device.named(site.device)
-    yield Started(device.environment())
+    environment = device.environment()
+    yield Started(environment)
 
     dataset = site_dataset(spec, site)
     parts = assemble(spec, dataset, site, device, parent_weights)
     method, recipe, total = parts.method, parts.recipe, parts.steps
-    source = dataset.training(spec)
-    plain = PlainImages(source, parts.shape, site.cache, device)
-    batches = training_batches(source, parts.shape, recipe, spec.seed, site.cache, device, total, method)
     trained = method.trained_parameters()
     optimiser = Optimiser(trained, method.model.classifier, recipe, total)
+    tally = Tally(precisions=[environment["precision"]])
+    if checkpoint_file and checkpoint_file.exists():
+        try:
+            tally = _usable(checkpoint_file, run, method).restore(method, optimiser, device.type)
+        except UnusableCheckpointError as error:
+            yield Restarted(f"its checkpoint {error}")
+        else:
+            tally.precisions = sorted({*tally.precisions, environment["precision"]})
+            yield Resumed(tally.step, tally.precisions)
 
+    source = dataset.training(spec)
+    plain = PlainImages(source, parts.shape, site.cache, device)
+    batches = training_batches(source, parts.shape, recipe, spec.seed, site.cache, device, total, method, tally.step)
     evaluated = _evenly(run.evaluation_count, total)
     stages = {end: number for number, end in enumerate(method.stage_ends, start=1)}
     reported = evaluated | stages.keys() | _evenly(_CURVE_POINTS, total)
-    recent: dict[str, list[Tensor]] = defaultdict(list)
-    by_stage: dict[str, float] = {}
-    seconds = 0.0
-    clock = time.perf_counter()
-    for step in range(1, total + 1):
+    next_checkpoint = time.monotonic() + site.checkpoint_seconds
+    for step in range(tally.step + 1, total + 1):
+        clock = time.perf_counter()
         streams.seed_globally(spec.seed, "method", step - 1)
         method.begin_step(step - 1, plain)
         for batch in next(batches):
@@ -56,33 +71,38 @@ def train(run: PlannedRun, site: Site, parent_weights: bytes | None = None) -> I
                 losses = method.losses(batch)
             (losses["total"] / recipe.accumulate).backward(inputs=trained)
             for name, loss in losses.items():
-                recent[name].append(loss.detach())
+                tally.recent.setdefault(name, []).append(loss.detach())
         optimiser.step(step - 1)
-
         # Losses are read only when they are reported, since reading one waits for the device.
-        if step not in reported:
-            continue
-        metrics = {f"loss/{name}": torch.stack(values).mean().item() for name, values in recent.items()}
-        recent.clear()
-        seconds += time.perf_counter() - clock
-        metrics["learning_rate"] = optimiser.rate(step - 1)
-        if evaluations := due(run, dataset.benchmark, step in evaluated, stages.get(step)):
-            scores = score(method.model, spec, evaluations, dataset, site.cache, device)
-            method.train()
-            metrics |= scores
+        metrics = _mean_losses(tally) if step in reported else {}
+        tally.step, tally.seconds = step, tally.seconds + time.perf_counter() - clock
+
+        if step in reported:
+            metrics["learning_rate"] = optimiser.rate(step - 1)
+            if evaluations := due(run, dataset.benchmark, step in evaluated, stages.get(step)):
+                scores = score(method.model, spec, evaluations, dataset, site.cache, device)
+                method.train()
+                metrics |= scores
+                if step in stages:
+                    tally.by_stage |= {staged(key, stages[step]): value for key, value in scores.items()}
+            if not all(map(math.isfinite, metrics.values())):
+                yield Diverged(step)
+                return
             if step in stages:
-                by_stage |= {staged(key, stages[step]): value for key, value in scores.items()}
-        if not all(map(math.isfinite, metrics.values())):
-            yield Diverged(step)
-            return
-        if step in stages:
-            yield from pictures(method, plain, stages[step])
-        if step < total:
+                yield from pictures(method, plain, stages[step])
+            if step == total:
+                speed = total * recipe.batch_size / tally.seconds
+                metrics |= {"speed/images_per_second": speed, "speed/train_seconds": tally.seconds} | tally.by_stage
+                yield Finished(step, metrics, serialised(method.model.net) if run.keep_weights else None)
+                return
             yield Progress(step, total, metrics)
-        else:
-            metrics |= {"speed/images_per_second": total * recipe.batch_size / seconds, "speed/train_seconds": seconds}
-            yield Finished(step, metrics | by_stage, serialised(method.model.net) if run.keep_weights else None)
-        clock = time.perf_counter()
+
+        if checkpoint_file and (began := time.monotonic()) >= next_checkpoint:
+            checkpoint.save(checkpoint_file, spec.id, tally, method, optimiser)
+            yield Saved(step)
+            # Gigabytes of generated images must not leave a run doing nothing but save them.
+            spent = time.monotonic() - began
+            next_checkpoint = time.monotonic() + site.checkpoint_seconds * (1 + spent / _QUICK_CHECKPOINT_SECONDS)
 
 
 def evaluate(run: PlannedRun, site: Site, weights: bytes) -> Iterator[Event]:
@@ -94,6 +114,21 @@ def evaluate(run: PlannedRun, site: Site, weights: bytes) -> Iterator[Event]:
     evaluations = due(run, dataset.benchmark, scheduled=True, stage=None)
     scores = score(parts.method.model, run.spec, evaluations, dataset, site.cache, device)
     yield Finished(parts.steps, scores) if all(map(math.isfinite, scores.values())) else Diverged(parts.steps)
+
+
+def _usable(file: Path, run: PlannedRun, method: Method) -> Checkpoint:
+    found = checkpoint.load(file, run.spec.id)
+    for evaluation in run.evaluations:
+        passed = evaluation.stage and method.stage_ends[evaluation.stage - 1] <= found.tally.step
+        if passed and evaluation.key not in found.tally.by_stage:
+            raise UnusableCheckpointError(f"is past stage {evaluation.stage}, whose scores were not wanted then")
+    return found
+
+
+def _mean_losses(tally: Tally) -> dict[str, float]:
+    """Since the last call."""
+    recent, tally.recent = tally.recent, {}
+    return {f"loss/{name}": torch.stack(values).mean().item() for name, values in recent.items()}
 
 
 def _evenly(count: int, total: int) -> set[int]:

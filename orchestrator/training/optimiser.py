@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import nn
 
 from orchestrator.benchmarks.recipe import Recipe
+from orchestrator.methods.inner import restore
 
 
 class Optimiser:
@@ -39,3 +41,9 @@ class Optimiser:
             group["lr"] = factor * self.rate(step)
         self._torch.step()
         self._torch.zero_grad()
+
+    def state(self) -> dict[str, Any]:
+        return self._torch.state_dict()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        restore(self._torch, state)

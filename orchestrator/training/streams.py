@@ -4,6 +4,9 @@ Each purpose has its own, so one seed gives every method the same initial head, 
 seeded afresh at each step, so nothing that one step draws can shift another's.
 """
 
+import random
+
+import numpy as np
 import torch
 
 from orchestrator.planning.spec import digest
@@ -14,8 +17,11 @@ def generator(seed: int, purpose: str, step: int) -> torch.Generator:
 
 
 def seed_globally(seed: int, purpose: str, step: int = 0) -> None:
-    """For modules, which draw from torch's global generators."""
-    torch.manual_seed(_derived(seed, purpose, step))
+    """For modules, which draw from torch's global generators, and plugins, which may draw from any."""
+    derived = _derived(seed, purpose, step)
+    torch.manual_seed(derived)
+    random.seed(derived)
+    np.random.seed(derived % 2**32)
 
 
 def _derived(seed: int, purpose: str, step: int) -> int:

@@ -5,40 +5,15 @@ import os
 import re
 import shutil
 import signal
-import socket
-import subprocess
-import time
 import urllib.request
-from contextlib import contextmanager
 
-import psutil
 import pytest
 
 from orchestrator.planning.plan import make_plan
 from orchestrator.tracking.records import read_records
-from tests.support import SDGBENCH, client, mlflow_runs, record_launch, sdgbench
+from tests.support import client, free_port, mlflow_runs, record_launch, sdgbench, started, wait_for
 
 pytestmark = pytest.mark.slow
-
-
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.3)
-    return value
-
-
-@contextmanager
-def started(*arguments):
-    process = psutil.Popen([SDGBENCH, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    try:
-        yield process
-    finally:
-        if process.poll() is None:
-            for ours in [process, *process.children(recursive=True)]:
-                ours.kill()
-            process.wait()
 
 
 def training(store):
@@ -63,16 +38,6 @@ def test_a_stopped_launch_leaves_nothing_running_and_goes_on_later(store, tmp_pa
     assert sorted(point.step for point in history) == list(range(10, 501, 10))
 
 
-def test_a_killed_worker_fails_one_run_and_the_rest_finish(store):
-    options = ("--only", "row=ERM", "--seeds", 2, "--cpus-per-trial", 1, "--store", store.folder)
-    with started("run", "demo", *options) as driver:
-        wait_for(lambda: training(store))
-        workers = [child for child in driver.children(recursive=True) if "ImplicitFunc" in "".join(child.cmdline())]
-        workers[0].kill()
-        assert driver.wait(300) == 1
-    assert sorted(record.state for record in read_records(store).values()) == ["failed", "finished"]
-
-
 @pytest.mark.skipif(not shutil.which("strace") or os.geteuid() != 0, reason="needs strace, and root for a namespace")
 def test_a_launch_touches_loopback_only_and_reuses_its_workers(tmp_path):
     # In a network namespace with no way out, so that a regression shows in the trace and reaches nobody.
@@ -95,9 +60,7 @@ def test_a_launch_touches_loopback_only_and_reuses_its_workers(tmp_path):
 def test_the_ui_serves_the_runs_and_artifacts_of_a_moved_store(store, tmp_path):
     record_launch(store, make_plan(["demo"], seeds=1, only=["row=ERM"]), lambda run: 42)
     (record,) = read_records(store).values()
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def get(path):
         try:

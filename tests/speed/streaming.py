@@ -32,11 +32,11 @@ def measure(folder):
     import torch
 
     from orchestrator.data.cache import Cache
-    from orchestrator.launch import preflight
     from orchestrator.launch.agenda import missing_jobs
     from orchestrator.launch.survey import Survey
     from orchestrator.planning.plan import make_plan
     from orchestrator.tracking.store import Store
+    from orchestrator.training import readiness
     from orchestrator.training.job import Site
     from orchestrator.training.loop import train
 
@@ -47,7 +47,7 @@ def measure(folder):
     start = time.perf_counter()
     survey = Survey(plan, {}, folder, store)
     jobs = missing_jobs(plan, {}, store, survey.absent)
-    preflight.decode_images(jobs, survey, cache)
+    readiness.decode_images(jobs, survey.dataset, cache)
     *_, last = train(jobs[0].run, Site(folder, cache))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{last.step} steps, {time.perf_counter() - start:.1f} s, peak {megabytes:.0f} MiB")

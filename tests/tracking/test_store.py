@@ -38,9 +38,9 @@ def test_the_database_is_safe_on_a_network_filesystem(store):
 def test_artifacts_follow_a_moved_store(store, tmp_path):
     record_launch(store, make_plan(["demo"], seeds=1, only=["row=ERM"]), lambda run: 50)
     moved = Store(store.folder.rename(tmp_path / "it's 100%41? #1"))
-    assert database.was_moved(moved)
+    assert not database.is_prepared(moved)
     database.prepare(moved)
     (run,) = mlflow_runs(moved.folder, "demo")
     assert [file.path for file in client(moved.folder).list_artifacts(run.info.run_id)] == ["spec.json"]
-    assert not database.was_moved(moved)
+    assert database.is_prepared(moved)
     assert list(tmp_path.iterdir()) == [moved.folder]

@@ -6,9 +6,12 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import make_plan
 from orchestrator.tracking import records as records_module
+from orchestrator.tracking import upkeep
+from orchestrator.tracking.courier import Courier
 from orchestrator.tracking.records import read_records
-from orchestrator.training.events import Diverged, Failed, Finished, Progress, Started
-from tests.support import PAIR, client, mlflow_runs, open_writer, record_launch
+from orchestrator.tracking.spool import Entry, Spool
+from orchestrator.training.events import Diverged, Failed, Finished, Picture, Progress, Resumed, Saved, Started
+from tests.support import PAIR, client, mlflow_runs, open_writer, record_launch, wait_for
 
 PLAN = make_plan([PAIR], seeds=1, only=["source=photo"])
 RUN, OTHER = PLAN.runs
@@ -18,8 +21,8 @@ def attempt(store, *events, run=RUN):
     with store.driving():
         writer = open_writer(store)
         for event in [Started({"precision": "float32"}), *events]:
-            writer.record(run, event)
-        writer.close()
+            writer.write(Entry.of(run, event))
+        upkeep.close_open_runs(store)
     return read_records(store)[run.spec.id]
 
 
@@ -48,7 +51,7 @@ def test_a_finished_run_only_gains_scores(store):
 
 def test_an_open_run_is_running_only_while_a_driver_lives(store):
     with store.driving():
-        open_writer(store).record(RUN, Started({}))
+        open_writer(store).write(Entry.of(RUN, Started({})))
         assert read_records(store)[RUN.spec.id].state == "running"
     (store.folder / "driver.txt").write_text("as kill -9 leaves it")
     assert read_records(store)[RUN.spec.id].state == "interrupted"
@@ -60,24 +63,23 @@ def test_an_open_run_is_running_only_while_a_driver_lives(store):
 @pytest.mark.slow
 def test_events_wait_while_the_database_is_locked(store):
     with store.driving(), closing(sqlite3.connect(store.database)) as other:
-        writer = open_writer(store)
+        courier = Courier(store, open_writer(store))
         other.execute("BEGIN IMMEDIATE")
         for event in (Started({}), Progress(1, 2, {"a": 0.5}), Finished(2, {"a": 1.0})):
-            writer.record(RUN, event)
-        assert "locked" in writer.trouble
+            courier.record(RUN, event)
+        assert "locked" in wait_for(lambda: courier.trouble)
         other.rollback()
-        writer.close()
+        assert courier.close(60) == 0
     assert read_records(store)[RUN.spec.id].metrics == {"a": 1}
 
 
 def test_a_run_deleted_while_it_trains_holds_up_no_other(store):
     with store.driving():
         writer = open_writer(store)
-        writer.record(RUN, Started({}))
+        writer.write(Entry.of(RUN, Started({})))
         client(store.folder).delete_run(read_records(store)[RUN.spec.id].mlflow_id)
         for run, event in [(RUN, Progress(1, 2, {"a": 1.0})), (RUN, Finished(2, {})), (OTHER, Finished(2, {}))]:
-            writer.record(run, event)
-        writer.close()
+            writer.write(Entry.of(run, event))
     assert {key: record.state for key, record in read_records(store).items()} == {OTHER.spec.id: "finished"}
 
 
@@ -109,3 +111,36 @@ def test_a_further_evaluation_leaves_its_precision_and_its_errors_on_the_run(sto
     assert (record.state, record.error) == ("finished", "a further evaluation failed: boom")
     assert (record.precisions, record.tags["retrained"]) == (["bf16", "float32"], "true")
     assert attempt(store, Finished(2, {"b": 1.0})).error is None
+
+
+def test_a_metric_that_mlflow_refuses_fails_its_run_and_no_other(store):
+    record = attempt(store, Progress(1, 2, {"acc@1": 1.0}), Finished(2, {"a": 1.0}))
+    assert (record.state, "acc@1" in record.error) == ("failed", True)
+    assert attempt(store, Finished(2, {"a": 1.0}), run=OTHER).state == "finished"
+
+
+def test_a_run_resumed_on_other_hardware_carries_both_precisions(store):
+    assert attempt(store, Resumed(5, ["bf16", "float32"]), Finished(9, {})).precisions == ["bf16", "float32"]
+
+
+def test_the_spool_gives_a_later_process_the_same_events_in_order(store):
+    events = [Started({"é": "ü"}), Picture("a.png", b"\x89\xff"), Saved(3), Diverged(3), Finished(4, {"a": 0.1 + 0.2})]
+    for event in events * 3:
+        Spool(store.spool).add(Entry.of(RUN, event))
+    spool, found = Spool(store.spool), []
+    while spool:
+        found.append((spool.first().spec.id, spool.first().event))
+        spool.remove_first()
+    assert found == [(RUN.spec.id, event) for event in events * 3]
+
+
+def test_results_that_waited_are_delivered_once_by_the_next_launch(store, command):
+    attempt(store, Progress(1, 2, {"a": 0.5}))
+    for event in (Progress(1, 2, {"a": 0.5}), Finished(2, {"a": 1.0}), Finished(2, {"a": 1.0})):
+        Spool(store.spool).add(Entry.of(RUN, event))
+    assert "3 results are not in MLflow yet" in command("status", "--store", store.folder).stderr
+    with store.driving():
+        (record,) = upkeep.recover(store).values()
+    assert record.metrics == {"a": 1}
+    assert sorted(point.step for point in client(store.folder).get_metric_history(record.mlflow_id, "a")) == [1, 2]
+    assert not list(store.spool.iterdir())

@@ -127,7 +127,7 @@ def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(site):
 
 
 def test_data_that_changed_after_the_launch_is_refused(site):
-    with pytest.raises(InputError, match="changed after the launch"):
+    with pytest.raises(InputError, match="not the data that the launch found"):
         result(planned(), replace(site, fingerprints={"demo": {}}))
 
 

@@ -1,0 +1,116 @@
+"""Whether this machine can train some jobs as the launch expects: packages, pretrained weights and images."""
+
+import hashlib
+import socket
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from models import weights as pretrained
+from orchestrator.console import counted
+from orchestrator.data.cache import Cache
+from orchestrator.errors import InputError
+from orchestrator.planning import plugins
+from orchestrator.planning.catalog import METHODS
+from orchestrator.planning.length import own_recipe
+from orchestrator.planning.spec import RunSpec
+from orchestrator.training.inputs import Dataset, Framed, site_dataset, weights_file
+from orchestrator.training.job import Job, Site
+
+# Those that can change a result. Ray itself compares Python's version and its own.
+PACKAGES = ("torch", "torchvision", "numpy", "pillow", "timm")
+
+
+def problems(jobs: Sequence[Job], site: Site) -> list[str]:
+    """Everything that a node of a cluster lacks. Fills its cache too."""
+    found = []
+    if site.device == "cuda" and not torch.cuda.is_available():
+        found.append("it declares a GPU, and PyTorch finds none there")
+    try:
+        for plugin in site.plugins:
+            plugins.load(plugin)
+    except InputError as error:
+        return [*found, str(error)]  # the other checks need its parts
+    checks: list[Callable[[], None]] = [
+        partial(check_packages, jobs),
+        *(partial(check_weights, spec, site) for spec in pretrained_specs(jobs)),
+        partial(decode_images, jobs, partial(site_dataset, site=site), site.cache),
+    ]
+    for check in checks:
+        try:
+            check()
+        except (InputError, pretrained.WeightsError) as error:
+            found.append(str(error))
+    return found
+
+
+def require(job: Job, site: Site) -> None:
+    """Before each trial, since a node may have joined after the others were checked. Reading the data checks that."""
+    if differences := other_versions(versions(), site.versions):
+        raise InputError(f"node {socket.gethostname()}: {'; '.join(differences)}")
+    for plugin in site.plugins:
+        plugins.load(plugin)
+    for spec in pretrained_specs([job]):
+        check_weights(spec, site)
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Without the build, as in `+cpu`, since a driver needs no GPU."""
+    return {name: version(name).partition("+")[0] for name in PACKAGES}
+
+
+def other_versions(found: dict[str, str], expected: dict[str, str]) -> list[str]:
+    return [
+        f"it has {f'{name} {found[name]}' if name in found else f'no {name}'}, and the driver has {wanted}"
+        for name, wanted in expected.items()
+        if found.get(name) != wanted
+    ]
+
+
+def check_packages(jobs: Sequence[Job]) -> None:
+    for method in (job.run.spec.method for job in jobs if not job.from_weights):
+        METHODS[method.name].check_installed(method.settings)
+
+
+def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:
+    """One for each backbone and pretrained weights that the jobs start from."""
+    specs = [job.run.spec for job in jobs if not (job.from_weights or job.run.spec.parent)]
+    distinct = {(spec.backbone.name, spec.backbone.settings.get("weights")): spec for spec in specs}
+    return [spec for (_, weights), spec in distinct.items() if weights]
+
+
+def check_weights(spec: RunSpec, site: Site) -> None:
+    """The driver has loaded its copy, so a file with the same checksum loads too."""
+    name = spec.backbone.settings["weights"]
+    if name in site.weight_sums and checksum(file := weights_file(spec, site.weight_files)) != site.weight_sums[name]:
+        raise InputError(f"the weights in {file} are not the driver's {name}")
+
+
+@cache
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset], cache: Cache) -> None:
+    """Fill the cache now, so that a damaged image stops the launch and not each of its runs."""
+    needed: dict[tuple[Framed, Cache], None] = {}
+    for job in jobs:
+        spec = job.run.spec
+        dataset = dataset_of(spec)
+        source = dataset.training(spec)
+        own_recipe(spec, dataset.benchmark).total_steps(len(source.images))  # refuses a batch larger than the source
+        if not job.from_weights:
+            needed[source, cache] = None
+        for evaluation in job.run.evaluations:
+            sets, framing = dataset.testing(spec, evaluation)
+            needed |= dict.fromkeys((Framed(images, framing), cache.shared_by(len(sets))) for images in sets.values())
+    try:
+        for framed, share in counted(needed, "Sets prepared", len(needed)):
+            share.prepare(*framed)
+    except OSError as error:
+        raise InputError(f"cannot write the cache {cache.folder}: {error.strerror}. Choose another --cache.") from None

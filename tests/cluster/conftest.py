@@ -1,0 +1,17 @@
+import pytest
+
+from tests.cluster.rig import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("undisturbed"))
+    project.run("--checkpoint-every", 3600)
+    results = project.results()
+    assert len(results) == 4
+    return results
