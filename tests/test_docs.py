@@ -26,8 +26,8 @@ def test_every_sweep_file_plans(content, sweep_file, tmp_path):
     assert len(make_plan([sweep_file(content)]).runs) > 1
 
 
-def test_the_python_example_runs():
-    (code,) = blocks("python")
+def test_the_mixpatch_example_runs():
+    (code,) = [block for block in blocks("python") if "MixPatch" in block]
     names = {}
     exec(code, names)
     assert "MixPatch(split='p2-ud-random'" in repr(names["block"])

@@ -62,9 +62,8 @@ def reachable(address: str) -> tuple[str, int]:
     if "://" in address:
         raise InputError("--address takes HOST:PORT or `auto`, and no scheme. Run sdgbench on a node of the cluster.")
     try:
-        url = urlsplit(
-            f"//{services.get_ray_address_from_environment(address, None) if address == 'auto' else address}"
-        )
+        head = services.get_ray_address_from_environment(address, None) if address == "auto" else address
+        url = urlsplit(f"//{head}")
         if not url.hostname or not url.port:
             raise ValueError("give it as HOST:PORT, or `auto`")
         socket.create_connection((url.hostname, url.port), timeout=10).close()

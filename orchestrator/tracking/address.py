@@ -56,9 +56,8 @@ class Address:
             login = (unquote(url.username), unquote(url.password or "")) if url.username else None
             return cls(uri, uri, login, tuple(secrets))
         shown = urlencode([(key, value) for key, value in query if not _SECRET_KEY.search(key)])
-        public = (
-            f"{scheme}://{f'{url.username}@' if url.username else ''}{host}{url.path}{f'?{shown}' if shown else ''}"
-        )
+        user = f"{url.username}@" if url.username else ""
+        public = f"{scheme}://{user}{host}{url.path}" + (f"?{shown}" if shown else "")
         # The `postgres` extra's driver, which is the one that MLflow supports. SQLAlchemy would choose another.
         driver = "postgresql+psycopg2" if scheme == "postgresql" else scheme
         return cls(public, f"{driver}://{rest}", None, tuple(secrets))

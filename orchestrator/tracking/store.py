@@ -24,8 +24,12 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class _Marker:
+class _Format:
     format: int
+
+
+@dataclass(frozen=True)
+class _Marker(_Format):
     tracking_uri: str | None = None
     id: str | None = None  # tells its experiments from those of other stores at that address
 
@@ -68,9 +72,9 @@ class Store:
         self._read_marker()
 
     def _read_marker(self) -> None:
-        marker = _read(self._marker, _Marker) if self.exists else _Marker(FORMAT)
-        if (found := marker.format) != FORMAT:
+        if self.exists and (found := _read(self._marker, _Format).format) != FORMAT:
             raise InputError(f"{self.folder} has store format {found}, and this sdgbench reads {FORMAT}. Upgrade.")
+        marker = _read(self._marker, _Marker) if self.exists else _Marker(FORMAT)
         embedded = Address.of_file(self.database)
         remembered = Address.parse(marker.tracking_uri) if marker.tracking_uri else embedded
         self.address = self._given or remembered

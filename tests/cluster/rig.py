@@ -83,9 +83,8 @@ class Project:
         found = {}
         for record in records.values():
             keys = [key for key in record.metrics if not key.startswith("speed/")]
-            curves = {
-                k: sorted((m.step, m.value) for m in client.get_metric_history(record.mlflow_id, k)) for k in keys
-            }
+            histories = {key: client.get_metric_history(record.mlflow_id, key) for key in keys}
+            curves = {key: sorted((point.step, point.value) for point in points) for key, points in histories.items()}
             assert [step for step, _ in curves["loss/total"]] == list(range(1, STEPS + 1))
             assert record.error is None
             found[record.id] = store.weights(record.id).read_bytes(), curves

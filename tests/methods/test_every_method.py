@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -14,7 +15,7 @@ from orchestrator.planning.plan import make_plan
 from orchestrator.planning.settings import declared
 from orchestrator.training.assembly import assemble
 from orchestrator.training.device import Device
-from orchestrator.training.events import Finished
+from orchestrator.training.events import Finished, Progress, Resumed, Saved
 from orchestrator.training.inputs import site_dataset
 from orchestrator.training.job import Site
 from orchestrator.training.loop import evaluate, train
@@ -60,6 +61,29 @@ def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned,
     logits = model.eval()(images)
     assert torch.get_rng_state().equal(state)
     torch.testing.assert_close(model(images[:1]), logits[:1], atol=1e-4, rtol=1e-4)
+
+
+def outcome(events):
+    """Without the timings."""
+    curves = [(event.step, event.metrics) for event in events if isinstance(event, Progress)]
+    return curves, {k: v for k, v in events[-1].metrics.items() if not k.startswith("speed/")}, events[-1].weights
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_it_can_be_stopped_after_every_step_and_ends_the_same(name, planned, site, tmp_path):
+    run, eager = planned(name, "wideresnet", "steps=6"), replace(site, checkpoint_seconds=0)
+    events = []
+    while not events or isinstance(events[-1], Saved):
+        # As another worker would find them.
+        torch.manual_seed(len(events))
+        np.random.seed(len(events))
+        for event in train(run, eager, checkpoint_file=tmp_path / "checkpoint"):
+            events.append(event)
+            if isinstance(event, Saved):
+                break
+    assert [event.step for event in events if isinstance(event, Resumed)] == list(range(1, events[-1].step))
+    assert outcome(events) == outcome(list(train(run, site)))
 
 
 @pytest.mark.slow

@@ -1,0 +1,78 @@
+"""A store that an earlier release wrote opens whole. Never write `format-1` anew: add a folder for a new format."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import alembic.command
+import pandas as pd
+import pytest
+from mlflow.store.db.utils import _get_alembic_config
+
+from orchestrator.tracking.address import Address
+from tests.support import client, mlflow_runs
+
+FIXTURE = Path(__file__).with_name("format-1")
+LAUNCH = ("run", FIXTURE / "kept.yaml")
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(FIXTURE / "store", tmp_path / "sdgbench-store")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "driver.lock"}
+
+
+def assert_same_cells(command):
+    assert command("report", "kept", "--out", "out").returncode == 0
+    expected = pd.read_csv(FIXTURE / "cells.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("out/kept.csv")[expected.columns], expected)
+
+
+def test_it_reports_the_same_cells_and_needs_no_training(old, command):
+    assert_same_cells(command)
+    assert "6 runs: 6 stored, 0 to do" in command(*LAUNCH).stderr
+    assert all(client(old).list_artifacts(run.info.run_id) for run in mlflow_runs(old, "demo"))
+
+
+def test_runs_deleted_in_the_ui_are_missing(old, command):
+    for run in mlflow_runs(old, "demo"):
+        if run.data.params["method"] == "erm":
+            client(old).delete_run(run.info.run_id)
+    command("report", "kept", "--out", "out")
+    assert set(pd.read_csv("out/kept.csv").query("row == 'ERM'")["state"]) == {"missing"}
+
+
+def test_an_older_mlflow_schema_is_read_as_it_is_and_backed_up_before_a_launch(old, command):
+    alembic.command.downgrade(_get_alembic_config(Address.of_file(old / "mlflow.db").private), "-1")
+    before = contents(old)
+    assert_same_cells(command)
+    assert contents(old) == before
+    assert "6 stored" in command(*LAUNCH).stderr
+    assert [path.read_bytes() for path in old.glob("*.backup")] == [before[old / "mlflow.db"]]
+    assert len(mlflow_runs(old, "demo")) == 6
+
+
+@pytest.mark.parametrize("newer", ["store format 2", "newer MLflow"])
+def test_what_is_newer_is_refused_untouched(old, command, newer):
+    if newer == "newer MLflow":
+        with closing(sqlite3.connect(old / "mlflow.db")) as database, database:
+            database.execute("UPDATE alembic_version SET version_num = 'ffffffffffff'")
+    else:
+        (old / "store.json").write_text('{"format": 2, "id": ["of another shape"]}')
+    before = contents(old)
+    for line in (LAUNCH, ("status",), ("report",), ("ui",)):
+        done = command(*line)
+        assert (done.returncode, newer in done.stderr) == (2, True), done.stderr
+    assert contents(old) == before
+
+
+def test_an_address_that_lacks_the_stores_runs_is_refused(old, command, tmp_path):
+    before = contents(old)
+    for line in (LAUNCH, ("report",)):
+        assert "has no runs of" in command(*line, "--tracking-uri", "sqlite:///other.db").stderr
+    assert contents(old) == before
+    assert not (tmp_path / "other.db").exists()
