@@ -5,7 +5,9 @@ kind: RayJob
 metadata:
   name: sdgbench
 spec:
-  entrypoint: sdgbench run full-grid --data /datasets --store /store/sdgbench-store --address auto --device cuda --autoscale
+  entrypoint: >-
+    sdgbench run full-grid --data /datasets --store /store/sdgbench-store
+    --address auto --autoscale --device cuda --cpus-per-trial 8
   backoffLimit: 10 # each new attempt goes on from the store
   shutdownAfterJobFinishes: true
   rayClusterSpec:

@@ -55,7 +55,8 @@ def run(
     opened = Store(store, tracking_uri)
     images = Cache(absolute(cache), cache_limit * 2**30)
     site = Site(data and absolute(data), images, plugins=loaded, checkpoint_seconds=checkpoint_every)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a script starts its background jobs with SIGINT ignored
+        signal.signal(stop, signal.default_int_handler)
     try:
         outcome = launch(plan, opened, site, request, rerun or ())
     except KeyboardInterrupt:

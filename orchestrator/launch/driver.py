@@ -38,9 +38,10 @@ def launch(plan: Plan, store: Store, site: Site, request: Request, rerun: Sequen
         outdated = chosen_for_rerun(rerun, plan, records)
         records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
 
-        joins = request.address and missing_jobs(plan, records, store)
-        nodes = _join(request.address, held) if request.address and joins else [this_machine()]
-        share = share_for(request if joins or not request.address else Request(), nodes)
+        if not missing_jobs(plan, records, store):
+            request = Request()  # a finished sweep needs no cluster and no GPU
+        nodes = _join(request.address, held) if request.address else [this_machine()]
+        share = share_for(request, nodes)
         survey = Survey(plan, records, site.data, store)
         survey.refuse_other_data(store)
         jobs = missing_jobs(plan, records, store, survey.absent)

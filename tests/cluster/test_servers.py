@@ -83,7 +83,7 @@ def test_nothing_is_lost_while_the_server_is_away(project, server, undisturbed, 
         with server():
             told("MLflow takes results again")
         project.hold(None)
-        told("[2/2 done")
+        told("Waiting up to")
         driver.terminate()
         assert driver.wait(120) == 1
 
