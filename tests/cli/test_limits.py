@@ -12,7 +12,7 @@ from tests.support import SDGBENCH
 pytestmark = pytest.mark.slow
 
 HEAD = "benchmark: demo\nmethod: cperb\n"
-HUNDRED = list(range(1, 101))
+HUNDRED = list(range(2, 102))
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
 
 
