@@ -20,12 +20,21 @@ from orchestrator.cluster.capacity import Node
 from orchestrator.errors import InputError
 
 _PACKAGES = ("models", "orchestrator", "perturbations", "sweeps")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def without_api_server() -> contextlib.AbstractContextManager[object]:
     """It asks cloud metadata addresses even with usage statistics off, and Tune does not need it."""
     return mock.patch.object(node.Node, "start_api_server", return_value=None)
+
+
+@contextlib.contextmanager
+def known_as(ip: str) -> Iterator[None]:
+    """Let this process leave loopback. Ray would find its own address with a socket towards a public name server."""
+    with (
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", True),
+        mock.patch.object(services, "node_ip_address_from_perspective", return_value=ip),
+    ):
+        yield
 
 
 @contextlib.contextmanager
@@ -38,14 +47,12 @@ def local_ray(machine: Node) -> Iterator[None]:
 @contextlib.contextmanager
 def joined_ray(address: str) -> Iterator[None]:
     """This machine must be a node of the cluster. Our code travels to the others."""
-    host, port = reachable(address)
+    head, own_ip = reachable(address)
     code = {"py_modules": [importlib.import_module(name) for name in _PACKAGES], "excludes": ["__pycache__"]}
     with contextlib.ExitStack() as held:
-        held.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", host not in _LOOPBACK))
-        # Ray would store the command line, with any password in it, as the job's name.
-        held.enter_context(mock.patch.object(utils, "get_entrypoint_name", return_value="sdgbench"))
+        held.enter_context(known_as(own_ip))
         try:
-            held.enter_context(_connected(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", runtime_env=code))
+            held.enter_context(_connected(head, runtime_env=code))
         except AuthenticationError:
             raise InputError(
                 f"the cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and copy ~/.ray/auth_token here."
@@ -57,8 +64,8 @@ def joined_ray(address: str) -> Iterator[None]:
         yield
 
 
-def reachable(address: str) -> tuple[str, int]:
-    """The host and port of a cluster's head. Ray itself would try a wrong one for minutes."""
+def reachable(address: str) -> tuple[str, str]:
+    """The head's address, and this machine's own IP towards it. Ray would try a wrong address for minutes."""
     if "://" in address:
         raise InputError("--address takes HOST:PORT or `auto`, and no scheme. Run sdgbench on a node of the cluster.")
     try:
@@ -66,10 +73,10 @@ def reachable(address: str) -> tuple[str, int]:
         url = urlsplit(f"//{head}")
         if not url.hostname or not url.port:
             raise ValueError("give it as HOST:PORT, or `auto`")
-        socket.create_connection((url.hostname, url.port), timeout=10).close()
+        with socket.create_connection((url.hostname, url.port), timeout=10) as connection:
+            return url.netloc, connection.getsockname()[0]
     except (OSError, ValueError) as error:
         raise InputError(f"no Ray cluster answers at --address {address}: {error}") from None
-    return url.hostname, url.port
 
 
 def live_nodes() -> list[Node]:
@@ -93,7 +100,8 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
         try:
             # Ray puts its working directory first on every worker's path, where a user's models.py would hide ours.
-            with contextlib.chdir(scratch):
+            # It would also log the command line, with any password in it, as the job's name.
+            with contextlib.chdir(scratch), mock.patch.object(utils, "get_entrypoint_name", return_value="sdgbench"):
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
             # Ray's own handler aborts the process; Tune stops in good order on SIGINT.
             signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

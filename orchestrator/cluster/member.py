@@ -15,17 +15,16 @@ def serve(head: str | None, ip: str, port: int, cpus: int | None, gpus: int | No
         socket.create_server((ip, 0 if head else port)).close()
     except OSError as error:
         raise InputError(f"cannot listen on {ip}: {error.strerror}") from None
-    # Ray reads these on import. Without a token, whoever reaches the port can run code here.
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0" if ip == "127.0.0.1" and not head else "1"
+    # Before Ray is imported. Without a token, whoever reaches the port can run code here.
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     from ray.scripts.scripts import start
 
-    from orchestrator.cluster.connection import reachable, without_api_server
+    from orchestrator.cluster.connection import known_as, reachable, without_api_server
 
     if head:
         reachable(head)
     options = [f"--address={head}"] if head else ["--head", f"--port={port}", "--include-dashboard=false"]
     options += [f"--num-{name}={count}" for name, count in {"cpus": cpus, "gpus": gpus}.items() if count is not None]
     # Workers have this folder first on their path, so it must hold no models.py.
-    with without_api_server(), tempfile.TemporaryDirectory(prefix="sdgbench-") as empty, chdir(empty):
+    with known_as(ip), without_api_server(), tempfile.TemporaryDirectory(prefix="sdgbench-") as empty, chdir(empty):
         start.main([*options, f"--node-ip-address={ip}", "--disable-usage-stats", "--block"], "sdgbench node")

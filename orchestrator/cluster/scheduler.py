@@ -57,7 +57,9 @@ def run_jobs(queue: Queue, site: Site, request: Request, depot: Depot, listener:
             cause: BaseException | None = error
             while cause and not isinstance(cause, HaltError):
                 cause = cause.__cause__ or cause.__context__
-            raise cause or error from None
+            if cause:
+                raise cause from None
+            raise
 
 
 def _resources(config: dict[str, Attempt]) -> tune.PlacementGroupFactory:

@@ -20,8 +20,8 @@ class ASRNorm(ERM):
     name = "asr-norm"
     needs = ("batch norm",)
     known_for = ()
-    # Small images leave maps of 2 x 2. Standardising those by their own statistics alone erases what pretraining
-    # taught, and a short run cannot learn it again.
+    # Small images leave maps of 2 x 2. Standardising those by their own statistics alone undoes much of what
+    # pretraining taught, and a short run cannot learn it again.
     presets: ClassVar = {"small": {"learned_share": 0.5}}
 
     def __init__(self, setup: Setup, *, learned_share: LearnedShare = LEARNED_SHARE) -> None:

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -25,12 +26,18 @@ def age(address: Address) -> Literal["none", "older", "current"]:
     found = migrations._get_schema_version(engine(address))
     if found is None:
         return "none"
-    scripts = ScriptDirectory.from_config(migrations._get_alembic_config("sqlite://"))
-    if found == scripts.get_current_head():
+    if found == _revisions()[0]:
         return "current"
-    if found not in {script.revision for script in scripts.walk_revisions()}:
+    if found not in _revisions():
         raise InputError(f"{address.public} was written by a newer MLflow (schema {found}). Upgrade MLflow.")
     return "older"
+
+
+@cache
+def _revisions() -> list[str]:
+    """The latest first."""
+    scripts = ScriptDirectory.from_config(migrations._get_alembic_config("sqlite://"))
+    return [script.revision for script in scripts.walk_revisions()]
 
 
 def upgraded_copy(database: Path, copy: Path) -> None:

@@ -1,3 +1,5 @@
+import tempfile
+
 import pytest
 
 from tests.cluster.rig import Project
@@ -15,3 +17,11 @@ def undisturbed(tmp_path_factory):
     results = project.results()
     assert len(results) == 4
     return results
+
+
+@pytest.fixture
+def ray_folder(project):
+    """Ray's files, under a name short enough for its sockets."""
+    with tempfile.TemporaryDirectory() as folder:
+        project.env |= {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "a" * 64}
+        yield folder

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,14 +17,6 @@ from tests.support import SDGBENCH, kill_with_children, sdgbench, wait_for
 pytestmark = [pytest.mark.slow, needs_namespaces]
 
 HEAD = "10.9.0.1:6379"
-
-
-@pytest.fixture
-def ray_folder(project):
-    """Ray's files, under a name short enough for its sockets."""
-    with tempfile.TemporaryDirectory() as folder:
-        project.env |= {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "a" * 64}
-        yield folder
 
 
 @pytest.fixture
@@ -114,3 +105,20 @@ def test_two_trials_share_a_declared_card_and_one_that_exhausts_it_gets_it_whole
             project.env["RAY_AUTH_TOKEN"] = "b" * 64
             assert "wants its token" in project.run("--seeds", 6, status=2).stderr
     assert len(project.results()) == 5
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_nodes_and_their_driver_address_only_each_other(project, ray_folder, tmp_path):
+    def traced(name):
+        return "strace", "-f", "--seccomp-bpf", "-o", tmp_path / f"{name}.trace", "-e", "trace=connect,sendto,sendmsg"
+
+    with (
+        two_machines() as (first, second),
+        ray_node(project, *first, *traced("head"), SDGBENCH, "node", "--ip", "10.9.0.1", "--cpus", 0),
+        ray_node(project, *second, *traced("other"), SDGBENCH, "node", "--ip", "10.9.0.2", "--address", HEAD),
+    ):
+        project.prefix = (*first, *traced("driver"))
+        project.run("--address", HEAD, "--only", "row=Scripted", "--seeds", 1)
+    trace = "".join(path.read_text() for path in tmp_path.glob("*.trace"))
+    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', trace))
+    assert addresses - {"127.0.0.1", "::1"} == {"10.9.0.1", "10.9.0.2"}

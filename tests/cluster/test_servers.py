@@ -107,7 +107,7 @@ def test_a_server_that_cannot_keep_artifacts_is_found_out_before_training(projec
         assert read_records(Store(project.store)) == {}
 
 
-def test_a_database_serves_without_a_server_and_its_password_is_never_kept(project, postgres, tmp_path):
+def test_a_database_serves_without_a_server_and_its_password_is_never_kept(project, postgres, tmp_path, ray_folder):
     done = project.run("--tracking-uri", postgres, *ONE_RUN)
     assert len(project.results(postgres)) == 1
     refusal = sdgbench("status", "--tracking-uri", postgres.replace("w0rd", "w0rds"), cwd=project.folder, status=2)
@@ -115,3 +115,5 @@ def test_a_database_serves_without_a_server_and_its_password_is_never_kept(proje
     assert "1 finished" in sdgbench("status", cwd=project.folder, env=os.environ | {"PGPASSWORD": PASSWORD}).stdout
     assert PASSWORD not in done.stdout + done.stderr + refusal.stderr
     assert not has_password(tmp_path)
+    assert list(Path(ray_folder).glob("ray/session_latest/logs/*"))
+    assert not has_password(Path(ray_folder))
