@@ -64,9 +64,8 @@ class RSC(Method):
         # The gradient of the true class's logit at any position, but for a constant factor.
         gradient = self.model.classifier.weight[labels]
         if spatial:
-            muted = _highest((maps * gradient[..., None]).sum(dim=1), _count(self.spatial_share, maps.shape[2]))[
-                :, None
-            ]
+            weight = (maps * gradient[..., None]).sum(dim=1)
+            muted = _highest(weight, _count(self.spatial_share, maps.shape[2]))[:, None]
         else:
             muted = _highest(gradient, _count(self.channel_share, maps.shape[1]))[..., None]
         drop = self._confidence(maps, labels) - self._confidence(maps * ~muted, labels)

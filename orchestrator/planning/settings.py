@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property
 from types import NoneType
@@ -26,8 +27,18 @@ class Setting:
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.annotation, config=ConfigDict(allow_inf_nan=False))
 
+    @cached_property
+    def _parsed(self) -> dict[str, Any]:
+        """Each point of a grid asks for mostly the same values."""
+        return {}
+
     def parse(self, typed: object) -> Any:
         """The one JSON value for all the ways of typing it: `5` and `5.0`, `P4-Equal` and `p4-equal`."""
+        if (key := repr(typed)) not in self._parsed:
+            self._parsed[key] = self._parse(typed)
+        return copy(self._parsed[key])
+
+    def _parse(self, typed: object) -> Any:
         try:
             value = self._adapter.validate_python(self._spelled(typed, self.annotation))
         except ValidationError as error:

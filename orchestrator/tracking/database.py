@@ -19,9 +19,7 @@ from orchestrator.errors import InputError
 from orchestrator.files import replacing
 from orchestrator.tracking import schema
 from orchestrator.tracking.address import Address
-from orchestrator.tracking.store import Store
-
-TAG = "sdgbench."
+from orchestrator.tracking.store import TAG, Store
 
 # MLflow logs a long traceback for each database error that it also raises.
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)

@@ -1,21 +1,20 @@
 """Reading the stored runs."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from mlflow.entities import Run
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.errors import InputError
 from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.database import TAG, experiments, reading
-from orchestrator.tracking.store import Store
+from orchestrator.tracking.store import TAG, Store
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 State = Literal["running", "interrupted", "finished", "diverged", "failed"]
 
 SPEC = TypeAdapter(RunSpec)
-_PAGE = 5000
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,14 @@ class RunRecord:
 
 def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecord]:
     """Every run by its id. Runs that were deleted in the MLflow UI, or that others logged, are left out."""
+    if store.is_embedded and not store.database.exists() and not store.is_redirected:
+        return {}
+    # Importing MLflow takes seconds, which planning without a store should not pay.
+    from orchestrator.tracking.search import all_runs
+
     driven = store.has_driver() if driven is None else driven
     records: dict[str, RunRecord] = {}
-    for run in _all_runs(store):
+    for run in all_runs(store):
         if f"{TAG}id" in run.data.tags:
             record = _record(run, driven)
             if (twin := records.setdefault(record.id, record)) is not record:
@@ -54,24 +58,7 @@ def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecor
     return records
 
 
-def _all_runs(store: Store) -> Iterator[Run]:
-    with reading(store) as client:
-        ours = list(experiments(client, store).values()) if client else []
-        if not ours and store.is_redirected:
-            raise InputError(
-                f"{store.address.public} has no runs of {store.folder}, which keeps them in {store.remembered}. "
-                "Leave out --tracking-uri, or use another --store."
-            )
-        active = [experiment.experiment_id for experiment in ours if experiment.lifecycle_stage == "active"]
-        token = None
-        while client and active:
-            page = client.search_runs(active, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
-
-
-def _record(run: Run, driven: bool) -> RunRecord:
+def _record(run: "Run", driven: bool) -> RunRecord:
     tags = {key.removeprefix(TAG): value for key, value in run.data.tags.items() if key.startswith(TAG)}
     state: State = "running" if run.info.status == "RUNNING" and driven else "interrupted"
     if run.info.status == "FAILED":

@@ -20,6 +20,7 @@ from orchestrator.planning.layout import Layout
 from orchestrator.tracking.address import Address
 
 FORMAT = 1
+TAG = "sdgbench."  # what the names of our tags in MLflow start with
 T = TypeVar("T")
 
 

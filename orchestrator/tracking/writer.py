@@ -10,10 +10,9 @@ from PIL import Image
 from orchestrator.errors import InputError
 from orchestrator.planning.spec import as_text
 from orchestrator.tracking import database
-from orchestrator.tracking.database import TAG
 from orchestrator.tracking.records import SPEC, RunRecord, read_records
 from orchestrator.tracking.spool import Entry
-from orchestrator.tracking.store import Store
+from orchestrator.tracking.store import TAG, Store
 from orchestrator.training.events import Diverged, Event, Failed, Finished, Picture, Progress, Resumed, Started
 
 

@@ -45,10 +45,16 @@ def literal_loss(model, images, labels, spatial, share):
 
 @pytest.mark.parametrize(("seed", "spatial"), [(0, True), (1, False)])
 @pytest.mark.parametrize(
-    ("name", "flip", "step", "share", "count"),
-    [("rsc", True, 9, 0.3, 3), ("rsc", True, 10, 0.5, 5), ("rsc", False, 0, 0.3, 2), ("rsc-asr", True, 29, 0.7, 7)],
+    ("name", "flip", "step", "share", "counts"),
+    [
+        ("rsc", True, 9, 0.3, [3]),
+        ("rsc", True, 10, 0.5, [5]),
+        ("rsc", False, 0, 0.3, [2]),
+        # An image is left whole if muting would not lower its confidence, so a large share may not fill.
+        ("rsc-asr", True, 29, 0.7, [6, 7]),
+    ],
 )
-def test_rsc_equals_a_literal_version(name, flip, step, share, count, seed, spatial):
+def test_rsc_equals_a_literal_version(name, flip, step, share, counts, seed, spatial):
     method = built(name, flip)
     method.step = step
     images, labels = torch.rand(5, 3, 16, 16, dtype=torch.float64), torch.tensor([0, 1, 2, 1, 0])
@@ -56,7 +62,7 @@ def test_rsc_equals_a_literal_version(name, flip, step, share, count, seed, spat
     if flip:
         images, labels = torch.cat([images, images.flip(3)]), torch.cat([labels, labels])
     expected, muted = literal_loss(method.model, images, labels, spatial, share)
-    assert muted == count
+    assert muted in counts
     torch.testing.assert_close(loss, expected)
     weights = method.trained_parameters()
     torch.testing.assert_close(torch.autograd.grad(loss, weights), torch.autograd.grad(expected, weights))

@@ -38,8 +38,10 @@ def test_the_full_cperb_row_and_erm_are_each_trained_once():
 @pytest.mark.parametrize("name", [name for name in shipped() if name.startswith("table-")])
 def test_rows_and_columns_are_the_papers(name):
     paper = published.tables()[load(name).published]
+    columns = next(iter(paper.values()))
     cells = [(cell.row, cell.column, cell.published) for cell in make_plan([name]).layouts[0].cells]
-    assert cells == [(row, column, value) for row, values in paper.items() for column, value in values.items()]
+    # For Pro-RandConv, Table VI prints only the average.
+    assert cells == [(row, column, values.get(column)) for row, values in paper.items() for column in columns]
 
 
 def test_each_row_trains_what_its_name_says():

@@ -52,7 +52,8 @@ def multiply(store, plan):
 
 def measure(folder):
     thousand, ten_thousand = grid(folder, 1000), grid(folder, 10_000)
-    print(f"plan of 10,000 runs: {timed(folder, 'plan', ten_thousand)[0]:.1f} s", flush=True)
+    print(f"plan of full-grid's 10,368 runs at 9 seeds: {timed(folder, 'plan', 'full-grid', '--seeds', '9')[0]:.1f} s")
+    print(f"plan of 10,000 runs that all differ in a setting: {timed(folder, 'plan', ten_thousand)[0]:.1f} s")
     seconds, peak = timed(folder, "run", thousand, "--device", "cpu")
     print(f"1,000 trivial runs: {seconds:.0f} s, {seconds / 1000:.2f} s a run, driver {peak:.0f} MiB", flush=True)
     print(f"report from 1,000 runs: {timed(folder, 'report', 'grid-1000')[0]:.1f} s", flush=True)

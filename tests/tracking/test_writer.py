@@ -5,8 +5,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import make_plan
-from orchestrator.tracking import records as records_module
-from orchestrator.tracking import upkeep
+from orchestrator.tracking import search, upkeep
 from orchestrator.tracking.courier import Courier
 from orchestrator.tracking.records import read_records
 from orchestrator.tracking.spool import Entry, Spool
@@ -94,7 +93,7 @@ def test_a_run_stored_twice_is_an_error(store):
 def test_reading_follows_pages_and_skips_other_peoples_runs(store, monkeypatch):
     record_launch(store, PLAN, lambda run: 50)
     client(store.folder).create_run("0")
-    monkeypatch.setattr(records_module, "_PAGE", 1)
+    monkeypatch.setattr(search, "_PAGE", 1)
     assert read_records(store).keys() == {RUN.spec.id, OTHER.spec.id}
 
 
