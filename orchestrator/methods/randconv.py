@@ -28,6 +28,8 @@ class RandConv(Method):
         self, setup: Setup, *, mix: bool = True, chance: Chance = 0.5, js_weight: NonNegativeFloat | None = None
     ) -> None:
         super().__init__(setup)
+        # The filter has no bias, so without centring a digit's black background would never change.
+        self.centred = bool(self.model.mean.any())
         self.mix = mix
         self.chance = chance
         self.js_weight = _js_weight(js_weight, mix)
@@ -56,7 +58,7 @@ class RandConv(Method):
         """Not clipped to [0, 1], so that the network's first layer sees the convolution's own output."""
         if not self.mix and torch.rand((), generator=batch.generator) >= self.chance:
             return batch.images
-        mean, std = self.model.mean, self.model.std
+        mean, std = (self.model.mean, self.model.std) if self.centred else (0.5, 0.5)
         return random_convolution((batch.images - mean) / std, self.mix, batch.generator) * std + mean
 
 

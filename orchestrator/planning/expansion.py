@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 
@@ -21,7 +22,7 @@ MOST_RUNS = 100_000
 _NOT_ROWS = ("benchmark", "source", "seed")  # these axes make columns and repeats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Point:
     """One line of the table: a row at one point of the grid."""
 
@@ -42,10 +43,19 @@ class Block:
     seeds: list[int]
     points: list[Point]
 
+    @cached_property
+    def _specs(self) -> dict[Point, dict[tuple[int, str], RunSpec]]:
+        """Made once, since each spec hashes itself."""
+        pairs = list(product(self.seeds, self.sources))
+        return {
+            point: {(seed, source): replace(point.resolved.spec, seed=seed, source=source) for seed, source in pairs}
+            for point in self.points
+            if not point.resolved.impossible
+        }
+
     def specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
         """By seed and source; none if the point is impossible."""
-        pairs = [] if point.resolved.impossible else product(self.seeds, self.sources)
-        return {(seed, source): replace(point.resolved.spec, seed=seed, source=source) for seed, source in pairs}
+        return self._specs.get(point, {})
 
 
 class Expansion:

@@ -82,9 +82,9 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
 
 
 def _settings(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
-    stated = {a.name: a for a in assignments if a.reaches(role, part)}
-    values = {}
-    for name, setting in declared(part).items():
+    settings, values = declared(part), {}
+    stated = {a.name: a for a in assignments if a.name in settings and a.reaches(role, part)}
+    for name, setting in settings.items():
         if name in stated:
             with located(stated[name].where):
                 values[name] = setting.parse(stated[name].value)

@@ -129,6 +129,11 @@ def test_randconv_convolves_the_normalised_original_for_every_view():
     torch.testing.assert_close((images - MEAN) / STD, torch.cat(views))
 
 
+def test_randconv_restyles_a_black_background_where_the_benchmark_normalises_nothing():
+    method = RandConv(Setup(DigitNet(5, ((0, 0, 0), (1, 1, 1))), nn.Identity(), flip=False))
+    assert method.view(replace(batch(), images=torch.zeros(4, 3, 32, 32))).abs().mean() > 0.01
+
+
 def test_randconv_without_mixing_keeps_some_views():
     method, given = built("randconv", mix=False, chance=0.25), batch()
     assert sum(method.view(given) is given.images for _ in range(200)) == pytest.approx(150, abs=20)
