@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 
