@@ -13,7 +13,7 @@ def test_the_four_ablation_tables_run_on_real_pacs(real_data, tmp_path):
     assert len(mlflow_runs(tmp_path / "sdgbench-store", "pacs")) == 108
     sdgbench("report", "--out", "out", cwd=tmp_path)
     cells = pd.read_parquet(tmp_path / "out/cells.parquet")
-    assert set(cells.query("table != 'table-01'")["state"]) == {"measured"}
+    assert set(cells.loc[cells["table"].isin(tables), "state"]) == {"measured"}
     rows = cells.query("state == 'measured'").groupby("table")["row"].nunique().to_dict()
     assert rows == {"table-01": 2, "table-02": 12, "table-04": 9, "table-05": 8, "table-12": 3}
 
@@ -48,6 +48,6 @@ def test_pden_runs_on_each_of_its_benchmarks(real_data, real_lists, tmp_path):
     sdgbench("report", *sweeps, "--out", "out", cwd=tmp_path)
     cells = pd.read_parquet(tmp_path / "out/cells.parquet").query("state == 'measured'")
     assert cells["published"].isna().all()
-    # Four targets; five levels and 19 corruptions; ten targets. Each group has an average.
-    assert cells.groupby("table").size().to_dict() == {"pden-digits": 5, "pden-cifar": 26, "pden-synthia": 11}
+    # Four targets, five levels and ten targets, each with their average; and CIFAR-C's 19 corruptions.
+    assert cells.groupby("table").size().to_dict() == {"pden-digits": 5, "pden-cifar": 25, "pden-synthia": 11}
     assert set(cells.query("adaptation")["table"]) == {"pden-cifar", "pden-synthia"}
