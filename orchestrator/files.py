@@ -29,6 +29,11 @@ def safe_name(name: str) -> str:
     return name if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
 def absolute(path: Path | str, start: Path | None = None) -> Path:
     """A path as typed, with `~` and `..` worked out. An unknown `~name` stays as it is, where pathlib would raise."""
     return Path(os.path.abspath((start or Path()) / os.path.expanduser(path)))  # noqa: PTH100, PTH111

@@ -8,6 +8,7 @@ from models import weights as pretrained
 from orchestrator.cluster.capacity import Node
 from orchestrator.console import say
 from orchestrator.errors import InputError
+from orchestrator.files import checksum
 from orchestrator.launch.progress import training_cost
 from orchestrator.launch.survey import Survey
 from orchestrator.planning.assignments import CHECKSUM
@@ -36,7 +37,7 @@ def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], site: Site) -> S
     """The site, with what nodes must match. Trials compare too, since nodes may join later."""
     from orchestrator.cluster.inspection import check_nodes
 
-    sums = {name: readiness.checksum(file) for name, file in site.weight_files.items()}
+    sums = {name: checksum(file) for name, file in site.weight_files.items()}
     site = replace(site, versions=readiness.versions(), weight_sums=sums)
     say(f"Checking {len(nodes)} node{'s' * (len(nodes) != 1)}, and preparing the decoded images in {site.cache.folder}")
     check_nodes(nodes, jobs, site)

@@ -30,6 +30,7 @@ def run_trials(
     slots = min(share.slots(nodes), request.max_concurrent or len(jobs), len(jobs))
     say(f"Starting the trials: {slots} at a time, with {share} each.")
     queue, courier = Queue(jobs, share, request), Courier(store, writer)
+    halt: HaltError | None = None
     try:
         with (
             suppress(KeyboardInterrupt),
@@ -45,13 +46,15 @@ def run_trials(
             if not depot.can_write(store.folder):
                 raise InputError(f"Ray on this node cannot write to {store.folder}. Start it as the same user.")
             scheduler.run_jobs(queue, site, request, depot, listen)
-    except HaltError:
-        if not courier.close(_PATIENCE_WHEN_STOPPED):
+    except HaltError as error:
+        halt = error
+    finally:
+        waiting = courier.close(_PATIENCE if queue.is_done and not halt else _PATIENCE_WHEN_STOPPED)
+    if halt:
+        if not waiting:
             with suppress(InputError):  # what halted the launch is the thing to report
                 upkeep.close_open_runs(store)
-        raise
-    finally:
-        waiting = courier.close(_PATIENCE if queue.is_done else _PATIENCE_WHEN_STOPPED)
+        raise halt
     if waiting:
         raise HaltError(f"{waiting:,} results wait in {store.spool} for the next `run`: {courier.trouble}")
 

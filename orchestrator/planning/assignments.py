@@ -1,6 +1,5 @@
 """What one `key: value` means, whether it stands in a recipe, a sweep file or an option."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pydantic import Field
 
 from models.weights import FILE_SUFFIXES, is_file_name
 from orchestrator.errors import InputError, choose, fold, located
-from orchestrator.files import absolute
+from orchestrator.files import absolute, checksum
 from orchestrator.planning import document
 from orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
 from orchestrator.planning.settings import REQUIRED, Setting, as_list, declared
@@ -132,8 +131,7 @@ def _weights(value: str, folder: Path) -> tuple[str, Path | None]:
     if is_file_name(value):
         file = absolute(value, folder)
         try:
-            with file.open("rb") as stream:
-                return CHECKSUM + hashlib.file_digest(stream, "sha256").hexdigest(), file
+            return CHECKSUM + checksum(file), file
         except OSError as error:
             raise InputError(f"cannot read the weights {file}: {error.strerror}") from None
     if not re.fullmatch(rf"\w[\w.-]*/\w[\w.-]*|{CHECKSUM}[0-9a-f]{{64}}", value):

@@ -46,10 +46,10 @@ class Courier:
     def close(self, patience: float) -> int:
         """Wait until all is delivered, or nothing was for `patience` seconds. Returns how many events still wait."""
         try:
-            if self.trouble and not self._closed.is_set():
+            if self.trouble:
                 say(f"Waiting up to {patience:g} s for MLflow to take {len(self._spool):,} results.")
             waiting, since = len(self._spool), time.monotonic()
-            while self._spool and not self._closed.is_set() and time.monotonic() - since < patience:
+            while self._spool and time.monotonic() - since < patience:
                 time.sleep(0.05)
                 if len(self._spool) < waiting:
                     waiting, since = len(self._spool), time.monotonic()

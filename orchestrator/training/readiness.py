@@ -1,11 +1,9 @@
 """Whether this machine can train some jobs as the launch expects: packages, pretrained weights and images."""
 
-import hashlib
 import socket
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
 
 import torch
 
@@ -13,6 +11,7 @@ from models import weights as pretrained
 from orchestrator.console import counted
 from orchestrator.data.cache import Cache
 from orchestrator.errors import InputError
+from orchestrator.files import checksum
 from orchestrator.planning import plugins
 from orchestrator.planning.catalog import METHODS
 from orchestrator.planning.length import own_recipe
@@ -22,6 +21,8 @@ from orchestrator.training.job import Job, Site
 
 # Those that can change a result. Ray itself compares Python's version and its own.
 PACKAGES = ("torch", "torchvision", "numpy", "pillow", "timm")
+
+_checksum = cache(checksum)  # a reused worker checks its weights before each trial
 
 
 def problems(jobs: Sequence[Job], site: Site) -> list[str]:
@@ -86,14 +87,8 @@ def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:
 def check_weights(spec: RunSpec, site: Site) -> None:
     """The driver has loaded its copy, so a file with the same checksum loads too."""
     name = spec.backbone.settings["weights"]
-    if name in site.weight_sums and checksum(file := weights_file(spec, site.weight_files)) != site.weight_sums[name]:
+    if name in site.weight_sums and _checksum(file := weights_file(spec, site.weight_files)) != site.weight_sums[name]:
         raise InputError(f"the weights in {file} are not the driver's {name}")
-
-
-@cache
-def checksum(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset], cache: Cache) -> None:
