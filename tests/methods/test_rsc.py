@@ -47,11 +47,11 @@ def literal_loss(model, images, labels, spatial, share):
 @pytest.mark.parametrize(
     ("name", "flip", "step", "share", "counts"),
     [
-        ("rsc", True, 9, 0.3, [3]),
-        ("rsc", True, 10, 0.5, [5]),
-        ("rsc", False, 0, 0.3, [2]),
+        ("rsc", True, 9, 0.3, (3, 3)),
+        ("rsc", True, 10, 0.5, (5, 5)),
+        ("rsc", False, 0, 0.3, (2, 2)),
         # An image is left whole if muting would not lower its confidence, so a large share may not fill.
-        ("rsc-asr", True, 29, 0.7, [6, 7]),
+        ("rsc-asr", True, 29, 0.7, (7, 6)),
     ],
 )
 def test_rsc_equals_a_literal_version(name, flip, step, share, counts, seed, spatial):
@@ -62,7 +62,7 @@ def test_rsc_equals_a_literal_version(name, flip, step, share, counts, seed, spa
     if flip:
         images, labels = torch.cat([images, images.flip(3)]), torch.cat([labels, labels])
     expected, muted = literal_loss(method.model, images, labels, spatial, share)
-    assert muted in counts
+    assert muted == counts[spatial]
     torch.testing.assert_close(loss, expected)
     weights = method.trained_parameters()
     torch.testing.assert_close(torch.autograd.grad(loss, weights), torch.autograd.grad(expected, weights))

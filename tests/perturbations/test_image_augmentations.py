@@ -28,14 +28,14 @@ def recorded_operations(monkeypatch, module):
     return turns
 
 
-@pytest.mark.parametrize("magnitude", [5, 9, 27])
+@pytest.mark.parametrize("magnitude", [6, 9, 27])
 def test_rand_augment_has_torchvisions_outcomes_and_a_draw_for_each_image(magnitude):
     image = pictures(1)
     torch.manual_seed(0)
     theirs = torch.cat([v2.RandAugment(1, magnitude)(image) for _ in range(250)]).flatten(1).unique(dim=0)
     ours = policies.rand_augment(image.expand(250, -1, -1, -1), 1, magnitude, seeded()).flatten(1).unique(dim=0)
     distances = torch.cdist(ours, theirs, p=math.inf)
-    assert len(ours) > 14  # the operations, some of them with either sign
+    assert len(ours) >= 20
     assert distances.amin(dim=0).max() < 1e-5
     assert distances.amin(dim=1).max() < 1e-5
 
