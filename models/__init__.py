@@ -1,3 +1,5 @@
 """Backbones as sequences of named stages, and their pretrained weights."""
 
-__all__: list[str] = []
+from models.backbone import Backbone
+
+__all__ = ["Backbone"]

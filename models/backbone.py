@@ -30,6 +30,7 @@ class Backbone(nn.Module):
     traits: ClassVar[tuple[Trait, ...]] = ()
     macs_per_pixel: ClassVar[int]  # multiply-adds of a forward pass per image pixel, for estimates of cost
     hub_file: ClassVar[str] = "model.safetensors"  # the file to fetch when `weights` names a Hugging Face model
+    plain_model: ClassVar[str] = ""  # the call that builds `net` without sdgbench, if there is one
 
     net: nn.Module
     mean: Tensor
@@ -131,6 +132,17 @@ class Backbone(nn.Module):
     def restyle(self, features: Tensor, perturbation: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply a perturbation of B x C x H x W maps to what `before` returned."""
         return perturbation(features)
+
+    def as_map(self, features: Tensor) -> Tensor:
+        """What `before` returned, as the B x C x H x W map that a perturbation is given."""
+        seen = []
+
+        def keep(maps: Tensor) -> Tensor:
+            seen.append(maps)
+            return maps
+
+        self.restyle(features, keep)
+        return seen[0]
 
     def after(self, features: Tensor, position: str) -> Tensor:
         """Logits from the features at `position`."""

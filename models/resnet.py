@@ -58,6 +58,7 @@ class ResNet18(ResNet):
 
     name = "resnet18"
     macs_per_pixel = 36_150
+    plain_model = "torchvision.models.resnet18(num_classes={classes})"
 
     def __init__(
         self, classes: int, normalisation: Normalisation, *, weights: str | None = "microsoft/resnet-18"
@@ -70,6 +71,7 @@ class ResNet50(ResNet):
 
     name = "resnet50"
     macs_per_pixel = 81_460
+    plain_model = "torchvision.models.resnet50(num_classes={classes})"
 
     def __init__(
         self, classes: int, normalisation: Normalisation, *, weights: str | None = "timm/resnet50.tv_in1k"

@@ -44,6 +44,10 @@ class ViT(Backbone):
     strides: ClassVar = dict.fromkeys(["embed", *(f"block{number}" for number in range(1, 12))], 16)
     default_position = "block3"
     macs_per_pixel = 350_000  # at 224 px; attention's share grows with the image
+    plain_model = (
+        "timm.create_model('vit_base_patch16_224', num_classes={classes}, dynamic_img_size=True, dynamic_img_pad=True, "
+        f"norm_layer=functools.partial(torch.nn.LayerNorm, eps={LAYER_NORM_EPS}))"
+    )
 
     net: Any
 

@@ -1,5 +1,6 @@
-# The numbers behind CPerb's Fig. 5. 18 runs a seed; those of ERM and CPerb are shared with table-03.
+# CPerb's Fig. 5. 18 runs a seed; those of ERM and CPerb are shared with table-03.
 title: Comparison with other methods under corruption
+figure: bars
 grid:
   benchmark: [cifar10, cifar100]
 rows:

@@ -1,6 +1,7 @@
-# The numbers behind CPerb's Fig. 6: route O with 1 to 4 image routes (MulMs) or feature routes (MulFp).
+# CPerb's Fig. 6: route O with 1 to 4 image routes (MulMs) or feature routes (MulFp).
 # 68 runs a seed, 12 shared with table-02.
 title: The number of image routes (MulMs) and feature routes (MulFp)
+figure: lines
 benchmark: pacs
 method: cperb
 keep_weights: false

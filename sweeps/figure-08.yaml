@@ -1,5 +1,6 @@
-# The numbers behind CPerb's Fig. 8: (a) MixPatch's position, (b) lambda. 44 runs a seed, 4 shared with table-02.
+# CPerb's Fig. 8: (a) MixPatch's position, (b) lambda. 44 runs a seed, 4 shared with table-02.
 title: MixPatch's position and the weight of the consistency loss
+figure: lines
 benchmark: pacs
 method: cperb
 baseline: position layer1

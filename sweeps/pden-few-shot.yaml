@@ -1,5 +1,6 @@
-# The numbers behind PDEN's Fig. 6. 10 runs a seed: 2 that are shared with pden-digits, and 8 that fine-tune those.
+# PDEN's Fig. 6. 10 runs a seed: 2 that are shared with pden-digits, and 8 that fine-tune those.
 title: Few-shot adaptation to SVHN
+figure: {name: lines, target: svhn}
 note: The paper gives no recipe for fine-tuning; the one used is sdgbench's. Scores are on test splits.
 benchmark: digits
 grid:

@@ -1,5 +1,6 @@
-# The numbers behind PDEN's Fig. 5. 17 runs a seed at paper scale, since every K is a stage of one run.
+# PDEN's Fig. 5. 17 runs a seed at paper scale, since every K is a stage of one run.
 title: PDEN's sensitivity to its number of generators and its loss weights
+figure: lines
 note: The paper does not list its values of w_div; these are sdgbench's.
 benchmark: digits
 method: pden

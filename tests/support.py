@@ -42,15 +42,15 @@ def open_writer(store):
 
 
 def record_launch(store, plan, outcome, precision="float32"):
-    """Stores a launch without training. `outcome` gives each run's last event, or one score for all its targets."""
+    """Stores a launch without training. `outcome` gives a run's events, its last, or one score for all targets."""
     with store.driving():
         writer = open_writer(store)
         for run in plan.runs:
-            event = outcome(run)
-            if isinstance(event, int | float):
-                event = Finished(10, {evaluation.key: event for evaluation in run.evaluations})
-            writer.write(Entry.of(run, Started({"precision": precision})))
-            writer.write(Entry.of(run, event))
+            told = outcome(run)
+            if isinstance(told, int | float):
+                told = Finished(10, {evaluation.key: told for evaluation in run.evaluations})
+            for event in [Started({"precision": precision}), *(told if isinstance(told, list) else [told])]:
+                writer.write(Entry.of(run, event))
         return store.save_layouts(plan.layouts)
 
 

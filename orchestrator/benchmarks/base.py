@@ -24,6 +24,7 @@ class Column(NamedTuple):
     name: str
     scores: dict[str, list[str]]
     panel: str = ""  # the part of a wide table that it stands in; its name then starts with `<panel>: `
+    group: str = ""  # the heading that it shares with its neighbours; its name then starts with `<group> `
 
 
 class Benchmark:

@@ -91,8 +91,8 @@ class CIFAR(Benchmark):
 
     def columns(self, sources: list[str]) -> list[Column]:
         heading, score = self._heading, f"accuracy/{self._target}"
-        levels = [Column(f"{heading} Level {s}", {_CLEAN: [f"{score}/level_{s}"]}) for s in SEVERITIES]
-        return [*levels, Column(f"{heading} {AVERAGE}", {_CLEAN: [score]})]
+        levels = [Column(f"{heading} Level {s}", {_CLEAN: [f"{score}/level_{s}"]}, group=heading) for s in SEVERITIES]
+        return [*levels, Column(f"{heading} {AVERAGE}", {_CLEAN: [score]}, group=heading)]
 
     def further_columns(self, sources: list[str]) -> list[Column]:
         """Each corruption at the highest severity, as in PDEN's Table 3."""

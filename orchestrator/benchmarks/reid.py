@@ -100,10 +100,10 @@ class ReID(Benchmark):
         return {f"{metric}/{target}": value for metric, value in retrieval_scores(distances, **sets).items()}
 
     def columns(self, sources: list[str]) -> list[Column]:
+        tasks = {f"{self.domains[s]}->{self.domains[t]}": (s, t) for s in sources for t in self.targets(s)}
         return [
-            Column(f"{self.domains[source]}->{self.domains[target]} {metric}", {source: [f"{metric}/{target}"]})
-            for source in sources
-            for target in self.targets(source)
+            Column(f"{task} {metric}", {source: [f"{metric}/{target}"]}, group=task)
+            for task, (source, target) in tasks.items()
             for metric in METRICS
         ]
 

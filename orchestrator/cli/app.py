@@ -10,6 +10,7 @@ import typer
 
 import orchestrator
 from orchestrator.cli import browse, data, launching, planning
+from orchestrator.cli.launch_options import with_launch_options
 from orchestrator.errors import HaltError, InputError
 
 app = typer.Typer(
@@ -21,11 +22,12 @@ app = typer.Typer(
 )
 app.command()(launching.demo)
 app.command("list")(planning.list_parts)
-app.command()(planning.plan)
-app.command()(launching.run)
+app.command()(with_launch_options(planning.plan))
+app.command()(with_launch_options(launching.run))
 app.command()(browse.status)
 app.command()(browse.report)
 app.command()(browse.ui)
+app.command()(browse.export)
 app.command()(launching.prune)
 app.command()(launching.node)
 app.add_typer(data.app, name="data")

@@ -1,4 +1,4 @@
-"""`status`, `report` and `ui`, which need only the store."""
+"""`status`, `report`, `ui` and `export`, which need only the store."""
 
 import json
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
+from orchestrator.defaults import UI_HOST, UI_PORT
 from orchestrator.files import absolute
 
 
@@ -17,7 +18,7 @@ def status(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """List every run in the store."""
-    from orchestrator.report.text import columns
+    from orchestrator.report.formats.text import columns
     from orchestrator.tracking.records import read_records
     from orchestrator.tracking.spool import waiting_note
     from orchestrator.tracking.store import Store
@@ -54,39 +55,45 @@ def report(
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="The variant launched with this override.")
     ] = None,
+    select: options.Select = "last",
+    port: options.Port = UI_PORT,
     plugin_files: options.Plugins = None,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Write tables as Markdown, LaTeX and CSV, and all runs and cells as Parquet."""
+    """Write the tables, statistics and figures, index.html, and all runs and cells as Parquet."""
     from orchestrator.tracking.store import Store
 
     opened = Store.existing(store, tracking_uri)
 
     from orchestrator.planning import plugins
+    from orchestrator.report.caption import outdated_code
+    from orchestrator.report.chapter import compose
     from orchestrator.report.files import write_report
-    from orchestrator.report.table import build_table
-    from orchestrator.report.text import plain
+    from orchestrator.report.selection import Results, rule_named
+    from orchestrator.report.summary import summary
+    from orchestrator.report.table import Table
     from orchestrator.report.variants import Request, choose_layouts
     from orchestrator.tracking.records import read_records
     from orchestrator.tracking.spool import waiting_note
 
+    rule = rule_named(select)
     plugins.load_all(plugin_files or ())
     records = read_records(opened)
     layouts, messages = choose_layouts(sweeps or (), Request(scale, seeds, overrides or ()), opened.layouts(), records)
-    tables = [build_table(layout, records, opened) for layout in layouts]
-    write_report(tables, records.values(), absolute(out))
-    print("\n".join(plain(table) for table in tables if sweeps or any(cell.run_ids for cell in table.cells)))
-    for message in [
-        *messages,
-        *waiting_note(opened),
-        f"Wrote {', '.join(table.layout.sweep for table in tables)} to {out}",
-    ]:
+    tables = [Table(Results(layout, records, opened), rule) for layout in layouts]
+    chapters = [compose(table) for table in tables]
+    ui_address = opened.address.public if opened.address.is_server else f"http://{UI_HOST}:{port}"
+    write_report(chapters, records.values(), absolute(out), ui_address)
+    print("\n".join(summary(table) for table in tables if sweeps or table.has_results))
+    messages += [f"{c.sheet.sweep}: {line}" for c in chapters for line in [*outdated_code(c.table), *c.lacking]]
+    written = f"Wrote {', '.join(layout.sweep for layout in layouts)} to {out}. Open {out / 'index.html'}"
+    for message in [*messages, *waiting_note(opened), written]:
         typer.echo(message, err=True)
 
 
 def ui(
     store: options.StoreFolder = options.DEFAULT_STORE,
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="A port on loopback.")] = 5000,
+    port: options.Port = UI_PORT,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Serve the MLflow UI on the store, until Ctrl-C."""
@@ -97,8 +104,29 @@ def ui(
         print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
         return
 
-    from orchestrator.tracking.ui import HOST, START_PAGE, get_ready, serve
+    from orchestrator.tracking.ui import START_PAGE, get_ready, serve
 
     get_ready(opened, port)
-    typer.echo(f"The MLflow UI will be at http://{HOST}:{port}/{START_PAGE} in a few seconds.", err=True)
+    typer.echo(f"The MLflow UI will be at http://{UI_HOST}:{port}/{START_PAGE} in a few seconds.", err=True)
     serve(opened, port)
+
+
+def export(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="As `sdgbench status` or a report gives it.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The safetensors file to write.")],
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    plugin_files: options.Plugins = None,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """Write a run's trained weights, for the plain torchvision or timm model."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store, tracking_uri)
+
+    from orchestrator.planning import plugins
+    from orchestrator.report.weights import export_weights
+
+    plugins.load_all(plugin_files or ())
+    for name, value in export_weights(opened, run_id, absolute(out)).items():
+        print(f"{name}: {value}")
+    typer.echo(f"Wrote {out}", err=True)

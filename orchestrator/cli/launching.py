@@ -9,60 +9,31 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
+from orchestrator.cli.launch_options import LaunchOptions
 from orchestrator.console import say
-from orchestrator.files import absolute
 
 
-def run(
-    sweeps: options.Sweeps,
-    data: options.Data = None,
-    store: options.StoreFolder = options.DEFAULT_STORE,
-    scale: options.Scale = None,
-    seeds: options.Seeds = None,
-    overrides: options.Overrides = None,
-    only: options.Only = None,
-    cache: options.Cache = options.DEFAULT_CACHE,
-    device: options.Device = "auto",
-    cpus_per_trial: options.CpusPerTrial = None,
-    cache_limit: options.CacheLimit = options.DEFAULT_CACHE_LIMIT,
-    plugin_files: options.Plugins = None,
-    tracking_uri: options.TrackingUri = None,
-    rerun: options.Rerun = None,
-    address: options.Address = None,
-    gpus_per_trial: options.GpusPerTrial = None,
-    max_concurrent: options.MaxConcurrent = None,
-    autoscale: options.Autoscale = False,
-    retries: options.Retries = options.DEFAULT_RETRIES,
-    stall_timeout: options.StallTimeout = options.DEFAULT_STALL_TIMEOUT,
-    checkpoint_every: options.CheckpointEvery = options.DEFAULT_CHECKPOINT_EVERY,
-) -> None:
+def run(given: LaunchOptions) -> None:
     """Train what is missing, then print the tables."""
-    from orchestrator.cluster.capacity import Request
-    from orchestrator.data.cache import Cache
     from orchestrator.launch.driver import launch
-    from orchestrator.planning import plugins
-    from orchestrator.planning.plan import make_plan
-    from orchestrator.report.table import build_table
-    from orchestrator.report.text import plain
+    from orchestrator.report.selection import Results, rule_named
+    from orchestrator.report.summary import summary
+    from orchestrator.report.table import Table
     from orchestrator.tracking.store import Store
-    from orchestrator.training.job import Site
 
-    request = Request(
-        address, device, cpus_per_trial, gpus_per_trial, max_concurrent, autoscale, retries, stall_timeout
-    )
-    loaded = plugins.load_all(plugin_files or ())
-    plan = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
-    opened = Store(store, tracking_uri)
-    images = Cache(absolute(cache), cache_limit * 2**30)
-    site = Site(data and absolute(data), images, plugins=loaded, checkpoint_seconds=checkpoint_every)
+    request, rule, site, plan = given.request(), rule_named(given.select), given.site(), given.plan()
+    store = Store(given.store, given.tracking_uri)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a script starts its background jobs with SIGINT ignored
         signal.signal(stop, signal.default_int_handler)
     try:
-        outcome = launch(plan, opened, site, request, rerun or ())
+        outcome = launch(plan, store, site, request, given.rerun or ())
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None
-    print("\n".join(plain(build_table(layout, outcome.records, opened)) for layout in outcome.layouts), flush=True)
+    tables = [Table(Results(layout, outcome.records, store), rule) for layout in outcome.layouts]
+    print("\n".join(map(summary, tables)), flush=True)
+    if drawn := [layout.sweep for layout in outcome.layouts if layout.figure or layout.points]:
+        say(f"`sdgbench report` draws the figures of {', '.join(drawn)}.")
     if outcome.unfinished:
         say(
             f"{outcome.unfinished} of {len(plan.runs)} runs did not finish. `sdgbench status` lists them, "
@@ -79,7 +50,7 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Train a small ablation through Ray and MLflow. Needs no download."""
-    run(["demo"], store=store, scale=scale, seeds=seeds, cache=cache, device=device)
+    run(LaunchOptions(["demo"], store=store, scale=scale, seeds=seeds, cache=cache, device=device))
     command = _as_typed()
     where = "" if store == options.DEFAULT_STORE else f" --store {shlex.quote(str(store))}"
     typer.echo(

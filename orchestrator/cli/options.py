@@ -7,10 +7,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 DEFAULT_STORE = Path("sdgbench-store")
-DEFAULT_CACHE_LIMIT = 2.0
-DEFAULT_RETRIES = 2
-DEFAULT_STALL_TIMEOUT = 3600
-DEFAULT_CHECKPOINT_EVERY = 300
 DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sdgbench"
 
 Sweeps = Annotated[
@@ -41,6 +37,10 @@ Only = Annotated[
     list[str] | None,
     Option("--only", metavar="KEY=VALUE,...", help="Part of a sweep, such as source=photo or row=ERM,CPerb."),
 ]
+Select = Annotated[
+    str, Option("--select", metavar="last|source-val|oracle", help="Which step of each run the tables show.")
+]
+Port = Annotated[int, Option("--port", min=1, max=65535, metavar="N", help="The MLflow UI's port, on loopback.")]
 Device = Annotated[
     str, Option("--device", metavar="auto|cpu|cuda", help="`auto` gives each trial a GPU where there is one.")
 ]

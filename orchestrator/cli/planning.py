@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from orchestrator.cli import options
+from orchestrator.cli.launch_options import LaunchOptions
 from orchestrator.errors import choose
 
 _KINDS = {"methods": "method", "perturbations": "feature", "backbones": "backbone", "benchmarks": "benchmark"}
@@ -35,49 +36,23 @@ def list_parts(
         print()
 
 
-def plan(
-    sweeps: options.Sweeps,
-    store: options.StoreFolder = options.DEFAULT_STORE,
-    scale: options.Scale = None,
-    seeds: options.Seeds = None,
-    overrides: options.Overrides = None,
-    only: options.Only = None,
-    data: options.Data = None,
-    cache: options.Cache = options.DEFAULT_CACHE,
-    device: options.Device = "auto",
-    cpus_per_trial: options.CpusPerTrial = None,
-    cache_limit: options.CacheLimit = options.DEFAULT_CACHE_LIMIT,
-    plugin_files: options.Plugins = None,
-    tracking_uri: options.TrackingUri = None,
-    rerun: options.Rerun = None,
-    address: options.Address = None,
-    gpus_per_trial: options.GpusPerTrial = None,
-    max_concurrent: options.MaxConcurrent = None,
-    autoscale: options.Autoscale = False,
-    retries: options.Retries = options.DEFAULT_RETRIES,
-    stall_timeout: options.StallTimeout = options.DEFAULT_STALL_TIMEOUT,
-    checkpoint_every: options.CheckpointEvery = options.DEFAULT_CHECKPOINT_EVERY,
-    as_json: options.Json = False,
-) -> None:
+def plan(given: LaunchOptions, as_json: options.Json = False) -> None:
     """Show which runs are needed, stored and shared, and what they cost.
 
     Reads no data and creates nothing. Takes every option of `run`, so that one word turns it into the launch.
     """
     from orchestrator.launch.agenda import chosen_for_rerun, edited_parts, missing_jobs, planned_state
     from orchestrator.launch.progress import training_cost
-    from orchestrator.planning import plugins
-    from orchestrator.planning.plan import make_plan
-    from orchestrator.report.text import columns
+    from orchestrator.report.formats.text import columns
     from orchestrator.tracking.records import read_records
     from orchestrator.tracking.spool import waiting_note
     from orchestrator.tracking.store import Store
     from orchestrator.training.inputs import domain_of
 
-    plugins.load_all(plugin_files or ())
-    planned = make_plan(sweeps, scale=scale, seeds=seeds, overrides=overrides or (), only=only or ())
-    opened = Store(store, tracking_uri)
+    given.site()
+    planned, opened = given.plan(), Store(given.store, given.tracking_uri)
     records = read_records(opened)
-    outdated = chosen_for_rerun(rerun or (), planned, records)
+    outdated = chosen_for_rerun(given.rerun or (), planned, records)
     records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
     for line in [*edited_parts(planned, records), *waiting_note(opened)]:
         typer.echo(line, err=True)
@@ -119,7 +94,7 @@ def plan(
         f"{counts['evaluate']:,} to evaluate from stored weights."
     )
     if again := sum(task == "train" and states[run_id] == "finished" for run_id, task in work.items()):
-        print(f"{again:,} finished runs are trained again: the weights that are needed were not kept.")
+        print(f"{again:,} finished runs are trained again: no stored weights give what is needed.")
     lacking = {
         (job.run.spec.dataset, domain_of(e, job.run.spec))
         for job in jobs

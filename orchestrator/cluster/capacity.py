@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import joblib
 import torch
 
+from orchestrator import defaults
 from orchestrator.errors import InputError, choose
 
 
@@ -20,8 +21,8 @@ class Request:
     gpus_per_trial: float | None = None
     max_concurrent: int | None = None
     autoscale: bool = False
-    retries: int = 2
-    stall_seconds: float = 3600
+    retries: int = defaults.RETRIES
+    stall_seconds: float = defaults.STALL_SECONDS
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", choose("device", self.device, ["auto", "cpu", "cuda"]))

@@ -36,6 +36,15 @@ def staged(key: str, stage: int | None) -> str:
     return key if stage is None else f"stage_{stage}/{key}"
 
 
+def lower_is_better(key: str) -> bool:
+    return key.startswith("mCE")
+
+
+def validation_key(key: str) -> str:
+    """Where the score of the same kind and sample size is stored for the source's validation set."""
+    return f"{key.partition('/')[0]}/{SOURCE_VAL}"
+
+
 class Tested(Protocol):
     """A trained model, as a benchmark questions it."""
 

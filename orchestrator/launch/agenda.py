@@ -19,7 +19,7 @@ def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: Store, absent
         own, children = jobs[run.spec.id], [jobs[child.spec.id] for child in run.children]
         awaited = any(job and not job.from_weights for job in children)
         if awaited and not has_weights(run.spec, records, store):
-            needs = own.run if own else replace(run, evaluations=[])
+            needs = own.run if own else replace(run, evaluations=[], exhibits=[])
             jobs[run.spec.id] = Job(replace(needs, keep_weights=True))
     return [job for job in jobs.values() if job]
 
@@ -44,7 +44,7 @@ def edited_parts(plan: Plan, records: dict[str, RunRecord]) -> list[str]:
     """A line for each part that has runs to train, and stored runs that only other code of it made."""
 
     def revisions(specs: Iterable[RunSpec]) -> set[tuple[str, int]]:
-        return {(p.name, p.revision) for s in specs for p in (s.benchmark, s.backbone, s.method, *s.features)}
+        return {(part.name, part.revision) for spec in specs for _, part in spec.named_parts}
 
     stored = revisions(record.spec for record in records.values())
     edited = {name for name, _ in revisions(run.spec for run in plan.runs) - stored} & {name for name, _ in stored}
@@ -70,7 +70,9 @@ def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
     possible = [evaluation for evaluation in run.evaluations if (run.spec.dataset, evaluation.domain) not in absent]
     if possible == run.evaluations:
         return run
-    return replace(run, evaluations=possible, keep_weights=run.keep_weights or run.keep_for_late_targets)
+    exhibits = [e for e in run.exhibits if not any((run.spec.dataset, each.domain) in absent for each in e.sets)]
+    keep_weights = run.keep_weights or run.keep_for_late_targets
+    return replace(run, evaluations=possible, exhibits=exhibits, keep_weights=keep_weights)
 
 
 def _job(run: PlannedRun, records: dict[str, RunRecord], store: Store) -> Job | None:
@@ -81,8 +83,11 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], store: Store) -> Job | 
     if record is None or not is_trained(record):
         return Job(run)
     lacking = [evaluation for evaluation in run.evaluations if evaluation.key not in record.metrics]
-    if record.state == "diverged" or not lacking:
+    exhibits = [exhibit for exhibit in run.exhibits if not record.has_exhibit(exhibit.name)]
+    if record.state == "diverged" or not (lacking or exhibits):
         return None
-    # Only the last stage's weights are stored.
-    from_weights = has_weights(run.spec, records, store) and not any(evaluation.stage for evaluation in lacking)
-    return Job(replace(run, evaluations=lacking, evaluation_count=1), from_weights)
+    stored = has_weights(run.spec, records, store)
+    midway = any(evaluation.stage for evaluation in lacking) or any(exhibit.is_curve for exhibit in exhibits)
+    # Stored weights are the ones that gave the stored scores, so a second training never replaces them.
+    rest = replace(run, evaluations=lacking, exhibits=exhibits, keep_weights=run.keep_weights and not stored)
+    return Job(replace(rest, evaluation_count=1), from_weights=stored and not midway)

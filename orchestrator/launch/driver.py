@@ -68,6 +68,7 @@ def launch(plan: Plan, store: Store, site: Site, request: Request, rerun: Sequen
             writer.check(dataset)
         upkeep.forget(store, outdated.values())
         upkeep.drop_stale_files(store, plan, {job.run.spec.id for job in jobs}, records)
+        writer.label(plan.runs, records)
         for dataset, domains in survey.found.items():
             store.pin_data(dataset, domains)
         layouts = store.save_layouts(plan.layouts)

@@ -31,7 +31,7 @@ class Survey:
         needed = {
             (repr(run.spec.benchmark), domain): run.spec
             for run in plan.runs
-            for domain in [*_trained_on(run.spec), *(domain_of(evaluation, run.spec) for evaluation in run.evaluations)]
+            for domain in [*_trained_on(run.spec), *(domain_of(evaluation, run.spec) for evaluation in run.tested)]
         }
         for (_, domain), spec in needed.items():
             if data is None and spec.dataset not in untrained and BENCHMARKS[spec.benchmark.name].needs_data:

@@ -151,6 +151,10 @@ class Method(nn.Module):
         """Scalars to log. The one called `total` is minimised."""
         raise NotImplementedError
 
+    def route_samples(self, batch: Batch) -> dict[str, Tensor]:
+        """What each route sees of a batch, as B x 3 x H x W in [0, 1], for the MLflow UI. It must change no state."""
+        return {"weak view": batch.images}
+
     def picture(self, images: Tensor) -> Tensor | None:
         """Rows x B x 3 x H x W images in [0, 1] that show what the stage which just ended made of the given ones."""
         return None

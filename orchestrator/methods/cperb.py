@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Annotated, Any, Literal, get_args
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from orchestrator.methods.base import Batch, Chance, Method, Setup
 from orchestrator.methods.erm import ERM
+from orchestrator.methods.inner import evaluating
 from perturbations.image.colour import strong_view
 
 Route = Literal["O", "F", "I", "IF"]
@@ -89,6 +91,20 @@ class CPerb(Method):
             strong = strong_view(batch.images, self.jitter, self.greyscale, self.flip, batch.generator)
             views.append((strong, [False] * (k < count("I")) + [True] * (k < count("IF"))))
         return views
+
+    def route_samples(self, batch: Batch) -> dict[str, Tensor]:
+        """Each view and, where its features are perturbed, three channels of its map before and after."""
+        samples = {}
+        for (images, routes), (plain, perturbed) in zip(self.views(batch), [("O", "F"), ("I", "IF")], strict=False):
+            samples[f"{plain}: image"] = images
+            if any(routes):
+                with evaluating(self.model):
+                    maps = self.model.as_map(self.model.before(images, self.position))
+                # A copy, since a user's perturbation may keep count or state.
+                pair = torch.stack([maps, deepcopy(self.feature)(maps.clone())])[:, :, torch.arange(3) % maps.shape[1]]
+                low, high = pair.amin((0, 3, 4), keepdim=True), pair.amax((0, 3, 4), keepdim=True)
+                samples[f"{plain}: map"], samples[f"{perturbed}: map"] = (pair - low) / (high - low).clamp(min=1e-6)
+        return samples
 
     def _logits(self, views: list[tuple[Tensor, list[bool]]]) -> Tensor:
         """Routes x B x classes, with batch norm over each route by itself."""

@@ -4,15 +4,16 @@ import importlib
 import pkgutil
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from models.backbone import Backbone
+from models.backbone import IMAGENET, Backbone, Normalisation
 from orchestrator.benchmarks.base import Benchmark
 from orchestrator.benchmarks.recipe import FineTuning, Recipe, Scoring
 from orchestrator.errors import InputError, choose, fold
 from orchestrator.methods.base import Method
 from orchestrator.planning.settings import REQUIRED, declared
-from orchestrator.planning.spec import Part
+from orchestrator.planning.spec import Part, RunSpec
 from perturbations.feature.base import FeaturePerturbation
 
 T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation)
@@ -69,6 +70,14 @@ ROLES: dict[str, Catalog[Any]] = {
     "method": METHODS,
     "feature": PERTURBATIONS,
 }
+
+
+def build_backbone(spec: RunSpec, classes: int, normalisation: Normalisation, start: Path | None) -> Backbone:
+    """`start` is the file of the spec's pretrained weights, or None where others will replace them."""
+    if not spec.backbone.settings.get("weights"):
+        return BACKBONES.build(spec.backbone, classes, normalisation)
+    # Pretrained weights expect the normalisation that they were trained with.
+    return BACKBONES.build(spec.backbone, classes, IMAGENET, weights=start and str(start))
 
 
 def setting_owners() -> list[tuple[str, type[Any]]]:

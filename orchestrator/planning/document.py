@@ -5,13 +5,14 @@ and a row called `No` a boolean.
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 import yaml
 
 from orchestrator.errors import InputError
 
-MOST_BYTES = 1_000_000
+_MOST_BYTES = 1_000_000
 _MOST_VALUES = 100_000  # after aliases are expanded
 _MOST_DEPTH = 20
 
@@ -26,6 +27,18 @@ class Entry:
 
 
 Value: TypeAlias = str | list["Value"] | dict[str, Entry]
+
+
+def read(path: Path, origin: str) -> Value:
+    """`origin` names the file in errors."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the sweep file {path}: {error.strerror}") from None
+    if len(content) > _MOST_BYTES:
+        raise InputError(f"{path} is larger than a sweep file may be ({_MOST_BYTES:,} bytes)")
+    return parse(content, origin)
 
 
 def parse(text: bytes | str, origin: str) -> Value:

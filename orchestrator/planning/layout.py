@@ -1,6 +1,20 @@
 """Which runs make each cell of a table. A launch stores this, so its table outlives changes to code and files."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
+
+FigureKind = Literal[
+    "bars",
+    "lines",
+    "route-statistics",
+    "mixpatch-statistics",
+    "dsu-statistics",
+    "low-frequency",
+    "confusion",
+    "grad-cam",
+    "features",
+    "generated",
+]
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,25 @@ class CellLayout:
     impossible: str | None = None
     adaptation: bool = False
     panel: str = ""
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A run in a figure."""
+
+    row: str
+    source: str  # its heading
+    run: str
+    artifacts: dict[str, str]  # their paths, by a domain's heading or a stage
+
+
+@dataclass(frozen=True)
+class FigureLayout:
+    kind: FigureKind
+    target: str | None  # its heading
+    shown: list[Shown]  # none in a figure of the table's own cells
+    classes: list[str]
 
 
 @dataclass(frozen=True)
@@ -38,6 +71,12 @@ class Layout:
     baseline: str
     published_table: str | None
     cells: list[CellLayout]  # row by row
+    # Stored launches may lack the rest.
+    arguments: list[str] = field(default_factory=list)  # those of `run`, without the scale and the seeds
+    plugins: dict[str, str] = field(default_factory=dict)  # the digest of each file's code, by its path
+    headings: dict[str, str] = field(default_factory=dict)  # by domain
+    points: dict[str, dict[str, str]] = field(default_factory=dict)  # in a grid, each row's value on each axis
+    figure: FigureLayout | None = None
 
     def seeds(self) -> list[int]:
         return sorted({seed for cell in self.cells for seed in cell.seeds})

@@ -1,6 +1,6 @@
 """`--set KEY=VALUE`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +21,8 @@ def split_option(flag: str, option: str) -> tuple[str, str]:
 class Overrides:
     """The `--set` options, read for a sweep with the given axes. A later one replaces an earlier one."""
 
-    def __init__(self, options: Iterable[str], axes: Collection[str]) -> None:
+    def __init__(self, options: Sequence[str], axes: Collection[str]) -> None:
+        self.typed = options
         self.axes: dict[str, Axis] = {}
         self.assignments: list[Assignment] = []
         for option in options:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.evaluation.exhibits import Exhibit
 from orchestrator.evaluation.scores import Evaluation
 from orchestrator.planning.cost import core_seconds
 from orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
+from orchestrator.planning.figures import subjects
 from orchestrator.planning.layout import Layout
 from orchestrator.planning.selection import Selection
 from orchestrator.planning.spec import RunSpec
@@ -28,6 +30,12 @@ class PlannedRun:
     keep_weights: bool = False
     keep_for_late_targets: bool = False
     children: list["PlannedRun"] = field(default_factory=list)  # the runs that fine-tune it
+    exhibits: list[Exhibit] = field(default_factory=list)
+
+    @property
+    def tested(self) -> list[Evaluation]:
+        """The images that its scores and exhibits need."""
+        return self.evaluations + [each for exhibit in self.exhibits for each in exhibit.sets]
 
     @property
     def name(self) -> str:
@@ -74,6 +82,10 @@ def make_plan(
         reasons = dict.fromkeys(point.resolved.impossible for _, _, point in points if selection.names(point))
         because = "".join(f": {reason}" for reason in reasons if reason)
         raise InputError(f"no run matches all of --only {' and '.join(only)}{because}")
+    for subject in (subject for each in expansions for subject in subjects(each)):
+        if selection.includes(subject.point, subject.spec):
+            run = runs[subject.spec.id]
+            run.exhibits = list(dict.fromkeys([*run.exhibits, *subject.exhibits.values()]))
     return Plan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
         layouts=[tabulate(expansion) for expansion in expansions],

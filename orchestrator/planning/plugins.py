@@ -17,6 +17,9 @@ from orchestrator.planning import assignments
 from orchestrator.planning.catalog import ROLES
 from orchestrator.planning.spec import digest
 
+# The path of the file that each plugged-in part came from, and the digest of its code.
+ORIGINS: dict[type, tuple[str, str]] = {}
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -54,7 +57,18 @@ def load(plugin: Plugin) -> None:
         part.revision = int(digest([code, part.revision])[:12], 16)
         with located(plugin.path):
             catalog.add(part)
+        ORIGINS[part] = plugin.path, digest(code)
     assignments.keys.cache_clear()
+
+
+def is_edited(path: str, code: str) -> bool:
+    """Whether the file's code no longer has that digest. It is not run. Of a file that is gone, nothing is known."""
+    try:
+        return digest(ast.unparse(ast.parse(Path(path).read_bytes()))) != code
+    except (SyntaxError, ValueError):
+        return True
+    except OSError:
+        return False
 
 
 def _execute(plugin: Plugin) -> tuple[ModuleType, str]:

@@ -14,6 +14,13 @@ BENCHMARKS = {table: ["pacs"] for table in ("I", "II", "IV", "V", "VI", "IX", "X
     "X": ["domainnet"],
     "XI": ["office-home"],
 }
+# The paper gives no recipe for these, so ours cannot be held to its numbers.
+WITHOUT_RECIPE = ("VIII", "IX", "X", "XI")
+_NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
+
+
+def shipped_sweep(table: str) -> str:
+    return f"table-{_NUMERALS.index(table) + 1:02}"
 
 
 @cache

@@ -55,8 +55,7 @@ def _values(key: str, point: Point, spec: RunSpec) -> list[str]:
     if key in point.values:
         return [point.values[key]]
     owner, _, name = key.rpartition(".")
-    parts = [("benchmark", spec.benchmark), ("recipe", spec.recipe), ("backbone", spec.backbone)]
-    parts += [("method", spec.method), *(("feature", part) for part in spec.features)]
+    parts = [("recipe", spec.recipe), *spec.named_parts]
     values = [names] if (names := [part.name for role, part in parts if role == key]) else []
     values += [p.settings[name] for role, p in parts if name in p.settings and owner in ("", role, p.name)]
     values += [spec.fine_tuning.settings[name]] if spec.fine_tuning and name in spec.fine_tuning.settings else []

@@ -47,6 +47,12 @@ class RunSpec:
         return replace(self, fine_tuning=None) if self.fine_tuning else None
 
     @property
+    def named_parts(self) -> list[tuple[str, Part]]:
+        """Those that a sweep chooses by name, each with its role."""
+        roles = [("benchmark", self.benchmark), ("backbone", self.backbone), ("method", self.method)]
+        return roles + [("feature", part) for part in self.features]
+
+    @property
     def dataset(self) -> str:
         """The benchmark's name, with the label that tells users' datasets apart."""
         label = self.benchmark.settings.get("label")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast, get_args
 
 from pydantic import Field
 
@@ -15,13 +15,15 @@ from orchestrator.files import absolute
 from orchestrator.planning import document, published
 from orchestrator.planning.assignments import Assignment, assign, choose_key, describe
 from orchestrator.planning.document import Entry, Value
+from orchestrator.planning.layout import FigureKind
 from orchestrator.planning.settings import REQUIRED, Setting
 from orchestrator.planning.spec import digest
 
 MOST_SEEDS = 1000
 PAPER = "paper"  # stands for all twelve tables
 _SHIPPED = Path(sweeps.__file__).parent
-_OWN_KEYS = (
+OWN_KEYS = (
+    "extends",
     "title",
     "note",
     "published",
@@ -30,6 +32,7 @@ _OWN_KEYS = (
     "seeds",
     "keep_weights",
     "further_columns",
+    "figure",
     "grid",
     "rows",
 )
@@ -45,8 +48,16 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Figure:
+    kind: FigureKind
+    target: str | None
+    where: str
+
+
+@dataclass(frozen=True)
 class Sweep:
     name: str
+    address: str = field(compare=False)  # what names it to `run`, from any folder
     definition: str  # a digest of what the file says
     title: str
     note: str  # for the caption
@@ -59,6 +70,7 @@ class Sweep:
     seeds: int
     keep_weights: bool
     further_columns: bool
+    figure: Figure | None
 
 
 def shipped() -> dict[str, Path]:
@@ -94,15 +106,9 @@ def load_all(names: Iterable[str]) -> list[Sweep]:
 def load(name: str) -> Sweep:
     """A shipped sweep by its name, or a file by its path."""
     path = absolute(name) if is_path(name) else shipped()[choose("sweep", name, shipped())]
-    try:
-        with path.open("rb") as file:
-            content = file.read(document.MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read the sweep file {path}: {error.strerror}") from None
-    if len(content) > document.MOST_BYTES:
-        raise InputError(f"{path} is larger than a sweep file may be ({document.MOST_BYTES:,} bytes)")
-    origin = name if is_path(name) else path.stem
-    return _sweep(document.parse(content, origin), path, origin, file_sweep_name(name) if is_path(name) else origin)
+    if is_path(name):
+        return _sweep(document.read(path, name), path, name, file_sweep_name(name))
+    return _sweep(document.read(path, path.stem), path, path.stem, path.stem)
 
 
 def axis(key: str, values: Value, where: str, folder: Path) -> Axis:
@@ -121,8 +127,8 @@ def flattened(axis: Axis) -> list[Assignment]:
 
 
 def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
-    entries = _entries(content, origin, _OWN_KEYS)
-    own = {key: entries.pop(key) for key in _OWN_KEYS if key in entries}
+    entries = _extended(_entries(content, origin, OWN_KEYS))
+    own = {key: entries.pop(key) for key in OWN_KEYS if key in entries}
 
     def stated(key: str, annotation: Any, default: Any) -> Any:
         if key not in own:
@@ -150,6 +156,7 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
 
     return Sweep(
         name=name,
+        address=str(path) if is_path(origin) else name,
         definition=digest(repr(content)),
         title=_one_line(stated("title", str, name)),
         note=_one_line(stated("note", str, "")),
@@ -162,7 +169,39 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
         seeds=stated("seeds", Annotated[int, Field(ge=1, le=MOST_SEEDS)], 3 if rows else 1),
         keep_weights=stated("keep_weights", bool, bool(rows)),
         further_columns=stated("further_columns", bool, False),
+        figure=_figure(own["figure"]) if "figure" in own else None,
     )
+
+
+def _extended(entries: dict[str, Entry]) -> dict[str, Entry]:
+    """The keys of the shipped sweep that a file extends, with the file's own rows and axes added and its other keys."""
+    if "extends" not in entries:
+        return entries
+    with located(entries["extends"].where):
+        name = choose("shipped sweep", document.text(entries["extends"].value, "extends"), shipped())
+    base = _entries(document.read(shipped()[name], name), name, OWN_KEYS)
+    for key in base.keys() & entries.keys() & {"rows", "grid"}:
+        theirs, ours = (document.mapping(each[key].value, f"{each[key].where}: {key}") for each in (base, entries))
+        if key == "grid":
+            ours = _entries(ours, key)
+        elif taken := [row for row in ours if row in theirs]:
+            raise InputError(f"{ours[taken[0]].where}: {name} already has a row {taken[0]!r}. Choose another name.")
+        entries[key] = Entry(theirs | ours, entries[key].where)
+    if "seed" in entries:
+        base.pop("seeds", None)
+    return base | entries
+
+
+def _figure(stated: Entry) -> Figure:
+    with located(stated.where):
+        given = stated.value if isinstance(stated.value, dict) else {"name": stated}
+        keys = {
+            choose("key of a figure", key, ["name", "target"]): document.text(e.value, key) for key, e in given.items()
+        }
+        if "name" not in keys:
+            raise InputError("figure as a mapping needs a `name`")
+        kind = cast(FigureKind, choose("figure", keys["name"], get_args(FigureKind)))
+    return Figure(kind, keys.get("target"), stated.where)
 
 
 def _entries(value: Value, what: str, own_keys: Iterable[str] = ()) -> dict[str, Entry]:

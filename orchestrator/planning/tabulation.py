@@ -1,14 +1,16 @@
 """An expanded sweep as the layout of its table."""
 
 from collections import Counter
+from typing import Any
 
 from orchestrator.benchmarks.base import AVERAGE, Column
 from orchestrator.errors import InputError, choose, located
 from orchestrator.evaluation.scores import score_key, staged
-from orchestrator.planning import published
-from orchestrator.planning.catalog import METHODS
+from orchestrator.planning import plugins, published
+from orchestrator.planning.catalog import METHODS, ROLES
 from orchestrator.planning.description import describe_method
 from orchestrator.planning.expansion import Block, Expansion, Point
+from orchestrator.planning.figures import figure_layout
 from orchestrator.planning.layout import CellLayout, Layout, Reading
 from orchestrator.planning.spec import RunSpec, digest
 
@@ -22,7 +24,7 @@ def tabulate(expansion: Expansion) -> Layout:
     for block, columns in zip(blocks, _columns(blocks, sweep.further_columns), strict=True):
         for row in (row for row in expansion.rows if row.cited):
             values = _published(block, table, _cited_name(sweep.name, table, row.name))
-            cells = [CellLayout(row.name, c.name, {}, values.get(c.name), cited=True, panel=c.panel) for c in columns]
+            cells = [_cell(row.name, column, values, cited=True) for column in columns]
             lines[row.name].setdefault(row.name, []).extend(cells)
         for point in block.points:
             cells = _cells(block, point, columns, _published(block, sweep.published, point.label))
@@ -32,7 +34,8 @@ def tabulate(expansion: Expansion) -> Layout:
         raise InputError(f"two rows or two columns of {sweep.name} would have the same name")
 
     content = [
-        [block.sources, block.benchmark.columns(block.sources)]
+        # A column's group is left out, since it changes no number.
+        [block.sources, [[c.name, c.scores, c.panel] for c in block.benchmark.columns(block.sources)]]
         + [
             [point.resolved.spec.id, point.resolved.scoring.eval_images, point.resolved.scoring.stage]
             for point in block.points
@@ -40,7 +43,7 @@ def tabulate(expansion: Expansion) -> Layout:
         for block in blocks
     ]
     shape = [[cell.row, cell.column, cell.cited] for cell in cells]
-    overrides = expansion.overrides.text()
+    overrides, used = expansion.overrides.text(), _plugins(blocks)
     return Layout(
         sweep=sweep.name,
         definition=sweep.definition,
@@ -54,7 +57,27 @@ def tabulate(expansion: Expansion) -> Layout:
         baseline=next(iter(lines[sweep.baseline or expansion.rows[0].name])),
         published_table=table,
         cells=cells,
+        arguments=[
+            sweep.address,
+            *(word for option in expansion.overrides.typed for word in ("--set", option)),
+            *(word for path in used for word in ("--plugin", path)),
+            *(["--data", "DIR"] if any(block.benchmark.needs_data for block in blocks) else []),
+        ],
+        plugins=used,
+        headings={name: heading for block in blocks for name, heading in block.benchmark.domains.items()},
+        points={
+            point.label: ({"row": point.row.name} if point.row.name else {}) | point.values
+            for point in blocks[0].points
+            if point.values
+        },
+        figure=figure_layout(expansion),
     )
+
+
+def _plugins(blocks: list[Block]) -> dict[str, str]:
+    specs = [point.resolved.spec for block in blocks for point in block.points] if plugins.ORIGINS else []
+    used = {ROLES[role][part.name] for spec in specs for role, part in spec.named_parts}
+    return dict(origin for part, origin in plugins.ORIGINS.items() if part in used)
 
 
 def _columns(blocks: list[Block], further: bool) -> list[list[Column]]:
@@ -65,16 +88,24 @@ def _columns(blocks: list[Block], further: bool) -> list[list[Column]]:
     if max(Counter(column.name for group in columns for column in group).values()) == 1:
         return columns
     return [
-        [column._replace(name=f"{block.benchmark.title} {column.name}") for column in group]
+        [_titled(column, block.benchmark.title) for column in group]
         for block, group in zip(blocks, columns, strict=True)
     ]
 
 
+def _titled(column: Column, title: str) -> Column:
+    return column._replace(name=f"{title} {column.name}", group=f"{title} {column.group}".strip())
+
+
+def _cell(row: str, column: Column, values: dict[str, float | None], **content: Any) -> CellLayout:
+    return CellLayout(
+        row, column.name, published=values.get(column.name), panel=column.panel, group=column.group, **content
+    )
+
+
 def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, float | None]) -> list[CellLayout]:
     if reason := point.resolved.impossible:
-        return [
-            CellLayout(point.label, c.name, {}, values.get(c.name), impossible=reason, panel=c.panel) for c in columns
-        ]
+        return [_cell(point.label, column, values, impossible=reason) for column in columns]
     specs, scoring, method = block.specs(point), point.resolved.scoring, point.resolved.spec.method
     adaptation = METHODS[method.name].is_adaptation(method.settings, block.benchmark.name)
 
@@ -86,8 +117,7 @@ def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, 
     for column in columns:
         parts = column.scores.items()
         seeds = {seed: [reading(specs[seed, source], scores) for source, scores in parts] for seed in block.seeds}
-        value = values.get(column.name)
-        cells.append(CellLayout(point.label, column.name, seeds, value, adaptation=adaptation, panel=column.panel))
+        cells.append(_cell(point.label, column, values, seeds=seeds, adaptation=adaptation))
     return cells
 
 

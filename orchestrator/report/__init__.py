@@ -1,1 +1,1 @@
-"""Tables from the store alone: cells as data first, then each format from those."""
+"""Reports from the store alone: cells, then a table, then its views and figures, then each format."""

@@ -4,56 +4,80 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import Literal
 
-from orchestrator.planning.layout import CellLayout, Reading
-from orchestrator.tracking.records import RunRecord
+from orchestrator.planning.layout import CellLayout
+from orchestrator.report.selection import Results, Rule, UnservedError
 
 CellState = Literal["measured", "missing", "diverged", "cited", "not-applicable"]
 
 
 @dataclass(frozen=True)
 class Cell:
-    row: str
-    column: str
+    place: CellLayout
     state: CellState
-    published: float | None
-    mean: float | None = None  # only in a measured cell
-    std: float | None = None  # the sample deviation over seeds; none for a single seed
-    seeds: int = 0  # with a complete result
-    planned_seeds: int = 0
-    diverged_seeds: int = 0
-    run_ids: list[str] = field(default_factory=list)  # the runs behind the mean, or the ones that diverged
+    values: dict[int, float] = field(default_factory=dict)  # by seed, for those with a complete result
+    readings: dict[str, tuple[int, float]] = field(default_factory=dict)  # the step and value of each run in those
+    diverged: dict[int, list[str]] = field(default_factory=dict)  # the runs that did, by seed
     reason: str | None = None  # why it is not applicable
 
+    @property
+    def row(self) -> str:
+        return self.place.row
 
-def measure(layout: CellLayout, records: dict[str, RunRecord]) -> Cell:
+    @property
+    def column(self) -> str:
+        return self.place.column
+
+    @property
+    def mean(self) -> float | None:
+        """None in a diverged cell too, since the mean of the seeds that survived would flatter the method."""
+        return fmean(self.values.values()) if self.state == "measured" else None
+
+    @property
+    def std(self) -> float | None:
+        """The sample deviation over seeds."""
+        return stdev(self.values.values()) if self.state == "measured" and len(self.values) > 1 else None
+
+    @property
+    def run_ids(self) -> list[str]:
+        """The runs behind the mean, or the ones that diverged."""
+        return [run for runs in self.diverged.values() for run in runs] or list(self.readings)
+
+    @property
+    def lacks_seeds(self) -> bool:
+        return self.state == "measured" and len(self.values) < len(self.place.seeds)
+
+    @property
+    def text(self) -> str:
+        planned = len(self.place.seeds)
+        if self.state == "measured":
+            spread = "" if (std := self.std) is None else f" ± {std:.1f}"
+            return f"{self.mean:.1f}{spread}" + (f" ({len(self.values)}/{planned} seeds)" if self.lacks_seeds else "")
+        if self.state == "diverged":
+            return "N/A" if len(self.diverged) == planned else f"N/A ({len(self.diverged)}/{planned} diverged)"
+        if self.state == "cited":
+            return "no cited value" if self.place.published is None else f"{self.place.published:.1f}†"
+        return "missing" if self.state == "missing" else "not applicable"
+
+
+def measure(place: CellLayout, results: Results, rule: Rule) -> Cell:
     """A seed counts only if all of its runs and scores are there, so no average is ever over some of its parts."""
-    place = layout.row, layout.column
-    if layout.cited:
-        return Cell(*place, "cited", layout.published)
-    if layout.impossible:
-        return Cell(*place, "not-applicable", layout.published, reason=layout.impossible)
+    if place.cited:
+        return Cell(place, "cited")
+    if place.impossible:
+        return Cell(place, "not-applicable", reason=place.impossible)
 
-    values: list[float] = []
-    used: list[str] = []
-    diverged: list[list[str]] = []
-    for _, readings in sorted(layout.seeds.items()):
+    records, diverged, complete = results.records, {}, {}
+    for seed, readings in sorted(place.seeds.items()):
         runs = [run for reading in readings for run in (reading.parent, reading.run) if run]
         if lost := [run for run in runs if run in records and records[run].state == "diverged"]:
-            diverged.append(lost)
-        elif all(_is_there(reading, records) for reading in readings):
-            values.append(fmean(fmean(records[r.run].metrics[key] for key in r.scores) for r in readings))
-            used += [reading.run for reading in readings]
-
-    mean = std = None
-    state: CellState = "missing"
-    if diverged:
-        # The mean of the seeds that survived would flatter the method.
-        state, used = "diverged", [run for runs in diverged for run in runs]
-    elif values:
-        state, mean, std = "measured", fmean(values), stdev(values) if len(values) > 1 else None
-    return Cell(*place, state, layout.published, mean, std, len(values), len(layout.seeds), len(diverged), used)
-
-
-def _is_there(reading: Reading, records: dict[str, RunRecord]) -> bool:
-    record = records.get(reading.run)
-    return record is not None and record.state == "finished" and all(key in record.metrics for key in reading.scores)
+            diverged[seed] = lost
+        elif all(map(results.has, readings)):
+            complete[seed] = readings
+    try:
+        read = {r.run: results.read(rule, place.row, r) for readings in complete.values() for r in readings}
+    except UnservedError as error:
+        return (
+            Cell(place, "diverged", diverged=diverged) if diverged else Cell(place, "not-applicable", reason=str(error))
+        )
+    values = {seed: fmean(read[reading.run][1] for reading in readings) for seed, readings in complete.items()}
+    return Cell(place, "diverged" if diverged else "measured" if values else "missing", values, read, diverged)

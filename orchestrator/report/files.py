@@ -4,22 +4,53 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.report.frames import CELL_SCHEMA, cells_frame, csv, runs_frame
-from orchestrator.report.latex import latex
-from orchestrator.report.table import Table
-from orchestrator.report.text import markdown
+from orchestrator.report.chapter import VIEWS, Chapter
+from orchestrator.report.formats import frames
+from orchestrator.report.formats.latex import latex
+from orchestrator.report.formats.page import page
+from orchestrator.report.formats.text import markdown
+from orchestrator.report.runs import runs_frame
 from orchestrator.tracking.records import RunRecord
 
-_FORMATS = {"md": markdown, "tex": latex, "csv": csv}
+_FORMATS = {"md": markdown, "tex": latex}
+_FIGURES = "figures"
 
 
-def write_report(tables: list[Table], records: Iterable[RunRecord], out: Path) -> None:
+def write_report(chapters: list[Chapter], records: Iterable[RunRecord], out: Path, ui: str) -> None:
+    """`ui` is the address of the MLflow UI, for links."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        for table in tables:
-            for suffix, render in _FORMATS.items():
-                (out / f"{table.layout.sweep}.{suffix}").write_text(render(table), encoding="utf-8")
-        cells_frame(tables).to_parquet(out / "cells.parquet", index=False, schema=CELL_SCHEMA)
+        for chapter in chapters:
+            _remove_earlier(chapter.sheet.sweep, out)
+            for name, content in _files(chapter).items():
+                (out / name).parent.mkdir(parents=True, exist_ok=True)
+                (out / name).write_bytes(content)
+        (out / "index.html").write_text(page(chapters, ui), encoding="utf-8")
+        cells = frames.cells_frame(chapter.table for chapter in chapters)
+        cells.to_parquet(out / "cells.parquet", index=False, schema=frames.CELL_SCHEMA)
+        comparisons = frames.comparisons_frame({chapter.sheet.sweep: chapter.comparisons for chapter in chapters})
+        comparisons.to_parquet(out / "comparisons.parquet", index=False)
         runs_frame(records).to_parquet(out / "runs.parquet", index=False)
     except OSError as error:
         raise InputError(f"cannot write the report to {out}: {error.strerror or error}") from None
+
+
+def _files(chapter: Chapter) -> dict[Path, bytes]:
+    sweep = chapter.sheet.sweep
+    files = {Path(f"{sweep}.csv"): frames.csv(chapter.table).encode()}
+    for sheet in (chapter.sheet, *chapter.views):
+        files |= {Path(sheet.view, f"{sweep}.{suffix}"): render(sheet).encode() for suffix, render in _FORMATS.items()}
+    for drawing in chapter.drawings:
+        contents = {"pdf": drawing.pdf, "png": drawing.png, "txt": f"{drawing.caption}\n".encode()}
+        files |= {Path(_FIGURES, f"{drawing.name}.{suffix}"): content for suffix, content in contents.items()}
+    return files
+
+
+def _remove_earlier(sweep: str, out: Path) -> None:
+    """A view or figure of another variant must not stay beside this one's table."""
+    earlier = [out / view / f"{sweep}.{suffix}" for view in VIEWS for suffix in _FORMATS]
+    for suffix in ("pdf", "png", "txt"):
+        earlier += [out / _FIGURES / f"{sweep}.{suffix}", out / _FIGURES / sweep / f"effects.{suffix}"]
+        earlier += (out / _FIGURES / sweep).glob(f"*-by-*.{suffix}")
+    for path in earlier:
+        path.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.errors import InputError
+from orchestrator.files import safe_name
 from orchestrator.planning.spec import RunSpec
 from orchestrator.tracking.store import TAG, Store
 
@@ -27,6 +28,10 @@ class RunRecord:
     metrics: dict[str, float]  # those of the last step of a finished run; otherwise none
     tags: dict[str, str]  # ours, without their prefix
     is_open: bool = False  # MLflow shows it as running, whether or not a driver lives
+    experiment_id: str = ""
+
+    def has_exhibit(self, name: str) -> bool:
+        return exhibit_tag(name) in self.tags
 
     @property
     def error(self) -> str | None:
@@ -36,6 +41,10 @@ class RunRecord:
     def precisions(self) -> list[str]:
         """More than one if scores were added on other hardware."""
         return self.tags.get("precision", "unknown").split("+")
+
+
+def exhibit_tag(name: str) -> str:
+    return f"exhibit.{safe_name(name)}"
 
 
 def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecord]:
@@ -74,5 +83,7 @@ def _record(run: "Run", driven: bool) -> RunRecord:
         raise InputError(
             f"the tag {TAG}spec of MLflow run {run.info.run_id} is damaged. Delete that run in `sdgbench ui`."
         ) from None
-    is_open = run.info.status == "RUNNING"
-    return RunRecord(tags["id"], run.info.run_id, run.info.run_name or "", state, spec, metrics, tags, is_open)
+    info, is_open = run.info, run.info.status == "RUNNING"
+    return RunRecord(
+        tags["id"], info.run_id, info.run_name or "", state, spec, metrics, tags, is_open, info.experiment_id
+    )

@@ -23,10 +23,12 @@ class Entry(BaseModel):
     scale: str
     time: int  # in milliseconds, as MLflow counts
     event: Event
+    rows: list[tuple[str, str]] = []  # each sweep and row that uses the run
 
     @classmethod
     def of(cls, run: PlannedRun, event: Event) -> Self:
-        return cls(spec=run.spec, name=run.name, scale=run.scale, time=int(time.time() * 1000), event=event)
+        now = int(time.time() * 1000)
+        return cls(spec=run.spec, name=run.name, scale=run.scale, time=now, event=event, rows=run.rows)
 
 
 # Some events have the same fields, so a file's name says which kind it holds.

@@ -5,12 +5,12 @@ import socket
 import sys
 from typing import NoReturn
 
+from orchestrator.defaults import UI_HOST
 from orchestrator.errors import InputError
 from orchestrator.tracking import database
 from orchestrator.tracking.records import read_records
 from orchestrator.tracking.store import Store
 
-HOST = "127.0.0.1"
 START_PAGE = "#/experiments?workflowType=machine_learning"  # MLflow's own is about language models
 
 
@@ -18,7 +18,7 @@ def get_ready(store: Store, port: int) -> None:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind((HOST, port))
+            probe.bind((UI_HOST, port))
         except OSError as error:
             raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
     if not database.is_prepared(store):
@@ -32,6 +32,6 @@ def serve(store: Store, port: int) -> NoReturn:
     os.chdir(store.folder)
     # Not as an option, since other users of the machine could read a password there.
     os.environ.update(MLFLOW_BACKEND_STORE_URI=store.address.private, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
-    options = ["--host", HOST, "--port", str(port), "--workers", "1"]
+    options = ["--host", UI_HOST, "--port", str(port), "--workers", "1"]
     options += ["--default-artifact-root", store.artifacts.as_uri(), "--no-serve-artifacts"]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "ui", *options])

@@ -1,19 +1,32 @@
 """Events become MLflow runs, one for each run id however often it is attempted."""
 
-import io
+import tempfile
+from collections.abc import Iterable
 from importlib.metadata import version
+from pathlib import Path
 
 from mlflow.entities import Experiment, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
-from PIL import Image
 
 from orchestrator.errors import InputError
+from orchestrator.evaluation.exhibits import exhibit_path
+from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import as_text
-from orchestrator.tracking import database
-from orchestrator.tracking.records import SPEC, RunRecord, read_records
+from orchestrator.tracking import database, labels
+from orchestrator.tracking.records import SPEC, RunRecord, exhibit_tag, read_records
 from orchestrator.tracking.spool import Entry
 from orchestrator.tracking.store import TAG, Store
-from orchestrator.training.events import Diverged, Event, Failed, Finished, Picture, Progress, Resumed, Started
+from orchestrator.training.events import (
+    Diverged,
+    Event,
+    Exhibited,
+    Failed,
+    Finished,
+    Picture,
+    Progress,
+    Resumed,
+    Started,
+)
 
 
 class Writer:
@@ -37,6 +50,18 @@ class Writer:
         with database.explained(self._store):
             database.check_artifacts(self._store, self._experiment(dataset))
 
+    def label(self, runs: Iterable[PlannedRun], records: dict[str, RunRecord]) -> None:
+        """Describe the experiments, and tag the stored runs that further tables now use. New runs are born tagged."""
+        with database.explained(self._store):
+            for dataset, experiment in self._experiments.items():
+                if experiment.lifecycle_stage == "active" and labels.DESCRIPTION not in experiment.tags:
+                    self._client.set_experiment_tag(
+                        experiment.experiment_id, labels.DESCRIPTION, labels.description(dataset)
+                    )
+            for run in runs:
+                if (record := records.get(run.spec.id)) and (new := labels.use_tags(run.rows, record.tags)):
+                    self._log(record.mlflow_id, tags=new)
+
     def write(self, entry: Entry) -> None:
         if entry.spec.id in self._refused:
             return
@@ -54,12 +79,16 @@ class Writer:
 
     def _write(self, entry: Entry, event: Event) -> None:
         run_id, now = entry.spec.id, entry.time
+        if run_id not in self._finished and run_id not in self._logged:
+            self._open(entry)
+        mlflow_id = self._mlflow_ids[run_id]
+        if isinstance(event, Exhibited):
+            self._log_file(mlflow_id, exhibit_path(event.name), event.npz)
+            self._log(mlflow_id, tags={exhibit_tag(event.name): "stored"})
+            return
         if run_id in self._finished:
             self._add_scores(self._finished[run_id], event, now)
             return
-        if run_id not in self._logged:
-            self._open(entry)
-        mlflow_id = self._mlflow_ids[run_id]
         cleared = {"error": ""} if run_id in self._failed else {}
         match event:
             case Started(environment):
@@ -70,7 +99,7 @@ class Writer:
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
                 self._log(mlflow_id, new, step, now)
             case Picture(path, png):
-                self._client.log_image(mlflow_id, Image.open(io.BytesIO(png)), path)
+                self._log_file(mlflow_id, path, png)
             case Finished(step, metrics):
                 new = {key: value for key, value in metrics.items() if self._logged[run_id].get((key, step)) != value}
                 self._log(mlflow_id, new, step, now, {"outcome": "finished", "step": str(step)} | cleared)
@@ -106,7 +135,7 @@ class Writer:
         spec = entry.spec
         if spec.id not in self._mlflow_ids:
             tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": entry.scale}
-            ours = {TAG + key: value for key, value in tags.items()}
+            ours = {TAG + key: value for key, value in (tags | labels.use_tags(entry.rows, {})).items()}
             run = self._client.create_run(self._experiment(spec.dataset).experiment_id, entry.time, ours, entry.name)
             self._mlflow_ids[spec.id] = run.info.run_id
         else:
@@ -136,6 +165,12 @@ class Writer:
             tags=[RunTag(TAG + key, value) for key, value in (tags or {}).items()],
         )
 
+    def _log_file(self, mlflow_id: str, path: str, content: bytes) -> None:
+        folder, _, name = path.rpartition("/")
+        with tempfile.TemporaryDirectory() as scratch:
+            (file := Path(scratch) / name).write_bytes(content)
+            self._client.log_artifact(mlflow_id, str(file), folder or None)
+
     def _end(self, run_id: str, status: str, now: int) -> None:
         """The status is written last, so a FINISHED run is a complete one."""
         self._client.set_terminated(self._mlflow_ids[run_id], status, now)
@@ -148,6 +183,7 @@ class Writer:
             # Without its kind, the UI opens an experiment on a page about language models.
             tags = {f"{TAG}dataset": dataset, "mlflow.experimentKind": "custom_model_development"}
             tags |= {f"{TAG}store": store.id} if store.id else {}
+            tags[labels.DESCRIPTION] = labels.description(dataset)
             artifacts = None if store.address.is_server else store.artifact_root(dataset)
             created = self._client.create_experiment(name, artifacts, tags)
             self._experiments[dataset] = self._client.get_experiment(created)

@@ -31,6 +31,7 @@ class Tally:
     recent: dict[str, list[Tensor]] = field(default_factory=dict)  # losses since the last report
     by_stage: dict[str, float] = field(default_factory=dict)
     precisions: list[str] = field(default_factory=list)  # of each attempt
+    curves: dict[str, list[list[float]]] = field(default_factory=dict)  # the points so far, by exhibit
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,12 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Exhibited:
+    name: str
+    npz: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Finished:
     step: int
     metrics: dict[str, float]
@@ -67,4 +73,4 @@ class Failed:
     retried: str | None = None  # how, if it is: "again", or with which larger share
 
 
-Event = Started | Resumed | Restarted | Saved | Progress | Picture | Finished | Diverged | Failed
+Event = Started | Resumed | Restarted | Saved | Progress | Picture | Exhibited | Finished | Diverged | Failed

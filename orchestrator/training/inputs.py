@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from models.backbone import IMAGENET, Backbone
+from models.backbone import Backbone
 from models.weights import locate
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.framing import Framing
@@ -15,7 +15,7 @@ from orchestrator.data.images import Domain, Fingerprint, ImageSet
 from orchestrator.errors import InputError
 from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from orchestrator.planning.assignments import CHECKSUM
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
 from orchestrator.planning.spec import Part, RunSpec
 from orchestrator.training import streams
 from orchestrator.training.job import Site
@@ -74,13 +74,9 @@ class Dataset:
         return sets, self.benchmark.test_framing(evaluation.domain, spec.recipe.settings["image_size"])
 
     def backbone(self, spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
-        located: dict[str, str | None] = {}
-        if weights := spec.backbone.settings.get("weights"):
-            located["weights"] = str(weights_file(spec, weight_files)) if pretrained else None
+        start = weights_file(spec, weight_files) if pretrained and spec.backbone.settings.get("weights") else None
         classes = self.benchmark.class_count(self._whole_source(spec))
-        # Pretrained weights expect the normalisation that they were trained with.
-        normalisation = IMAGENET if weights else self.benchmark.normalisation
-        return BACKBONES.build(spec.backbone, classes, normalisation, **located)
+        return build_backbone(spec, classes, self.benchmark.normalisation, start)
 
     def _whole_source(self, spec: RunSpec) -> ImageSet:
         return self.benchmark.training_set(self.domain(spec.source), spec.seed)

@@ -3,12 +3,15 @@
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from orchestrator.evaluation.scores import staged
-from orchestrator.methods.base import Method
+from orchestrator.methods.base import Method, Setup
+from orchestrator.methods.erm import ERM
 from orchestrator.planning.plan import PlannedRun
 from orchestrator.training import checkpoint, streams
 from orchestrator.training.assembly import assemble, serialised
@@ -16,13 +19,15 @@ from orchestrator.training.batches import PlainImages, training_batches
 from orchestrator.training.checkpoint import Checkpoint, Tally, UnusableCheckpointError
 from orchestrator.training.device import Device
 from orchestrator.training.events import Diverged, Event, Finished, Progress, Restarted, Resumed, Saved, Started
+from orchestrator.training.exhibitor import Exhibitor
 from orchestrator.training.inputs import site_dataset
 from orchestrator.training.job import Site
 from orchestrator.training.optimiser import Optimiser
-from orchestrator.training.pictures import pictures
+from orchestrator.training.pictures import route_picture, stage_pictures
 from orchestrator.training.scorer import due, score
 
 _CURVE_POINTS = 50
+_EXHIBIT_POINTS = 10  # a divisor of those, so that an exhibit adds no step to report
 _QUICK_CHECKPOINT_SECONDS = 15  # one that takes this long doubles the interval
 
 
@@ -46,6 +51,7 @@ def train(
     trained = method.trained_parameters()
     optimiser = Optimiser(trained, method.model.classifier, recipe, total)
     tally = Tally(precisions=[environment["precision"]])
+    tally.curves = {exhibit.name: [] for exhibit in run.exhibits if exhibit.is_curve}
     if checkpoint_file and checkpoint_file.exists():
         try:
             tally = _usable(checkpoint_file, run, method).restore(method, optimiser, device.type)
@@ -57,9 +63,14 @@ def train(
 
     source = dataset.training(spec)
     plain = PlainImages(source, parts.shape, site.cache, device)
-    batches = training_batches(source, parts.shape, recipe, spec.seed, site.cache, device, total, method, tally.step)
+    draw = partial(training_batches, source, parts.shape, recipe, spec.seed, site.cache, device)
+    if not tally.step:
+        # A batch of its own, so that the picture uses up none of training's draws.
+        yield route_picture(method, next(draw(1, ERM(Setup(method.model, nn.Identity(), recipe.flip))))[0])
+    batches = draw(total, method, tally.step)
     evaluated = _evenly(run.evaluation_count, total)
     stages = {end: number for number, end in enumerate(method.stage_ends, start=1)}
+    exhibitor = Exhibitor(run, method.model, dataset, site.cache, device)
     reported = evaluated | stages.keys() | _evenly(_CURVE_POINTS, total)
     next_checkpoint = time.monotonic() + site.checkpoint_seconds
     for step in range(tally.step + 1, total + 1):
@@ -88,11 +99,15 @@ def train(
             if not all(map(math.isfinite, metrics.values())):
                 yield Diverged(step)
                 return
+            for curve in (e for e in run.exhibits if e.is_curve and step in _evenly(_EXHIBIT_POINTS, total)):
+                tally.curves[curve.name].append([step, *exhibitor.curve_point(curve)])
+                method.train()
             if step in stages:
-                yield from pictures(method, plain, stages[step])
+                yield from stage_pictures(method, plain, stages[step])
             if step == total:
                 speed = total * recipe.batch_size / tally.seconds
                 metrics |= {"speed/images_per_second": speed, "speed/train_seconds": tally.seconds} | tally.by_stage
+                yield from exhibitor.final(tally.curves)
                 yield Finished(step, metrics, serialised(method.model.net) if run.keep_weights else None)
                 return
             yield Progress(step, total, metrics)
@@ -113,7 +128,11 @@ def evaluate(run: PlannedRun, site: Site, weights: bytes) -> Iterator[Event]:
     parts = assemble(run.spec, dataset, site, device, weights)
     evaluations = due(run, dataset.benchmark, scheduled=True, stage=None)
     scores = score(parts.method.model, run.spec, evaluations, dataset, site.cache, device)
-    yield Finished(parts.steps, scores) if all(map(math.isfinite, scores.values())) else Diverged(parts.steps)
+    if not all(map(math.isfinite, scores.values())):
+        yield Diverged(parts.steps)
+        return
+    yield from Exhibitor(run, parts.method.model, dataset, site.cache, device).final({})
+    yield Finished(parts.steps, scores)
 
 
 def _usable(file: Path, run: PlannedRun, method: Method) -> Checkpoint:
@@ -122,6 +141,8 @@ def _usable(file: Path, run: PlannedRun, method: Method) -> Checkpoint:
         passed = evaluation.stage and method.stage_ends[evaluation.stage - 1] <= found.tally.step
         if passed and evaluation.key not in found.tally.by_stage:
             raise UnusableCheckpointError(f"is past stage {evaluation.stage}, whose scores were not wanted then")
+    if any(exhibit.is_curve and exhibit.name not in found.tally.curves for exhibit in run.exhibits):
+        raise UnusableCheckpointError("lacks the start of a curve that was not wanted then")
     return found
 
 

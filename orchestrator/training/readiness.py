@@ -101,7 +101,7 @@ def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset],
         own_recipe(spec, dataset.benchmark).total_steps(len(source.images))  # refuses a batch larger than the source
         if not job.from_weights:
             needed[source, cache] = None
-        for evaluation in job.run.evaluations:
+        for evaluation in job.run.tested:
             sets, framing = dataset.testing(spec, evaluation)
             needed |= dict.fromkeys((Framed(images, framing), cache.shared_by(len(sets))) for images in sets.values())
     try:

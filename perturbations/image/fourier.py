@@ -1,15 +1,22 @@
-"""ACVC's three corruptions of the spectrum. Each image has its own severity, from 1 to 5, in a B x 1 x 1 x 1 tensor."""
+"""Changes to the spectrum: a low-pass filter, and ACVC's three corruptions.
+
+For those, each image has its own severity, from 1 to 5, in a B x 1 x 1 x 1 tensor.
+"""
 
 import torch
 from torch import Tensor
 
 
+def low_pass(images: Tensor, radius: float) -> Tensor:
+    """Only the frequencies strictly below `radius` cycles per image, unclipped (Wang et al., CVPR 2020)."""
+    filtered: Tensor = torch.fft.ifft2(torch.fft.fft2(images) * (_squared_frequencies(images) < radius**2))
+    return filtered.real
+
+
 def high_pass(images: Tensor, severity: Tensor) -> Tensor:
     """Without the frequencies below a hundredth of the image's height for each step of severity."""
-    height, width = images.shape[2:]
-    rows, columns = (torch.arange(size, device=images.device) for size in (height, width))
-    squares = torch.minimum(rows, height - rows)[:, None] ** 2 + torch.minimum(columns, width - columns) ** 2
-    filtered: Tensor = torch.fft.ifft2(torch.fft.fft2(images) * (squares >= (severity * height // 100) ** 2))
+    kept = _squared_frequencies(images) >= (severity * images.shape[2] // 100) ** 2
+    filtered: Tensor = torch.fft.ifft2(torch.fft.fft2(images) * kept)
     return filtered.abs().clamp_(0, 1)
 
 
@@ -21,6 +28,12 @@ def constant_amplitude(images: Tensor, severity: Tensor) -> Tensor:
 def scaled_phase(images: Tensor, severity: Tensor) -> Tensor:
     spectrum = torch.fft.fft2(images)
     return _wrapped(spectrum.abs(), spectrum.angle() * (1 - 0.1 * severity))
+
+
+def _squared_frequencies(images: Tensor) -> Tensor:
+    height, width = images.shape[2:]
+    rows, columns = (torch.arange(size, device=images.device) for size in (height, width))
+    return torch.minimum(rows, height - rows)[:, None] ** 2 + torch.minimum(columns, width - columns) ** 2
 
 
 def _wrapped(amplitude: Tensor, phase: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ from PIL import Image
 from orchestrator.data.cache import Cache
 from orchestrator.launch.agenda import missing_jobs
 from orchestrator.planning.plan import make_plan
-from orchestrator.report.table import build_table
+from orchestrator.report.selection import Results
+from orchestrator.report.table import Table
 from orchestrator.tracking.records import read_records
 from orchestrator.training.events import Diverged, Failed, Finished, Picture
 from orchestrator.training.inputs import site_dataset
@@ -84,7 +85,9 @@ def test_a_child_is_blocked_by_its_parent(store, command, outcome, jobs, cell):
     record_launch(store, smoke("pden-digits", "row=PDEN"), lambda run: outcome)
     plan, records = smoke("pden-few-shot", *FEW_SHOT), read_records(store)
     assert len(missing_jobs(plan, records, store)) == jobs
-    assert {c.state for c in build_table(plan.layouts[0], records, store).cells if c.row == "PDEN, shots=1"} == {cell}
+    assert {c.state for c in Table(Results(plan.layouts[0], records, store)).cells if c.row == "PDEN, shots=1"} == {
+        cell
+    }
     line = ("pden-few-shot", "--scale", "smoke", "--seeds", 1, "--only", FEW_SHOT[0], "--only", FEW_SHOT[1])
     assert json.loads(command("plan", *line, "--store", store.folder, "--json").stdout)["runs"][1]["state"] == "blocked"
 

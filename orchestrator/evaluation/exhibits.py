@@ -1,0 +1,32 @@
+"""What figures show of a run besides its scores. Like those, exhibits are records on a run and no part of its id."""
+
+from typing import Literal, NamedTuple
+
+from orchestrator.evaluation.scores import Evaluation
+
+ExhibitKind = Literal["statistics", "confusion", "grad-cam", "features", "low-frequency"]
+
+LOW_PASS_RADII = (12, 16)  # of CPerb's Fig. 9, in cycles per image
+
+
+class Exhibit(NamedTuple):
+    kind: ExhibitKind
+    sets: tuple[Evaluation, ...]  # the images that it is made from
+
+    @property
+    def name(self) -> str:
+        return "-".join([self.kind, *(f"{each.domain}-{each.images or 'all'}" for each in self.sets)])
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether it is taken during training, so that stored weights cannot give it."""
+        return self.kind == "low-frequency"
+
+
+def exhibit_path(name: str) -> str:
+    """Among the run's artifacts."""
+    return f"exhibits/{name}.npz"
+
+
+def stage_picture_path(stage: int) -> str:
+    return f"generated/stage-{stage:02}.png"

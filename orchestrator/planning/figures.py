@@ -1,0 +1,82 @@
+"""What a sweep's `figure` needs from its runs."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from orchestrator.errors import InputError, choose, located
+from orchestrator.evaluation.exhibits import Exhibit, ExhibitKind, exhibit_path, stage_picture_path
+from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
+from orchestrator.planning.catalog import METHODS
+from orchestrator.planning.expansion import Block, Expansion, Point
+from orchestrator.planning.layout import FigureKind, FigureLayout, Shown
+from orchestrator.planning.spec import RunSpec
+from orchestrator.planning.sweep import Figure
+
+_FROM_SCORES: tuple[FigureKind, ...] = ("bars", "lines")
+_STATISTICS_IMAGES = 128  # as in the paper
+_FEATURE_IMAGES = 500
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A run that a figure shows."""
+
+    point: Point
+    spec: RunSpec
+    exhibits: dict[str, Exhibit]  # by their domain's heading
+
+
+def subjects(expansion: Expansion) -> list[Subject]:
+    """The first seed of each row and source."""
+    figure, block = expansion.sweep.figure, expansion.blocks[0]
+    if figure is None or figure.kind in _FROM_SCORES:
+        return []
+    with located(figure.where):
+        if len(expansion.blocks) > 1:
+            raise InputError(f"the figure {figure.kind} takes one benchmark")
+        return [
+            Subject(point, spec, _exhibits(figure, block, point, spec))
+            for point in block.points
+            for (seed, _), spec in block.specs(point).items()
+            if seed == block.seeds[0]
+        ]
+
+
+def figure_layout(expansion: Expansion) -> FigureLayout | None:
+    figure, benchmark = expansion.sweep.figure, expansion.blocks[0].benchmark
+    if figure is None:
+        return None
+    shown = []
+    for subject in subjects(expansion):
+        artifacts = {heading: exhibit_path(exhibit.name) for heading, exhibit in subject.exhibits.items()}
+        if figure.kind == "generated":
+            stages = METHODS[subject.spec.method.name].stage_count(subject.spec.method.settings)
+            artifacts = {str(stage): stage_picture_path(stage) for stage in range(1, stages + 1)}
+        shown.append(Shown(subject.point.label, benchmark.domains[subject.spec.source], subject.spec.id, artifacts))
+    with located(figure.where):
+        target = benchmark.domains[choose("domain", figure.target, benchmark.domains)] if figure.target else None
+    return FigureLayout(figure.kind, target, shown, list(benchmark.classes) if shown else [])
+
+
+def _exhibits(figure: Figure, block: Block, point: Point, spec: RunSpec) -> dict[str, Exhibit]:
+    benchmark, sample = block.benchmark, point.resolved.scoring.eval_images
+    if figure.kind == "generated":
+        if spec.parent or not METHODS[spec.method.name].stage_count(spec.method.settings):
+            raise InputError(f"{point.label} generates no domains to show")
+        return {}
+    if benchmark.task != "classification" or not benchmark.has_source_val or point.resolved.scoring.stage:
+        raise InputError(f"the figure {figure.kind} needs classes, a source validation set and the final model")
+    source, targets = benchmark.domains[spec.source], benchmark.targets(spec.source)
+    kind: ExhibitKind = next((each for each in get_args(ExhibitKind) if each == figure.kind), "statistics")
+    if kind == "statistics":
+        return {source: Exhibit(kind, (Evaluation(SOURCE_VAL, _STATISTICS_IMAGES),))}
+    own = {source: Exhibit(kind, (Evaluation(SOURCE_VAL, sample),))}
+    if kind == "low-frequency":
+        return own
+    if kind == "grad-cam":
+        return {benchmark.domains[name]: Exhibit(kind, (Evaluation(name, sample),)) for name in targets} | own
+    target = choose(f"target of {spec.source}", figure.target or targets[0], targets)
+    if kind == "confusion":
+        return {benchmark.domains[target]: Exhibit(kind, (Evaluation(target, sample),))}
+    count = min(sample or _FEATURE_IMAGES, _FEATURE_IMAGES)
+    return {benchmark.domains[target]: Exhibit(kind, (Evaluation(SOURCE_VAL, count), Evaluation(target, count)))}

@@ -1,0 +1,122 @@
+"""What a reader must know to trust a table."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from orchestrator.planning import plugins
+from orchestrator.planning.catalog import ROLES
+from orchestrator.report.table import Table
+
+_SCALE_REMARKS = {
+    "small": " (a short recipe at low resolution, not comparable with published numbers)",
+    "smoke": " (a check of the wiring; the numbers mean nothing)",
+}
+
+
+def caption(table: Table) -> str:
+    return " ".join([table.layout.description, conditions(table)])
+
+
+def conditions(table: Table, spread: bool = True) -> str:
+    """The part of the caption that every view and figure repeats."""
+    seeds = table.layout.seeds()
+    count = f"{len(seeds)} seed{'s' * (len(seeds) > 1)}"
+    count += "" if seeds == list(range(len(seeds))) else f" ({', '.join(map(str, seeds))})"
+    sentences = [
+        scale(table),
+        f"Mean ± sample standard deviation over {count}." if spread and len(seeds) > 1 else f"{count}.",
+        f"Selection: {_selection(table)}.",
+    ]
+    return " ".join([*sentences, *circumstances(table), *_gaps(table)])
+
+
+def scale(table: Table) -> str:
+    return f"Scale: {table.layout.scale}{_SCALE_REMARKS.get(table.layout.scale, '')}."
+
+
+def circumstances(table: Table) -> list[str]:
+    """Where the runs depart from what the scale alone would say."""
+    sentences = [f"Overrides: {'; '.join(table.layout.overrides)}."] if table.layout.overrides else []
+    precisions = {p for run in _runs(table) for p in table.results.records[run].precisions}
+    if len(precisions) > 1:
+        sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
+    return [*sentences, *outdated_code(table), *data_notes(table), *_absent_data(table)]
+
+
+def outdated_code(table: Table) -> list[str]:
+    """A stored layout outlives edits, so its numbers must not pass for those of today's code."""
+    if not table.has_results:
+        return []
+    specs = [table.results.records[run].spec for run in _runs(table)]
+    used = {(role, part.name, part.revision) for spec in specs for role, part in spec.named_parts}
+    revised = {name for role, name, old in used if getattr(ROLES[role].classes.get(name), "revision", old) != old}
+    edited = {Path(path).name for path, code in table.layout.plugins.items() if plugins.is_edited(path, code)}
+    changed = sorted(revised or edited)
+    return [f"These results are of earlier code: {' and '.join(changed)} changed after they were run."] * bool(changed)
+
+
+def data_notes(table: Table) -> list[str]:
+    pinned = [(table.results.store.pinned_data(dataset), used) for dataset, used in table.layout.domains.items()]
+    return list(
+        dict.fromkeys(n for domains, used in pinned for name in domains if name in used for n in domains[name].notes)
+    )
+
+
+def legend(table: Table) -> list[str]:
+    """What the marks in the cells mean."""
+    states, sentences = {cell.state for cell in table.cells}, []
+    if "diverged" in states:
+        sentences.append("N/A: training diverged.")
+    if "cited" in states:
+        sentences.append(
+            f"† Cited from Table {table.layout.published_table} of the CPerb paper, not measured here, and not ranked."
+        )
+    if any(cell.adaptation for cell in table.layout.cells):
+        sentences.append("‡ An adaptation: its paper leaves parts or settings open, and they are sdgbench's.")
+    reasons = dict.fromkeys(cell.reason for cell in table.cells if cell.reason)
+    return sentences + [f"Not applicable: {reason}." for reason in reasons]
+
+
+def command(table: Table) -> str:
+    """The one that trains and scores whatever the table lacks."""
+    layout, store, seeds = table.layout, table.results.store, table.layout.seeds()
+    stored = [layout.sweep, *(word for override in layout.overrides for word in ("--set", override)), "--data", "DIR"]
+    sweep, *options = layout.arguments or stored
+    words = ["sdgbench", "run", sweep, "--scale", layout.scale]
+    words += [] if "seed" in layout.axes else ["--seeds", str(len(seeds))]
+    return shlex.join([*words, "--store", str(store.folder), *options])
+
+
+def is_complete(table: Table) -> bool:
+    return not _gaps(table)
+
+
+def _runs(table: Table) -> set[str]:
+    return {run for cell in table.cells for run in cell.run_ids}
+
+
+def _selection(table: Table) -> str:
+    if table.rule == "last":
+        return "last step"
+    counts = {len(table.results.evaluated_steps(run)) for cell in table.cells for run in cell.readings}
+    span = " to ".join(map(str, dict.fromkeys([min(counts), max(counts)]))) if counts else ""
+    among = f", among {span} evaluated" if span else ""
+    if table.rule == "source-val":
+        return f"source-val, each run's step with the best accuracy on the source's validation set{among}"
+    return f"oracle, each run's step with the best mean on the targets themselves{among}, which inflates the scores"
+
+
+def _absent_data(table: Table) -> list[str]:
+    notes = []
+    for dataset, used in table.layout.domains.items():
+        pinned = table.results.store.pinned_data(dataset)
+        if pinned and (absent := [name for name in used if name not in pinned]):
+            notes.append(f"No data yet for {', '.join(absent)}.")
+    return notes
+
+
+def _gaps(table: Table) -> list[str]:
+    counts = Counter("lack some seeds" if cell.lacks_seeds else f"are {cell.state}" for cell in table.cells)
+    kinds = ("are missing", "lack some seeds")
+    return [f"Incomplete: {counts[kind]} of {len(table.cells)} cells {kind}." for kind in kinds if counts[kind]]

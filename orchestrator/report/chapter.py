@@ -1,0 +1,40 @@
+"""Everything that a report says about one sweep."""
+
+from dataclasses import dataclass
+
+from orchestrator.report.figures.canvas import Drawing
+from orchestrator.report.figures.catalog import draw
+from orchestrator.report.grid import Grid
+from orchestrator.report.sheet import Sheet
+from orchestrator.report.table import Table
+from orchestrator.report.views.comparisons import Comparison, compare, comparisons_sheet
+from orchestrator.report.views.grid import best_sheet, effects_sheet
+from orchestrator.report.views.inflation import inflation_sheet
+from orchestrator.report.views.paper import paper_sheet
+from orchestrator.report.views.published import published_sheet
+from orchestrator.report.views.targets import targets_sheet
+
+VIEWS = ("best", "effects", "statistics", "published", "targets", "selection")
+
+
+@dataclass(frozen=True)
+class Chapter:
+    table: Table
+    sheet: Sheet
+    views: list[Sheet]
+    comparisons: list[Comparison]
+    drawings: list[Drawing]
+    lacking: list[str]  # of its figure
+
+
+def compose(table: Table) -> Chapter:
+    grid, comparisons = Grid(table), compare(table)
+    views = [
+        best_sheet(grid),
+        effects_sheet(grid),
+        comparisons_sheet(table, comparisons),
+        published_sheet(table),
+        targets_sheet(table) if table.has_results else None,
+        inflation_sheet(table),
+    ]
+    return Chapter(table, paper_sheet(table), [view for view in views if view], comparisons, *draw(table))

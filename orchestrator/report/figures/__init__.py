@@ -1,0 +1,1 @@
+"""Figures, from a table's cells or from its runs' exhibits."""

@@ -1,0 +1,68 @@
+"""Which figures a table gets."""
+
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
+from orchestrator.planning.layout import FigureKind, FigureLayout
+from orchestrator.report import caption
+from orchestrator.report.figures import exhibits, scores
+from orchestrator.report.figures.canvas import Drawing, finished, styled
+from orchestrator.report.figures.grid import grid_figures
+from orchestrator.report.grid import Grid
+from orchestrator.report.table import Table
+from orchestrator.tracking.history import read_artifact
+
+_OF_EXHIBITS: dict[FigureKind, Callable[[FigureLayout, list[exhibits.Found]], tuple[Figure, str]]] = {
+    "route-statistics": exhibits.statistics,
+    "mixpatch-statistics": exhibits.statistics,
+    "dsu-statistics": exhibits.statistics,
+    "low-frequency": exhibits.low_frequency,
+    "confusion": exhibits.confusion,
+    "grad-cam": exhibits.grad_cam,
+    "features": exhibits.features,
+    "generated": exhibits.generated,
+}
+
+
+def draw(table: Table) -> tuple[list[Drawing], list[str]]:
+    """The sweep's own figure, or a grid's plots; and sentences on what the figure lacks."""
+    layout, name = table.layout.figure, table.layout.sweep
+    with styled():
+        if layout and layout.kind in _OF_EXHIBITS:
+            return _of_exhibits(table, layout)
+        if not any(table.ranked(column) for column in table.summary_columns):
+            return [], []
+        if layout is None:
+            tail = caption.conditions(table, spread=False)
+            return [finished(f, f"{name}/{part}", f"{text} {tail}") for part, f, text in grid_figures(Grid(table))], []
+        figure, text = scores.bars(table) if layout.kind == "bars" else scores.lines(table, layout.target)
+        sentences = [f"{table.layout.title}.", text, caption.conditions(table), *caption.legend(table)]
+        return [finished(figure, name, " ".join(sentences))], []
+
+
+def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], list[str]]:
+    runs, absent = [], []
+    for shown in layout.shown:
+        record = table.results.records.get(shown.run)
+        paths = shown.artifacts if record and record.state == "finished" else {}
+        files = {
+            key: file
+            for key, path in paths.items()
+            if record and (file := read_artifact(table.results.store, record, path))
+        }
+        if len(files) == len(shown.artifacts):
+            runs.append(exhibits.Found(shown.row, shown.source, files))
+        else:
+            absent.append(
+                f"{shown.row} from {shown.source}" + " (diverged)" * bool(record and record.state == "diverged")
+            )
+    lacking = [f"The figure lacks {'; '.join(absent)}."] * bool(absent)
+    if not runs:
+        return [], lacking
+    figure, text = _OF_EXHIBITS[layout.kind](layout, runs)
+    which = f"Seed {table.layout.seeds()[0]}" + (
+        "." if layout.kind in ("low-frequency", "generated") else ", last step."
+    )
+    sentences = [f"{table.layout.title}.", text, which, caption.scale(table), *caption.circumstances(table), *lacking]
+    return [finished(figure, table.layout.sweep, " ".join(sentences))], lacking

@@ -1,0 +1,156 @@
+"""Figures of what runs stored besides their scores."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from PIL import Image
+
+from orchestrator.evaluation.exhibits import LOW_PASS_RADII
+from orchestrator.planning.layout import FigureLayout
+from orchestrator.report.figures.canvas import SCORE, panels, short
+
+_TREATMENTS = {
+    "route-statistics": {"O": "O", "I": "I", "F": "F", "IF": "IF"},
+    "mixpatch-statistics": {"O": "O", "MixPatch": "F (per patch)"},
+    "dsu-statistics": {"O": "Origin", "DSU": "DSU", "MixPatch": "MixPatch (per patch)"},
+}
+_MOST_CLASSES_NAMED = 20
+_PICTURE_ROWS = 5  # of a stage's picture: the source, then four draws
+_STAGES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Found:
+    """One run's artifacts."""
+
+    row: str
+    source: str
+    files: dict[str, bytes]
+
+    @property
+    def first(self) -> tuple[str, Any]:
+        """The heading and the arrays of its first, or only, exhibit."""
+        heading = next(iter(self.files))
+        return heading, self.arrays(heading)
+
+    def arrays(self, heading: str) -> Any:
+        return np.load(io.BytesIO(self.files[heading]), allow_pickle=False)
+
+
+def statistics(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
+    figure, axes = panels(len(runs), 2, 3.5, 2.3)
+    for row, run in zip(axes, runs, strict=True):
+        arrays = run.first[1]
+        for ax, number, name in zip(row, (0, 1), ("(a) Means", "(b) Variances"), strict=True):
+            for key, label in _TREATMENTS[layout.kind].items():
+                mean, spread = arrays[key][number].mean(axis=0), arrays[key][number].std(axis=0)
+                (line,) = ax.plot(mean, linewidth=0.9, label=label)
+                ax.fill_between(range(len(mean)), mean - spread, mean + spread, color=line.get_color(), alpha=0.2, lw=0)
+            ax.set(xlabel="Channel", title=name + f": {short(run.row)}, {short(run.source)}" * (len(runs) > 1))
+        row[1].legend()
+    names = ", ".join(dict.fromkeys(f"{run.row} trained on {run.source}" for run in runs))
+    return figure, (
+        f"The mean (a) and variance (b) of each channel of the first position's map, for {arrays['O'].shape[1]} of the "
+        "source's validation images. Lines are means over images, or over patches, and bands one standard deviation. "
+        f"The network is {names}; the paper's Fig. 1 takes it before fine-tuning."
+    )
+
+
+def low_frequency(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
+    rows, sources = (list(dict.fromkeys(getattr(run, name) for run in runs)) for name in ("row", "source"))
+    figure, axes = panels(len(rows), len(sources), 1.9 if len(sources) > 1 else 3.4, 1.8, sharey=True)
+    for run in runs:
+        ax, points = axes[rows.index(run.row), sources.index(run.source)], run.first[1]["points"]
+        for radius, scores in zip(LOW_PASS_RADII, points.T[1:], strict=True):
+            ax.plot(points[:, 0], scores, marker="o", label=f"r = {radius}")
+        ax.set(title=f"{short(run.row)}, {short(run.source)}", xlabel="Step")
+    for ax in axes[:, 0]:
+        ax.set_ylabel(SCORE)
+    ax.legend()
+    return figure, "Accuracy on the source's validation images, with only the frequencies below r cycles per image."
+
+
+def confusion(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
+    figure, axes = panels(1, len(runs), 3.4, 3.1)
+    for ax, run in zip(axes[0], runs, strict=True):
+        target, arrays = run.first
+        counts = arrays["counts"]
+        shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+        image = ax.imshow(shares, vmin=0, vmax=100, cmap="viridis", interpolation="nearest")
+        title = f"{short(run.row)}, {short(run.source)} → {short(target)}: {100 * counts.trace() / counts.sum():.1f}%"
+        ax.set(title=title, xlabel="Predicted", ylabel="True")
+        if len(layout.classes) <= _MOST_CLASSES_NAMED:
+            names = [short(name) for name in layout.classes]
+            ax.set_xticks(range(len(names)), names, rotation=45, ha="right")
+            ax.set_yticks(range(len(names)), names)
+            for (y, x), share in np.ndenumerate(shares):
+                ax.text(
+                    x, y, f"{share:.0f}", ha="center", va="center", size=7, color="black" if share > 60 else "white"
+                )
+    figure.colorbar(image, ax=axes[0], shrink=0.7, label="% of the true class")
+    return figure, f"Predictions on {counts.sum():,.0f} images of the target. Each row sums to 100."
+
+
+def grad_cam(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
+    figure, axes = panels(len(runs[0].files), 1 + len(runs), 1.05, 1.1)
+    for row, domain in zip(axes, runs[0].files, strict=True):
+        row[0].imshow(runs[0].arrays(domain)["image"])
+        row[0].set_ylabel(short(domain) + " (source)" * (domain == runs[0].source))
+        for ax, run in zip(row[1:], runs, strict=True):
+            arrays = run.arrays(domain)
+            heat = Image.fromarray(arrays["heat"]).resize(arrays["image"].shape[1::-1], Image.Resampling.BILINEAR)
+            ax.imshow(0.55 * arrays["image"] + 0.45 * colormaps["jet"](np.asarray(heat))[..., :3])
+    several = len({run.source for run in runs}) > 1
+    for ax, title in zip(
+        axes[0], ["Image", *(short(r.row) + f"\n{short(r.source)}" * several for r in runs)], strict=True
+    ):
+        ax.set_title(title)
+    _unframe(axes)
+    shown = ", ".join(dict.fromkeys(layout.classes[int(runs[0].arrays(domain)["label"])] for domain in runs[0].files))
+    return figure, (
+        f"Grad-CAM at {arrays['position']} for the true class ({shown}); red is strongest. "
+        "Each domain's image is its first, and was not picked."
+    )
+
+
+def features(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
+    figure, axes = panels(1, len(runs), 3.4, 3.3)
+    for ax, run in zip(axes[0], runs, strict=True):
+        target, arrays = run.first
+        for origin, (name, marker) in enumerate([(run.source, "o"), (target, "x")]):
+            chosen = arrays["origins"] == origin
+            colours = colormaps["tab10"](arrays["labels"][chosen] % 10)
+            ax.scatter(*arrays["places"][chosen].T, s=9, c=colours, marker=marker, alpha=0.75, linewidths=0.7 * origin)
+            ax.scatter([], [], s=12, c="black", marker=marker, linewidths=0.7, label=short(name))
+        ax.set_title(short(run.row))
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    _unframe(axes)
+    return (
+        figure,
+        "t-SNE of what the classifier reads, for the source's validation images and a target's. Colours are classes.",
+    )
+
+
+def generated(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
+    count = min(max(len(run.files) for run in runs), _STAGES_SHOWN)
+    figure, axes = panels(1, len(runs), 3.6, 0.5 + 0.28 * (1 + count))
+    for ax, run in zip(axes[0], runs, strict=True):
+        every = list(run.files)
+        stages = [every[index] for index in np.unique(np.linspace(0, len(every) - 1, count).round().astype(int))]
+        strips = [np.split(np.asarray(Image.open(io.BytesIO(run.files[stage]))), _PICTURE_ROWS) for stage in stages]
+        ax.imshow(np.concatenate([strips[0][0], *(strip[1] for strip in strips)]), interpolation="nearest")
+        _unframe(np.array([ax]))
+        middles = (np.arange(1 + len(stages)) + 0.5) * len(strips[0][0])
+        ax.set_yticks(middles, [short(run.source), *(f"k = {stage}" for stage in stages)])
+        ax.set_title(short(run.row))
+    return figure, "Source images, and one draw of what the k-th generator makes of them."
+
+
+def _unframe(axes: Any) -> None:
+    for ax in axes.flat:
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set_visible(False)

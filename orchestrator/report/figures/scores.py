@@ -1,0 +1,93 @@
+"""Figures of a table's own cells."""
+
+import math
+import re
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from orchestrator.report.cells import Cell
+from orchestrator.report.figures.canvas import SCORE, panels, short
+from orchestrator.report.table import Table
+
+# `lambda 5`, `K=3`, `MulMs 2+cons`, `PDEN, shots=4`
+_POINT = re.compile(r"(?:(?P<before>.+), )?(?P<panel>[^ =]+)[ =](?P<x>[^+ ]+)(?P<after>\+.+)?")
+_MARKERS = "osD^v<>P"
+
+
+def score_label(table: Table, column: str) -> str:
+    """Such as `Avg accuracy (%)`. A column that names its metric needs no more."""
+    place = next(row[column].place for row in table.rows.values() if row[column].place.seeds)
+    is_accuracy = "accuracy" in next(iter(place.seeds.values()))[0].scores[0]
+    return f"{short(column)} {SCORE.lower()}" if is_accuracy else short(column)
+
+
+def bars(table: Table) -> tuple[Figure, str]:
+    columns = table.summary_columns
+    rows = [row for row in table.rows.values() if next(iter(row.values())).state != "cited"]
+    figure, axes = panels(1, len(columns), 3.4, 0.7 + 0.24 * len(rows), sharey=True)
+    for ax, column in zip(axes[0], columns, strict=True):
+        cells, best = [row[column] for row in rows], table.ranked(column)[:1]
+        colours = ["C1" if cell in best else "C0" for cell in cells]
+        ax.barh(range(len(cells)), [c.mean or 0 for c in cells], xerr=[c.std or math.nan for c in cells], color=colours)
+        for y, cell in enumerate(cells):
+            end = (cell.mean or 0) + (cell.std or 0), y
+            ax.annotate(cell.text, end, xytext=(3, 0), textcoords="offset points", va="center")
+        ax.set_yticks(range(len(cells)), [short(cell.row) + "‡" * cell.place.adaptation for cell in cells])
+        ax.set(xlabel=score_label(table, column), ylim=(len(cells) - 0.4, -0.6))
+        ax.margins(x=0.25)
+    return figure, "The best is orange."
+
+
+def lines(table: Table, target: str | None) -> tuple[Figure, str]:
+    """A panel for each name that rows give a value of. Other rows are level lines."""
+    points = {row: _POINT.fullmatch(row) for row in table.rows}
+    measured = list(dict.fromkeys(cell.column for cell in table.cells if cell.state == "measured"))
+    variants = {_variant(point) for point in points.values() if point}
+    # Lines tell either columns or variants of a row apart, and a benchmark with one source has a column per target.
+    is_one_source = len({table.results.records[run].spec.source for c in table.cells for run in c.readings}) == 1
+    columns = (
+        [target] if target in measured else measured if len(variants) < 2 and is_one_source else table.summary_columns
+    )
+    series: dict[str, dict[str, dict[str, Cell]]] = {}  # by panel, line and x
+    for row, point in points.items():
+        for column in columns if point else []:
+            assert point is not None
+            name = ", ".join(filter(None, [_variant(point), column * (len(columns) > 1)]))
+            series.setdefault(point["panel"], {}).setdefault(name, {})[point["x"]] = table.rows[row][column]
+    if not series:
+        return bars(table)
+    across = len(series) if len(series) < 4 else math.ceil(len(series) / 2)
+    figure, axes = panels(math.ceil(len(series) / across), across, 3.4, 2.4)
+    for ax in axes.flat[len(series) :]:
+        ax.remove()
+    for ax, (panel, by_line) in zip(axes.flat, series.items(), strict=False):
+        values = list(dict.fromkeys(x for cells in by_line.values() for x in cells))
+        for number, (name, cells) in enumerate(by_line.items()):
+            label = f"{panel}{name}" if name.startswith("+") or not name else name
+            _line(ax, values, cells, marker=_MARKERS[number % len(_MARKERS)], label=short(label))
+        for row in (row for row, point in points.items() if not point and len(columns) == 1):
+            if (level := table.rows[row][columns[0]].mean) is not None:
+                ax.axhline(level, color="grey", linestyle="--", linewidth=1, label=short(row))
+        ax.set(xlabel=short(panel), ylabel=score_label(table, columns[0]) if len(columns) == 1 else SCORE)
+        ticks(ax, values)
+        if len(ax.get_legend_handles_labels()[0]) > 1:
+            ax.legend()
+    return figure, "Values are evenly spaced, and a gap is a point that was not measured."
+
+
+def ticks(ax: Any, values: list[str]) -> None:
+    """At most about a dozen, at 0, 1, 2 and so on."""
+    every = math.ceil(len(values) / 12)
+    slanted = {"rotation": 35, "ha": "right"} if sum(map(len, values[::every])) > 32 else {}
+    ax.set_xticks(range(0, len(values), every), [short(value) for value in values[::every]], **slanted)
+
+
+def _variant(point: re.Match[str]) -> str:
+    return (point["before"] or "") + (point["after"] or "")
+
+
+def _line(ax: Any, values: list[str], cells: dict[str, Cell], **style: str) -> None:
+    means = [math.nan if cell.mean is None else cell.mean for cell in cells.values()]
+    spreads = [math.nan if cell.std is None else cell.std for cell in cells.values()]
+    ax.errorbar([values.index(x) for x in cells], means, spreads, **style)

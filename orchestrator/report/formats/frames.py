@@ -1,0 +1,66 @@
+"""Cells and comparisons as data frames, for CSV and Parquet."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+import pyarrow as pa
+
+from orchestrator.report.table import Table
+from orchestrator.report.views.comparisons import Comparison
+
+CELL_SCHEMA = pa.schema(
+    {
+        "table": pa.string(),
+        "row": pa.string(),
+        "column": pa.string(),
+        "mean": pa.float64(),
+        "std": pa.float64(),
+        "seeds": pa.int64(),
+        "state": pa.string(),
+        "scale": pa.string(),
+        "published": pa.float64(),
+        "run_ids": pa.list_(pa.string()),
+        "planned_seeds": pa.int64(),
+        "diverged_seeds": pa.int64(),
+        "overrides": pa.string(),
+        "adaptation": pa.bool_(),
+        "selection": pa.string(),
+        "reason": pa.string(),
+    }
+)
+
+
+def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
+    rows = [
+        {"table": t.layout.sweep, "scale": t.layout.scale, "overrides": "; ".join(t.layout.overrides)}
+        | {name: getattr(cell, name) for name in ("row", "column", "mean", "std", "state", "run_ids", "reason")}
+        | {"seeds": len(cell.values), "planned_seeds": len(cell.place.seeds), "diverged_seeds": len(cell.diverged)}
+        | {"published": cell.place.published, "adaptation": cell.place.adaptation, "selection": t.rule}
+        for t in tables
+        for cell in t.cells
+    ]
+    return pd.DataFrame(rows, columns=CELL_SCHEMA.names)
+
+
+def comparisons_frame(by_sweep: dict[str, list[Comparison]]) -> pd.DataFrame:
+    rows = [
+        {"table": sweep, "column": c.cell.column, "row": c.cell.row, "against": c.other.row, "verdict": c.verdict}
+        | {"kind": "second" if c.is_top else "baseline", "seeds": c.difference.seeds, "difference": c.difference.mean}
+        | dict(zip(("low", "high"), c.difference.interval or (), strict=False))
+        | {"p": c.difference.p, "p_corrected": c.difference.corrected}
+        for sweep, comparisons in by_sweep.items()
+        for c in comparisons
+    ]
+    numbers = ["difference", "low", "high", "p", "p_corrected"]
+    frame = pd.DataFrame(rows, columns=["table", "column", "row", "against", "kind", "seeds", *numbers, "verdict"])
+    return frame.astype(dict.fromkeys(numbers, float))
+
+
+def csv(table: Table) -> str:
+    """A line per cell."""
+    frame = cells_frame([table])
+    frame["run_ids"] = frame["run_ids"].map(lambda ids: f"[{' '.join(ids)}]")  # an id like 123e45 is no number
+    for column in ("table", "row", "column", "scale", "overrides"):
+        # A spreadsheet would run text that starts like a formula.
+        frame[column] = frame[column].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+    return frame.to_csv(index=False, lineterminator="\n")

@@ -1,0 +1,107 @@
+"""Sheets in LaTeX, ready for `\\input`. They need booktabs, graphicx, amssymb and multirow."""
+
+import textwrap
+from dataclasses import replace
+
+from orchestrator.files import safe_name
+from orchestrator.report.formats.tex_text import escaped
+from orchestrator.report.sheet import Entry, Panel, Sheet
+
+_EMPHASIS = {None: "{}", "best": r"\textbf{{{}}}", "second": r"\underline{{{}}}"}
+_PAGE_LINES = 41  # of an article's page, in a table
+_LINE_CHARACTERS = 70
+_PANEL_LINES = 3  # for its header and rules
+_LONGEST_CAPTION = 1400  # LaTeX first sets a caption as one line, whose length it limits
+_LONGEST_ENTRY = 60
+_WIDE = 8  # with this many columns of scores, a table spans both columns of a two-column page
+
+
+def latex(sheet: Sheet) -> str:
+    """A table that is too long for a page goes on in further floats under the same number."""
+    whole = f"{sheet.title.removesuffix('.')}. {sheet.caption}"
+    caption, *overflow = textwrap.wrap(whole, _LONGEST_CAPTION, break_on_hyphens=False)
+    notes = " ".join([*overflow, sheet.notes]).strip()
+    first, *further = _pages(sheet.panels, (len(caption) + len(notes)) // _LINE_CHARACTERS + 2)
+    label = ":".join(filter(None, ["tab", safe_name(sheet.sweep), sheet.view]))
+    floats = [_float([rf"\caption{{{escaped(caption)}}}", rf"\label{{{label}}}"], first, notes)]
+    # Without a page break, LaTeX would run out of room for floats that wait.
+    floats += [
+        "\\clearpage\n" + _float([r"\addtocounter{table}{-1}", r"\caption[]{Continued.}"], page, "") for page in further
+    ]
+    comments = [f"% To fill it: {' '.join(sheet.command.split())}\n"] if sheet.command else []
+    return "".join([*floats, *comments])
+
+
+def _pages(panels: list[Panel], text_lines: int) -> list[list[Panel]]:
+    pages: list[list[Panel]] = [[]]
+    room = max(_PAGE_LINES - text_lines, 2 * _PANEL_LINES)
+    for panel in panels:
+        rows = panel.rows
+        while rows:
+            if pages[-1] and len(rows) + _PANEL_LINES > room:
+                pages.append([])
+                room = _PAGE_LINES - 2
+            count = min(len(rows), room - _PANEL_LINES)
+            # Rows under one label stay together.
+            count = next((n for n in range(count, 0, -1) if n == len(rows) or rows[n][0].text), count)
+            pages[-1].append(replace(panel, rows=rows[:count]))
+            rows, room = rows[count:], room - count - _PANEL_LINES
+    return pages
+
+
+def _float(head: list[str], panels: list[Panel], notes: str) -> str:
+    is_wide = any(sum(entry.cell is not None for entry in row) >= _WIDE for panel in panels for row in panel.rows)
+    kind, spacing = ("table*", [r"\setlength{\tabcolsep}{3pt}"]) if is_wide else ("table", [])
+    lines = [rf"\begin{{{kind}}}[htbp]", r"\centering", *head, *spacing, r"\smallskip"]
+    lines.append("\n\\par\\medskip\n".join(map(_tabular, panels)))
+    if notes:
+        lines += [r"\par\smallskip", rf"\parbox{{\linewidth}}{{\footnotesize\sloppy {escaped(notes)}}}"]
+    return "\n".join([*lines, rf"\end{{{kind}}}"]) + "\n"
+
+
+def _tabular(panel: Panel) -> str:
+    remarks = [f" % {escaped(row[0].text)}" * panel.ticked for row in panel.rows]
+    if panel.ticked:
+        panel = Panel(panel.headings[1:], [row[1:] for row in panel.rows], labels=0)
+    body = []
+    for number, (row, remark) in enumerate(zip(panel.rows, remarks, strict=True)):
+        body += [r"\addlinespace"] if number and row[0].text and not panel.rows[number - 1][0].text else []
+        body.append(" & ".join(map(_entry, row)) + rf" \\{remark}")
+    lines = [
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{'l' * panel.labels}{'c' * (len(panel.headings) - panel.labels)}}}",
+        r"\toprule",
+        *_header(panel),
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
+    return "\n".join(lines)
+
+
+def _header(panel: Panel) -> list[str]:
+    if not any(heading.group for heading in panel.headings):
+        return [" & ".join(_boxed(heading.text) for heading in panel.headings) + r" \\"]
+    upper, rules, start = [], "", 1
+    for group, headings in panel.groups():
+        if group:
+            upper.append(rf"\multicolumn{{{len(headings)}}}{{c}}{{{_boxed(group)}}}")
+            rules += rf"\cmidrule(lr){{{start}-{start + len(headings) - 1}}}"
+        else:
+            upper.append(rf"\multirow{{2}}{{*}}{{{_boxed(headings[0].text)}}}")
+        start += len(headings)
+    lower = [_boxed(heading.text) if heading.group else "" for heading in panel.headings]
+    return [" & ".join(upper) + r" \\", rules, " & ".join(lower) + r" \\"]
+
+
+def _entry(entry: Entry) -> str:
+    gain = rf" {{\scriptsize {escaped(entry.gain)}}}" if entry.gain else ""
+    return _EMPHASIS[entry.rank].format(_boxed(entry.text)) + gain
+
+
+def _boxed(text: str) -> str:
+    """A long name is wrapped, or the whole table would be shrunk for it."""
+    if len(text) <= _LONGEST_ENTRY:
+        return escaped(text)
+    return r"\shortstack[l]{" + r" \\ ".join(map(escaped, textwrap.wrap(text, _LONGEST_ENTRY))) + "}"

@@ -1,0 +1,40 @@
+"""A grid's means along some of its axes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from orchestrator.report.table import Table
+
+
+@dataclass(frozen=True)
+class Margin:
+    axes: tuple[str, ...]
+    column: str
+    means: dict[tuple[str, ...], float]  # by the values on those axes
+    combinations: int  # of the other axes, over which each mean is taken
+
+
+@dataclass(frozen=True)
+class Grid:
+    table: Table
+
+    @cached_property
+    def axes(self) -> dict[str, list[str]]:
+        """The values of each axis that has several."""
+        values: dict[str, dict[str, None]] = {}
+        for point in self.table.layout.points.values():
+            for axis, value in point.items():
+                values.setdefault(axis, {})[value] = None
+        return {axis: list(found) for axis, found in values.items() if len(found) > 1}
+
+    def margin(self, column: str, *axes: str) -> Margin:
+        """Every mean is over the same settings of the other axes, so that a gap or a divergence favours no value."""
+        found: dict[tuple[str, ...], dict[tuple[str, ...], float]] = {}
+        for row, point in self.table.layout.points.items():
+            if (mean := self.table.rows[row][column].mean) is not None:
+                others = tuple(value for axis, value in point.items() if axis not in axes)
+                found.setdefault(tuple(point[axis] for axis in axes), {})[others] = mean
+        shared = set.intersection(*map(set, found.values())) if found else set()
+        means = {values: fmean(scores[others] for others in shared) for values, scores in found.items() if shared}
+        return Margin(axes, column, means, len(shared))

@@ -1,0 +1,73 @@
+"""A grid's best settings, and the effect of each axis."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from orchestrator.evaluation.scores import validation_key
+from orchestrator.report import caption
+from orchestrator.report.cells import Cell
+from orchestrator.report.grid import Grid
+from orchestrator.report.sheet import Entry, Heading, Panel, Sheet, signed
+
+BALANCED = "Each mean is over the same settings of the other axes: those that were measured for every value."
+
+_BEST_SHOWN = 10
+
+
+def best_sheet(grid: Grid) -> Sheet | None:
+    table, panels, honest = grid.table, [], []
+    for column in table.summary_columns if grid.axes else []:
+        ranked = table.ranked(column)
+        validation = {cell.row: _on_validation(grid, cell) for cell in ranked}
+        scored = [cell for cell in ranked if validation[cell.row].mean is not None]
+        rows = [
+            [Entry(table.layout.points[cell.row][axis]) for axis in grid.axes]
+            + [Entry.of(cell), *([Entry.of(validation[cell.row])] if scored else [])]
+            for cell in ranked[:_BEST_SHOWN]
+        ]
+        headings = [Heading(text) for text in [*grid.axes, column, *(["Source validation"] if scored else [])]]
+        panels += [Panel(headings, rows, labels=len(grid.axes))] if rows else []
+        if scored:
+            # In the table's order, lest a tie be broken by the targets.
+            order = {row: number for number, row in enumerate(table.rows)}
+            chosen = max(scored, key=lambda cell: (validation[cell.row].mean, -order[cell.row]))
+            honest.append(
+                f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}."
+            )
+    if not panels:
+        return None
+    warning = (
+        "These settings were picked on target accuracy, so their scores are optimistic, and no fair rival to a method "
+        "that was not tuned on the targets."
+    )
+    text = " ".join([warning, *honest, caption.conditions(table)])
+    return Sheet(table.layout.sweep, "best", f"{table.layout.title}: the best settings", panels, text)
+
+
+def effects_sheet(grid: Grid) -> Sheet | None:
+    table, panels = grid.table, []
+    for column in table.summary_columns if len(grid.axes) > 1 else []:
+        rows = []
+        for axis, values in grid.axes.items():
+            margin = grid.margin(column, axis)
+            for value in values:
+                mean = margin.means.get((value,))
+                texts = ["-", "-", "0"]
+                if mean is not None:
+                    texts = [f"{mean:.1f}", signed(mean - fmean(margin.means.values())), str(margin.combinations)]
+                rows.append([Entry(text) for text in [axis * (value == values[0]), value, *texts]])
+        panels.append(
+            Panel([Heading(text) for text in ("Axis", "Value", column, "Effect", "Settings")], rows, labels=2)
+        )
+    if not panels:
+        return None
+    text = f"{BALANCED} An effect is the distance from the axis's own mean. {caption.conditions(table, spread=False)}"
+    return Sheet(table.layout.sweep, "effects", f"{table.layout.title}: the effect of each axis", panels, text)
+
+
+def _on_validation(grid: Grid, cell: Cell) -> Cell:
+    seeds = {
+        seed: [replace(reading, scores=[validation_key(reading.scores[0])]) for reading in readings]
+        for seed, readings in cell.place.seeds.items()
+    }
+    return grid.table.measure(replace(cell.place, seeds=seeds))

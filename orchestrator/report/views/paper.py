@@ -1,0 +1,85 @@
+"""The table itself, in the shape that the paper gives it."""
+
+from orchestrator.planning.layout import CellLayout
+from orchestrator.report import caption
+from orchestrator.report.cells import Cell
+from orchestrator.report.sheet import Entry, Heading, Panel, Rank, Sheet
+from orchestrator.report.table import Table
+
+_TICKED_TABLES = ("II", "III")
+_COMPONENTS = {"I": "I", "IF": "IF", "F": "F", "cons": "Cons."}
+
+
+def paper_sheet(table: Table, marks: bool = True) -> Sheet:
+    """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
+    ranks = _ranks(table) if marks else {}
+    ticks = marks and table.layout.published_table in _TICKED_TABLES and any(map(_components, table.rows))
+    panels = []
+    for name, columns in columns_by_panel(table).items():
+        headings = [Heading(name or "Method"), *(Heading(text, "Component") for text in _COMPONENTS.values() if ticks)]
+        rows = [
+            [
+                Entry(row_label(cells)),
+                *(_ticks(row) if ticks else []),
+                *(_entry(table, cells[place.column], ranks.get((row, place.column))) for place in columns),
+            ]
+            for row, cells in table.rows.items()
+        ]
+        ticked = ticks and all(map(_components, table.rows))
+        panels.append(Panel([*headings, *(heading(table, place) for place in columns)], rows, ticked=ticked))
+    notes = ["Bold: best. Underlined: second."] * bool(ranks) + ["Route O is trained in every row."] * ticks
+    notes += [f"Arrows after scores give the change from {table.layout.baseline}."] * bool(table.errors)
+    command = None if caption.is_complete(table) else caption.command(table)
+    layout = table.layout
+    return Sheet(
+        layout.sweep, "", layout.title, panels, caption.caption(table), " ".join(notes + caption.legend(table)), command
+    )
+
+
+def columns_by_panel(table: Table) -> dict[str, list[CellLayout]]:
+    """A cell of each column. Most tables have a single panel, without a name."""
+    panels: dict[str, list[CellLayout]] = {}
+    for cell in next(iter(table.rows.values())).values():
+        panels.setdefault(cell.place.panel, []).append(cell.place)
+    return panels
+
+
+def heading(table: Table, place: CellLayout) -> Heading:
+    text = place.column.removeprefix(f"{place.group} " if place.group else f"{place.panel}: ")
+    # Arrows are needed only where columns differ in their direction.
+    arrow = (" ↓" if place.column in table.errors else " ↑") if table.errors else ""
+    return Heading(text + arrow, place.group.replace("->", " → "))
+
+
+def row_label(cells: dict[str, Cell]) -> str:
+    return next(iter(cells.values())).row + "‡" * any(cell.place.adaptation for cell in cells.values())
+
+
+def _entry(table: Table, cell: Cell, rank: Rank | None) -> Entry:
+    gain, base = "", table.rows[table.layout.baseline][cell.column]
+    if table.errors and cell is not base and cell.mean is not None and base.mean is not None:
+        # Of the printed values, so that a reader's own subtraction agrees.
+        change = round(cell.mean, 1) - round(base.mean, 1)
+        gain = f"{'↓' if change < 0 else '↑'}{abs(change):.1f}" if change else ""
+    return Entry(cell.text, rank, gain, cell)
+
+
+def _ranks(table: Table) -> dict[tuple[str, str], Rank]:
+    """Cells that print alike rank alike. One that has no rival has no rank."""
+    ranks: dict[tuple[str, str], Rank] = {}
+    for column in next(iter(table.rows.values())):
+        printed = {cell.row: f"{cell.mean:.1f}" for cell in table.ranked(column)}
+        top: dict[str, Rank] = dict(zip(dict.fromkeys(printed.values()), ("best", "second"), strict=False))
+        ranks |= {(row, column): top[text] for row, text in printed.items() if text in top and len(printed) > 1}
+    return ranks
+
+
+def _components(row: str) -> list[str]:
+    """Those that a name such as O+I+cons lists. Another name lists none."""
+    first, *rest = row.split("+")
+    return [first, *rest] if first == "O" and len(set(rest) & _COMPONENTS.keys()) == len(rest) else []
+
+
+def _ticks(row: str) -> list[Entry]:
+    listed = _components(row)
+    return [Entry(("✓" if component in listed else "-") if listed else "") for component in _COMPONENTS]

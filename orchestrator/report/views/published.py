@@ -1,0 +1,93 @@
+"""The paper's numbers beside ours."""
+
+from orchestrator.planning import published
+from orchestrator.planning.expansion import Expansion
+from orchestrator.planning.sweep import load
+from orchestrator.planning.tabulation import tabulate
+from orchestrator.report import caption
+from orchestrator.report.cells import Cell
+from orchestrator.report.sheet import Entry, Heading, Panel, Sheet, signed
+from orchestrator.report.statistics import LEAST_SEEDS, prediction_margin
+from orchestrator.report.table import Table
+from orchestrator.report.views.paper import columns_by_panel, heading, row_label
+
+_ROUNDING = 0.05  # the paper prints one decimal
+_RULE = (
+    "A cell agrees if the published value, taken as one run, lies in the 95% prediction interval of our seeds. "
+    "Otherwise ours is higher or lower."
+)
+
+
+def published_sheet(table: Table) -> Sheet | None:
+    number = table.layout.published_table
+    if number is None or not any(cell.published is not None and not cell.cited for cell in table.layout.cells):
+        return None
+    printed, columns = published.tables()[number], next(iter(columns_by_panel(table).values()))
+    obstacle = _obstacle(table, number)
+    faithful = set() if obstacle else _faithful_cells(table, number)
+    if not obstacle and not faithful:
+        obstacle = "these are not the runs and scores of the published recipe"
+
+    rows = []
+    for row, by_column in table.rows.items():
+        cells = [by_column[place.column] for place in columns]
+        if row not in printed or cells[0].state == "cited":
+            continue
+        lines = {
+            "Published": [Entry(_printed(cell, printed[row])) for cell in cells],
+            "Ours": [Entry.of(cell) for cell in cells],
+            "Difference": [Entry(_difference(cell)) for cell in cells],
+        }
+        if not obstacle:
+            lines["Verdict"] = [Entry(_verdict(cell, (row, cell.column) in faithful)) for cell in cells]
+        rows += [
+            [Entry(row_label(by_column) * (kind == "Published")), Entry(kind), *line] for kind, line in lines.items()
+        ]
+    panel = Panel([Heading("Method"), Heading(""), *(heading(table, place) for place in columns)], rows, labels=2)
+    sentences = [
+        f"Published values are from Table {number} of the CPerb paper; a difference is ours minus theirs.",
+        f"No verdict, since the two are not comparable: {obstacle}." if obstacle else _RULE,
+        caption.conditions(table),
+    ]
+    title = f"{table.layout.title}: published beside ours"
+    return Sheet(table.layout.sweep, "published", title, [panel], " ".join(sentences), " ".join(caption.legend(table)))
+
+
+def _obstacle(table: Table, number: str) -> str | None:
+    if number in published.WITHOUT_RECIPE:
+        return "the paper gives no recipe for this table"
+    if table.layout.scale != "paper":
+        return f"ours are at {table.layout.scale} scale, and not of the published recipe"
+    if table.rule == "oracle":
+        return "ours were selected on the targets"
+    return "the data is not the official data" if caption.data_notes(table) else None
+
+
+def _faithful_cells(table: Table, number: str) -> set[tuple[str, str]]:
+    """Those that read just what the shipped table does, whatever file, override or revision they came from."""
+    seeds = f"seed={','.join(map(str, table.layout.seeds()))}"
+    shipped = tabulate(Expansion(load(published.shipped_sweep(number)), "paper", None, [seeds]))
+    expected = {(cell.row, cell.column): cell.seeds for cell in shipped.cells if cell.seeds}
+    return {(c.row, c.column) for c in table.layout.cells if c.seeds == expected.get((c.row, c.column))}
+
+
+def _printed(cell: Cell, printed: dict[str, float | None]) -> str:
+    if cell.place.published is not None:
+        return f"{cell.place.published:.1f}"
+    return "N/A" if printed.get(cell.column, 0) is None else "-"
+
+
+def _difference(cell: Cell) -> str:
+    return "-" if cell.mean is None or cell.place.published is None else signed(cell.mean - cell.place.published)
+
+
+def _verdict(cell: Cell, faithful: bool) -> str:
+    if cell.mean is None or cell.place.published is None:
+        return "-"
+    if not faithful or cell.place.adaptation:
+        return "adaptation" if faithful else "other recipe"
+    if len(cell.values) < LEAST_SEEDS:
+        return "too few seeds"
+    if abs(cell.mean - cell.place.published) <= prediction_margin(list(cell.values.values())) + _ROUNDING:
+        return "agrees"
+    return "higher" if cell.mean > cell.place.published else "lower"

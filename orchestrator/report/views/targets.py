@@ -1,0 +1,47 @@
+"""Source by target, for a table whose cells are means over targets."""
+
+from dataclasses import replace
+
+from orchestrator.benchmarks.base import AVERAGE
+from orchestrator.planning.layout import CellLayout
+from orchestrator.report import caption
+from orchestrator.report.sheet import Entry, Heading, Panel, Sheet
+from orchestrator.report.table import Table
+from orchestrator.report.views.paper import row_label
+
+
+def targets_sheet(table: Table) -> Sheet | None:
+    layout = table.layout
+    # One run a seed, so one source. An average's parts have columns of their own.
+    means = {
+        (place.row, place.column): _by_target(place)
+        for place in layout.cells
+        if [len(readings) for readings in place.seeds.values()][:1] == [1] and place.column.split()[-1] != AVERAGE
+    }
+    means = {key: targets for key, targets in means.items() if len(targets) > 1}
+    if not means:
+        return None
+    found = dict.fromkeys(target for targets in means.values() for target in targets)
+    order = [name for name in layout.headings | found if name in found]
+    rows, previous = [], None
+    for (row, source), targets in means.items():
+        scores = [Entry.of(table.measure(targets[name])) if name in targets else Entry("-") for name in order]
+        label = row_label(table.rows[row]) * (row != previous)
+        rows.append([Entry(label), Entry(source), *scores, Entry.of(table.rows[row][source])])
+        previous = row
+    columns = [Heading(layout.headings.get(name, name), "Target") for name in order]
+    panel = Panel([Heading("Method"), Heading("Source"), *columns, Heading("Mean")], rows, labels=2)
+    text = f"Accuracy (%) on each target, by the source that was trained on. {caption.conditions(table)}"
+    return Sheet(
+        layout.sweep, "targets", f"{layout.title}: by source and target", [panel], text, " ".join(caption.legend(table))
+    )
+
+
+def _by_target(place: CellLayout) -> dict[str, CellLayout]:
+    (first,) = next(iter(place.seeds.values()))
+    return {
+        key.rpartition("/")[2]: replace(
+            place, seeds={seed: [replace(reading, scores=[key])] for seed, (reading,) in place.seeds.items()}
+        )
+        for key in first.scores
+    }

@@ -1,0 +1,209 @@
+"""Figures and exported weights, from real training on tiny inputs."""
+
+import io
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.torch
+import timm
+import torch
+import torchvision
+from PIL import Image
+
+import orchestrator
+from models.backbone import IMAGENET
+from models.resnet import ResNet18
+from models.vit import ViT
+from orchestrator.data.cache import Cache
+from orchestrator.launch.agenda import missing_jobs
+from orchestrator.planning.plan import make_plan
+from orchestrator.planning.sweep import load, shipped
+from orchestrator.report.figures import scores
+from orchestrator.tracking.history import read_artifact
+from orchestrator.tracking.records import read_records
+from orchestrator.tracking.spool import Entry
+from orchestrator.tracking.store import Store
+from orchestrator.training.assembly import serialised
+from orchestrator.training.events import Finished
+from orchestrator.training.job import Site
+from orchestrator.training.loop import evaluate, train
+from tests.report.support import unstored_table
+from tests.support import client, open_writer, record_launch
+
+ROWS = "benchmark: demo\nsteps: 20\neval_images: 40\nseeds: 1\nrows: {ERM: {method: erm}, CPerb: {method: cperb}}\n"
+FROM_WEIGHTS = ["route-statistics", "mixpatch-statistics", "dsu-statistics", "confusion", "grad-cam", "features"]
+
+
+def launch(store, plan, site):
+    """As `run` does, without Ray. Returns whether each job was served by stored weights."""
+    with store.driving():
+        writer, records = open_writer(store), read_records(store)
+        writer.label(plan.runs, records)
+        jobs = missing_jobs(plan, records, store)
+        for job in jobs:
+            file = store.weights(job.run.spec.id)
+            for event in evaluate(job.run, site, file.read_bytes()) if job.from_weights else train(job.run, site):
+                if isinstance(event, Finished) and event.weights:
+                    file.parent.mkdir(exist_ok=True)
+                    file.write_bytes(event.weights)
+                writer.write(Entry.of(job.run, event))
+        store.save_layouts(plan.layouts)
+    return [job.from_weights for job in jobs]
+
+
+@pytest.fixture(scope="module")
+def made(empty_store, tmp_path_factory, cache):
+    folder, site = tmp_path_factory.mktemp("figures"), Site(None, Cache(cache))
+    store = Store(shutil.copytree(empty_store, folder / "store"))
+
+    def launched(name, text):
+        (folder / f"{name}.yaml").write_text(text)
+        return launch(store, make_plan([str(folder / f"{name}.yaml")]), site)
+
+    launched("table", ROWS)
+    before = {run: record.metrics for run, record in read_records(store).items()}
+    served = {kind: launched(kind, f"{ROWS}figure: {kind}") for kind in [*FROM_WEIGHTS, "low-frequency"]}
+    served["again"] = launched("confusion", f"{ROWS}figure: confusion")
+    launched("generated", "benchmark: demo\nscale: smoke\nmethod: pden\nfigure: generated")
+    return SimpleNamespace(store=Store(store.folder.rename(folder / "moved")), served=served, before=before)
+
+
+def test_stored_weights_serve_every_figure_but_a_curve(made):
+    assert made.served == {
+        **{kind: [True, True] for kind in ["route-statistics", "confusion", "grad-cam", "features"]},
+        **{kind: [] for kind in ["mixpatch-statistics", "dsu-statistics", "again"]},
+        "low-frequency": [False, False],
+    }
+    records = read_records(made.store)
+    assert {run: records[run].metrics for run in made.before} == made.before
+
+
+def test_every_figure_is_drawn_from_a_moved_store(made, command, tmp_path):
+    kinds = [*FROM_WEIGHTS, "low-frequency", "generated"]
+    done = command("report", *kinds, "--store", made.store.folder, "--out", "out")
+    assert (done.returncode, "lacks" in done.stderr) == (0, False), done.stderr
+    for kind in kinds:
+        assert (tmp_path / f"out/figures/{kind}.pdf").read_bytes().startswith(b"%PDF")
+        assert len(Image.open(tmp_path / f"out/figures/{kind}.png").getcolors(10**6)) > 100
+        assert "Scale: s" in (tmp_path / f"out/figures/{kind}.txt").read_text()
+
+
+def test_exhibits_agree_with_the_scores(made):
+    for record in (read_records(made.store)[run] for run in made.before):
+        counts = np.load(io.BytesIO(read_artifact(made.store, record, "exhibits/confusion-colour-40.npz")))["counts"]
+        assert (counts.sum(), 100 * counts.trace() / 40) == (40, record.metrics["accuracy_40/colour"])
+        path = "exhibits/low-frequency-source_val-40.npz"
+        points = np.load(io.BytesIO(read_artifact(made.store, record, path)))["points"]
+        assert points[:, 0].tolist() == list(range(2, 21, 2))
+        # No frequency of a 16 px image is as far out as 12.
+        assert points[-1, 1] == record.metrics["accuracy_40/source_val"]
+
+
+def test_runs_are_labelled_for_the_ui(made):
+    mlflow = client(made.store.folder)
+    assert "`source` domain" in mlflow.get_experiment("1").tags["mlflow.note.content"]
+    runs = {
+        run.data.tags["sdgbench.table.grad-cam"]: run
+        for run in mlflow.search_runs(["1"], "tags.`sdgbench.table.grad-cam` != ''")
+    }
+    assert runs["CPerb"].data.tags["sdgbench.tables"].startswith("confusion, dsu-statistics, features, grad-cam")
+    records = {record.mlflow_id: record for record in read_records(made.store).values()}
+    pictures = {row: read_artifact(made.store, records[run.info.run_id], "routes.png") for row, run in runs.items()}
+    assert {row: Image.open(io.BytesIO(png)).height // 66 for row, png in pictures.items()} == {"ERM": 1, "CPerb": 6}
+
+
+def test_a_figure_without_its_runs_says_so(store, command, tmp_path):
+    done = command("report", "figure-10", "--store", store.folder, "--out", "out")
+    assert "The figure lacks ERM from Sketch; CPerb from Sketch." in done.stderr
+    assert not (tmp_path / "out/figures").exists()
+
+
+def test_every_figure_of_the_papers_is_a_sweep():
+    drawn = {name for name in shipped() if load(name).figure}
+    assert drawn == {f"figure-{n:02}" for n in (1, 4, 5, 6, 7, 8, 9, 10, 11)} | {
+        f"pden-{name}" for name in ("domains", "features", "sensitivity", "few-shot")
+    }
+    shared = {run.spec.id for run in make_plan(["table-01", "table-04", "pden-digits"], seeds=1).runs}
+    exhibited = sorted(name for name in drawn if load(name).figure.kind not in ("bars", "lines"))
+    assert {run.spec.id for run in make_plan(exhibited).runs} <= shared
+
+
+def test_lines_put_each_row_where_its_name_says():
+    def score(run):
+        settings = run.spec.parameters()
+        return (
+            10 * settings.get("routes", "").count("I")
+            + settings.get("routes", "").count("F")
+            + settings.get("lambda", 0) / 10
+        )
+
+    figure, _ = scores.lines(unstored_table(make_plan(["figure-06"], seeds=1), score), None)
+    drawn = {line.get_label(): list(line[0].get_ydata()) for ax in figure.axes for line in ax.containers}
+    assert drawn == {
+        "MulMs": [10, 20, 30, 40],
+        "MulMs+cons": [10.5, 20.5, 30.5, 40.5],
+        "MulFp": [1, 2, 3, 4],
+        "MulFp+cons": [1.5, 2.5, 3.5, 4.5],
+    }
+
+
+def test_load_runs_gives_a_row_for_each_run(made, tmp_path):
+    frame = orchestrator.load_runs(str(made.store.folder)).set_index("method")
+    assert frame.loc["cperb", ["source", "seed", "split", "lambda", "position", "lr"]].tolist() == [
+        "plain",
+        0,
+        "p2-ud-random",
+        5,
+        "layer1",
+        0.05,
+    ]
+    assert frame.loc["erm", "accuracy_40/noisy"] == made.before[frame.loc["erm", "id"]]["accuracy_40/noisy"]
+    assert len(frame) == 3
+    with pytest.raises(orchestrator.InputError, match="no store"):
+        orchestrator.load_runs(tmp_path / "absent")
+
+
+def stored_weights(store, sweep, row, model):
+    plan = make_plan([sweep], scale="smoke", seeds=1, only=[f"row={row}", "source=photo"])
+    record_launch(store, plan, lambda run: 1)
+    (file := store.weights(plan.runs[0].spec.id)).parent.mkdir(exist_ok=True)
+    if model:
+        file.write_bytes(serialised(model.net))
+    return plan.runs[0].spec.id
+
+
+@pytest.mark.parametrize(("sweep", "row", "backbone"), [("table-01", "CPerb", ResNet18), ("table-09", "ViT", ViT)])
+def test_exported_weights_give_the_same_logits_in_the_plain_model(store, command, sweep, row, backbone):
+    ours = backbone(7, IMAGENET, weights=None).eval()
+    done = command(
+        "export", stored_weights(store, sweep, row, ours)[:8], "--store", store.folder, "--out", "w.safetensors"
+    )
+    assert done.returncode == 0, done.stderr
+    with safetensors.safe_open("w.safetensors", "pt") as file:
+        said = file.metadata()
+    plain = eval(
+        said["model"], {"torchvision": torchvision, "timm": timm, "torch": torch, "functools": __import__("functools")}
+    )
+    plain.load_state_dict(safetensors.torch.load_file("w.safetensors"))
+    images = torch.rand(2, 3, *json.loads(said["image_shape"]))
+    normalised = torchvision.transforms.functional.normalize(images, json.loads(said["mean"]), json.loads(said["std"]))
+    torch.testing.assert_close(plain.eval()(normalised), ours(images), atol=1e-4, rtol=1e-4)
+    assert json.loads(said["classes"])[0] == "dog"
+
+
+def test_export_refuses_what_it_cannot_give(store, command, tmp_path):
+    changed = ResNet18(7, IMAGENET, weights=None)
+    changed.insert_neck(torch.nn.Linear(512, 512))
+    cases = {
+        stored_weights(store, "table-01", "ERM", None): "were not kept",
+        stored_weights(store, "table-01", "RSC w/ ASR", changed): "changes the layers of resnet18",
+        "nothing": "no stored run",
+    }
+    for run, reason in cases.items():
+        done = command("export", run, "--store", store.folder, "--out", "w.safetensors")
+        assert (done.returncode, reason in done.stderr) == (2, True), done.stderr
+    assert not (tmp_path / "w.safetensors").exists()

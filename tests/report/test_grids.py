@@ -1,0 +1,65 @@
+import pytest
+
+from orchestrator.planning.plan import make_plan
+from orchestrator.report.formats.text import texts
+from orchestrator.report.grid import Grid
+from orchestrator.report.views.grid import best_sheet, effects_sheet
+from orchestrator.training.events import Finished
+from tests.report.support import stored_table, unstored_table
+from tests.support import record_launch
+
+GRID = """
+    benchmark: pacs
+    method: cperb
+    source: photo
+    grid: {split: [p4-equal, p9-equal], lambda: [1, 5], position: [layer1, layer4]}
+"""
+
+
+def additive(run):
+    settings = run.spec.parameters()
+    return 40 + settings["lambda"] + 2 * (settings["split"] == "p9-equal") - 10 * (settings["position"] == "layer4")
+
+
+def test_a_point_that_cannot_exist_favours_no_value(sweep_file):
+    # At small scale nine patches do not fit layer4. A plain mean would give p9 a lead of 7, where it has 2.
+    grid = Grid(unstored_table(make_plan([sweep_file(GRID)], scale="small"), additive))
+    assert texts(effects_sheet(grid).panels[0])[1:] == [
+        ["split", "p4-equal", "43.0", "-1.0", "2"],
+        ["", "p9-equal", "45.0", "+1.0", "2"],
+        ["lambda", "1", "38.3", "-2.0", "3"],
+        ["", "5", "42.3", "+2.0", "3"],
+        ["position", "layer1", "43.0", "+5.0", "2"],
+        ["", "layer4", "33.0", "-5.0", "2"],
+    ]
+    assert grid.margin("Photo", "split", "position").means == pytest.approx(
+        {("p4-equal", "layer1"): 43, ("p4-equal", "layer4"): 33, ("p9-equal", "layer1"): 45}
+    )
+
+
+def test_the_best_settings_say_that_the_targets_picked_them(store, sweep_file):
+    def outcome(run):
+        return Finished(
+            1, {e.key: 100 - additive(run) if e.domain == "source_val" else additive(run) for e in run.evaluations}
+        )
+
+    sheet = best_sheet(Grid(stored_table(store, make_plan([sweep_file(GRID)], scale="small"), outcome)))
+    assert texts(sheet.panels[0])[:2] == [
+        ["split", "lambda", "position", "Photo", "Source validation"],
+        ["p9-equal", "5", "layer1", "47.0", "53.0"],
+    ]
+    assert "picked on target accuracy" in sheet.caption
+    assert "picks split=p4-equal, lambda=1, position=layer4, which scores 31.0" in sheet.caption
+
+
+def test_a_grid_gets_its_plots_and_another_variant_leaves_none_behind(store, sweep_file, command, tmp_path):
+    path = sweep_file(GRID)
+    record_launch(store, make_plan([path], scale="small"), additive)
+    assert command("report", "mine", "--store", store.folder, "--out", "out").returncode == 0
+    names = ["effects", "split-by-lambda", "split-by-position", "lambda-by-position"]
+    assert {p.name for p in (tmp_path / "out/figures/mine").iterdir()} == {
+        f"{n}.{s}" for n in names for s in ("pdf", "png", "txt")
+    }
+    assert (tmp_path / "out/index.html").read_text().count("data:image/png") == 4
+    assert command("report", path, "--scale", "paper", "--store", store.folder, "--out", "out").returncode == 0
+    assert not [*tmp_path.glob("out/figures/mine/*"), *tmp_path.glob("out/best/*")]
