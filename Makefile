@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo install test test-slow lint
+.PHONY: demo install test test-slow lint speed
 
 demo: $(INSTALLED)
 	$(BIN)/sdgbench demo
@@ -14,6 +14,9 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
+
+speed: $(INSTALLED)
+	$(BIN)/python -m tests.speed.compare
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

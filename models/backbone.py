@@ -1,12 +1,13 @@
 """The interface between networks and methods."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
+
+from models.norms import counted_as
 
 Normalisation = tuple[Sequence[float], Sequence[float]]
 IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -28,7 +29,10 @@ class Backbone(nn.Module):
     default_position: ClassVar[str]
     segments: ClassVar[bool] = False  # whether logits are B x classes x H x W, at the size of the images
     traits: ClassVar[tuple[Trait, ...]] = ()
+    # True if only torch's batch norms look across a batch, and one that follows a convolution alone reads its output.
+    ordinary_layers: ClassVar[bool] = False
     macs_per_pixel: ClassVar[int]  # multiply-adds of a forward pass per image pixel, for estimates of cost
+    megabytes: ClassVar[float] = 0  # of its stored weights, for estimates of disk space
     hub_file: ClassVar[str] = "model.safetensors"  # the file to fetch when `weights` names a Hugging Face model
     plain_model: ClassVar[str] = ""  # the call that builds `net` without sdgbench, if there is one
 
@@ -53,6 +57,11 @@ class Backbone(nn.Module):
         """The positions that end a group of blocks, as ResNet's `layer1` to `layer4` do."""
         positions = list(cls.strides)
         return positions[positions.index(cls.default_position) :]
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether routes may share a batch, and batch norm be folded. A subclass does not inherit `ordinary_layers`."""
+        return bool(vars(type(self)).get("ordinary_layers")) and not self.attached
 
     @property
     def classifier(self) -> nn.Linear:
@@ -125,9 +134,8 @@ class Backbone(nn.Module):
         Batch norm is updated as if the images had gone through `passes` times.
         """
         layers = self._cut(position)[0]
-        with _counted_as(layers, passes):
-            features: Tensor = layers((images - self.mean) / self.std)
-        return features
+        with counted_as(layers, passes):
+            return _through(layers, (images - self.mean) / self.std)
 
     def restyle(self, features: Tensor, perturbation: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply a perturbation of B x C x H x W maps to what `before` returned."""
@@ -146,32 +154,20 @@ class Backbone(nn.Module):
 
     def after(self, features: Tensor, position: str) -> Tensor:
         """Logits from the features at `position`."""
-        return self.classify(self.pool(self._cut(position)[1](features)))
+        return self.classify(self.pool(_through(self._cut(position)[1], features)))
 
-    def _cut(self, position: str) -> tuple[nn.Sequential, nn.Sequential]:
+    def _cut(self, position: str) -> tuple[list[nn.Module], list[nn.Module]]:
         stages = self.stages()
         modules = [module for stage in stages.values() for module in stage]
         count = sum(map(len, list(stages.values())[: list(stages).index(position) + 1]))
-        return nn.Sequential(*modules[:count]), nn.Sequential(*modules[count:])
+        return modules[:count], modules[count:]
+
+
+def _through(layers: Sequence[nn.Module], features: Tensor) -> Tensor:
+    for layer in layers:
+        features = layer(features)
+    return features
 
 
 def _perturbed_output(perturbation: Callable[[Tensor], Tensor], _: nn.Module, __: object, output: Tensor) -> Tensor:
     return perturbation(output)
-
-
-@contextmanager
-def _counted_as(layers: nn.Module, passes: int) -> Iterator[None]:
-    """k updates of a running mean towards one value equal one update with momentum 1 - (1 - m)^k."""
-    norms = [
-        (norm, norm.momentum, norm.num_batches_tracked)
-        for norm in (layers.modules() if passes > 1 else ())
-        if isinstance(norm, nn.BatchNorm2d) and norm.training and norm.momentum and norm.num_batches_tracked is not None
-    ]
-    for norm, momentum, tracked in norms:
-        norm.momentum = 1 - (1 - momentum) ** passes
-        tracked.add_(passes - 1)
-    try:
-        yield
-    finally:
-        for norm, momentum, _ in norms:
-            norm.momentum = momentum

@@ -15,6 +15,8 @@ class ConvNet(Backbone):
     strides: ClassVar = {"layer1": 1, "layer2": 2, "layer3": 4}
     default_position = "layer1"
     traits = ("batch norm", "a pooled map")
+    ordinary_layers = True
+    megabytes = 0.1
     macs_per_pixel = 2_740
 
     net: nn.ModuleDict

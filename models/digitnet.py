@@ -18,6 +18,8 @@ class DigitNet(Backbone):
     name = "digitnet"
     strides: ClassVar = {"conv1": 2, "conv2": 4}
     default_position = "conv1"
+    ordinary_layers = True
+    megabytes = 18.2
     macs_per_pixel = 27_900  # at 32 px
 
     net: nn.ModuleDict

@@ -17,6 +17,8 @@ class FCN(ResNet):
     name = "fcn"
     segments = True
     traits: ClassVar[tuple[Trait, ...]] = ("batch norm", "residual blocks")
+    ordinary_layers = True
+    megabytes = ResNet50.megabytes
     macs_per_pixel = ResNet50.macs_per_pixel
 
     def __init__(
@@ -37,7 +39,7 @@ class FCN(ResNet):
     def after(self, features: Tensor, position: str) -> Tensor:
         """Features do not tell the images' size, so it is taken to be a multiple of the position's stride."""
         height, width = (side * self.strides[position] for side in features.shape[2:])
-        return self._segment(self._cut(position)[1](features), height, width)
+        return self._segment(nn.Sequential(*self._cut(position)[1])(features), height, width)
 
     def _segment(self, features: Tensor, height: int, width: int) -> Tensor:
         # The linear layer at every place is the paper's 1 x 1 convolution.

@@ -22,6 +22,8 @@ class OSNet(Backbone):
     strides: ClassVar = {"conv1": 4, "conv2": 8, "conv3": 16, "conv4": 16, "conv5": 16}
     default_position = "conv2"
     traits = ("batch norm", "residual blocks")
+    ordinary_layers = True
+    megabytes = 8.8
     macs_per_pixel = 29_870
     hub_file = "osnet_x1_0_imagenet.pth"
 

@@ -57,6 +57,8 @@ class ResNet18(ResNet):
     """ResNet-18, by default from torchvision's first ImageNet weights, which the papers use."""
 
     name = "resnet18"
+    ordinary_layers = True
+    megabytes = 44.8
     macs_per_pixel = 36_150
     plain_model = "torchvision.models.resnet18(num_classes={classes})"
 
@@ -70,6 +72,8 @@ class ResNet50(ResNet):
     """ResNet-50, by default from torchvision's first ImageNet weights, which the papers use."""
 
     name = "resnet50"
+    ordinary_layers = True
+    megabytes = 94.3
     macs_per_pixel = 81_460
     plain_model = "torchvision.models.resnet50(num_classes={classes})"
 

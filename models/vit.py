@@ -43,6 +43,8 @@ class ViT(Backbone):
     # No `block12`: after it only the class token is read, so perturbing the patches would change nothing.
     strides: ClassVar = dict.fromkeys(["embed", *(f"block{number}" for number in range(1, 12))], 16)
     default_position = "block3"
+    ordinary_layers = True
+    megabytes = 343
     macs_per_pixel = 350_000  # at 224 px; attention's share grows with the image
     plain_model = (
         "timm.create_model('vit_base_patch16_224', num_classes={classes}, dynamic_img_size=True, dynamic_img_pad=True, "

@@ -25,6 +25,8 @@ class WideResNet(Backbone):
     strides: ClassVar = {"conv1": 1, "layer1": 1, "layer2": 2, "layer3": 4}
     default_position = "layer1"
     traits = ("batch norm", "residual blocks", "a pooled map")
+    ordinary_layers = True
+    megabytes = 11
     macs_per_pixel = 383_400
 
     net: nn.ModuleDict

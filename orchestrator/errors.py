@@ -26,12 +26,16 @@ def located(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from None
 
 
+def needs_extra(name: str) -> str:
+    return f'the extra `{name}`: run pip install ".[{name}]" in a checkout of sdgbench'
+
+
 def fold(name: str) -> str:
     """A name without its letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def choose(kind: str, typed: str, names: Iterable[str]) -> str:
+def choose(kind: str, typed: str, names: Iterable[str], advice: str = "") -> str:
     """The one of `names` that was typed, or an error that suggests the nearest."""
     names = list(dict.fromkeys(names))
     if typed in names:
@@ -42,6 +46,7 @@ def choose(kind: str, typed: str, names: Iterable[str]) -> str:
     message = f"unknown {kind} {typed!r}."
     if guess := nearest(typed, names):
         message += f" Did you mean {guess!r}?"
+    message += f" {advice}" if advice else ""
     if 0 < len(names) <= 40:
         message += f" Choose from: {', '.join(names)}"
     raise InputError(message)

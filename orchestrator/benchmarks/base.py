@@ -112,6 +112,17 @@ class Benchmark:
             name: part.sample(evaluation.images) for name, part in domain.sets.items() if name not in ("train", "val")
         }
 
+    def expected_test_images(self, source: str, evaluation: Evaluation) -> int:
+        """About how many `test_sets` gives, for estimates. It reads no data."""
+        if evaluation.domain == SOURCE_VAL:
+            sizes = [self.official.get(source, {}).get("val", self.sources[source] // 9)]
+        else:
+            sets = self.official.get(
+                evaluation.domain, {"test": self.sources.get(evaluation.domain, self.sources[source])}
+            )
+            sizes = [size for name, size in sets.items() if not name.startswith(("train", "val"))]
+        return sum(min(size, evaluation.images or size) for size in sizes)
+
     def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
         """Percentages, under names that start with `<metric>/<target>`."""
         return {f"accuracy/{target}": model.accuracy(sets["test"])}

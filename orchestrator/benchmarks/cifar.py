@@ -8,7 +8,7 @@ from orchestrator.data import cifar, corruptions, folders
 from orchestrator.data.corruptions import ALL, SEVERITIES, STANDARD, Corrupted
 from orchestrator.data.images import Domain, ImageFiles, ImageSet
 from orchestrator.evaluation.corruption import mean_accuracy
-from orchestrator.evaluation.scores import Tested
+from orchestrator.evaluation.scores import Evaluation, Tested
 
 _CLEAN = "clean"
 
@@ -79,6 +79,10 @@ class CIFAR(Benchmark):
 
     def targets(self, source: str) -> list[str]:
         return [_CLEAN, self._target]
+
+    def expected_test_images(self, source: str, evaluation: Evaluation) -> int:
+        released = evaluation if evaluation.domain == _CLEAN else evaluation._replace(domain="corrupted")
+        return super().expected_test_images(source, released)
 
     def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
         if target == _CLEAN:

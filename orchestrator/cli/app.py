@@ -9,19 +9,19 @@ from pathlib import Path
 import typer
 
 import orchestrator
-from orchestrator.cli import browse, data, launching, planning
+from orchestrator.cli import browse, data, launching, parts, planning
 from orchestrator.cli.launch_options import with_launch_options
 from orchestrator.errors import HaltError, InputError
 
 app = typer.Typer(
     help="Benchmarks for single-source domain generalization: name the tables you want, and get them from stored runs.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 app.command()(launching.demo)
-app.command("list")(planning.list_parts)
+app.command("list")(parts.list_parts)
+app.command()(parts.schema)
 app.command()(with_launch_options(planning.plan))
 app.command()(with_launch_options(launching.run))
 app.command()(browse.status)
@@ -43,6 +43,13 @@ def main() -> None:
     except (InputError, HaltError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        from orchestrator.planning.plugins import blamed
+
+        if (message := blamed(error)) is None:
+            raise
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(2)
 
 
 def _prefer_own_packages() -> None:

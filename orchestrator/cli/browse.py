@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
+from orchestrator.cli.completion import sweep_names
 from orchestrator.defaults import UI_HOST, UI_PORT
 from orchestrator.files import absolute
 
@@ -46,7 +47,10 @@ def status(
 
 def report(
     sweeps: Annotated[
-        list[str] | None, typer.Argument(metavar="[SWEEP]...", help="By default, every launch and shipped table.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[SWEEP]...", help="By default, every launch and shipped table.", autocompletion=sweep_names
+        ),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path("sdgbench-report"),
     store: options.StoreFolder = options.DEFAULT_STORE,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator import defaults
 from orchestrator.cli import options
+from orchestrator.errors import choose
 from orchestrator.files import absolute
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class LaunchOptions:
     cache: options.Cache = options.DEFAULT_CACHE
     cache_limit: options.CacheLimit = 2.0
     device: options.Device = "auto"
+    compile: options.Compile = "auto"
     cpus_per_trial: options.CpusPerTrial = None
     gpus_per_trial: options.GpusPerTrial = None
     max_concurrent: options.MaxConcurrent = None
@@ -65,6 +67,7 @@ class LaunchOptions:
             Cache(absolute(self.cache), self.cache_limit * 2**30),
             plugins=plugins.load_all(self.plugin_files or ()),
             checkpoint_seconds=self.checkpoint_every,
+            compile=choose("--compile choice", self.compile, ["auto", "on", "off"]),
         )
 
     def plan(self) -> "Plan":

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
+from orchestrator.cli.completion import sweep_names
 from orchestrator.cli.launch_options import LaunchOptions
 from orchestrator.console import say
 
@@ -64,7 +65,10 @@ def demo(
 
 def prune(
     sweeps: Annotated[
-        list[str] | None, typer.Argument(metavar="[SWEEP]...", help="Launched sweeps. By default, every run.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[SWEEP]...", help="Launched sweeps. By default, every run.", autocompletion=sweep_names
+        ),
     ] = None,
     store: options.StoreFolder = options.DEFAULT_STORE,
 ) -> None:

@@ -6,11 +6,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from orchestrator.cli.completion import among, sweep_names
+
 DEFAULT_STORE = Path("sdgbench-store")
 DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sdgbench"
 
 Sweeps = Annotated[
-    list[str], Argument(metavar="SWEEP...", help="Shipped names (see `sdgbench list sweeps`) or YAML files.")
+    list[str],
+    Argument(
+        metavar="SWEEP...", help="Shipped names (see `sdgbench list sweeps`) or YAML files.", autocompletion=sweep_names
+    ),
 ]
 StoreFolder = Annotated[
     Path, Option("--store", envvar="SDGBENCH_STORE", metavar="DIR", help="The folder that holds the runs.")
@@ -24,7 +29,12 @@ Cache = Annotated[
 ]
 Scale = Annotated[
     str | None,
-    Option("--scale", metavar="paper|small|smoke", help="The published recipe, one for a laptop, or a wiring check."),
+    Option(
+        "--scale",
+        metavar="paper|small|smoke",
+        help="The published recipe, one for a laptop, or a wiring check.",
+        autocompletion=among("paper", "small", "smoke"),
+    ),
 ]
 Seeds = Annotated[
     int | None,
@@ -38,11 +48,23 @@ Only = Annotated[
     Option("--only", metavar="KEY=VALUE,...", help="Part of a sweep, such as source=photo or row=ERM,CPerb."),
 ]
 Select = Annotated[
-    str, Option("--select", metavar="last|source-val|oracle", help="Which step of each run the tables show.")
+    str,
+    Option(
+        "--select",
+        metavar="last|source-val|oracle",
+        help="Which step of each run the tables show.",
+        autocompletion=among("last", "source-val", "oracle"),
+    ),
 ]
 Port = Annotated[int, Option("--port", min=1, max=65535, metavar="N", help="The MLflow UI's port, on loopback.")]
 Device = Annotated[
-    str, Option("--device", metavar="auto|cpu|cuda", help="`auto` gives each trial a GPU where there is one.")
+    str,
+    Option(
+        "--device",
+        metavar="auto|cpu|cuda",
+        help="`auto` gives each trial a GPU where there is one.",
+        autocompletion=among("auto", "cpu", "cuda"),
+    ),
 ]
 CpusPerTrial = Annotated[
     int | None,
@@ -54,6 +76,16 @@ CacheLimit = Annotated[
     float,
     Option("--cache-limit", envvar="SDGBENCH_CACHE_LIMIT", min=0, metavar="GIB", help="Larger sets are streamed."),
 ]
+Compile = Annotated[
+    str,
+    Option(
+        "--compile",
+        metavar="auto|on|off",
+        help="torch.compile; `auto` means on a GPU at paper scale.",
+        autocompletion=among("auto", "on", "off"),
+    ),
+]
+Probe = Annotated[bool, Option("--probe", help="Estimate the time from a few real steps on this machine.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with an entry for each run.")]
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file with your own methods or other parts.")
@@ -72,7 +104,10 @@ Address = Annotated[
     str | None, Option("--address", metavar="HOST:PORT|auto", help="The head of a Ray cluster to join.")
 ]
 GpusPerTrial = Annotated[
-    float | None, Option("--gpus-per-trial", metavar="SHARE", help="At most 1. With 0.5, two trials share a card.")
+    float | None,
+    Option(
+        "--gpus-per-trial", metavar="SHARE", help="At most 1. By default, from the memory that runs are seen to take."
+    ),
 ]
 MaxConcurrent = Annotated[int | None, Option("--max-concurrent", min=1, metavar="N", help="The most trials at once.")]
 Autoscale = Annotated[bool, Option("--autoscale", help="The cluster grows on demand, so wait for a node that fits.")]

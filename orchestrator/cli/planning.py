@@ -1,56 +1,29 @@
-"""`list` and `plan`."""
+"""`plan`."""
 
 import json
 from collections import Counter
-from typing import Annotated, Any
+from dataclasses import asdict
 
 import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.launch_options import LaunchOptions
-from orchestrator.errors import choose
-
-_KINDS = {"methods": "method", "perturbations": "feature", "backbones": "backbone", "benchmarks": "benchmark"}
 
 
-def list_parts(
-    kind: Annotated[str | None, typer.Argument(help=f"One of: sweeps, {', '.join(_KINDS)}.")] = None,
-    plugin_files: options.Plugins = None,
-) -> None:
-    """List the sweeps, methods, perturbations, backbones and benchmarks."""
-    kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
-
-    from orchestrator.planning import plugins
-    from orchestrator.planning.catalog import ROLES
-    from orchestrator.planning.sweep import PAPER, load, shipped
-
-    plugins.load_all(plugin_files or ())
-    for each in kinds:
-        print(f"{each}:")
-        if each == "sweeps":
-            entries = {name: [load(name).title] for name in shipped()} | {PAPER: ["All twelve tables"]}
-        else:
-            entries = {name: _description(part) for name, part in sorted(ROLES[_KINDS[each]].classes.items())}
-        for name, lines in entries.items():
-            print(f"  {name:<12} " + f"\n{'':15}".join(lines))
-        print()
-
-
-def plan(given: LaunchOptions, as_json: options.Json = False) -> None:
+def plan(given: LaunchOptions, as_json: options.Json = False, probe: options.Probe = False) -> None:
     """Show which runs are needed, stored and shared, and what they cost.
 
-    Reads no data and creates nothing. Takes every option of `run`, so that one word turns it into the launch.
+    Creates nothing, and reads data only for --probe. Takes every option of `run`.
     """
     from orchestrator.launch.agenda import chosen_for_rerun, edited_parts, missing_jobs, planned_state
-    from orchestrator.launch.progress import training_cost
+    from orchestrator.launch.forecast import forecast
     from orchestrator.report.formats.text import columns
     from orchestrator.tracking.records import read_records
     from orchestrator.tracking.spool import waiting_note
     from orchestrator.tracking.store import Store
     from orchestrator.training.inputs import domain_of
 
-    given.site()
-    planned, opened = given.plan(), Store(given.store, given.tracking_uri)
+    site, planned, opened = given.site(), given.plan(), Store(given.store, given.tracking_uri)
     records = read_records(opened)
     outdated = chosen_for_rerun(given.rerun or (), planned, records)
     records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
@@ -60,6 +33,7 @@ def plan(given: LaunchOptions, as_json: options.Json = False) -> None:
     work = {job.run.spec.id: "evaluate" if job.from_weights else "train" for job in jobs}
     states = {run.spec.id: planned_state(run.spec, records) for run in planned.runs}
     impossible = {(t.sweep, cell.row): cell.impossible for t in planned.layouts for cell in t.cells if cell.impossible}
+    cost = forecast(jobs, records, opened, site, given.request(), probe) if jobs else None
 
     if as_json:
         runs = [
@@ -68,7 +42,7 @@ def plan(given: LaunchOptions, as_json: options.Json = False) -> None:
             for run in planned.runs
         ]
         reasons = [{"sweep": sweep, "row": row, "reason": reason} for (sweep, row), reason in impossible.items()]
-        print(json.dumps({"runs": runs, "not_applicable": reasons}, indent=1))
+        print(json.dumps({"runs": runs, "not_applicable": reasons, "estimate": cost and asdict(cost)}, indent=1))
         return
 
     lines = [
@@ -103,23 +77,5 @@ def plan(given: LaunchOptions, as_json: options.Json = False) -> None:
     }
     if unseen := sorted(f"{dataset} {name}" for dataset, name in lacking if name not in opened.pinned_data(dataset)):
         print(f"Finished runs are scored on {', '.join(unseen)} only once `run` finds that data.")
-    if counts["train"]:
-        print(f"Training takes roughly {training_cost(jobs)} of CPU core time; a GPU is far faster.")
-
-
-def _description(part: type[Any]) -> list[str]:
-    from orchestrator.planning.settings import REQUIRED, declared
-    from orchestrator.planning.spec import as_text
-
-    lines = [(part.__doc__ or "").strip().partition("\n")[0]]
-    if settings := declared(part).values():
-        lines.append(
-            "settings: "
-            + ", ".join(
-                s.name if s.default is REQUIRED else f"{s.name}={as_text(s.parse(s.default))}" for s in settings
-            )
-        )
-    for label, attribute in {"positions": "strides", "sources": "sources", "scales": "scales"}.items():
-        if isinstance(getattr(part, attribute, None), dict):
-            lines.append(f"{label}: {', '.join(getattr(part, attribute))}")
-    return lines
+    if cost:
+        print("\n".join(cost.sentences(len(jobs))))

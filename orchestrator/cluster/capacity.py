@@ -34,6 +34,9 @@ class Request:
         if self.autoscale and not self.address:
             raise InputError("--autoscale describes a cluster, and needs its --address")
 
+    def device_for(self, share: "Share") -> str:
+        return "cuda" if share.gpus and self.device != "cpu" else "cpu"
+
 
 @dataclass(frozen=True)
 class Node:

@@ -7,6 +7,7 @@ import torch
 from ray.exceptions import RayTaskError
 
 from orchestrator.errors import FULL_DISK
+from orchestrator.planning.plugins import blamed
 from orchestrator.training.events import Failed, Lack
 
 # cuDNN and cuBLAS find a full card before PyTorch's allocator does.
@@ -16,7 +17,7 @@ _FULL_CARD = re.compile(r"CUDA (error: )?out of memory|CU(DNN|BLAS)_STATUS_ALLOC
 def failure(error: BaseException | None) -> Failed:
     """Ray wraps an error that crossed processes, and colours its traceback."""
     cause = getattr(error, "cause", None) or error
-    texts = f"{type(cause).__name__}: {cause}", "".join(traceback.format_exception(error))
+    texts = (error and blamed(error)) or f"{type(cause).__name__}: {cause}", "".join(traceback.format_exception(error))
     message, trace = (re.sub(r"\x1b\[[\d;]*m", "", text) for text in texts)
     lacked: Lack | None = None
     if isinstance(cause, torch.OutOfMemoryError) or _FULL_CARD.search(message):

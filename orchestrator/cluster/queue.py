@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from orchestrator.cluster.capacity import Node, Request, Share
-from orchestrator.training.events import Diverged, Event, Failed, Finished, Saved
+from orchestrator.planning.cost import Workload, workload
+from orchestrator.training.events import GPU_MEMORY, Diverged, Event, Failed, Finished, Saved
 from orchestrator.training.job import Job
 
 _DEMAND = 16  # trials left waiting on an autoscaling cluster, for it to see
+_MOST_ON_A_CARD = 4  # more would only wait for each other
+_USABLE = 0.85  # of a card's memory, since a peak varies between runs
 
 
 @dataclass(eq=False)
@@ -17,6 +20,7 @@ class Attempt:
     share: Share
     failures: int = 0  # since the last checkpoint that got further
     saved: int = 0
+    is_retry: bool = False
 
 
 class Queue:
@@ -24,6 +28,7 @@ class Queue:
         self._request = request
         self._waiting: deque[Attempt] = deque()
         self._children: dict[str, list[Attempt]] = {}  # by the parent whose weights they wait for
+        self._needs: dict[Workload, float] = {}  # the largest share of a card's memory that a run was seen to take
         self.live: list[Attempt] = []
         training = {job.run.spec.id for job in jobs if not job.from_weights}
         for job in jobs:
@@ -47,7 +52,7 @@ class Queue:
         load = sum(1 / max(attempt.share.slots(nodes), 1) for attempt in self.live)
         if load > 1 + 1e-9 + (_DEMAND / max(self._waiting[0].share.slots(nodes), 1) if self._request.autoscale else 0):
             return None
-        self.live.append(self._waiting.popleft())
+        self.live.append(self._fitted(self._waiting.popleft()))
         return self.live[-1]
 
     def hear(self, attempt: Attempt, event: Event) -> Event:
@@ -59,11 +64,24 @@ class Queue:
             return event
         self.live.remove(attempt)
         if isinstance(event, Finished):
+            if need := event.metrics.get(GPU_MEMORY):
+                work = workload(attempt.job.run.spec)
+                self._needs[work] = max(need, self._needs.get(work, 0))
             self._waiting.extendleft(reversed(self._children.pop(attempt.job.run.spec.id, [])))
         if isinstance(event, Failed) and (again := self._retry(attempt, event)):
-            self._waiting.appendleft(again)
+            self._waiting.appendleft(replace(again, is_retry=True))
             return replace(event, retried=f"with {again.share}" if again.share != attempt.share else "again")
         return event
+
+    def _fitted(self, attempt: Attempt) -> Attempt:
+        """Unless the user chose a share, a workload's first run has a whole card, and later ones what that took."""
+        need = self._needs.get(workload(attempt.job.run.spec)) if self._needs else None
+        if need is None or attempt.is_retry or self._request.gpus_per_trial is not None:
+            return attempt
+        whole, stated = attempt.share, self._request.cpus_per_trial
+        count = max(min(int(_USABLE / need), _MOST_ON_A_CARD, _MOST_ON_A_CARD if stated else whole.cpus), 1)
+        # Rounded down, so that three thirds fit a card.
+        return replace(attempt, share=Share(stated or whole.cpus // count, 100 // count / 100))
 
     def _retry(self, attempt: Attempt, failed: Failed) -> Attempt | None:
         share = attempt.share

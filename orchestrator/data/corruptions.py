@@ -16,7 +16,7 @@ from PIL import Image
 from orchestrator.console import counted
 from orchestrator.data.folders import child, inside
 from orchestrator.data.images import AbsentError, ImageSet, Numbers
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, needs_extra
 
 GROUPS = {
     "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
@@ -51,9 +51,7 @@ def library_version() -> str:
     try:
         return f"{_LIBRARY} {version(_LIBRARY)}"
     except PackageNotFoundError:
-        raise InputError(
-            'computed corruptions need the extra `corruptions`: run pip install ".[corruptions]" in the checkout'
-        ) from None
+        raise InputError(f"computed corruptions need {needs_extra('corruptions')}") from None
 
 
 def corrupt(pixels: NDArray[np.uint8], corruption: str, severity: int, seed: int) -> NDArray[np.uint8]:

@@ -20,7 +20,7 @@ from PIL import Image
 from orchestrator.data import folders, lists
 from orchestrator.data.images import AbsentError, ImageArray, ImageFiles, ImageSet, Numbers, Pixels
 from orchestrator.data.pickles import load_arrays
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, needs_extra
 
 DIGITS = tuple("0123456789")
 SIDE = 32
@@ -102,7 +102,7 @@ def read_usps_hdf5(path: Path) -> ImageArray:
     try:
         h5py = importlib.import_module("h5py")
     except ImportError:
-        raise AbsentError(f"{path} can only be read after `pip install h5py`") from None
+        raise AbsentError(f"{path} needs {needs_extra('hdf5')}, or pip install h5py") from None
     with _reading(path), h5py.File(path, "r") as file:
         names = ("usps/test_X", "usps/test_y") if "usps" in file else ("test/data", "test/target")
         images, labels = (np.asarray(file[name]) for name in names)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -14,7 +15,8 @@ METRICS = ("mAP", *(f"R{rank}" for rank in RANKS))
 
 
 def cosine_distances(query: Tensor, gallery: Tensor) -> NDArray[np.float32]:
-    return (1 - normalize(query.cpu().float()) @ normalize(gallery.cpu().float()).T).numpy()
+    with torch.autocast("cpu", enabled=False):
+        return (1 - normalize(query.cpu().float()) @ normalize(gallery.cpu().float()).T).numpy()
 
 
 def true_matches(query: ImageSet, gallery: ImageSet, index: int) -> Numbers:

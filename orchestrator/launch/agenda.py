@@ -21,7 +21,8 @@ def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: Store, absent
         if awaited and not has_weights(run.spec, records, store):
             needs = own.run if own else replace(run, evaluations=[], exhibits=[])
             jobs[run.spec.id] = Job(replace(needs, keep_weights=True))
-    return [job for job in jobs.values() if job]
+    # Within a seed the longest start first, so that none is left running alone at the end.
+    return sorted(filter(None, jobs.values()), key=lambda j: (j.run.spec.seed, j.from_weights, -j.run.core_seconds))
 
 
 def chosen_for_rerun(words: Sequence[str], plan: Plan, records: dict[str, RunRecord]) -> dict[str, RunRecord]:

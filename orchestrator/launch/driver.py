@@ -49,8 +49,7 @@ def launch(plan: Plan, store: Store, site: Site, request: Request, rerun: Sequen
             say(line)
         say(f"{len(plan.runs)} runs: {len(plan.runs) - len(jobs)} stored, {len(jobs)} to do.")
         if jobs:
-            device = "cuda" if share.gpus and request.device != "cpu" else "cpu"
-            site = replace(site, device=device, cache=replace(site.cache, workers=share.cpus))
+            site = replace(site, device=request.device_for(share), cache=replace(site.cache, workers=share.cpus))
             site = preflight.checked_site(site, plan, jobs, survey)
             if request.address:
                 site = preflight.prepare_cluster([node for node in nodes if share.slots([node])], jobs, site)

@@ -29,6 +29,7 @@ def checked_site(site: Site, plan: Plan, jobs: Sequence[Job], survey: Survey) ->
 
 
 def prepare_machine(machine: Node, jobs: Sequence[Job], site: Site, survey: Survey) -> None:
+    readiness.check_compiler(site)
     say(f"Preparing the decoded images in {site.cache.folder}")
     readiness.decode_images(jobs, survey.dataset, replace(site.cache, workers=machine.cpus))
 

@@ -1,9 +1,11 @@
 """What planning and the training loop ask of a method."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Protocol
+from functools import cache
+from typing import Annotated, Any, ClassVar, Protocol, TypeVar, cast
 
+import torch
 from pydantic import Field
 from torch import Generator, Tensor, nn
 
@@ -13,6 +15,7 @@ from orchestrator.methods.inner import Auxiliary
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Passing = TypeVar("Passing", bound=Callable[..., Tensor])
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Setup:
     label_smoothing: float = 0
     steps: int = 1  # the recipe's
     image_shape: tuple[int, int] = (32, 32)
+    compile: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class Method(nn.Module):
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     # The benchmarks for which its computation and settings are known; elsewhere it is an adaptation. None means all.
     known_for: ClassVar[tuple[str, ...] | None] = None
+    compiles: ClassVar[bool] = False  # whether its passes are known to compile; a subclass does not inherit this
     deviation: ClassVar[str] = ""  # from the table's shared recipe, as a footnote: "doubles each batch"
 
     def __init__(self, setup: Setup) -> None:
@@ -77,6 +82,7 @@ class Method(nn.Module):
         self.cross_entropy = nn.CrossEntropyLoss(label_smoothing=setup.label_smoothing)
         self.steps = setup.steps
         self.step = 0
+        self._compile = setup.compile and self.is_compilable()
         self.stage_ends: list[int] = []  # counts of steps after which the model is scored and `picture` is logged
 
     @classmethod
@@ -104,6 +110,10 @@ class Method(nn.Module):
         """Raises InputError, before a launch, if an optional package that training needs is absent."""
 
     @classmethod
+    def is_compilable(cls) -> bool:
+        return bool(vars(cls).get("compiles"))
+
+    @classmethod
     def is_adaptation(cls, settings: Mapping[str, Any], benchmark: str) -> bool:
         return cls.known_for is not None and benchmark not in cls.known_for
 
@@ -129,6 +139,10 @@ class Method(nn.Module):
     def progress(self) -> float:
         """The share of the recipe's steps that is done. Schedules use it, so that every scale enters every phase."""
         return self.step / self.steps
+
+    def fast(self, passing: Passing) -> Passing:
+        """A function of the model, compiled if the launch asks. Draws and weights such as lambda must stay outside."""
+        return cast(Passing, _compiled(passing)) if self._compile and self.model.is_ordinary else passing
 
     def trained_parameters(self) -> list[nn.Parameter]:
         """Those that the recipe's optimiser moves, and the only ones that the total loss reaches."""
@@ -158,3 +172,9 @@ class Method(nn.Module):
     def picture(self, images: Tensor) -> Tensor | None:
         """Rows x B x 3 x H x W images in [0, 1] that show what the stage which just ended made of the given ones."""
         return None
+
+
+@cache
+def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Once in a worker, whose later trials then find their networks compiled."""
+    return torch.compile(function, dynamic=False)

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 from copy import deepcopy
+from itertools import groupby
 from typing import Annotated, Any, Literal, get_args
 
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
+from models.backbone import Backbone
+from models.norms import per_route
 from orchestrator.methods.base import Batch, Chance, Method, Setup
 from orchestrator.methods.erm import ERM
 from orchestrator.methods.inner import evaluating
@@ -25,6 +28,7 @@ class CPerb(Method):
     """
 
     name = "cperb"
+    compiles = True
 
     def __init__(
         self,
@@ -70,8 +74,10 @@ class CPerb(Method):
         return "mixpatch" if {"F", "IF"} & set(settings["routes"]) else None
 
     @classmethod
-    def passes(cls, settings: Mapping[str, Any]) -> int:
-        return len(settings["routes"])
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        """About a third of the network lies before the default position, and is passed once for each view."""
+        routes = settings["routes"]
+        return float(1 + max(routes.count("I"), routes.count("IF")) + 2 * len(routes)) / 3
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         views = self.views(batch)
@@ -108,6 +114,21 @@ class CPerb(Method):
 
     def _logits(self, views: list[tuple[Tensor, list[bool]]]) -> Tensor:
         """Routes x B x classes, with batch norm over each route by itself."""
+        if not self.model.is_ordinary:
+            return self._separate_logits(views)
+        with per_route(self.model, tuple(len(routes) for _, routes in views)):
+            shared = self.fast(_before)(self.model, torch.cat([images for images, _ in views]), self.position)
+        pairs = zip(shared.chunk(len(views)), views, strict=True)
+        routed = [self._route(features, perturbed) for features, (_, routes) in pairs for perturbed in routes]
+        # A user's perturbation may change the size of the map.
+        batches = [list(alike) for _, alike in groupby(routed, lambda features: features.shape)]
+        return torch.cat([self._batched_logits(batch) for batch in batches])
+
+    def _batched_logits(self, routed: list[Tensor]) -> Tensor:
+        with per_route(self.model, (1,) * len(routed)):
+            return torch.stack(self.fast(_after)(self.model, torch.cat(routed), self.position).chunk(len(routed)))
+
+    def _separate_logits(self, views: list[tuple[Tensor, list[bool]]]) -> Tensor:
         logits = []
         for images, routes in views:
             shared = self.model.before(images, self.position, passes=len(routes))
@@ -117,14 +138,25 @@ class CPerb(Method):
     def _joint_logits(self, views: list[tuple[Tensor, list[bool]]]) -> Tensor:
         """Routes x B x classes, with batch norm over all routes together."""
         inputs = [(images, perturbed) for images, routes in views for perturbed in routes]
-        maps = self.model.before(torch.cat([images for images, _ in inputs]), self.position).chunk(len(inputs))
-        routed = [self._route(features, perturbed) for features, (_, perturbed) in zip(maps, inputs, strict=True)]
-        return torch.stack(self.model.after(torch.cat(routed), self.position).chunk(len(inputs)))
+        maps = self.fast(_before)(self.model, torch.cat([images for images, _ in inputs]), self.position)
+        routed = [
+            self._route(each, perturbed) for each, (_, perturbed) in zip(maps.chunk(len(inputs)), inputs, strict=True)
+        ]
+        return torch.stack(self.fast(_after)(self.model, torch.cat(routed), self.position).chunk(len(inputs)))
 
     def _route(self, features: Tensor, perturbed: bool) -> Tensor:
         if perturbed and (self.probability == 1 or torch.rand(()) < self.probability):
-            features = self.model.restyle(features, self.feature)
+            # Other routes read the same features, and a user's perturbation may work in place.
+            features = self.model.restyle(features.clone(), self.feature)
         return features
+
+
+def _before(model: Backbone, images: Tensor, position: str) -> Tensor:
+    return model.before(images, position)
+
+
+def _after(model: Backbone, features: Tensor, position: str) -> Tensor:
+    return model.after(features, position)
 
 
 def consistency_loss(logits: Tensor) -> Tensor:

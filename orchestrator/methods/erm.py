@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from models.backbone import Backbone
 from orchestrator.evaluation.scores import Task
 from orchestrator.methods.base import Batch, Method
 
@@ -12,8 +13,14 @@ class ERM(Method):
     """The baseline: cross-entropy on the weak view, which is CPerb's route O alone."""
 
     name = "erm"
+    compiles = True
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "retrieval", "segmentation")
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        loss = self.cross_entropy(self.model(batch.images), batch.labels)
+        loss = self.cross_entropy(self.fast(_logits)(self.model, batch.images), batch.labels)
         return {"total": loss, "classification": loss}
+
+
+def _logits(model: Backbone, images: Tensor) -> Tensor:
+    logits: Tensor = model(images)
+    return logits

@@ -62,7 +62,7 @@ def choose_key(typed: str, own_keys: Iterable[str] = ()) -> str:
     """A setting's key, or one of the keys that the place where it stands has for itself."""
     if fold(typed) in {"scale", "seeds"} - set(own_keys):
         raise InputError(f"{typed} is not a setting. Use --{fold(typed)}, or state it at the top of a sweep file.")
-    return choose("key", typed, [*own_keys, *keys()])
+    return choose("key", typed, [*own_keys, *keys()], "A plugin's own settings need --plugin FILE.")
 
 
 def assign(key: str, value: object, where: str, folder: Path) -> list[Assignment]:
@@ -94,8 +94,10 @@ def _assign(key: str, value: object, where: str, folder: Path) -> list[Assignmen
     value, file = _parsed(keys()[key], value), None
     if name == "weights" and value is not None:
         value, file = _weights(value, folder)
-    if name == "position" and value is not None:
-        value = choose("position", value, [place for cls in BACKBONES.classes.values() for place in cls.strides])
+    if name == "position" and isinstance(value, str):
+        # Only its spelling. Whether it exists is for the run's backbone to say, which can name its nearest.
+        places = {fold(place): place for cls in BACKBONES.classes.values() for place in cls.strides}
+        value = value if value in places.values() else places.get(fold(value), value)
     return [Assignment(owner or None, name, value, where, file)]
 
 

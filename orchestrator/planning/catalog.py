@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from torch import nn
+
 from models.backbone import IMAGENET, Backbone, Normalisation
 from orchestrator.benchmarks.base import Benchmark
 from orchestrator.benchmarks.recipe import FineTuning, Recipe, Scoring
@@ -48,13 +50,18 @@ class Catalog(Generic[T]):
         self.classes[part.name] = part
 
     def __getitem__(self, name: str) -> type[T]:
-        return self.classes[choose(self.kind, name, self.classes)]
+        return self.classes[choose(self.kind, name, self.classes, f"A {self.kind} of your own needs --plugin FILE.")]
 
     def build(self, part: Part, *arguments: object, **replaced: object) -> T:
         """The part itself. `arguments` go before its settings, and `replaced` takes the place of some."""
         cls: Any = self[part.name]
         settings = part.settings | part.outside | replaced
         built: T = cls(*arguments, **{declared(cls)[name].argument: value for name, value in settings.items()})
+        if issubclass(cls, nn.Module) and not hasattr(built, "_modules"):
+            code = cls.__init__.__code__
+            raise InputError(
+                f"{code.co_filename}, line {code.co_firstlineno}: this must call `super().__init__()` first"
+            )
         return built
 
 

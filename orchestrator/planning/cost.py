@@ -1,23 +1,50 @@
-"""What a run costs, from its spec alone."""
+"""What a run costs by arithmetic alone. Timings of real runs then scale these figures."""
 
 import math
+from typing import NamedTuple
 
 from orchestrator.benchmarks.base import Benchmark
-from orchestrator.planning.catalog import BACKBONES, METHODS
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
 from orchestrator.planning.length import own_recipe, total_steps
 from orchestrator.planning.spec import RunSpec
 
-# ResNet-18 at 64 px and batch 32 trains at about this many multiply-adds a second on one AMD EPYC core.
-_CORE_SPEED = 27e9
+# ResNet-18 at 64 px and batch 32 trains at about this many multiply-adds a second on one core.
+_CORE_SPEED = 40e9
+_TRAINING_PASSES = 3  # the backward pass costs twice the forward
+
+
+class Workload(NamedTuple):
+    """Runs with the same one take the same time and memory for each step, whatever their source, seed or rates."""
+
+    network: str  # with its size, the images' and the batch's
+    rule: str
+
+
+def workload(spec: RunSpec) -> Workload:
+    recipe, method = spec.recipe.settings, spec.method
+    sizes = [value for name, value in spec.backbone.settings.items() if name != "weights"]
+    network = [spec.backbone.name, sizes, recipe["image_size"], recipe["batch_size"], recipe["accumulate"]]
+    structure = [value for value in method.settings.values() if not isinstance(value, float)]
+    rule = ["erm", []] if spec.parent else [method.name, structure, *(part.name for part in spec.features)]
+    return Workload(repr(network), repr(rule))
 
 
 def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
-    """A rough time for training on one CPU core, at the backbone's default size. Evaluation is left out."""
+    """A rough time for training on one CPU core, at the backbone's default size."""
     recipe = own_recipe(spec, benchmark)
     # A batch that is larger than the source is refused by `run`, which knows the real count.
     steps = total_steps(spec, recipe, max(recipe.train_images or benchmark.sources[spec.source], recipe.batch_size))
-    each = 1 if spec.parent else METHODS.classes[spec.method.name].passes(spec.method.settings)
-    passes = steps * recipe.batch_size * each
-    pixels = math.prod(benchmark.image_shape(recipe.image_size))
-    # The backward pass costs twice the forward.
-    return passes * 3 * BACKBONES.classes[spec.backbone.name].macs_per_pixel * pixels / _CORE_SPEED
+    return steps * recipe.batch_size * training_image_seconds(spec)
+
+
+def training_image_seconds(spec: RunSpec) -> float:
+    passes = 1 if spec.parent else METHODS.classes[spec.method.name].passes(spec.method.settings)
+    return passes * _TRAINING_PASSES * scored_image_seconds(spec)
+
+
+def scored_image_seconds(spec: RunSpec) -> float:
+    return BACKBONES.classes[spec.backbone.name].macs_per_pixel * image_pixels(spec) / _CORE_SPEED
+
+
+def image_pixels(spec: RunSpec) -> int:
+    return math.prod(BENCHMARKS.classes[spec.benchmark.name].image_shape(spec.recipe.settings["image_size"]))

@@ -44,7 +44,8 @@ def load_all(paths: Sequence[Path]) -> tuple[Plugin, ...]:
 @cache
 def load(plugin: Plugin) -> None:
     """Run the file, once in a process, and add its parts to the catalogs."""
-    module, code = _execute(plugin)
+    module, tree = _execute(plugin)
+    code = ast.unparse(tree)  # without comments or layout
     members = [member for member in vars(module).values() if getattr(member, "__module__", None) == module.__name__]
     parts = {member: catalog for catalog in ROLES.values() for member in members if catalog.is_part(member)}
     if not parts:
@@ -52,13 +53,21 @@ def load(plugin: Plugin) -> None:
             f"{plugin.path} defines no part. It needs a subclass of a method, a feature perturbation, a backbone or a "
             'benchmark, with a line `name = "..."`.'
         )
+    lines = {node.name: node.lineno for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
     for part, catalog in parts.items():
         # Edited code makes other runs, and so does a new revision of the class that it builds on.
         part.revision = int(digest([code, part.revision])[:12], 16)
-        with located(plugin.path):
+        with located(f"{plugin.path}, line {lines[part.__name__]}" if part.__name__ in lines else plugin.path):
             catalog.add(part)
         ORIGINS[part] = plugin.path, digest(code)
     assignments.keys.cache_clear()
+
+
+def blamed(error: BaseException, paths: Sequence[str] = ()) -> str | None:
+    """The error with the last line of a plugin that it passed through, if it passed through any."""
+    plugins = {*paths, *(path for path, _ in ORIGINS.values())}
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in plugins]
+    return f"{frames[-1].filename}, line {frames[-1].lineno}: {type(error).__name__}: {error}" if frames else None
 
 
 def is_edited(path: str, code: str) -> bool:
@@ -71,8 +80,7 @@ def is_edited(path: str, code: str) -> bool:
         return False
 
 
-def _execute(plugin: Plugin) -> tuple[ModuleType, str]:
-    """The module, and its code without comments or layout."""
+def _execute(plugin: Plugin) -> tuple[ModuleType, ast.Module]:
     module = ModuleType(f"sdgbench_plugin_{digest(plugin.path)}")
     module.__file__ = plugin.path
     sys.modules[module.__name__] = module  # dataclasses look their module up
@@ -82,8 +90,7 @@ def _execute(plugin: Plugin) -> tuple[ModuleType, str]:
         linecache.cache[plugin.path] = (0, None, decode_source(plugin.source).splitlines(True), plugin.path)
         exec(compile(tree, plugin.path, "exec"), vars(module))
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == plugin.path]
-        line = lines[-1] if lines else getattr(error, "lineno", None)
-        reason = error.msg if isinstance(error, SyntaxError) else error
-        raise InputError(f"{plugin.path}{f', line {line}' if line else ''}: {type(error).__name__}: {reason}") from None
-    return module, ast.unparse(tree)
+        line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
+        reason = f"{plugin.path}{line}: {type(error).__name__}: {getattr(error, 'msg', error)}"
+        raise InputError(blamed(error, [plugin.path]) or reason) from None
+    return module, tree

@@ -32,6 +32,9 @@ class Setting:
         """Each point of a grid asks for mostly the same values."""
         return {}
 
+    def json_schema(self) -> dict[str, Any]:
+        return self._adapter.json_schema()
+
     def parse(self, typed: object) -> Any:
         """The one JSON value for all the ways of typing it: `5` and `5.0`, `P4-Equal` and `p4-equal`."""
         if (key := repr(typed)) not in self._parsed:

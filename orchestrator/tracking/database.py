@@ -15,7 +15,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, needs_extra
 from orchestrator.files import replacing
 from orchestrator.tracking import schema
 from orchestrator.tracking.address import Address
@@ -38,7 +38,7 @@ def explained(store: Store) -> Iterator[None]:
         yield
     except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
         where = store.database if store.is_embedded else store.address.public
-        advice = ". Install sdgbench[postgres]." if getattr(error, "name", None) == "psycopg2" else ""
+        advice = f". It needs {needs_extra('postgres')}" if getattr(error, "name", None) == "psycopg2" else ""
         raise InputError(f"cannot use {where}: {store.address.scrub(root_cause(error))}{advice}") from None
 
 

@@ -12,7 +12,7 @@ from orchestrator.planning.catalog import METHODS, PERTURBATIONS
 from orchestrator.planning.length import own_recipe, total_steps
 from orchestrator.planning.spec import RunSpec
 from orchestrator.training import streams
-from orchestrator.training.device import Device
+from orchestrator.training.device import Device, keep_compiled_in
 from orchestrator.training.inputs import Dataset
 from orchestrator.training.job import Site
 
@@ -25,7 +25,9 @@ class Assembly:
     steps: int
 
 
-def assemble(spec: RunSpec, dataset: Dataset, site: Site, device: Device, weights: bytes | None) -> Assembly:
+def assemble(
+    spec: RunSpec, dataset: Dataset, site: Site, device: Device, weights: bytes | None, compile: bool = False
+) -> Assembly:
     """`weights` are the stored ones of this run or of its parent."""
     recipe = own_recipe(spec, dataset.benchmark)
     images = len(dataset.training(spec).images)
@@ -34,7 +36,7 @@ def assemble(spec: RunSpec, dataset: Dataset, site: Site, device: Device, weight
     streams.seed_globally(spec.seed, "model")
     model = dataset.backbone(spec, site.weight_files, pretrained=weights is None)
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
-    setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, recipe.total_steps(images), shape)
+    setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, recipe.total_steps(images), shape, compile)
     # Built even for stored weights, since a method may change the network.
     method = METHODS.build(spec.method, setup)
     if weights is not None:
@@ -42,6 +44,8 @@ def assemble(spec: RunSpec, dataset: Dataset, site: Site, device: Device, weight
     if spec.parent:
         method = ERM(setup)
     device.place(method)
+    if compile:
+        keep_compiled_in(site.cache.folder / "compiled")
     return Assembly(method, recipe, shape, total_steps(spec, recipe, images))
 
 

@@ -63,7 +63,7 @@ def training_batches(
 ) -> Iterator[list[Batch]]:
     """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does."""
     order, again = tee(_order(torch.from_numpy(source.images.labels), recipe, seed, range(start, steps), method))
-    loaded = _load(source, order, cache, device, resident=device.type == "cuda")
+    loaded = _load(source, order, cache, device)
     crops = recipe.crop_area < 1 and source.framing.crop != "random"
     for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True), start):
         images = method.substitute(images, labels, torch.from_numpy(indices))
@@ -108,26 +108,23 @@ def _order(labels: Tensor, recipe: Recipe, seed: int, steps: range, method: Meth
         yield chosen.numpy(), f"{seed} {step}"
 
 
-def _load(
-    source: Framed, order: Order, cache: Cache, device: Device, resident: bool = False
-) -> Iterator[tuple[Tensor, Tensor]]:
+def _load(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
     """Images in [0, 1] and their labels or masks, on the device."""
     order, again = tee(order)
     if source.images.masks is None:
         labels = (device.receive(torch.from_numpy(source.images.labels[chosen])) for chosen, _ in again)
     else:
-        masks = _pixels(Framed(source.images.masks, source.framing), again, cache, device, resident)
+        masks = _pixels(Framed(source.images.masks, source.framing), again, cache, device)
         labels = (batch[:, 0].long() for batch in masks)
-    return zip((batch / 255 for batch in _pixels(source, order, cache, device, resident)), labels, strict=True)
+    return zip((batch / 255 for batch in _pixels(source, order, cache, device)), labels, strict=True)
 
 
-def _pixels(source: Framed, order: Order, cache: Cache, device: Device, resident: bool) -> Iterator[Tensor]:
-    """Bytes on the device. With `resident`, a cached set is copied there once."""
+def _pixels(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[Tensor]:
+    """Bytes on the device. A cached set stays there, if the device has room."""
     cached = cache.decoded(*source)
     if cached is None:
         batches = (torch.from_numpy(pixels) for _, pixels in streamed(*source, order, cache.workers))
-    elif resident:
-        held = torch.tensor(cached, device=device.type)
+    elif (held := device.held(source, cached)) is not None:
         batches = (held[device.receive(torch.from_numpy(chosen))] for chosen, _ in order)
     else:
         batches = (torch.from_numpy(cached[chosen]) for chosen, _ in order)

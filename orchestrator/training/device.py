@@ -1,13 +1,25 @@
 """The device, its precision and memory layout, and a description of the machine."""
 
+import gc
+import os
 import platform
 import re
-from dataclasses import dataclass
+import shutil
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
 
+import psutil
 import torch
 from torch import Tensor, nn
+
+from orchestrator.data.images import Pixels
+from orchestrator.training.events import GPU_MEMORY
+
+_CUDA_CONTEXT = 0.75 * 2**30  # what a process takes of a card besides its tensors
+_IMAGES_SHARE = 0.15  # of a card, for the images of one trial
 
 
 @dataclass(frozen=True)
@@ -15,6 +27,8 @@ class Device:
     type: str
     bf16: bool
     memory_format: torch.memory_format
+    room: float = 0  # bytes for images that stay on it
+    _held: dict[Hashable, Tensor] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
     def named(cls, name: str) -> "Device":
@@ -23,7 +37,12 @@ class Device:
         torch.set_default_dtype(torch.float32)
         torch.backends.cudnn.benchmark = name == "cuda"
         if name == "cuda":
-            return cls(name, torch.cuda.is_bf16_supported(including_emulation=False), torch.channels_last)
+            gc.collect()
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+            room = _IMAGES_SHARE * torch.cuda.mem_get_info()[1]
+            return cls(name, torch.cuda.is_bf16_supported(including_emulation=False), torch.channels_last, room)
+        # On a CPU, bf16 and channels-last were both measured to be slower.
         return cls(name, False, torch.contiguous_format)
 
     def place(self, module: nn.Module) -> None:
@@ -38,16 +57,48 @@ class Device:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.type, torch.bfloat16, enabled=self.bf16)
 
+    def held(self, key: Hashable, pixels: Pixels) -> Tensor | None:
+        """A decoded set on the device, copied there once in a run. None if there is no room for it."""
+        if key not in self._held and pixels.nbytes + sum(each.nbytes for each in self._held.values()) <= self.room:
+            self._held[key] = torch.tensor(pixels, device=self.type)
+        return self._held.get(key)
+
     def environment(self) -> dict[str, str]:
-        processor = torch.cuda.get_device_name() if self.type == "cuda" else _cpu_name()
         return {
             "precision": "bf16" if self.bf16 else "float32",
-            "hardware.device": self.type,
-            "hardware.processor": processor,
-            "hardware.threads": str(torch.get_num_threads()),
+            **hardware(self.type, torch.get_num_threads()),
             "version.python": platform.python_version(),
             **{f"version.{name}": version(name) for name in ("torch", "torchvision", "numpy", "pillow")},
         }
+
+    def memory_use(self) -> dict[str, float]:
+        """The process's memory now and at its peak, and on a card this run's peak."""
+        process = psutil.Process().memory_info().rss / 2**20
+        found = {"speed/memory_mib": process, "speed/peak_memory_mib": getrusage(RUSAGE_SELF).ru_maxrss / 2**10}
+        if self.type == "cuda":
+            found[GPU_MEMORY] = (torch.cuda.max_memory_reserved() + _CUDA_CONTEXT) / torch.cuda.mem_get_info()[1]
+        return found
+
+
+def hardware(device: str, threads: int) -> dict[str, str]:
+    processor = torch.cuda.get_device_name() if device == "cuda" else _cpu_name()
+    return {"hardware.device": device, "hardware.processor": processor, "hardware.threads": str(threads)}
+
+
+def can_compile(device: str) -> bool:
+    """Many cluster nodes have no compiler, and old cards no Triton."""
+    if device == "cuda":
+        from torch.utils._triton import has_triton
+
+        return has_triton() and shutil.which(os.environ.get("CC", "gcc")) is not None
+    return shutil.which(os.environ.get("CXX", "g++")) is not None
+
+
+def keep_compiled_in(folder: Path) -> None:
+    """So that a node's trials and launches share what was compiled."""
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
+    # A worker meets many networks and sets of routes. Past torch's own limit of 8, it would stop compiling.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
 
 
 def _cpu_name() -> str:

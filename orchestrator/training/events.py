@@ -5,6 +5,8 @@ from typing import Literal
 
 Lack = Literal["gpu memory", "room in the store"]
 
+GPU_MEMORY = "speed/gpu_memory_share"  # the metric for a run's peak, as a share of its card
+
 
 @dataclass(frozen=True)
 class Started:

@@ -8,6 +8,7 @@ from orchestrator.data.cache import Cache
 from orchestrator.data.images import Fingerprint
 from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.plugins import Plugin
+from orchestrator.training.device import can_compile
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Site:
     fingerprints: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)  # by dataset, domain, set
     plugins: tuple[Plugin, ...] = ()
     checkpoint_seconds: float = math.inf
+    compile: str = "auto"
     # The driver's, for other nodes to compare theirs with.
     versions: dict[str, str] = field(default_factory=dict)
     weight_sums: dict[str, str] = field(default_factory=dict)
+
+    def compiles(self, run: PlannedRun) -> bool:
+        """Compiling takes about a minute, which only a long run on a GPU earns back."""
+        pays = self.device == "cuda" and run.scale == "paper"
+        return self.compile == "on" or (self.compile == "auto" and pays and can_compile(self.device))

@@ -12,6 +12,7 @@ from torch import nn
 from orchestrator.evaluation.scores import staged
 from orchestrator.methods.base import Method, Setup
 from orchestrator.methods.erm import ERM
+from orchestrator.planning.catalog import METHODS
 from orchestrator.planning.plan import PlannedRun
 from orchestrator.training import checkpoint, streams
 from orchestrator.training.assembly import assemble, serialised
@@ -19,12 +20,12 @@ from orchestrator.training.batches import PlainImages, training_batches
 from orchestrator.training.checkpoint import Checkpoint, Tally, UnusableCheckpointError
 from orchestrator.training.device import Device
 from orchestrator.training.events import Diverged, Event, Finished, Progress, Restarted, Resumed, Saved, Started
-from orchestrator.training.exhibitor import Exhibitor
+from orchestrator.training.exhibitor import curve_point, exhibited
 from orchestrator.training.inputs import site_dataset
 from orchestrator.training.job import Site
 from orchestrator.training.optimiser import Optimiser
 from orchestrator.training.pictures import route_picture, stage_pictures
-from orchestrator.training.scorer import due, score
+from orchestrator.training.scorer import Scorer, due
 
 _CURVE_POINTS = 50
 _EXHIBIT_POINTS = 10  # a divisor of those, so that an exhibit adds no step to report
@@ -42,11 +43,12 @@ def train(
     if (spec.parent is None) != (parent_weights is None):
         raise ValueError("a run starts from stored weights if, and only if, it has a parent")
     device = Device.named(site.device)
-    environment = device.environment()
+    compiles = site.compiles(run) and not spec.parent and METHODS[spec.method.name].is_compilable()
+    environment = device.environment() | {"compiled": str(compiles).lower()}
     yield Started(environment)
 
     dataset = site_dataset(spec, site)
-    parts = assemble(spec, dataset, site, device, parent_weights)
+    parts = assemble(spec, dataset, site, device, parent_weights, compiles)
     method, recipe, total = parts.method, parts.recipe, parts.steps
     trained = method.trained_parameters()
     optimiser = Optimiser(trained, method.model.classifier, recipe, total)
@@ -70,7 +72,7 @@ def train(
     batches = draw(total, method, tally.step)
     evaluated = _evenly(run.evaluation_count, total)
     stages = {end: number for number, end in enumerate(method.stage_ends, start=1)}
-    exhibitor = Exhibitor(run, method.model, dataset, site.cache, device)
+    scorer = Scorer(method.model, spec, dataset, site.cache, device)
     reported = evaluated | stages.keys() | _evenly(_CURVE_POINTS, total)
     next_checkpoint = time.monotonic() + site.checkpoint_seconds
     for step in range(tally.step + 1, total + 1):
@@ -91,7 +93,7 @@ def train(
         if step in reported:
             metrics["learning_rate"] = optimiser.rate(step - 1)
             if evaluations := due(run, dataset.benchmark, step in evaluated, stages.get(step)):
-                scores = score(method.model, spec, evaluations, dataset, site.cache, device)
+                scores = scorer.score(evaluations)
                 method.train()
                 metrics |= scores
                 if step in stages:
@@ -100,14 +102,15 @@ def train(
                 yield Diverged(step)
                 return
             for curve in (e for e in run.exhibits if e.is_curve and step in _evenly(_EXHIBIT_POINTS, total)):
-                tally.curves[curve.name].append([step, *exhibitor.curve_point(curve)])
+                tally.curves[curve.name].append([step, *curve_point(curve, scorer)])
                 method.train()
             if step in stages:
                 yield from stage_pictures(method, plain, stages[step])
             if step == total:
                 speed = total * recipe.batch_size / tally.seconds
                 metrics |= {"speed/images_per_second": speed, "speed/train_seconds": tally.seconds} | tally.by_stage
-                yield from exhibitor.final(tally.curves)
+                metrics |= scorer.speed() | device.memory_use()
+                yield from exhibited(run.exhibits, scorer, tally.curves)
                 yield Finished(step, metrics, serialised(method.model.net) if run.keep_weights else None)
                 return
             yield Progress(step, total, metrics)
@@ -126,12 +129,12 @@ def evaluate(run: PlannedRun, site: Site, weights: bytes) -> Iterator[Event]:
     yield Started(device.environment(), trains=False)
     dataset = site_dataset(run.spec, site)
     parts = assemble(run.spec, dataset, site, device, weights)
-    evaluations = due(run, dataset.benchmark, scheduled=True, stage=None)
-    scores = score(parts.method.model, run.spec, evaluations, dataset, site.cache, device)
+    scorer = Scorer(parts.method.model, run.spec, dataset, site.cache, device)
+    scores = scorer.score(due(run, dataset.benchmark, scheduled=True, stage=None))
     if not all(map(math.isfinite, scores.values())):
         yield Diverged(parts.steps)
         return
-    yield from Exhibitor(run, parts.method.model, dataset, site.cache, device).final({})
+    yield from exhibited(run.exhibits, scorer, {})
     yield Finished(parts.steps, scores)
 
 

@@ -22,9 +22,18 @@ class Optimiser:
             torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
             if recipe.optimiser == "adam"
             else torch.optim.SGD(
-                groups, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, nesterov=recipe.nesterov
+                groups,
+                recipe.lr,
+                recipe.momentum,
+                weight_decay=recipe.weight_decay,
+                nesterov=recipe.nesterov,
+                fused=True,
             )
         )
+        if recipe.optimiser == "sgd" and recipe.momentum:
+            # The fused step wants every buffer or none, and a method may first reach a parameter late in the run.
+            for parameter in (*body, *in_head):
+                self._torch.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
     def rate(self, step: int) -> float:
         """The learning rate of a step counted from 0."""

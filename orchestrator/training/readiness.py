@@ -16,6 +16,7 @@ from orchestrator.planning import plugins
 from orchestrator.planning.catalog import METHODS
 from orchestrator.planning.length import own_recipe
 from orchestrator.planning.spec import RunSpec
+from orchestrator.training.device import can_compile
 from orchestrator.training.inputs import Dataset, Framed, site_dataset, weights_file
 from orchestrator.training.job import Job, Site
 
@@ -37,6 +38,7 @@ def problems(jobs: Sequence[Job], site: Site) -> list[str]:
         return [*found, str(error)]  # the other checks need its parts
     checks: list[Callable[[], None]] = [
         partial(check_packages, jobs),
+        partial(check_compiler, site),
         *(partial(check_weights, spec, site) for spec in pretrained_specs(jobs)),
         partial(decode_images, jobs, partial(site_dataset, site=site), site.cache),
     ]
@@ -75,6 +77,11 @@ def other_versions(found: dict[str, str], expected: dict[str, str]) -> list[str]
 def check_packages(jobs: Sequence[Job]) -> None:
     for method in (job.run.spec.method for job in jobs if not job.from_weights):
         METHODS[method.name].check_installed(method.settings)
+
+
+def check_compiler(site: Site) -> None:
+    if site.compile == "on" and not can_compile(site.device):
+        raise InputError("--compile on needs g++, or on a GPU gcc and Triton. Install them, or leave the option out.")
 
 
 def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:

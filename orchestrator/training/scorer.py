@@ -1,6 +1,8 @@
 """Evaluating a run's model."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -8,6 +10,7 @@ import torch
 from torch import Tensor
 
 from models.backbone import Backbone
+from models.norms import folded
 from orchestrator.benchmarks.base import Benchmark
 from orchestrator.data.cache import Cache
 from orchestrator.data.framing import Framing
@@ -29,42 +32,62 @@ def due(run: PlannedRun, benchmark: Benchmark, scheduled: bool, stage: int | Non
     return list(dict.fromkeys(each._replace(stage=None) for each in wanted))
 
 
-def score(
-    model: Backbone, spec: RunSpec, evaluations: list[Evaluation], dataset: Dataset, cache: Cache, device: Device
-) -> dict[str, float]:
-    """The evaluations, and the mean over targets. Leaves the model in evaluation mode."""
-    benchmark = dataset.benchmark
+@contextmanager
+def testing(model: Backbone, device: Device) -> Iterator[None]:
+    """Leaves the model in evaluation mode."""
     model.eval()
-    scores: dict[str, float] = {}
-    for evaluation in evaluations:
-        sets, framing = dataset.testing(spec, evaluation)
-        named = benchmark.score(evaluation.domain, sets, _Tested(model, framing, cache.shared_by(len(sets)), device))
-        scores |= {score_key(name, evaluation.images): value for name, value in named.items()}
-    for size, metric in {(each.images, each.metric) for each in evaluations if benchmark.averages_targets}:
-        keys = [Evaluation(target, size, metric).key for target in benchmark.targets(spec.source)]
-        if all(key in scores for key in keys):
-            scores[Evaluation(TARGET_MEAN, size, metric).key] = fmean(scores[key] for key in keys)
-    return scores
+    with torch.no_grad(), folded(model) if model.is_ordinary else nullcontext(), device.autocast():
+        yield
+
+
+class Scorer:
+    def __init__(self, model: Backbone, spec: RunSpec, dataset: Dataset, cache: Cache, device: Device) -> None:
+        self.model, self.spec, self.device = model, spec, device
+        self._dataset, self._cache = dataset, cache
+        self._images, self._seconds = 0, 0.0
+
+    def score(self, evaluations: list[Evaluation]) -> dict[str, float]:
+        """The evaluations, and the mean over targets. Leaves the model in evaluation mode."""
+        benchmark, clock = self._dataset.benchmark, time.perf_counter()
+        scores: dict[str, float] = {}
+        with testing(self.model, self.device):
+            for evaluation in evaluations:
+                sets, tested = self.tested(evaluation)
+                named = benchmark.score(evaluation.domain, sets, tested)
+                scores |= {score_key(name, evaluation.images): value for name, value in named.items()}
+                self._images += sum(map(len, sets.values()))
+        self._seconds += time.perf_counter() - clock
+        for size, metric in {(each.images, each.metric) for each in evaluations if benchmark.averages_targets}:
+            keys = [Evaluation(target, size, metric).key for target in benchmark.targets(self.spec.source)]
+            if all(key in scores for key in keys):
+                scores[Evaluation(TARGET_MEAN, size, metric).key] = fmean(scores[key] for key in keys)
+        return scores
+
+    def speed(self) -> dict[str, float]:
+        return {"speed/test_images_per_second": self._images / self._seconds} if self._images else {}
+
+    def tested(self, evaluation: Evaluation) -> tuple[dict[str, ImageSet], "_Tested"]:
+        sets, framing = self._dataset.testing(self.spec, evaluation)
+        return sets, _Tested(self.model, framing, self._cache.shared_by(len(sets)), self.device)
 
 
 @dataclass(frozen=True)
 class _Tested:
+    """For use inside `testing`."""
+
     model: Backbone
     framing: Framing
     cache: Cache
     device: Device
 
+    def batches(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
+        return evaluation_batches(Framed(images, self.framing), self.cache, self.device)
+
     def accuracy(self, images: ImageSet, among: Sequence[int] | None = None) -> float:
-        batches = evaluation_batches(Framed(images, self.framing), self.cache, self.device)
-        with torch.no_grad(), self.device.autocast():
-            return accuracy(((self.model(batch), labels) for batch, labels in batches), among)
+        return accuracy(((self.model(batch), labels) for batch, labels in self.batches(images)), among)
 
     def embeddings(self, images: ImageSet) -> Tensor:
-        batches = evaluation_batches(Framed(images, self.framing), self.cache, self.device)
-        with torch.no_grad(), self.device.autocast():
-            return torch.cat([self.model.embed(batch) for batch, _ in batches])
+        return torch.cat([self.model.embed(batch) for batch, _ in self.batches(images)])
 
     def confusion(self, images: ImageSet) -> Tensor:
-        batches = evaluation_batches(Framed(images, self.framing), self.cache, self.device)
-        with torch.no_grad(), self.device.autocast():
-            return confusion((self.model(batch), masks) for batch, masks in batches)
+        return confusion((self.model(batch), masks) for batch, masks in self.batches(images))

@@ -34,4 +34,12 @@ class FeaturePerturbation(nn.Module):
             raise ValueError(f"{self} needs a map of at least {height} x {width}, not {x.shape[2]} x {x.shape[3]}")
         # Variances of bf16 values lose most of their digits.
         with torch.autocast(x.device.type, enabled=False):
-            return self.perturb(x.to(torch.promote_types(x.dtype, torch.float32))).to(x.dtype)
+            perturbed = self.perturb(x.to(torch.promote_types(x.dtype, torch.float32)))
+        if not isinstance(perturbed, Tensor):
+            raise TypeError(f"{self.where()}: perturb must return a tensor, not {type(perturbed).__name__}")
+        return perturbed.to(x.dtype)
+
+    def where(self) -> str:
+        """The file and line of `perturb`, for faults that show only after it has returned."""
+        code = self.perturb.__code__
+        return f"{code.co_filename}, line {code.co_firstlineno}"

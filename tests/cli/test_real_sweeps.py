@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from tests import miniature
+from tests.speed.memory import in_one_worker
 from tests.support import mlflow_runs, sdgbench
 
 pytestmark = pytest.mark.slow
@@ -16,6 +17,13 @@ def test_the_four_ablation_tables_run_on_real_pacs(real_data, tmp_path):
     assert set(cells.loc[cells["table"].isin(tables), "state"]) == {"measured"}
     rows = cells.query("state == 'measured'").groupby("table")["row"].nunique().to_dict()
     assert rows == {"table-01": 2, "table-02": 12, "table-04": 9, "table-05": 8, "table-12": 3}
+
+
+def test_a_pacs_trial_at_small_scale_peaks_under_2_gb(real_data, tmp_path):
+    # Every step takes the same memory, so a few stand for the hundred.
+    line = ("table-01", "--scale", "small", "--seeds", 1, "--only", "row=CPerb", "--only", "source=sketch")
+    runs = in_one_worker(tmp_path, *line, "--set", "steps=4", "--set", "evaluations=1", "--data", real_data)
+    assert 500 < runs["speed/peak_memory_mib"].item() < 2e9 / 2**20
 
 
 def test_the_demo_learns_and_says_how_to_go_on(tmp_path):

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from orchestrator.cluster.capacity import Node, Request, Share, share_for
 from orchestrator.cluster.queue import Queue
 from orchestrator.errors import InputError
+from orchestrator.launch.agenda import missing_jobs
 from orchestrator.planning.plan import make_plan
-from orchestrator.training.events import Diverged, Failed, Finished, Saved
+from orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved
 from orchestrator.training.job import Job
 
 JOBS = [Job(run) for run in make_plan(["pden-few-shot"], seeds=1).runs]
@@ -77,3 +78,33 @@ def test_a_full_card_doubles_the_share_and_uses_no_retry_until_it_is_whole():
 
 def test_a_checkpoint_that_gets_no_further_earns_no_retry():
     assert len(attempts(Share(1, 0), [Saved(5), Failed("boom", "")])) == 2
+
+
+@pytest.mark.parametrize(
+    ("asked", "need", "later"),
+    [
+        ({}, 0.6, Share(8, 1)),
+        ({}, 0.4, Share(4, 0.5)),
+        ({}, 0.25, Share(2, 0.33)),
+        ({}, 0.01, Share(2, 0.25)),
+        ({"cpus_per_trial": 3}, 0.4, Share(3, 0.5)),
+        ({"gpus_per_trial": 1}, 0.1, Share(8, 1)),
+    ],
+)
+def test_a_card_is_shared_once_a_run_of_the_same_workload_was_measured(asked, need, later):
+    runs = make_plan(["table-01"], seeds=1, only=["row=ERM,CPerb", "source=photo,sketch"]).runs
+    request = Request(max_concurrent=1, **asked)
+    queue, shares = Queue([Job(run) for run in runs], whole := share_for(request, NODES), request), []
+    while attempt := queue.start(NODES):
+        shares.append(attempt.share)
+        queue.hear(attempt, Finished(1, {GPU_MEMORY: need}))
+    assert shares == [whole, later, whole, later]
+
+
+def test_the_longest_runs_of_a_seed_start_first(store):
+    jobs = missing_jobs(make_plan(["table-01"], seeds=2, only=["row=ERM,CPerb", "source=photo,sketch"]), {}, store)
+    # Sketch has over twice Photo's images, and CPerb takes over three times ERM's passes.
+    order = [("cperb", "sketch"), ("cperb", "photo"), ("erm", "sketch"), ("erm", "photo")]
+    assert [(j.run.spec.seed, j.run.spec.method.name, j.run.spec.source) for j in jobs] == [
+        (s, *o) for s in (0, 1) for o in order
+    ]

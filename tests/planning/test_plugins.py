@@ -1,26 +1,93 @@
 """Through the installed command, since a plugin stays in the catalogs of the process that loads it."""
 
 import json
+import re
 
 import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.planning import plugins
+from tests import miniature
+from tests.report.support import compiled, needs_latex
 from tests.support import sdgbench
 from tests.test_docs import blocks
 
+(GAIN,) = [block for block in blocks("python") if "FeaturePerturbation" in block]
+SEARCH, COMPARE, EXTENSION = [block for block in blocks("yaml") if "gain" in block]
 
-def test_the_documented_plugin_is_a_feature_with_settings_for_axes(tmp_path):
-    (code,) = [block for block in blocks("python") if "FeaturePerturbation" in block]
-    (tmp_path / "it's mine.py").write_bytes(b"\xef\xbb\xbf" + code.replace("\n", "\r\n").encode())
-    (tmp_path / "s.yaml").write_text("benchmark: demo\nmethod: cperb\nfeature: gain\ngrid: {spread: [0.1, 0.5]}")
-    line = ("s.yaml", "--plugin", "it's mine.py", "--plugin", "./it's mine.py", "--scale", "smoke")
-    sdgbench("run", *line, cwd=tmp_path)
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "gain.py").write_bytes(b"\xef\xbb\xbf" + GAIN.replace("\n", "\r\n").encode())
+    for name, content in {"search": SEARCH, "compare": COMPARE, "extension": EXTENSION}.items():
+        (tmp_path / f"{name}.yaml").write_text(content)
+    for number in range(40):
+        miniature.image(
+            tmp_path / "birds" / ["day", "night"][number % 2] / ["owl", "tit"][number // 20] / f"{number}.png"
+        )
+    return tmp_path
+
+
+@needs_latex
+def test_the_tutorial_leads_to_a_compiled_table_that_an_edit_outdates(project):
+    quick = ("--scale", "smoke", "--only", "source=day", "--set", "backbone=convnet", "--set", "image_size=16")
+    done = sdgbench(
+        "run", "search.yaml", "compare.yaml", "--plugin", "gain.py", "--plugin", "./gain.py", *quick, cwd=project
+    )
+    assert "the best settings" in done.stdout
+    runs = json.loads(sdgbench("status", "--json", cwd=project).stdout)["runs"]
+    searched = [run for run in runs if "gain.spread" in run and run["seed"] == 0]
+    assert sorted((run["gain.spread"], run["position"]) for run in searched) == [
+        (s, f"layer{n}") for s in (0.1, 0.5) for n in (1, 2)
+    ]
+    assert len({run["metrics"]["loss/consistency"] for run in searched}) == 4
+
     # A report needs the store alone.
-    sdgbench("report", "s", cwd=tmp_path)
-    runs = json.loads(sdgbench("status", "--json", cwd=tmp_path).stdout)["runs"]
-    assert len({run["metrics"]["loss/consistency"] for run in runs}) == 2
-    assert {run["gain.spread"] for run in runs} == {0.1, 0.5}
+    (project / "gain.py").write_text(f"# A comment changes nothing.\n{GAIN}")
+    assert "earlier code" not in sdgbench("report", "compare", cwd=project).stdout
+    (inputs,) = (re.findall(r"input\{(.*)\}", block) for block in blocks("latex"))
+    assert "Gain" in compiled(project, [project / name for name in inputs])
+
+    (project / "gain.py").write_text(GAIN.replace("1 +", "2 +"))
+    assert "gain.py changed after they were run" in sdgbench("report", "compare", cwd=project).stderr
+    assert "earlier code" in (project / "sdgbench-report/compare.tex").read_text()
+    done = sdgbench("plan", "compare.yaml", "--plugin", "gain.py", *quick, cwd=project)
+    assert "The code of gain has changed" in done.stderr
+    assert "6 stored, 3 to train" in done.stdout
+
+
+def test_a_row_added_to_a_shipped_table_shares_its_runs(project):
+    line = ("plan", "extension.yaml", "table-04", "--plugin", "gain.py", "--json")
+    runs = json.loads(sdgbench(*line, cwd=project).stdout)["runs"]
+    assert len(runs) == 3 * (36 + 4)
+    assert {run["feature"] for run in runs if len(run["rows"]) == 1} == {"gain"}
+
+
+@pytest.mark.slow
+def test_the_documented_method_backbone_and_benchmark_learn_and_a_fault_names_its_line(project):
+    (code,) = [block for block in blocks("python") if "(Benchmark)" in block]
+    (project / "models.py").write_text(code)
+    (project / "gain.py").write_text(GAIN.replace("x[:, :, :1, :1]", "x[0, 0, :3, :2]"))
+    rows = "{Noise: {method: noise, sigma: 0.05}, CPerb: {method: cperb}, Faulty: {method: cperb, feature: gain}}"
+    (project / "s.yaml").write_text(f"benchmark: tints\nseeds: 1\nrows: {rows}")
+    done = sdgbench(
+        "run", "s.yaml", "--plugin", "models.py", "--plugin", "gain.py", "--retries", 0, cwd=project, status=1
+    )
+    assert f"{project / 'gain.py'}, line 16: RuntimeError" in done.stderr
+    runs = json.loads(sdgbench("status", "--json", cwd=project).stdout)["runs"]
+    assert [run["metrics"]["accuracy/source_val"] for run in runs if run["state"] == "finished"] == [100, 100]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("self.spread = spread", "self.spread = sprad"), "gain.py, line 13: NameError"),
+        (("super().__init__()", "pass"), "gain.py, line 11: this must call `super().__init__()`"),
+    ],
+)
+def test_a_fault_in_a_constructor_stops_the_plan(project, change, message):
+    (project / "gain.py").write_text(GAIN.replace(*change))
+    assert message in sdgbench("plan", "search.yaml", "--plugin", "gain.py", cwd=project, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -29,7 +96,10 @@ def test_the_documented_plugin_is_a_feature_with_settings_for_axes(tmp_path):
         ("x = 1", "defines no part"),
         ("x = 1\ny = (", "mine.py, line 2: SyntaxError"),
         ("import json\n\njson.loads('')", "mine.py, line 3: JSONDecodeError"),
-        ("from orchestrator import Method\nclass A(Method): name = 'ERM'", "already a method called 'ERM'"),
+        (
+            "from orchestrator import Method\nclass A(Method): name = 'ERM'",
+            "line 2: there is already a method called 'ERM'",
+        ),
         ("from orchestrator import Method\nclass A(Method): name = 'a b'", "cannot name a method"),
     ],
 )

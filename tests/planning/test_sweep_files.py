@@ -124,7 +124,7 @@ def test_only_selects_runs_and_keeps_the_whole_table(sweep, only, runs):
         (HEAD + "weights: gone.pth", "cannot read the weights"),
         (HEAD + "epochs: 1\nsteps: 2", "steps clashes with epochs"),
         (HEAD + "epochs: none", "one of epochs and steps"),
-        (HEAD + "position: layer5", "line 3: unknown position 'layer5'"),
+        (HEAD + "position: layer5", "line 3: unknown position of resnet18 'layer5'"),
         (HEAD + "backbone: convnet\nposition: layer4", "line 4: unknown position of convnet"),
         (HEAD + "source: foto", "Did you mean 'photo'"),
         (HEAD + "feature: [dsu, dsu]", "different perturbations"),
@@ -165,3 +165,36 @@ def test_two_files_with_one_name_are_refused(sweep_file):
 def test_set_never_replaces_another_parts_axis(sweep_file):
     path = sweep_file(HEAD + "feature: mixstyle\ngrid: {mixstyle.alpha: [0.1, 0.3]}")
     assert settings(path, "mixstyle.alpha", overrides=["efdmix.alpha=0.5"]) == settings(path, "mixstyle.alpha")
+
+
+def test_a_file_extends_a_shipped_sweep(sweep_file):
+    plan = make_plan([sweep_file("Extends: Table-12\nsource: photo\nseeds: 1\nrows: {Mine: {lambda: 1}}")])
+    assert [(cell.row, cell.published) for cell in plan.layouts[0].cells] == [
+        ("ERM", 40.5),
+        ("CPerb (no shuffling)", 59.5),
+        ("CPerb (shuffling)", 62.8),
+        ("Mine", None),
+    ]
+    assert {run.spec.id for run in plan.runs[:3]} <= {run.spec.id for run in make_plan(["table-12"]).runs}
+    assert len(make_plan([sweep_file("extends: full-grid\ngrid: {Lambda: 5}")]).runs) == 1152 // 6
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("extends: table-2", "line 1: unknown shipped sweep 'table-2'. Did you mean 'table-02'"),
+        ("extends: table-12\nrows:\n  ERM: {}", "line 3: table-12 already has a row 'ERM'"),
+        (HEAD + "figure: confusoin", "line 3: unknown figure 'confusoin'. Did you mean 'confusion'"),
+        (HEAD + "figure: {name: confusion, target: photo}", "line 3: unknown target of photo"),
+        (HEAD + "figure: generated", "line 3: cperb generates no domains"),
+        ("benchmark: cifar10\nmethod: erm\nfigure: grad-cam", "line 3: the figure grad-cam needs"),
+        (HEAD + "position: conv5", "line 3: unknown position of resnet18 'conv5'. Did you mean 'conv1'"),
+        (
+            HEAD + "grid:\n  position: [layer1, layer7]",
+            "line 4: unknown position of resnet18 'layer7'. Did you mean 'layer",
+        ),
+    ],
+)
+def test_bad_extensions_figures_and_positions_name_their_line(sweep_file, content, message):
+    with pytest.raises(InputError, match=message):
+        make_plan([sweep_file(content)])

@@ -1,6 +1,7 @@
 """In the miniature, a pixel's red tells its class, so a mask that parts from its image is seen."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -68,8 +69,8 @@ def test_colour_changes_leave_masks_alone(frames, cache):
 def test_the_cache_the_stream_and_the_device_give_the_same_masks(frames, cache):
     order = [(torch.randperm(8)[:3].numpy(), "") for _ in range(4)]
     cached, *others = (
-        list(batches._load(Framed(frames, Framing(20, 30)), order, Cache(cache, limit), CPU, resident))
-        for limit, resident in [(math.inf, False), (0, False), (8 * 20 * 30, False), (math.inf, True)]
+        list(batches._load(Framed(frames, Framing(20, 30)), order, Cache(cache, limit), replace(CPU, room=room)))
+        for limit, room in [(math.inf, 0), (0, 0), (8 * 20 * 30, 0), (math.inf, math.inf)]
     )
     torch.testing.assert_close(others, [cached] * 3, atol=0, rtol=0)
 

@@ -1,0 +1,64 @@
+"""`list` and `schema`: what a sweep can say."""
+
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.completion import among
+from orchestrator.errors import choose
+
+_KINDS = {"methods": "method", "perturbations": "feature", "backbones": "backbone", "benchmarks": "benchmark"}
+
+
+def list_parts(
+    kind: Annotated[
+        str | None,
+        typer.Argument(help=f"One of: sweeps, {', '.join(_KINDS)}.", autocompletion=among("sweeps", *_KINDS)),
+    ] = None,
+    plugin_files: options.Plugins = None,
+) -> None:
+    """List the sweeps, methods, perturbations, backbones and benchmarks."""
+    kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
+
+    from orchestrator.planning import plugins
+    from orchestrator.planning.catalog import ROLES
+    from orchestrator.planning.sweep import PAPER, load, shipped
+
+    plugins.load_all(plugin_files or ())
+    for each in kinds:
+        print(f"{each}:")
+        if each == "sweeps":
+            entries = {name: [load(name).title] for name in shipped()} | {PAPER: ["All twelve tables"]}
+        else:
+            entries = {name: _description(part) for name, part in sorted(ROLES[_KINDS[each]].classes.items())}
+        for name, lines in entries.items():
+            print(f"  {name:<12} " + f"\n{'':15}".join(lines))
+        print()
+
+
+def schema(plugin_files: options.Plugins = None) -> None:
+    """Print the JSON Schema of sweep files, for editors."""
+    from orchestrator.planning import plugins
+    from orchestrator.planning.schema import schema_text
+
+    plugins.load_all(plugin_files or ())
+    print(schema_text(), end="")
+
+
+def _description(part: type[Any]) -> list[str]:
+    from orchestrator.planning.settings import REQUIRED, declared
+    from orchestrator.planning.spec import as_text
+
+    lines = [(part.__doc__ or "").strip().partition("\n")[0]]
+    if settings := declared(part).values():
+        lines.append(
+            "settings: "
+            + ", ".join(
+                s.name if s.default is REQUIRED else f"{s.name}={as_text(s.parse(s.default))}" for s in settings
+            )
+        )
+    for label, attribute in {"positions": "strides", "sources": "sources", "scales": "scales"}.items():
+        if isinstance(getattr(part, attribute, None), dict):
+            lines.append(f"{label}: {', '.join(getattr(part, attribute))}")
+    return lines

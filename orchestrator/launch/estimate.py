@@ -1,0 +1,142 @@
+"""The time and disk space that some jobs will take."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal, NamedTuple
+
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.evaluation.scores import Evaluation
+from orchestrator.planning import cost
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, ROLES
+from orchestrator.planning.spec import RunSpec
+from orchestrator.tracking.records import RunRecord
+from orchestrator.tracking.store import Store
+from orchestrator.training.inputs import domain_of
+from orchestrator.training.job import Job
+
+Basis = Literal["stored runs", "probe", "arithmetic"]
+
+_LATEST = 20  # timings of a workload that count, since code and machines change
+_LAUNCH_SECONDS, _TRIAL_SECONDS = 15, 0.5  # starting Ray and its workers; building a model and storing its weights
+_RUN_BYTES = 150_000  # curves, spec and picture
+
+
+class Timing(NamedTuple):
+    spec: RunSpec
+    training: float  # images a second
+    testing: float | None
+
+
+@dataclass(frozen=True)
+class Duration:
+    basis: Basis
+    hardware: str
+    timings: int
+    timed_jobs: int  # those whose own workload was timed; the others are scaled from the nearest
+    trial_seconds: float  # summed over trials
+    seconds: float | None  # on this machine, with its trials side by side
+
+
+def hardware_name(environment: dict[str, str]) -> str:
+    name, threads = environment.get("hardware.processor", "unknown"), environment.get("hardware.threads")
+    return name if environment.get("hardware.device") == "cuda" else f"{threads} core{'s' * (threads != '1')} of {name}"
+
+
+def stored_timings(records: Iterable[RunRecord]) -> dict[str, list[Timing]]:
+    """By hardware. The latest hardware and the latest timings come last."""
+    found: dict[str, list[Timing]] = {}
+    for record in records:
+        # A resumed run may have changed hardware, and a plugin's run cannot be weighed without the plugin.
+        known = all(part.name in ROLES[role].classes for role, part in record.spec.named_parts)
+        if known and "speed/images_per_second" in record.metrics and "resumed_at" not in record.tags:
+            timings = found.pop(name := hardware_name(record.tags), [])
+            timings.append(timing(record.spec, record.metrics))
+            found[name] = timings
+    return found
+
+
+def timing(spec: RunSpec, metrics: dict[str, float]) -> Timing:
+    return Timing(spec, metrics["speed/images_per_second"], metrics.get("speed/test_images_per_second"))
+
+
+class Estimator:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._jobs = jobs
+        self._benchmarks: dict[str, Benchmark] = {}
+        self._images: dict[tuple[str, str, Evaluation], int] = {}
+
+    def duration(self, basis: Basis, hardware: str, timings: Sequence[Timing], slots: int | None) -> Duration:
+        training = _Scale((t.spec, 1 / t.training / cost.training_image_seconds(t.spec)) for t in timings)
+        tested = [(t.spec, 1 / t.testing / cost.scored_image_seconds(t.spec)) for t in timings if t.testing]
+        testing = _Scale(tested) if tested else training
+        seconds, timed = [], 0
+        for job in self._jobs:
+            spec, work = job.run.spec, cost.workload(job.run.spec)
+            images = job.run.evaluation_count * sum(self._test_images(spec, each) for each in job.run.tested)
+            scoring = images * cost.scored_image_seconds(spec) * testing.factor(work)
+            seconds.append(
+                _TRIAL_SECONDS + scoring + (0 if job.from_weights else job.run.core_seconds * training.factor(work))
+            )
+            timed += training.has(work)
+        wall = None if slots is None else _LAUNCH_SECONDS + _makespan(seconds, slots)
+        return Duration(basis, hardware, len(timings), timed, sum(seconds), wall)
+
+    def store_bytes(self, records: Iterable[RunRecord], store: Store) -> int:
+        """Weights are as large as a stored run's of the same network, or else as the backbone declares."""
+        kept = [job.run.spec for job in self._jobs if job.run.keep_weights and not job.from_weights]
+        files = {cost.workload(r.spec).network: store.weights(r.id) for r in records if kept and r.state == "finished"}
+        sizes = {network: file.stat().st_size for network, file in files.items() if file.is_file()}
+        weights = (sizes.get(cost.workload(s).network, BACKBONES[s.backbone.name].megabytes * 10**6) for s in kept)
+        return round(sum(weights)) + _RUN_BYTES * len(self._jobs)
+
+    def cache_bytes(self, limit: float) -> int:
+        """Of decoded images on each node, if none is there yet."""
+        sets: dict[tuple[object, ...], int] = {}
+        for job in self._jobs:
+            spec = job.run.spec
+            size = 3 * cost.image_pixels(spec)
+            sample = spec.recipe.settings["train_images"]
+            sets[spec.dataset, spec.source, sample, size] = size * (
+                sample or self._benchmark(spec).sources[spec.source]
+            )
+            for each in job.run.tested:
+                sets[spec.dataset, domain_of(each, spec), each, size] = size * self._test_images(spec, each)
+        return sum(size for size in sets.values() if size <= limit)
+
+    def _benchmark(self, spec: RunSpec) -> Benchmark:
+        if spec.dataset not in self._benchmarks:
+            self._benchmarks[spec.dataset] = BENCHMARKS.build(spec.benchmark)
+        return self._benchmarks[spec.dataset]
+
+    def _test_images(self, spec: RunSpec, evaluation: Evaluation) -> int:
+        if (key := (spec.dataset, spec.source, evaluation)) not in self._images:
+            self._images[key] = self._benchmark(spec).expected_test_images(spec.source, evaluation)
+        return self._images[key]
+
+
+class _Scale:
+    """Measured time over the arithmetic's: of a workload, or else of its network, or else of everything."""
+
+    def __init__(self, factors: Iterable[tuple[RunSpec, float]]) -> None:
+        found: dict[object, list[float]] = {}
+        for spec, factor in factors:
+            work = cost.workload(spec)
+            for key in (work, work.network, None):
+                found.setdefault(key, []).append(factor)
+        self._factors = {key: median(values[-_LATEST:]) for key, values in found.items()}
+
+    def has(self, work: cost.Workload) -> bool:
+        return work in self._factors
+
+    def factor(self, work: cost.Workload) -> float:
+        return next((self._factors[key] for key in (work, work.network, None) if key in self._factors), 1)
+
+
+def _makespan(seconds: list[float], slots: int) -> float:
+    """Each job starts, in order, when a slot is free."""
+    ends = [0.0] * slots
+    for each in seconds:
+        heapq.heapreplace(ends, ends[0] + each)
+    return max(ends)

@@ -1,0 +1,58 @@
+"""Timing a few real steps of a plan's costliest workloads, in this process. Nothing is stored."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from orchestrator.console import say
+from orchestrator.launch.estimate import Timing, timing
+from orchestrator.planning.cost import workload
+from orchestrator.planning.plan import PlannedRun
+from orchestrator.training import readiness
+from orchestrator.training.events import Finished
+from orchestrator.training.job import Job, Site
+from orchestrator.training.loop import train
+
+_MOST_WORKLOADS = 6
+_SECONDS = 5  # for each, unless two steps take longer
+_MOST_STEPS = 200
+_BATCHES, _TEST_IMAGES = 2, 128  # all that is decoded
+
+
+def probe(jobs: Sequence[Job], site: Site, cpus: int) -> list[Timing]:
+    runs = {workload(job.run.spec): job.run for job in jobs if not job.from_weights and not job.run.spec.parent}
+    costs: Counter[object] = Counter()
+    for job in jobs:
+        costs[workload(job.run.spec)] += round(job.run.core_seconds)
+    readiness.check_packages(jobs)
+    torch.set_num_threads(cpus)
+    timings = []
+    with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
+        site = replace(site, cache=replace(site.cache, folder=Path(scratch), workers=cpus))
+        for work in sorted(runs, key=lambda work: -costs[work])[:_MOST_WORKLOADS]:
+            say(f"Timing {runs[work].name}")
+            # The first steps fill caches and compile, which a long run does not notice.
+            _timed(runs[work], site, 1)
+            if rough := _timed(runs[work], site, 1):
+                steps = round(_SECONDS * rough.training / rough.spec.recipe.settings["batch_size"])
+                timings.append(_timed(runs[work], site, min(max(steps, 2), _MOST_STEPS)) or rough)
+    return timings
+
+
+def _timed(run: PlannedRun, site: Site, steps: int) -> Timing | None:
+    """None if it diverged. A random start is as fast as a pretrained one, and needs no download."""
+    spec = run.spec
+    short = {"epochs": None, "steps": steps, "train_images": _BATCHES * spec.recipe.settings["batch_size"]}
+    start = {"weights": None} if "weights" in spec.backbone.settings else {}
+    spec = replace(
+        spec,
+        recipe=replace(spec.recipe, settings=spec.recipe.settings | short),
+        backbone=replace(spec.backbone, settings=spec.backbone.settings | start),
+    )
+    tested = [e._replace(images=min(e.images or _TEST_IMAGES, _TEST_IMAGES), stage=None) for e in run.evaluations[:1]]
+    *_, last = train(PlannedRun(spec, run.scale, 0, evaluations=tested), site)
+    return timing(spec, last.metrics) if isinstance(last, Finished) else None

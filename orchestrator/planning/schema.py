@@ -1,0 +1,94 @@
+"""A JSON Schema of sweep files, for editors. It knows each name in one spelling, where files may use any."""
+
+import json
+from typing import Any, get_args
+
+from orchestrator.planning import published
+from orchestrator.planning.assignments import keys
+from orchestrator.planning.catalog import BACKBONES, ROLES
+from orchestrator.planning.layout import FigureKind
+from orchestrator.planning.settings import Setting, declared
+from orchestrator.planning.sweep import MOST_SEEDS, shipped
+
+Schema = dict[str, Any]
+
+_TEXT: Schema = {"type": ["string", "number"]}
+_SHARED = ("benchmark", "source", "seed")  # by all rows
+
+
+def schema_text() -> str:
+    """With a line for each key, so that changes can be read."""
+
+    def lines(entries: Schema) -> str:
+        return (
+            "{\n"
+            + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v, sort_keys=True)}" for k, v in entries.items())
+            + "\n }"
+        )
+
+    schema = _schema()
+    parts = [f" {json.dumps(k)}: {lines(v) if isinstance(v, dict) else json.dumps(v)}" for k, v in schema.items()]
+    return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def _schema() -> Schema:
+    values = {key: _role(key) if key in ROLES else _value(settings) for key, settings in sorted(keys().items())}
+    refs = {key: _ref(key) for key in values}
+    row = {key: ref for key, ref in refs.items() if key not in _SHARED} | {"cited": {"type": "boolean"}}
+    figure = {"enum": list(get_args(FigureKind))}
+    own = {
+        "extends": {"enum": list(shipped()), "description": "A shipped sweep, to which this file adds its rows"},
+        "title": _TEXT,
+        "note": _TEXT | {"description": "A sentence for the caption"},
+        "published": {"enum": list(published.tables()), "description": "The CPerb table to show beside this one"},
+        "baseline": _TEXT | {"description": "The row to compare with; by default the first"},
+        "scale": {"type": "string", "examples": ["paper", "small", "smoke"]},
+        "seeds": {"type": "integer", "minimum": 1, "maximum": MOST_SEEDS},
+        "keep_weights": {"type": "boolean"},
+        "further_columns": {"type": "boolean"},
+        "figure": {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
+        "grid": _mapping({key: _one_or_more(ref) for key, ref in refs.items()}),
+        "rows": {"type": "object", "additionalProperties": {"anyOf": [_mapping(row), {"type": "null"}]}},
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An sdgbench sweep",
+        **_mapping(own | refs | {key: _one_or_more(refs[key]) for key in ("source", "seed")}),
+        "definitions": values,
+    }
+
+
+def _role(role: str) -> Schema:
+    parts = sorted(ROLES[role].classes.items())
+    mappings = [
+        _mapping({"name": {"const": name}} | {key: _ref(f"{name}.{key}") for key in declared(part)})
+        | {"required": ["name"]}
+        for name, part in parts
+    ]
+    one = {"anyOf": [{"enum": [name for name, _ in parts]}, *mappings]}
+    return _one_or_more(one) if role == "feature" else one
+
+
+def _value(settings: list[Setting]) -> Schema:
+    if settings[0].name == "position":
+        return {"enum": sorted({place for backbone in BACKBONES.classes.values() for place in backbone.strides})}
+    forms: list[Schema] = []
+    for setting in settings:
+        schema = setting.json_schema()
+        for form in schema.get("anyOf", [schema]):
+            forms += [form, form["items"]] if "items" in form else [form]
+            forms += [{"const": "none"}] if form.get("type") == "null" else []
+    distinct = list({json.dumps(form, sort_keys=True): form for form in forms}.values())
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def _mapping(properties: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": False, "properties": properties}
+
+
+def _one_or_more(value: Schema) -> Schema:
+    return {"anyOf": [value, {"type": "array", "items": value}]}
+
+
+def _ref(key: str) -> Schema:
+    return {"$ref": f"#/definitions/{key}"}

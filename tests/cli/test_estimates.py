@@ -1,0 +1,78 @@
+"""What `plan` says that a launch will cost. How near that comes to real launches is in docs/speed.md."""
+
+import json
+
+import pytest
+
+from models.backbone import IMAGENET
+from orchestrator.planning.catalog import BACKBONES
+from orchestrator.planning.plan import make_plan
+from orchestrator.planning.settings import declared
+from orchestrator.training.assembly import serialised
+from orchestrator.training.device import hardware
+from orchestrator.training.events import Finished, Started
+from tests.speed.memory import in_one_worker
+from tests.support import PAIR, record_launch
+
+LINE = (PAIR, "--scale", "small", "--only", "source=photo", "--device", "cpu")
+
+
+def timed(store, environment, rates):
+    def outcome(run):
+        speed = {"speed/images_per_second": rates[run.spec.method.name], "speed/test_images_per_second": 100}
+        return [Started(environment), Finished(100, speed | {e.key: 1 for e in run.evaluations})]
+
+    rows = ",".join({"erm": "ERM", "cperb": "CPerb"}[name] for name in rates)
+    record_launch(store, make_plan([PAIR], scale="small", seeds=1, only=["source=photo", f"row={rows}"]), outcome)
+
+
+def estimate(command, *arguments):
+    done = command("plan", *arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["estimate"]
+
+
+def test_stored_runs_on_this_hardware_give_the_time(store, command):
+    timed(store, hardware("cpu", 1), {"erm": 64, "cperb": 16})
+    found = estimate(command, *LINE, "--store", store.folder, "--max-concurrent", 1)
+    # Two more seeds of each: 3,200 training images, and twice 171 + 3 * 500 test images.
+    expected = 2 * (3200 / 64 + 3200 / 16) + 4 * 3342 / 100
+    assert (found["time"]["basis"], found["time"]["timed_jobs"]) == ("stored runs", 4)
+    assert found["time"]["trial_seconds"] == pytest.approx(expected, abs=5)
+    assert found["time"]["seconds"] == pytest.approx(expected, abs=30)
+    assert found["store_bytes"] == pytest.approx(4 * 45e6, rel=0.02)
+    assert "from 2 stored runs on 1 core of" in command("plan", *LINE, "--store", store.folder).stdout
+
+
+def test_other_hardware_and_other_workloads_are_named(store, command):
+    timed(store, {"hardware.device": "cuda", "hardware.processor": "Some Card"}, {"erm": 64})
+    said = command("plan", *LINE, "--store", store.folder).stdout
+    assert "of trials, from 1 stored runs on Some Card. 3 runs are unlike those timed" in said
+    assert " here" not in said
+
+
+def test_without_timings_it_says_so_and_a_probe_takes_some(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.launch.probe._SECONDS", 0.1)
+    assert "by arithmetic alone" in command("plan", "demo").stdout
+    found = estimate(command, "demo", "--only", "row=ERM,CPerb", "--probe", "--device", "cpu", "--cache", "cache")[
+        "time"
+    ]
+    assert (found["basis"], found["timings"], found["timed_jobs"]) == ("probe", 2, 6)
+    assert not any(tmp_path.iterdir())
+    assert "needs --data" in command("plan", *LINE, "--probe").stderr
+
+
+@pytest.mark.parametrize("name", [name for name in BACKBONES.classes if name != "vit"])
+def test_backbones_declare_the_size_of_their_weights(name):
+    cls = BACKBONES[name]
+    model = cls(10, IMAGENET, **({"weights": None} if "weights" in declared(cls) else {}))
+    assert len(serialised(model.net)) / 1e6 == pytest.approx(cls.megabytes, rel=0.03)
+
+
+@pytest.mark.slow
+def test_a_worker_does_not_grow_over_100_trials(tmp_path):
+    memory = in_one_worker(tmp_path, "demo", "--scale", "smoke", "--seeds", 100, "--only", "row=CPerb")[
+        "speed/memory_mib"
+    ]
+    assert len(memory) == 100
+    assert memory[90:].median() - memory[10:20].median() < 10

@@ -1,0 +1,43 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import sweeps
+from orchestrator.planning.sweep import OWN_KEYS, shipped
+from tests.support import sdgbench
+from tests.test_docs import blocks
+
+TEXT = Path(sweeps.__file__).with_name("sweep.schema.json").read_text()
+VALIDATOR = jsonschema.Draft7Validator(json.loads(TEXT))
+
+
+def test_the_shipped_schema_is_the_one_that_the_command_prints(tmp_path):
+    assert sdgbench("schema", cwd=tmp_path).stdout == TEXT, "run: sdgbench schema > sweeps/sweep.schema.json"
+    VALIDATOR.check_schema(VALIDATOR.schema)
+    assert set(OWN_KEYS) <= VALIDATOR.schema["properties"].keys()
+
+
+def test_it_accepts_every_shipped_and_documented_sweep():
+    documented = [block for block in blocks("yaml") if "gain" not in block]
+    for text in [*(path.read_text() for path in shipped().values()), *documented]:
+        VALIDATOR.validate(yaml.safe_load(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lamda: 5",
+        "lambda: -1",
+        "lambda: [1, 5]",
+        "grid: {split: [p3]}",
+        "position: layer9",
+        "method: {name: erm, lambda: 1}",
+        "rows: {A: {seed: 1}}",
+        "figure: pie",
+    ],
+)
+def test_it_marks_mistakes(text):
+    assert not VALIDATOR.is_valid(yaml.safe_load(text))

@@ -1,0 +1,91 @@
+"""Steps a second: ours, the plain loop's and the bare network's, taking turns in one process."""
+
+import time
+
+import torch
+from torch.nn.functional import cross_entropy
+
+from orchestrator.planning.plan import make_plan
+from orchestrator.training.device import Device
+from orchestrator.training.events import Progress
+from orchestrator.training.loop import train
+from perturbations import MixPatch
+from tests.speed import plain
+
+REPORTS = 50  # of a run's progress
+
+
+def ours(job, site, scale, turn):
+    """The real loop, with its data, views and reports. Yields after each turn."""
+    settings = [f"position={job['position']}", f"steps={REPORTS * turn}", "evaluations=1"]
+    (run,) = make_plan(["table-01"], scale=scale, seeds=1, overrides=settings, only=["row=CPerb", "source=photo"]).runs
+    yield from (None for event in train(run, site) if isinstance(event, Progress))
+
+
+def bare(job):
+    """The limit: the layers before the cut for two views and those after it for four routes, each as one batch.
+
+    Nothing is loaded, augmented or perturbed, and batch norm does not tell the routes apart.
+    """
+    device, net = Device.named(job["device"]), plain.pretrained(job)
+    device.place(net)
+    before, after = (
+        torch.compile(half) if device.type == "cuda" else half for half in plain.halves(net, job["position"])
+    )
+    images = device.lay_out(
+        torch.randn(2 * job["batch_size"], 3, job["image_size"], job["image_size"], device=device.type)
+    )
+    labels = torch.randint(7, (4 * job["batch_size"],), device=device.type)
+    optimiser = torch.optim.SGD(net.parameters(), 1e-4, momentum=0.9, weight_decay=5e-4, fused=True)
+    while True:
+        with device.autocast():
+            loss = cross_entropy(after(torch.cat([before(images)] * 2)), labels)
+        loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        yield
+
+
+def repeated(steps, turn):
+    while True:
+        for _ in range(turn):
+            next(steps)
+        yield
+
+
+def forward_and_backward(perturb, job):
+    """On the map of `layer1`."""
+    side = job["image_size"] // 4
+    x = torch.randn(job["batch_size"], 64, side, side, device=job["device"]).relu().requires_grad_()
+    gradient = torch.randn_like(x)
+    while True:
+        torch.autograd.grad(perturb(x), x, gradient)
+        yield
+
+
+def taking_turns(runners, rounds, warm_up=True):
+    """Each one's seconds for a turn. The order alternates."""
+    seconds = {name: [] for name in runners}
+    for number in range(-warm_up, rounds):
+        for name in list(runners)[:: -1 if number % 2 else 1]:
+            start = time.perf_counter()
+            next(runners[name])
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            seconds[name] += [time.perf_counter() - start] * (number >= 0)
+    return seconds
+
+
+def step_seconds(job, site, scale, turn, rounds):
+    runners = {
+        "ours": ours(job, site, scale, turn),
+        "plain": repeated(plain.training(plain.pretrained(job), job), turn),
+        "bare": repeated(bare(job), turn),
+    }
+    return {name: [each / turn for each in times] for name, times in taking_turns(runners, rounds).items()}
+
+
+def mixpatch_seconds(job, turn, rounds):
+    perturbations = {"ours": MixPatch(), "literal": plain.mixpatch}
+    runners = {name: repeated(forward_and_backward(each, job), turn) for name, each in perturbations.items()}
+    return {name: [each / turn for each in times] for name, times in taking_turns(runners, rounds).items()}

@@ -1,0 +1,188 @@
+"""Each optimisation computes what the plain way does. For ResNet's routes, see tests/methods/test_cperb.py."""
+
+import copy
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+from torch._dynamo.testing import CompileCounterWithBackend
+
+from models.backbone import IMAGENET
+from models.convnet import ConvNet
+from models.norms import folded
+from models.resnet import ResNet18
+from orchestrator.benchmarks.recipe import Recipe
+from orchestrator.data.cache import Cache
+from orchestrator.errors import InputError
+from orchestrator.methods import base
+from orchestrator.methods.base import Batch, Setup
+from orchestrator.methods.cperb import CPerb
+from orchestrator.planning.catalog import BACKBONES
+from orchestrator.planning.plan import make_plan
+from orchestrator.planning.settings import declared
+from orchestrator.training.device import Device
+from orchestrator.training.job import Site
+from orchestrator.training.loop import train
+from orchestrator.training.optimiser import Optimiser
+from orchestrator.training.readiness import check_compiler
+from perturbations import FeaturePerturbation, MixPatch
+from perturbations.feature.dsu import DSU
+from tests.speed import plain
+
+WITH_BATCH_NORM = [name for name, cls in BACKBONES.classes.items() if "batch norm" in cls.traits]
+
+
+def backbone(name):
+    cls = BACKBONES[name]
+    torch.manual_seed(0)
+    return cls(3, IMAGENET, **({"weights": None} if "weights" in declared(cls) else {}))
+
+
+def step(model, feature=None, size=32, compile=False, **settings):
+    """The loss, the gradients and the buffers after one step."""
+    torch.manual_seed(1)
+    images = torch.rand(4, 3, size, size).to(model.classifier.weight)
+    batch = Batch(images, torch.tensor([0, 1, 2, 1]).to(images.device), torch.Generator().manual_seed(2))
+    loss = CPerb(Setup(model, feature or MixPatch(), True, compile=compile), **settings).losses(batch)["total"]
+    loss.backward()
+    return loss, {name: p.grad for name, p in model.named_parameters()}, dict(model.named_buffers())
+
+
+def separately(model):
+    """As a plugin's subclass, whose routes each take their own pass."""
+    twin = copy.deepcopy(model)
+    twin.__class__ = type("Plugged", (type(model),), {})
+    assert model.is_ordinary
+    assert not twin.is_ordinary
+    return twin
+
+
+@pytest.mark.parametrize("name", ["convnet", "digitnet", "osnet", "wideresnet"])
+def test_routes_in_one_batch_equal_separate_passes(name):
+    model = backbone(name).double()
+    twin = separately(model)
+    torch.testing.assert_close(step(model), step(twin))
+
+
+class InPlaceAndSmaller(FeaturePerturbation):
+    def perturb(self, x):
+        return x.mul_(2)[:, :, 1:]
+
+
+def test_a_perturbation_may_work_in_place_and_change_the_size():
+    model = backbone("convnet").double()
+    torch.testing.assert_close(step(copy.deepcopy(model), InPlaceAndSmaller()), step(separately(model), Smaller()))
+
+
+class Smaller(FeaturePerturbation):
+    def perturb(self, x):
+        return 2 * x[:, :, 1:]
+
+
+@pytest.mark.parametrize("name", WITH_BATCH_NORM)
+def test_folded_batch_norm_gives_the_same_logits_and_leaves_the_model_as_it_was(name):
+    model = backbone(name).double().eval()
+    for norm in (module for module in model.modules() if isinstance(module, nn.BatchNorm2d)):
+        for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+            tensor.data.uniform_(0.5, 1)
+    images, modules = torch.rand(2, 3, 32, 32).double(), list(model.modules())
+    with torch.no_grad():
+        expected = model(images)
+        with folded(model):
+            assert any(isinstance(module, nn.Identity) for module in set(model.modules()) - set(modules))
+            torch.testing.assert_close(model(images), expected)
+    assert list(model.modules()) == modules
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("nesterov", [False, True])
+def test_the_fused_optimiser_steps_as_the_plain_one_also_for_a_parameter_that_joins_late(layout, nesterov):
+    ours = nn.ModuleList([nn.Conv2d(3, 4, 3), nn.Conv2d(3, 4, 3), nn.Linear(2, 2)]).to(memory_format=layout)
+    theirs = copy.deepcopy(ours)
+    recipe = Recipe(batch_size=2, steps=4, lr=0.1, schedule="constant", image_size=8, flip=False, nesterov=nesterov)
+    fused = Optimiser(ours.parameters(), ours[2], recipe, 4)
+    simple = torch.optim.SGD(theirs.parameters(), 0.1, 0.9, weight_decay=5e-4, nesterov=nesterov, foreach=False)
+    for number in range(4):
+        images = torch.rand(2, 3, 4, 4)
+        for first, late, head in (ours, theirs):
+            head(first(images) + (late(images) if number > 1 else 0)).square().mean().backward()
+        fused.step(number)
+        simple.step()
+        simple.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_channels_last_changes_nothing():
+    model = ResNet18(3, IMAGENET, weights=None).double()
+    torch.testing.assert_close(step(copy.deepcopy(model).to(memory_format=torch.channels_last)), step(model))
+
+
+@pytest.mark.parametrize("feature", [MixPatch(), MixPatch(split="p9-random", scope="batch"), DSU()])
+def test_a_step_never_waits_for_the_device(feature, monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    # A tensor on the meta device has no values, so reading one raises.
+    loss, _, _ = step(backbone("convnet").to("meta"), feature)
+    with pytest.raises(RuntimeError, match="meta"):
+        loss.item()
+
+
+def test_images_stay_on_the_device_while_there_is_room():
+    device, pixels = Device("cpu", False, torch.contiguous_format, room=250), np.ones((100,), np.uint8)
+    assert device.held("a", pixels) is device.held("a", pixels) is not None
+    assert [device.held(key, pixels) is None for key in "bc"] == [False, True]
+
+
+def test_nothing_is_compiled_again_for_another_cut_lambda_or_trial(monkeypatch):
+    counter = CompileCounterWithBackend("aot_eager")
+    monkeypatch.setattr(base, "_compiled", lambda function: torch.compile(function, backend=counter, fullgraph=True))
+    for split, weight in [("p2-ud-random", 5), ("p4-random", 1), ("p9-equal", 0)]:
+        compiled, eager = (
+            step(backbone("convnet"), MixPatch(split=split), 16, on, lambda_=weight) for on in (True, False)
+        )
+        torch.testing.assert_close(compiled, eager)
+    assert counter.frame_count == 2  # before the position, and after it
+
+
+@pytest.mark.slow
+def test_a_compiled_run_ends_as_an_eager_one_and_keeps_what_it_compiled(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "")
+    (run,) = make_plan(["demo"], scale="smoke", seeds=1, only=["row=CPerb"], overrides=["evaluations=2"]).runs
+    sites = [Site(None, Cache(tmp_path), compile=choice) for choice in ("on", "off")]
+    compiled, eager = (list(train(replace(run, keep_weights=True), site))[-1] for site in sites)
+    assert compiled.metrics["loss/total"] == pytest.approx(eager.metrics["loss/total"], rel=1e-3)
+    torch.testing.assert_close(
+        *(safetensors.torch.load(end.weights) for end in (compiled, eager)), atol=1e-3, rtol=1e-3
+    )
+    assert any((tmp_path / "compiled").rglob("*.so"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"split": "p4-equal"}, {"shuffle": False}])
+def test_the_benchmarks_baseline_computes_what_we_do(settings):
+    model = ResNet18(3, IMAGENET, weights=None).double()
+    before, after = plain.halves(copy.deepcopy(model.net), "layer1")
+    batch = Batch(torch.rand(4, 3, 32, 32).double(), torch.tensor([0, 1, 2, 1]), torch.Generator())
+    images = (batch.images - model.mean) / model.std
+    torch.manual_seed(0)
+    theirs = plain.cperb_loss(
+        [after(before(images)), after(plain.mixpatch(before(images), **settings))], batch.labels, 5
+    )
+    torch.manual_seed(0)
+    ours = CPerb(Setup(model, MixPatch(**settings), True), routes=("O", "F")).losses(batch)["total"]
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_only_declared_methods_are_compiled():
+    setup = Setup(ConvNet(3, IMAGENET), MixPatch(), True, compile=True)
+    assert type("Mine", (CPerb,), {})(setup).fast(torch.relu) is torch.relu
+    assert CPerb(setup).fast(torch.relu) is not torch.relu
+
+
+def test_compiling_without_a_compiler_is_refused_before_training(cache, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    check_compiler(Site(None, Cache(cache)))
+    with pytest.raises(InputError, match="--compile on needs"):
+        check_compiler(Site(None, Cache(cache), compile="on"))
