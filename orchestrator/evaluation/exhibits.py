@@ -7,6 +7,7 @@ from orchestrator.evaluation.scores import Evaluation
 ExhibitKind = Literal["statistics", "confusion", "grad-cam", "features", "low-frequency"]
 
 LOW_PASS_RADII = (12, 16)  # of CPerb's Fig. 9, in cycles per image
+CURVE_POINTS = 10  # a divisor of the steps that a run reports, so that a curve adds none to those
 
 
 class Exhibit(NamedTuple):
@@ -21,6 +22,11 @@ class Exhibit(NamedTuple):
     def is_curve(self) -> bool:
         """Whether it is taken during training, so that stored weights cannot give it."""
         return self.kind == "low-frequency"
+
+    @property
+    def passes(self) -> int:
+        """Over its images."""
+        return CURVE_POINTS * len(LOW_PASS_RADII) if self.is_curve else 1
 
 
 def exhibit_path(name: str) -> str:

@@ -74,7 +74,8 @@ class Estimator:
         seconds, timed = [], 0
         for job in self._jobs:
             spec, work = job.run.spec, cost.workload(job.run.spec)
-            images = job.run.evaluation_count * sum(self._test_images(spec, each) for each in job.run.tested)
+            images = job.run.evaluation_count * sum(self._test_images(spec, each) for each in job.run.evaluations)
+            images += sum(e.passes * self._test_images(spec, each) for e in job.run.exhibits for each in e.sets)
             scoring = images * cost.scored_image_seconds(spec) * testing.factor(work)
             seconds.append(
                 _TRIAL_SECONDS + scoring + (0 if job.from_weights else job.run.core_seconds * training.factor(work))

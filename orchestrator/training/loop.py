@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from orchestrator.evaluation.exhibits import CURVE_POINTS
 from orchestrator.evaluation.scores import staged
 from orchestrator.methods.base import Method, Setup
 from orchestrator.methods.erm import ERM
@@ -27,8 +28,7 @@ from orchestrator.training.optimiser import Optimiser
 from orchestrator.training.pictures import route_picture, stage_pictures
 from orchestrator.training.scorer import Scorer, due
 
-_CURVE_POINTS = 50
-_EXHIBIT_POINTS = 10  # a divisor of those, so that an exhibit adds no step to report
+_REPORTS = 50
 _QUICK_CHECKPOINT_SECONDS = 15  # one that takes this long doubles the interval
 
 
@@ -73,7 +73,7 @@ def train(
     evaluated = _evenly(run.evaluation_count, total)
     stages = {end: number for number, end in enumerate(method.stage_ends, start=1)}
     scorer = Scorer(method.model, spec, dataset, site.cache, device)
-    reported = evaluated | stages.keys() | _evenly(_CURVE_POINTS, total)
+    reported = evaluated | stages.keys() | _evenly(_REPORTS, total)
     next_checkpoint = time.monotonic() + site.checkpoint_seconds
     for step in range(tally.step + 1, total + 1):
         clock = time.perf_counter()
@@ -101,7 +101,7 @@ def train(
             if not all(map(math.isfinite, metrics.values())):
                 yield Diverged(step)
                 return
-            for curve in (e for e in run.exhibits if e.is_curve and step in _evenly(_EXHIBIT_POINTS, total)):
+            for curve in (e for e in run.exhibits if e.is_curve and step in _evenly(CURVE_POINTS, total)):
                 tally.curves[curve.name].append([step, *curve_point(curve, scorer)])
                 method.train()
             if step in stages:

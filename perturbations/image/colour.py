@@ -40,7 +40,8 @@ def colour_jitter(images: Tensor, changes: Tensor, order: Tensor) -> Tensor:
         for number, adjust in enumerate((_brightness, _contrast, _saturation, _hue)):
             chosen = (turn == number).nonzero()[:, 0].to(images.device, non_blocking=True)
             if len(chosen):
-                images[chosen] = adjust(images[chosen], changes[chosen, number, None, None, None]).clamp_(0, 1)
+                adjusted = adjust(images.index_select(0, chosen), changes[chosen, number, None, None, None])
+                images.index_copy_(0, chosen, adjusted.clamp_(0, 1))
     return images
 
 
@@ -64,13 +65,14 @@ def _saturation(images: Tensor, change: Tensor) -> Tensor:
 def _hue(images: Tensor, change: Tensor) -> Tensor:
     """Turn the hue by `change` of a full circle. Hue is counted in sixths: red 0, green 2, blue 4."""
     red, green, blue = images.split(1, dim=1)
-    value = images.amax(dim=1, keepdim=True)
-    chroma = value - images.amin(dim=1, keepdim=True)
+    value = red.maximum(green).maximum(blue)
+    chroma = value - red.minimum(green).minimum(blue)
     unit = torch.where(chroma > 0, chroma, 1)
     hue = torch.where(
         value == red,
         (green - blue) / unit,
         torch.where(value == green, 2 + (blue - red) / unit, 4 + (red - green) / unit),
     )
-    sector = (hue + 6 * change + torch.arange(5, 0, -2, device=images.device)[:, None, None]) % 6
+    turned = hue + 6 * change + torch.arange(5, 0, -2, device=images.device)[:, None, None]
+    sector = turned - 6 * (turned / 6).floor()  # several times faster than `%`
     return value - chroma * torch.minimum(sector, 4 - sector).clamp(0, 1)

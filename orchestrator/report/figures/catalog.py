@@ -34,10 +34,10 @@ def draw(table: Table) -> tuple[list[Drawing], list[str]]:
         if not any(table.ranked(column) for column in table.summary_columns):
             return [], []
         if layout is None:
-            tail = caption.conditions(table, spread=False)
+            tail = f"{table.layout.description} {caption.conditions(table, spread=False)}"
             return [finished(f, f"{name}/{part}", f"{text} {tail}") for part, f, text in grid_figures(Grid(table))], []
         figure, text = scores.bars(table) if layout.kind == "bars" else scores.lines(table, layout.target)
-        sentences = [f"{table.layout.title}.", text, caption.conditions(table), *caption.legend(table)]
+        sentences = [f"{table.layout.title}.", text, caption.caption(table), *caption.legend(table)]
         return [finished(figure, name, " ".join(sentences))], []
 
 

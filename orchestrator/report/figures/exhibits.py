@@ -18,6 +18,7 @@ _TREATMENTS = {
     "mixpatch-statistics": {"O": "O", "MixPatch": "F (per patch)"},
     "dsu-statistics": {"O": "Origin", "DSU": "DSU", "MixPatch": "MixPatch (per patch)"},
 }
+_DASHES = ("-", "--", ":", "-.")  # since the lines mostly lie on each other
 _MOST_CLASSES_NAMED = 20
 _PICTURE_ROWS = 5  # of a stage's picture: the source, then four draws
 _STAGES_SHOWN = 10
@@ -46,10 +47,11 @@ def statistics(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
     for row, run in zip(axes, runs, strict=True):
         arrays = run.first[1]
         for ax, number, name in zip(row, (0, 1), ("(a) Means", "(b) Variances"), strict=True):
-            for key, label in _TREATMENTS[layout.kind].items():
+            for (key, label), dashes in zip(_TREATMENTS[layout.kind].items(), _DASHES, strict=False):
                 mean, spread = arrays[key][number].mean(axis=0), arrays[key][number].std(axis=0)
-                (line,) = ax.plot(mean, linewidth=0.9, label=label)
-                ax.fill_between(range(len(mean)), mean - spread, mean + spread, color=line.get_color(), alpha=0.2, lw=0)
+                (line,) = ax.plot(mean, linewidth=0.9, linestyle=dashes, label=label)
+                colours = {"facecolor": (line.get_color(), 0.12), "edgecolor": (line.get_color(), 0.6)}
+                ax.fill_between(range(len(mean)), mean - spread, mean + spread, linewidth=0.4, **colours)
             ax.set(xlabel="Channel", title=name + f": {short(run.row)}, {short(run.source)}" * (len(runs) > 1))
         row[1].legend()
     names = ", ".join(dict.fromkeys(f"{run.row} trained on {run.source}" for run in runs))
@@ -103,7 +105,7 @@ def grad_cam(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
         for ax, run in zip(row[1:], runs, strict=True):
             arrays = run.arrays(domain)
             heat = Image.fromarray(arrays["heat"]).resize(arrays["image"].shape[1::-1], Image.Resampling.BILINEAR)
-            ax.imshow(0.55 * arrays["image"] + 0.45 * colormaps["jet"](np.asarray(heat))[..., :3])
+            ax.imshow((0.55 * arrays["image"] + 0.45 * colormaps["jet"](np.asarray(heat))[..., :3]).clip(0, 1))
     several = len({run.source for run in runs}) > 1
     for ax, title in zip(
         axes[0], ["Image", *(short(r.row) + f"\n{short(r.source)}" * several for r in runs)], strict=True

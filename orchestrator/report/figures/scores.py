@@ -16,9 +16,11 @@ _MARKERS = "osD^v<>P"
 
 
 def score_label(table: Table, column: str) -> str:
-    """Such as `Avg accuracy (%)`. A column that names its metric needs no more."""
-    place = next(row[column].place for row in table.rows.values() if row[column].place.seeds)
-    is_accuracy = "accuracy" in next(iter(place.seeds.values()))[0].scores[0]
+    """Such as `Avg accuracy (%)`. A source's column is no accuracy on that domain, and must not read as one."""
+    cell = next(row[column] for row in table.rows.values() if row[column].run_ids)
+    if column == table.layout.headings.get(table.results.records[cell.run_ids[0]].spec.source):
+        return f"Target {SCORE.lower()}, from {short(column)}"
+    is_accuracy = "accuracy" in next(iter(cell.place.seeds.values()))[0].scores[0]
     return f"{short(column)} {SCORE.lower()}" if is_accuracy else short(column)
 
 
@@ -58,7 +60,7 @@ def lines(table: Table, target: str | None) -> tuple[Figure, str]:
     if not series:
         return bars(table)
     across = len(series) if len(series) < 4 else math.ceil(len(series) / 2)
-    figure, axes = panels(math.ceil(len(series) / across), across, 3.4, 2.4)
+    figure, axes = panels(math.ceil(len(series) / across), across, 3.4, 2.5, sharey=True)
     for ax in axes.flat[len(series) :]:
         ax.remove()
     for ax, (panel, by_line) in zip(axes.flat, series.items(), strict=False):
@@ -72,14 +74,14 @@ def lines(table: Table, target: str | None) -> tuple[Figure, str]:
         ax.set(xlabel=short(panel), ylabel=score_label(table, columns[0]) if len(columns) == 1 else SCORE)
         ticks(ax, values)
         if len(ax.get_legend_handles_labels()[0]) > 1:
-            ax.legend()
+            ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handletextpad=0.4)
     return figure, "Values are evenly spaced, and a gap is a point that was not measured."
 
 
 def ticks(ax: Any, values: list[str]) -> None:
     """At most about a dozen, at 0, 1, 2 and so on."""
     every = math.ceil(len(values) / 12)
-    slanted = {"rotation": 35, "ha": "right"} if sum(map(len, values[::every])) > 32 else {}
+    slanted = {"rotation": 35, "ha": "right"} if sum(map(len, values[::every])) > 36 else {}
     ax.set_xticks(range(0, len(values), every), [short(value) for value in values[::every]], **slanted)
 
 
