@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import BatchNorm2d, Conv2d
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-Norm = nn.BatchNorm1d | nn.BatchNorm2d
+Norm = nn.BatchNorm1d | BatchNorm2d
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def counted_as(layers: Sequence[nn.Module], passes: int) -> Iterator[None]:
         (norm, norm.momentum, norm.num_batches_tracked)
         for layer in (layers if passes > 1 else ())
         for norm in layer.modules()
-        if isinstance(norm, nn.BatchNorm2d) and norm.training and norm.momentum and norm.num_batches_tracked is not None
+        if isinstance(norm, BatchNorm2d) and norm.training and norm.momentum and norm.num_batches_tracked is not None
     ]
     for norm, momentum, tracked in norms:
         norm.momentum = _repeated(momentum, passes)
@@ -55,7 +56,7 @@ def folded(model: nn.Module) -> Iterator[None]:
         (parent, first, conv, second, norm)
         for parent in model.modules()
         for (first, conv), (second, norm) in pairwise(parent.named_children())
-        if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats and not norm.training
+        if type(conv) is Conv2d and type(norm) is BatchNorm2d and norm.track_running_stats and not norm.training
         # A hook would see, or change, another tensor than before.
         if not (conv._forward_hooks or norm._forward_hooks)
     ]

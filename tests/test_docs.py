@@ -11,8 +11,8 @@ import models
 import orchestrator
 import perturbations
 from orchestrator.cli.app import app
+from orchestrator.planning.names import shipped
 from orchestrator.planning.plan import make_plan
-from orchestrator.planning.sweep import shipped
 from tests import miniature
 
 ROOT = Path(__file__).parents[1]

@@ -23,7 +23,8 @@ def list_parts(
 
     from orchestrator.planning import plugins
     from orchestrator.planning.catalog import ROLES
-    from orchestrator.planning.sweep import PAPER, load, shipped
+    from orchestrator.planning.names import PAPER, shipped
+    from orchestrator.planning.sweep import load
 
     plugins.load_all(plugin_files or ())
     for each in kinds:

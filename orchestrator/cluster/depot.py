@@ -18,6 +18,7 @@ _CHUNK = 32 * 2**20  # a checkpoint with generated images can be larger than Ray
 class _Shelf:
     def __init__(self, paths: dict[Key, Path]) -> None:
         self._paths = paths
+        self._uploads: dict[Key, Path] = {}  # the latest of each; the next launch clears away any that it loses
 
     def can_write(self, folder: Path) -> bool:
         return os.access(folder, os.W_OK)
@@ -28,8 +29,8 @@ class _Shelf:
         partial = path.with_name(f"{path.name}.{upload}.partial")
         if offset == 0:
             path.parent.mkdir(exist_ok=True)
-            for abandoned in path.parent.glob(f"{path.name}.*.partial"):
-                abandoned.unlink()
+            self._uploads.get(key, partial).unlink(missing_ok=True)
+            self._uploads[key] = partial
         try:
             with partial.open("rb+" if offset else "wb") as file:
                 file.seek(offset)

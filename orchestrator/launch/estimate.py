@@ -77,9 +77,8 @@ class Estimator:
             images = job.run.evaluation_count * sum(self._test_images(spec, each) for each in job.run.evaluations)
             images += sum(e.passes * self._test_images(spec, each) for e in job.run.exhibits for each in e.sets)
             scoring = images * cost.scored_image_seconds(spec) * testing.factor(work)
-            seconds.append(
-                _TRIAL_SECONDS + scoring + (0 if job.from_weights else job.run.core_seconds * training.factor(work))
-            )
+            learning = 0 if job.from_weights else job.run.core_seconds * training.factor(work)
+            seconds.append(_TRIAL_SECONDS + learning + scoring)
             timed += training.has(work)
         wall = None if slots is None else _LAUNCH_SECONDS + _makespan(seconds, slots)
         return Duration(basis, hardware, len(timings), timed, sum(seconds), wall)
@@ -98,10 +97,8 @@ class Estimator:
         for job in self._jobs:
             spec = job.run.spec
             size = 3 * cost.image_pixels(spec)
-            sample = spec.recipe.settings["train_images"]
-            sets[spec.dataset, spec.source, sample, size] = size * (
-                sample or self._benchmark(spec).sources[spec.source]
-            )
+            images = spec.recipe.settings["train_images"] or self._benchmark(spec).sources[spec.source]
+            sets[spec.dataset, spec.source, images, size] = size * images
             for each in job.run.tested:
                 sets[spec.dataset, domain_of(each, spec), each, size] = size * self._test_images(spec, each)
         return sum(size for size in sets.values() if size <= limit)

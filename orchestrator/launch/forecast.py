@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from orchestrator.cluster.capacity import Request, Share, share_for, this_machine
 from orchestrator.errors import InputError
 from orchestrator.launch.estimate import Duration, Estimator, Timing, hardware_name, stored_timings
-from orchestrator.launch.probe import probe
 from orchestrator.launch.progress import duration
 from orchestrator.tracking.records import RunRecord
 from orchestrator.tracking.store import Store
@@ -45,7 +44,7 @@ def _time(
         device = request.device_for(share)
         here = hardware_name(hardware(device, share.cpus))
         slots = min(share.slots([this_machine()]), request.max_concurrent or len(jobs))
-        if probed and (timings := probe(jobs, replace(site, device=device), share.cpus)):
+        if probed and (timings := _probed(jobs, replace(site, device=device), share.cpus)):
             return estimator.duration("probe", here, timings, slots)
         if here in stored:
             return estimator.duration("stored runs", here, stored[here], slots)
@@ -53,6 +52,12 @@ def _time(
         # Such as a cluster's, planned from its login node.
         return estimator.duration("stored runs", *stored.popitem(), None)
     return estimator.duration("arithmetic", "1 CPU core", [], None)
+
+
+def _probed(jobs: Sequence[Job], site: Site, cpus: int) -> list[Timing]:
+    from orchestrator.launch.probe import probe  # the training loop, which a plain `plan` should not wait for
+
+    return probe(jobs, site, cpus)
 
 
 def _share_here(request: Request, insist: bool) -> Share | None:

@@ -13,8 +13,8 @@ from orchestrator.data.download import DownloadError, fetch, is_fetched
 from orchestrator.data.images import AbsentError, Domain
 from orchestrator.errors import InputError
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
+from orchestrator.planning.names import PAPER
 from orchestrator.planning.plan import make_plan
-from orchestrator.planning.sweep import PAPER
 
 
 def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:

@@ -16,7 +16,7 @@ from orchestrator.tracking import upkeep
 from orchestrator.tracking.courier import Courier
 from orchestrator.tracking.store import Store
 from orchestrator.tracking.writer import Writer
-from orchestrator.training.events import Diverged, Event, Failed, Finished
+from orchestrator.training.events import Diverged, Event, Failed, Finished, Saved
 from orchestrator.training.job import Job, Site
 
 # How long the end of a launch waits for MLflow. A job scheduler that sent SIGTERM will not wait long for us.
@@ -62,6 +62,8 @@ def run_trials(
 def _keep(job: Job, event: Event, store: Store, courier: Courier) -> None:
     if isinstance(event, Failed) and event.lacked == "room in the store":
         raise store.full()
+    if isinstance(event, Saved):  # MLflow keeps nothing of it
+        return
     try:
         courier.record(job.run, event)
     except OSError as error:

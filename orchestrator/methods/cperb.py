@@ -107,9 +107,11 @@ class CPerb(Method):
                 with evaluating(self.model):
                     maps = self.model.as_map(self.model.before(images, self.position))
                 # A copy, since a user's perturbation may keep count or state.
-                pair = torch.stack([maps, deepcopy(self.feature)(maps.clone())])[:, :, torch.arange(3) % maps.shape[1]]
-                low, high = pair.amin((0, 3, 4), keepdim=True), pair.amax((0, 3, 4), keepdim=True)
-                samples[f"{plain}: map"], samples[f"{perturbed}: map"] = (pair - low) / (high - low).clamp(min=1e-6)
+                pair = {plain: maps, perturbed: deepcopy(self.feature)(maps.clone())}
+                shown = torch.arange(3) % maps.shape[1]
+                low, high = maps[:, shown].amin((2, 3), keepdim=True), maps[:, shown].amax((2, 3), keepdim=True)
+                for route, each in pair.items():
+                    samples[f"{route}: map"] = (each[:, shown] - low) / (high - low).clamp(min=1e-6)
         return samples
 
     def _logits(self, views: list[tuple[Tensor, list[bool]]]) -> Tensor:

@@ -7,8 +7,9 @@ from orchestrator.planning import published
 from orchestrator.planning.assignments import keys
 from orchestrator.planning.catalog import BACKBONES, ROLES
 from orchestrator.planning.layout import FigureKind
+from orchestrator.planning.names import shipped
 from orchestrator.planning.settings import Setting, declared
-from orchestrator.planning.sweep import MOST_SEEDS, shipped
+from orchestrator.planning.sweep import MOST_SEEDS
 
 Schema = dict[str, Any]
 

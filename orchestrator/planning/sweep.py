@@ -9,19 +9,17 @@ from typing import Annotated, Any, cast, get_args
 
 from pydantic import Field
 
-import sweeps
-from orchestrator.errors import InputError, choose, fold, located
+from orchestrator.errors import InputError, choose, located
 from orchestrator.files import absolute
 from orchestrator.planning import document, published
 from orchestrator.planning.assignments import Assignment, assign, choose_key, describe
 from orchestrator.planning.document import Entry, Value
 from orchestrator.planning.layout import FigureKind
+from orchestrator.planning.names import file_sweep_name, is_path, shipped, spelled_out
 from orchestrator.planning.settings import REQUIRED, Setting
 from orchestrator.planning.spec import digest
 
 MOST_SEEDS = 1000
-PAPER = "paper"  # stands for all twelve tables
-_SHIPPED = Path(sweeps.__file__).parent
 OWN_KEYS = (
     "extends",
     "title",
@@ -71,28 +69,6 @@ class Sweep:
     keep_weights: bool
     further_columns: bool
     figure: Figure | None
-
-
-def shipped() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
-
-
-def is_path(name: str) -> bool:
-    return name.lower().endswith((".yaml", ".yml")) or Path(name).name != name
-
-
-def shipped_tables() -> list[str]:
-    return [name for name in shipped() if name.startswith("table-")]
-
-
-def spelled_out(names: Iterable[str]) -> list[str]:
-    return [each for name in names for each in (shipped_tables() if name.lower() == PAPER else [name])]
-
-
-def file_sweep_name(path: str) -> str:
-    """A user's file must not pass for the shipped sweep that it was copied from."""
-    stem = Path(path).stem
-    return f"{stem}-custom" if fold(stem) in map(fold, [PAPER, *shipped()]) else stem
 
 
 def load_all(names: Iterable[str]) -> list[Sweep]:

@@ -9,8 +9,9 @@ from orchestrator.files import absolute
 from orchestrator.planning.catalog import BENCHMARKS
 from orchestrator.planning.expansion import Expansion
 from orchestrator.planning.layout import Layout
+from orchestrator.planning.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
 from orchestrator.planning.overrides import Overrides
-from orchestrator.planning.sweep import Sweep, file_sweep_name, is_path, load, shipped, shipped_tables, spelled_out
+from orchestrator.planning.sweep import Sweep, load
 from orchestrator.planning.tabulation import tabulate
 
 

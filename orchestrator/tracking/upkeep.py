@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from orchestrator.errors import choose
+from orchestrator.planning.names import file_sweep_name, is_path, spelled_out
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.sweep import file_sweep_name, is_path, spelled_out
 from orchestrator.tracking import database
 from orchestrator.tracking.courier import deliver_waiting
 from orchestrator.tracking.records import RunRecord, read_records

@@ -33,6 +33,15 @@ class Tally:
     precisions: list[str] = field(default_factory=list)  # of each attempt
     curves: dict[str, list[list[float]]] = field(default_factory=dict)  # the points so far, by exhibit
 
+    def count(self, losses: dict[str, Tensor]) -> None:
+        for name, loss in losses.items():
+            self.recent.setdefault(name, []).append(loss.detach())
+
+    def mean_losses(self) -> dict[str, float]:
+        """Since the last call."""
+        recent, self.recent = self.recent, {}
+        return {f"loss/{name}": torch.stack(values).mean().item() for name, values in recent.items()}
+
 
 @dataclass(frozen=True)
 class Checkpoint:

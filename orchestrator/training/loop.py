@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from orchestrator.evaluation.exhibits import CURVE_POINTS
@@ -52,8 +51,8 @@ def train(
     method, recipe, total = parts.method, parts.recipe, parts.steps
     trained = method.trained_parameters()
     optimiser = Optimiser(trained, method.model.classifier, recipe, total)
-    tally = Tally(precisions=[environment["precision"]])
-    tally.curves = {exhibit.name: [] for exhibit in run.exhibits if exhibit.is_curve}
+    curves = [exhibit for exhibit in run.exhibits if exhibit.is_curve]
+    tally = Tally(precisions=[environment["precision"]], curves={curve.name: [] for curve in curves})
     if checkpoint_file and checkpoint_file.exists():
         try:
             tally = _usable(checkpoint_file, run, method).restore(method, optimiser, device.type)
@@ -83,11 +82,10 @@ def train(
             with device.autocast():
                 losses = method.losses(batch)
             (losses["total"] / recipe.accumulate).backward(inputs=trained)
-            for name, loss in losses.items():
-                tally.recent.setdefault(name, []).append(loss.detach())
+            tally.count(losses)
         optimiser.step(step - 1)
         # Losses are read only when they are reported, since reading one waits for the device.
-        metrics = _mean_losses(tally) if step in reported else {}
+        metrics = tally.mean_losses() if step in reported else {}
         tally.step, tally.seconds = step, tally.seconds + time.perf_counter() - clock
 
         if step in reported:
@@ -101,7 +99,7 @@ def train(
             if not all(map(math.isfinite, metrics.values())):
                 yield Diverged(step)
                 return
-            for curve in (e for e in run.exhibits if e.is_curve and step in _evenly(CURVE_POINTS, total)):
+            for curve in curves if step in _evenly(CURVE_POINTS, total) else []:
                 tally.curves[curve.name].append([step, *curve_point(curve, scorer)])
                 method.train()
             if step in stages:
@@ -147,12 +145,6 @@ def _usable(file: Path, run: PlannedRun, method: Method) -> Checkpoint:
     if any(exhibit.is_curve and exhibit.name not in found.tally.curves for exhibit in run.exhibits):
         raise UnusableCheckpointError("lacks the start of a curve that was not wanted then")
     return found
-
-
-def _mean_losses(tally: Tally) -> dict[str, float]:
-    """Since the last call."""
-    recent, tally.recent = tally.recent, {}
-    return {f"loss/{name}": torch.stack(values).mean().item() for name, values in recent.items()}
 
 
 def _evenly(count: int, total: int) -> set[int]:

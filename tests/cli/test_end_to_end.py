@@ -82,7 +82,7 @@ def test_mlflow_holds_parameters_curves_scores_and_provenance(launched, cache):
         3,
         4,
     ]
-    assert [file.path for file in mlflow.list_artifacts(run.info.run_id)] == ["spec.json"]
+    assert [file.path for file in mlflow.list_artifacts(run.info.run_id)] == ["routes.png", "spec.json"]
 
     # A reused worker gives what a fresh, plain call gives.
     plain = list(train(planned, Site(launched.folder / "data", Cache(cache))))[-1].metrics

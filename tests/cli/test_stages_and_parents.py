@@ -46,7 +46,8 @@ def test_a_stage_of_a_long_run_is_the_run_that_stops_there(site, sweep_file):
     for key in ("loss/total", "accuracy_32/svhn"):
         assert at_stage.metrics[key] == short[-1].metrics[key]
     assert long[-1].metrics["stage_2/accuracy_32/svhn"] == short[-1].metrics["accuracy_32/svhn"]
-    pictures = [event for event in long if isinstance(event, Picture)]
+    routes, *pictures = [event for event in long if isinstance(event, Picture)]
+    assert routes.path == "routes.png"
     assert [picture.path for picture in pictures] == [f"generated/stage-0{k}.png" for k in (1, 2, 3)]
     assert Image.open(io.BytesIO(pictures[0].png)).size == (12 * 34, 5 * 34)
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.tracking import database
+from orchestrator.tracking.history import read_artifact, read_curves
 from orchestrator.tracking.records import read_records
 from orchestrator.tracking.store import Store
 from tests.support import free_port, running, sdgbench, wait_for
@@ -67,6 +69,15 @@ def has_password(folder):
     return any(PASSWORD.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
+def assert_curves_and_artifacts_can_be_read(store):
+    record, *_ = records = list(read_records(store).values())
+    history = database.connect(store).get_metric_history(record.mlflow_id, "loss/total")
+    assert len(history) > 1
+    assert read_curves(store, records, {"loss/total"})[record.id] == {"loss/total": {m.step: m.value for m in history}}
+    assert read_artifact(store, record, "routes.png").startswith(b"\x89PNG")
+    assert read_artifact(store, record, "exhibits/absent.npz") is None
+
+
 def test_nothing_is_lost_while_the_server_is_away(project, server, undisturbed, tmp_path):
     def told(words):
         return wait_for(lambda: words in project.log.read_text())
@@ -91,6 +102,7 @@ def test_nothing_is_lost_while_the_server_is_away(project, server, undisturbed, 
         assert "not in MLflow yet" in sdgbench("status", cwd=project.folder).stderr
         assert "4 stored, 0 to do" in project.run().stderr
         assert project.results() == undisturbed
+        assert_curves_and_artifacts_can_be_read(Store(project.store))
         assert "own UI" in sdgbench("ui", cwd=project.folder).stdout
         # Another store on the same server has runs of its own.
         assert "1 to do" in project.run("--store", "second", "--tracking-uri", server.uri, *ONE_RUN).stderr
@@ -110,6 +122,7 @@ def test_a_server_that_cannot_keep_artifacts_is_found_out_before_training(projec
 def test_a_database_serves_without_a_server_and_its_password_is_never_kept(project, postgres, tmp_path, ray_folder):
     done = project.run("--tracking-uri", postgres, *ONE_RUN)
     assert len(project.results(postgres)) == 1
+    assert_curves_and_artifacts_can_be_read(Store(project.store, postgres))
     refusal = sdgbench("status", "--tracking-uri", postgres.replace("w0rd", "w0rds"), cwd=project.folder, status=2)
     assert "password authentication failed" in refusal.stderr
     assert "1 finished" in sdgbench("status", cwd=project.folder, env=os.environ | {"PGPASSWORD": PASSWORD}).stdout

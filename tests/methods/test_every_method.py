@@ -50,6 +50,7 @@ def trained(run, site):
 def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned, site):
     run = planned(name)
     first = trained(run, site)
+    assert {"loss/classification", "accuracy_16/target_mean"} <= first.metrics.keys()
     assert trained(run, site).weights == first.weights
     assert all(tensor.isfinite().all() for tensor in safetensors.torch.load(first.weights).values())
 

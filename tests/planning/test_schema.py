@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 import sweeps
-from orchestrator.planning.sweep import OWN_KEYS, shipped
+from orchestrator.planning.names import shipped
+from orchestrator.planning.sweep import OWN_KEYS
 from tests.support import sdgbench
 from tests.test_docs import blocks
 

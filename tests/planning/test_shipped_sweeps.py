@@ -1,8 +1,9 @@
 import pytest
 
 from orchestrator.planning import published
+from orchestrator.planning.names import shipped
 from orchestrator.planning.plan import make_plan
-from orchestrator.planning.sweep import load, shipped
+from orchestrator.planning.sweep import load
 
 
 def ids(sweep, row):
@@ -117,5 +118,5 @@ def test_only_what_cannot_be_built_is_cited_and_guesses_are_marked():
 def test_every_row_of_pdens_sweeps_can_exist_and_is_an_adaptation_outside_digits(scale):
     for layout in make_plan([name for name in shipped() if "pden" in name], scale=scale, seeds=1).layouts:
         assert not any(cell.impossible or cell.published for cell in layout.cells)
-        adapted = {cell.adaptation for cell in layout.cells if cell.row.startswith(("PDEN", "K="))}
+        adapted = {cell.adaptation for cell in layout.cells if cell.row.startswith(("PDEN", "K=", "STN"))}
         assert adapted == {"digits" not in layout.domains}

@@ -1,5 +1,6 @@
 """Figures and exported weights, from real training on tiny inputs."""
 
+import functools
 import io
 import json
 import shutil
@@ -20,8 +21,9 @@ from models.resnet import ResNet18
 from models.vit import ViT
 from orchestrator.data.cache import Cache
 from orchestrator.launch.agenda import missing_jobs
+from orchestrator.planning.names import shipped
 from orchestrator.planning.plan import make_plan
-from orchestrator.planning.sweep import load, shipped
+from orchestrator.planning.sweep import load
 from orchestrator.report.figures import scores
 from orchestrator.tracking.history import read_artifact
 from orchestrator.tracking.records import read_records
@@ -185,9 +187,7 @@ def test_exported_weights_give_the_same_logits_in_the_plain_model(store, command
     assert done.returncode == 0, done.stderr
     with safetensors.safe_open("w.safetensors", "pt") as file:
         said = file.metadata()
-    plain = eval(
-        said["model"], {"torchvision": torchvision, "timm": timm, "torch": torch, "functools": __import__("functools")}
-    )
+    plain = eval(said["model"], {"torchvision": torchvision, "timm": timm, "torch": torch, "functools": functools})
     plain.load_state_dict(safetensors.torch.load_file("w.safetensors"))
     images = torch.rand(2, 3, *json.loads(said["image_shape"]))
     normalised = torchvision.transforms.functional.normalize(images, json.loads(said["mean"]), json.loads(said["std"]))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -59,6 +61,7 @@ def test_crops_of_the_original_follow_the_seed_and_differ_between_epochs(cache):
 def test_a_set_held_on_the_device_gives_the_same_batches(cache):
     order = [(torch.randperm(200)[:9].numpy(), "") for _ in range(3)]
     held, read = (
-        list(batches._load(Framed(IMAGES, Framing(6, 6)), order, Cache(cache), CPU, r)) for r in (True, False)
+        list(batches._load(Framed(IMAGES, Framing(6, 6)), order, Cache(cache), replace(CPU, room=room)))
+        for room in (1e9, 0)
     )
     torch.testing.assert_close(held, read, atol=0, rtol=0)

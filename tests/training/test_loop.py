@@ -1,8 +1,10 @@
+import io
 import math
 import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -17,7 +19,7 @@ from orchestrator.methods.erm import ERM
 from orchestrator.planning.catalog import BACKBONES, PERTURBATIONS
 from orchestrator.planning.plan import make_plan
 from orchestrator.training.device import Device
-from orchestrator.training.events import Diverged, Finished, Progress
+from orchestrator.training.events import Diverged, Finished, Progress, Restarted, Resumed, Saved
 from orchestrator.training.inputs import Dataset
 from orchestrator.training.job import Site
 from orchestrator.training.loop import evaluate, train
@@ -174,3 +176,19 @@ from orchestrator.training.loop import train
 print(list(train(make_plan(["demo"], scale="smoke").runs[0], Site(None, Cache(Path({str(cache)!r})))))[-1])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).startswith("Finished(step=4")
+
+
+def test_a_curve_for_a_figure_changes_no_weight_and_survives_a_stop(site, sweep_file, tmp_path):
+    text = "benchmark: demo\nmethod: cperb\nsteps: 4\neval_images: 8\nkeep_weights: true\n"
+    plain, curved = (make_plan([sweep_file(text + more)]).runs[0] for more in ("", "figure: low-frequency"))
+    *_, curve, finished = train(curved, site)
+    assert finished.weights == result(plain, site).weights
+
+    def after_a_stop(first):
+        file = tmp_path / f"{len(first.exhibits)}.pt"
+        next(e for e in train(first, replace(site, checkpoint_seconds=0), checkpoint_file=file) if isinstance(e, Saved))
+        events = list(train(curved, site, checkpoint_file=file))
+        return type(events[1]), np.load(io.BytesIO(events[-2].npz))["points"].tolist()
+
+    points = np.load(io.BytesIO(curve.npz))["points"].tolist()
+    assert [after_a_stop(first) for first in (curved, plain)] == [(Resumed, points), (Restarted, points)]

@@ -76,6 +76,8 @@ class InPlaceAndSmaller(FeaturePerturbation):
 def test_a_perturbation_may_work_in_place_and_change_the_size():
     model = backbone("convnet").double()
     torch.testing.assert_close(step(copy.deepcopy(model), InPlaceAndSmaller()), step(separately(model), Smaller()))
+    batch = Batch(torch.rand(2, 3, 8, 8).double(), torch.tensor([0, 1]), torch.Generator())
+    assert CPerb(Setup(model, InPlaceAndSmaller(), True)).route_samples(batch)["IF: map"].shape == (2, 3, 7, 8)
 
 
 class Smaller(FeaturePerturbation):

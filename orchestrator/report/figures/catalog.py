@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from orchestrator.planning.layout import FigureKind, FigureLayout
+from orchestrator.planning.layout import FigureKind, FigureLayout, Shown
 from orchestrator.report import caption
 from orchestrator.report.figures import exhibits, scores
 from orchestrator.report.figures.canvas import Drawing, finished, styled
 from orchestrator.report.figures.grid import grid_figures
 from orchestrator.report.grid import Grid
+from orchestrator.report.selection import Results
 from orchestrator.report.table import Table
 from orchestrator.tracking.history import read_artifact
 
@@ -42,27 +43,22 @@ def draw(table: Table) -> tuple[list[Drawing], list[str]]:
 
 
 def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], list[str]]:
-    runs, absent = [], []
-    for shown in layout.shown:
-        record = table.results.records.get(shown.run)
-        paths = shown.artifacts if record and record.state == "finished" else {}
-        files = {
-            key: file
-            for key, path in paths.items()
-            if record and (file := read_artifact(table.results.store, record, path))
-        }
-        if len(files) == len(shown.artifacts):
-            runs.append(exhibits.Found(shown.row, shown.source, files))
-        else:
-            absent.append(
-                f"{shown.row} from {shown.source}" + " (diverged)" * bool(record and record.state == "diverged")
-            )
+    found = [_found(table.results, shown) for shown in layout.shown]
+    absent = [f"{shown.row} from {shown.source}" for shown, run in zip(layout.shown, found, strict=True) if run is None]
     lacking = [f"The figure lacks {'; '.join(absent)}."] * bool(absent)
-    if not runs:
+    if not any(found):
         return [], lacking
-    figure, text = _OF_EXHIBITS[layout.kind](layout, runs)
-    which = f"Seed {table.layout.seeds()[0]}" + (
-        "." if layout.kind in ("low-frequency", "generated") else ", last step."
-    )
-    sentences = [f"{table.layout.title}.", text, which, caption.scale(table), *caption.circumstances(table), *lacking]
-    return [finished(figure, table.layout.sweep, " ".join(sentences))], lacking
+    figure, text = _OF_EXHIBITS[layout.kind](layout, list(filter(None, found)))
+    step = "" if layout.kind in ("low-frequency", "generated") else ", last step"
+    sentences = [f"{table.layout.title}.", text, f"Seed {table.layout.seeds()[0]}{step}.", caption.scale(table)]
+    return [
+        finished(figure, table.layout.sweep, " ".join([*sentences, *caption.circumstances(table), *lacking]))
+    ], lacking
+
+
+def _found(results: Results, shown: Shown) -> exhibits.Found | None:
+    record = results.records.get(shown.run)
+    if record is None or record.state != "finished":
+        return None
+    files = {key: file for key, path in shown.artifacts.items() if (file := read_artifact(results.store, record, path))}
+    return exhibits.Found(shown.row, shown.source, files) if len(files) == len(shown.artifacts) else None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import product
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -43,20 +44,12 @@ def bars(table: Table) -> tuple[Figure, str]:
 
 def lines(table: Table, target: str | None) -> tuple[Figure, str]:
     """A panel for each name that rows give a value of. Other rows are level lines."""
-    points = {row: _POINT.fullmatch(row) for row in table.rows}
-    measured = list(dict.fromkeys(cell.column for cell in table.cells if cell.state == "measured"))
-    variants = {_variant(point) for point in points.values() if point}
-    # Lines tell either columns or variants of a row apart, and a benchmark with one source has a column per target.
-    is_one_source = len({table.results.records[run].spec.source for c in table.cells for run in c.readings}) == 1
-    columns = (
-        [target] if target in measured else measured if len(variants) < 2 and is_one_source else table.summary_columns
-    )
+    points = {row: point for row in table.rows if (point := _POINT.fullmatch(row))}
+    columns = _plotted_columns(table, target, variants=len({_variant(point) for point in points.values()}))
     series: dict[str, dict[str, dict[str, Cell]]] = {}  # by panel, line and x
-    for row, point in points.items():
-        for column in columns if point else []:
-            assert point is not None
-            name = ", ".join(filter(None, [_variant(point), column * (len(columns) > 1)]))
-            series.setdefault(point["panel"], {}).setdefault(name, {})[point["x"]] = table.rows[row][column]
+    for (row, point), column in product(points.items(), columns):
+        name = ", ".join(filter(None, [_variant(point), column * (len(columns) > 1)]))
+        series.setdefault(point["panel"], {}).setdefault(name, {})[point["x"]] = table.rows[row][column]
     if not series:
         return bars(table)
     across = len(series) if len(series) < 4 else math.ceil(len(series) / 2)
@@ -68,7 +61,7 @@ def lines(table: Table, target: str | None) -> tuple[Figure, str]:
         for number, (name, cells) in enumerate(by_line.items()):
             label = f"{panel}{name}" if name.startswith("+") or not name else name
             _line(ax, values, cells, marker=_MARKERS[number % len(_MARKERS)], label=short(label))
-        for row in (row for row, point in points.items() if not point and len(columns) == 1):
+        for row in (row for row in table.rows if row not in points and len(columns) == 1):
             if (level := table.rows[row][columns[0]].mean) is not None:
                 ax.axhline(level, color="grey", linestyle="--", linewidth=1, label=short(row))
         ax.set(xlabel=short(panel), ylabel=score_label(table, columns[0]) if len(columns) == 1 else SCORE)
@@ -83,6 +76,15 @@ def ticks(ax: Any, values: list[str]) -> None:
     every = math.ceil(len(values) / 12)
     slanted = {"rotation": 35, "ha": "right"} if sum(map(len, values[::every])) > 36 else {}
     ax.set_xticks(range(0, len(values), every), [short(value) for value in values[::every]], **slanted)
+
+
+def _plotted_columns(table: Table, target: str | None, variants: int) -> list[str]:
+    """With one source, columns are targets. Each gets a line, unless lines already tell variants of a row apart."""
+    measured = list(dict.fromkeys(cell.column for cell in table.cells if cell.state == "measured"))
+    if target in measured:
+        return [target]
+    sources = {table.results.records[run].spec.source for cell in table.cells for run in cell.readings}
+    return measured if len(sources) == 1 and variants < 2 else table.summary_columns
 
 
 def _variant(point: re.Match[str]) -> str:

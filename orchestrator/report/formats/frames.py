@@ -60,7 +60,7 @@ def csv(table: Table) -> str:
     """A line per cell."""
     frame = cells_frame([table])
     frame["run_ids"] = frame["run_ids"].map(lambda ids: f"[{' '.join(ids)}]")  # an id like 123e45 is no number
-    for column in ("table", "row", "column", "scale", "overrides"):
+    for column in ("table", "row", "column", "scale", "overrides", "reason"):
         # A spreadsheet would run text that starts like a formula.
-        frame[column] = frame[column].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+        frame[column] = frame[column].astype("string").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
     return frame.to_csv(index=False, lineterminator="\n")

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from orchestrator.planning.sweep import shipped
+from orchestrator.planning.names import shipped
 from orchestrator.report import caption
 from orchestrator.report.cells import Cell
 from orchestrator.report.chapter import Chapter

@@ -27,13 +27,14 @@ def paper_sheet(table: Table, marks: bool = True) -> Sheet:
         ]
         ticked = ticks and all(map(_components, table.rows))
         panels.append(Panel([*headings, *(heading(table, place) for place in columns)], rows, ticked=ticked))
-    notes = ["Bold: best. Underlined: second."] * bool(ranks) + ["Route O is trained in every row."] * ticks
-    notes += [f"Arrows after scores give the change from {table.layout.baseline}."] * bool(table.errors)
+    remarks = {
+        "Bold: best. Underlined: second.": ranks,
+        "Route O is trained in every row.": ticks,
+        f"Arrows after scores give the change from {table.layout.baseline}.": table.errors,
+    }
+    notes = " ".join([*(remark for remark, applies in remarks.items() if applies), *caption.legend(table)])
     command = None if caption.is_complete(table) else caption.command(table)
-    layout = table.layout
-    return Sheet(
-        layout.sweep, "", layout.title, panels, caption.caption(table), " ".join(notes + caption.legend(table)), command
-    )
+    return Sheet(table.layout.sweep, "", table.layout.title, panels, caption.caption(table), notes, command)
 
 
 def columns_by_panel(table: Table) -> dict[str, list[CellLayout]]:
