@@ -1,4 +1,4 @@
-"""Messages and progress, on standard error."""
+"""The terminal: messages and progress on standard error, and rows in columns."""
 
 import sys
 import time
@@ -25,3 +25,14 @@ def counted(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
             line = f"{doing}: {number:,}/{total:,}"
             print(line, end="\r" if live and number < total else "\n", file=sys.stderr, flush=True)
             due, shown = time.monotonic() + (0.2 if live else 30), True
+
+
+def columns(rows: list[list[str]]) -> str:
+    """Rows under a ruled header. Nothing is cut to fit the terminal, so no number loses a digit."""
+    return "\n".join("  ".join(row).rstrip() for row in ruled(rows))
+
+
+def ruled(rows: list[list[str]]) -> list[list[str]]:
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    header, *body = [[text.ljust(width) for text, width in zip(row, widths, strict=True)] for row in rows]
+    return [header, ["-" * width for width in widths], *body]

@@ -3,8 +3,7 @@
 import difflib
 import errno
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
@@ -17,13 +16,18 @@ class HaltError(Exception):
     """A launch cannot go on for now, and has lost nothing. Commands print the message and exit with status 1."""
 
 
-@contextmanager
-def located(where: str) -> Iterator[None]:
+class located:  # named as the function that it reads like; a generator would slow large grids down
     """Say where in the user's input an error arose."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{self._where}: {error}") from None
 
 
 def needs_extra(name: str) -> str:

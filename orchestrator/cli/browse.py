@@ -9,6 +9,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.completion import sweep_names
+from orchestrator.console import columns
 from orchestrator.defaults import UI_HOST, UI_PORT
 from orchestrator.files import absolute
 
@@ -19,7 +20,6 @@ def status(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """List every run in the store."""
-    from orchestrator.report.formats.text import columns
     from orchestrator.tracking.records import read_records
     from orchestrator.tracking.spool import waiting_note
     from orchestrator.tracking.store import Store

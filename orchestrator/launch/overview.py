@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
+from orchestrator.console import columns
 from orchestrator.launch.agenda import planned_state
 from orchestrator.launch.forecast import Forecast
 from orchestrator.planning.plan import Plan
-from orchestrator.report.formats.text import columns
 from orchestrator.tracking.records import RunRecord
 from orchestrator.tracking.store import Store
 from orchestrator.training.inputs import domain_of

@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property
 from types import NoneType
@@ -39,7 +38,8 @@ class Setting:
         """The one JSON value for all the ways of typing it: `5` and `5.0`, `P4-Equal` and `p4-equal`."""
         if (key := repr(typed)) not in self._parsed:
             self._parsed[key] = self._parse(typed)
-        return copy(self._parsed[key])
+        value = self._parsed[key]
+        return value.copy() if isinstance(value, list | dict) else value
 
     def _parse(self, typed: object) -> Any:
         try:

@@ -1,6 +1,7 @@
 """What `plan` says that a launch will cost. How near that comes to real launches is in docs/speed.md."""
 
 import json
+import os
 
 import pytest
 
@@ -12,7 +13,7 @@ from orchestrator.training.assembly import serialised
 from orchestrator.training.device import hardware
 from orchestrator.training.events import Finished, Started
 from tests.speed.memory import in_one_worker
-from tests.support import PAIR, record_launch
+from tests.support import PAIR, record_launch, sdgbench
 
 LINE = (PAIR, "--scale", "small", "--only", "source=photo", "--device", "cpu")
 
@@ -76,3 +77,10 @@ def test_a_worker_does_not_grow_over_100_trials(tmp_path):
     ]
     assert len(memory) == 100
     assert memory[90:].median() - memory[10:20].median() < 10
+
+
+def test_planning_without_a_store_waits_for_no_heavy_library(tmp_path):
+    done = sdgbench("plan", "table-01", cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "torch" in imported
+    assert imported.isdisjoint({"mlflow", "ray", "matplotlib", "torchvision", "pandas"})

@@ -54,7 +54,7 @@ def measure(data, scratch):
         "lambda": 5,
         "position": "layer1",
         "steps": 1000,
-        # On a CPU, loading in other processes only takes the cores from training.
+        # On a CPU, loading in other processes was measured to be no faster.
         "threads": machine.cpus,
         "workers": min(machine.cpus, 16) if machine.gpus else 0,
         "eval_images": 200,

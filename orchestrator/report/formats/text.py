@@ -3,14 +3,10 @@
 import re
 import textwrap
 
+from orchestrator.console import columns, ruled
 from orchestrator.report.sheet import Entry, Panel, Sheet
 
 _EMPHASIS = {None: "{}", "best": "**{}**", "second": "<ins>{}</ins>"}
-
-
-def columns(rows: list[list[str]]) -> str:
-    """Rows under a ruled header. Nothing is cut to fit the terminal, so no number loses a digit."""
-    return "\n".join("  ".join(row).rstrip() for row in _ruled(rows))
 
 
 def texts(panel: Panel) -> list[list[str]]:
@@ -35,15 +31,9 @@ def markdown(sheet: Sheet) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _ruled(rows: list[list[str]]) -> list[list[str]]:
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    header, *body = [[text.ljust(width) for text, width in zip(row, widths, strict=True)] for row in rows]
-    return [header, ["-" * width for width in widths], *body]
-
-
 def _piped(panel: Panel) -> str:
     rows = [[_escaped(heading.plain) for heading in panel.headings], *(list(map(_marked, row)) for row in panel.rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in _ruled(rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in ruled(rows))
 
 
 def _marked(entry: Entry) -> str:
