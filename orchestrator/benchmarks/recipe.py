@@ -62,7 +62,10 @@ class Recipe:
     def total_steps(self, train_images: int) -> int:
         """An epoch drops its last, partial batch."""
         if train_images < self.batch_size:
-            raise InputError(f"batch_size {self.batch_size} is more than the source's {train_images} training images")
+            raise InputError(
+                f"batch_size {self.batch_size} is more than the source's {train_images} training images. "
+                "Lower it, as with --set batch_size=8."
+            )
         return self.steps or (self.epochs or 0) * (train_images // self.batch_size)
 
 

@@ -1,5 +1,7 @@
 """What runs on a worker."""
 
+import ctypes
+import gc
 import io
 import tempfile
 from collections.abc import Iterator
@@ -21,6 +23,7 @@ from orchestrator.training.loop import evaluate, train
 
 def trial(config: dict[str, Attempt], site: Site, depot: Depot, pulse_seconds: float) -> None:
     attempt = config["attempt"]
+    _release_memory()
     torch.set_num_threads(attempt.share.cpus)
     try:
         with (
@@ -36,6 +39,15 @@ def trial(config: dict[str, Attempt], site: Site, depot: Depot, pulse_seconds: f
         # After an error in a kernel, every later CUDA call of this process would fail too.
         if site.device == "cuda":
             raise
+
+
+def _release_memory() -> None:
+    """What the worker's last trial left. Each trial has its own thread, and glibc keeps every thread's freed memory."""
+    gc.collect()
+    if not gc.get_freeze_count():
+        gc.freeze()  # the libraries' million objects, which would make every collection slow
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _events(job: Job, site: Site, depot: Depot, checkpoint: Path) -> Iterator[Event]:

@@ -28,6 +28,8 @@ class Chapter:
 
 
 def compose(table: Table) -> Chapter:
+    if table.layout.figure and table.layout.figure.shown:  # its scores are beside the point
+        return Chapter(table, paper_sheet(table), [], [], *draw(table))
     grid, comparisons = Grid(table), compare(table)
     views = [
         best_sheet(grid),

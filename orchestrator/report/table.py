@@ -42,6 +42,11 @@ class Table:
         return any(cell.run_ids for cell in self.cells)
 
     @cached_property
+    def begun_rows(self) -> list[str]:
+        """Those with results, or all in a table without any. The further views leave the others out."""
+        return [row for row, cells in self.rows.items() if any(c.run_ids for c in cells.values())] or list(self.rows)
+
+    @cached_property
     def errors(self) -> set[str]:
         """The columns in which lower is better."""
         firsts = [(cell.column, next(iter(cell.seeds.values()))[0]) for cell in self.layout.cells if cell.seeds]

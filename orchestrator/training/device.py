@@ -1,6 +1,5 @@
 """The device, its precision and memory layout, and a description of the machine."""
 
-import gc
 import os
 import platform
 import re
@@ -37,7 +36,6 @@ class Device:
         torch.set_default_dtype(torch.float32)
         torch.backends.cudnn.benchmark = name == "cuda"
         if name == "cuda":
-            gc.collect()
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
             room = _IMAGES_SHARE * torch.cuda.mem_get_info()[1]

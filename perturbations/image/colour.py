@@ -74,5 +74,5 @@ def _hue(images: Tensor, change: Tensor) -> Tensor:
         torch.where(value == green, 2 + (blue - red) / unit, 4 + (red - green) / unit),
     )
     turned = hue + 6 * change + torch.arange(5, 0, -2, device=images.device)[:, None, None]
-    sector = turned - 6 * (turned / 6).floor()  # several times faster than `%`
+    sector: Tensor = turned - 6 * (turned / 6).floor()  # several times faster than `%`
     return value - chroma * torch.minimum(sector, 4 - sector).clamp(0, 1)

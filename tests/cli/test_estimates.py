@@ -72,11 +72,12 @@ def test_backbones_declare_the_size_of_their_weights(name):
 
 @pytest.mark.slow
 def test_a_worker_does_not_grow_over_100_trials(tmp_path):
-    memory = in_one_worker(tmp_path, "demo", "--scale", "smoke", "--seeds", 100, "--only", "row=CPerb")[
-        "speed/memory_mib"
-    ]
+    # ResNet-18, since a small network leaves too little behind to show.
+    settings = [f"--set={each}" for each in ("backbone=resnet18", "weights=none", "steps=1", "eval_images=2")]
+    runs = in_one_worker(tmp_path, "demo", "--scale", "smoke", "--seeds", 100, "--only", "row=ERM", *settings)
+    memory = runs["speed/memory_mib"]
     assert len(memory) == 100
-    assert memory[90:].median() - memory[10:20].median() < 10
+    assert memory[80:].median() - memory[:20].median() < 45  # one copy of the weights
 
 
 def test_planning_without_a_store_waits_for_no_heavy_library(tmp_path):

@@ -100,6 +100,15 @@ def test_folded_batch_norm_gives_the_same_logits_and_leaves_the_model_as_it_was(
     assert list(model.modules()) == modules
 
 
+def test_a_layer_that_a_method_hooked_is_not_folded():
+    model, images = backbone("convnet").eval(), torch.rand(2, 3, 8, 8)
+    model.net["layer1"][0].register_forward_hook(lambda module, inputs, output: output.abs())
+    model.net["layer2"][1].register_forward_pre_hook(lambda module, inputs: inputs[0].abs())
+    expected = model(images)
+    with folded(model):
+        torch.testing.assert_close(model(images), expected)
+
+
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("nesterov", [False, True])
 def test_the_fused_optimiser_steps_as_the_plain_one_also_for_a_parameter_that_joins_late(layout, nesterov):
@@ -188,3 +197,12 @@ def test_compiling_without_a_compiler_is_refused_before_training(cache, monkeypa
     check_compiler(Site(None, Cache(cache)))
     with pytest.raises(InputError, match="--compile on needs"):
         check_compiler(Site(None, Cache(cache), compile="on"))
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_compiled_run_on_a_gpu_learns_and_reports_its_share_of_the_card(cache):
+    (run,) = make_plan(["demo"], seeds=1, only=["row=CPerb"]).runs
+    *_, finished = train(run, Site(None, Cache(cache), "cuda", compile="on"))
+    assert finished.metrics["accuracy/source_val"] > 90
+    assert 0 < finished.metrics["speed/gpu_memory_share"] < 1

@@ -70,9 +70,9 @@ def low_frequency(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]
         for radius, scores in zip(LOW_PASS_RADII, points.T[1:], strict=True):
             ax.plot(points[:, 0], scores, marker="o", label=f"r = {radius}")
         ax.set(title=f"{short(run.row)}, {short(run.source)}", xlabel="Step")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     for ax in axes[:, 0]:
         ax.set_ylabel(SCORE)
-    ax.legend()
     return figure, "Accuracy on the source's validation images, with only the frequencies below r cycles per image."
 
 

@@ -16,7 +16,11 @@ def texts(panel: Panel) -> list[list[str]]:
 
 def plain(sheet: Sheet) -> str:
     caption = textwrap.fill(f"{sheet.caption} {sheet.notes}", 100, break_on_hyphens=False, break_long_words=False)
-    parts = [f"{sheet.sweep}: {sheet.title}", *(columns(texts(panel)) for panel in sheet.panels), caption]
+    parts = [
+        sheet.title if sheet.view else f"{sheet.sweep}: {sheet.title}",
+        *(columns(texts(panel)) for panel in sheet.panels),
+        caption,
+    ]
     return "\n\n".join(parts + [f"To fill it: {sheet.command}"] * bool(sheet.command)) + "\n"
 
 

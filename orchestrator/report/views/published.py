@@ -29,7 +29,8 @@ def published_sheet(table: Table) -> Sheet | None:
         obstacle = "these are not the runs and scores of the published recipe"
 
     rows = []
-    for row, by_column in table.rows.items():
+    for row in table.begun_rows if printed.keys() & table.begun_rows else table.rows:
+        by_column = table.rows[row]
         cells = [by_column[place.column] for place in columns]
         if row not in printed or cells[0].state == "cited":
             continue

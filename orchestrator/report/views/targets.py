@@ -15,7 +15,8 @@ def targets_sheet(table: Table) -> Sheet | None:
     # One run a seed, so one source. An average's parts have columns of their own.
     means = {
         (place.row, place.column): _by_target(place)
-        for place in layout.cells
+        for row in table.begun_rows
+        for place in (cell.place for cell in table.rows[row].values())
         if [len(readings) for readings in place.seeds.values()][:1] == [1] and place.column.split()[-1] != AVERAGE
     }
     means = {key: targets for key, targets in means.items() if len(targets) > 1}
