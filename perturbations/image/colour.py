@@ -65,8 +65,8 @@ def _saturation(images: Tensor, change: Tensor) -> Tensor:
 def _hue(images: Tensor, change: Tensor) -> Tensor:
     """Turn the hue by `change` of a full circle. Hue is counted in sixths: red 0, green 2, blue 4."""
     red, green, blue = images.split(1, dim=1)
-    value = red.maximum(green).maximum(blue)
-    chroma = value - red.minimum(green).minimum(blue)
+    value = torch.maximum(red.maximum(green), blue)
+    chroma = value - torch.minimum(red.minimum(green), blue)
     unit = torch.where(chroma > 0, chroma, 1)
     hue = torch.where(
         value == red,
@@ -74,5 +74,5 @@ def _hue(images: Tensor, change: Tensor) -> Tensor:
         torch.where(value == green, 2 + (blue - red) / unit, 4 + (red - green) / unit),
     )
     turned = hue + 6 * change + torch.arange(5, 0, -2, device=images.device)[:, None, None]
-    sector: Tensor = turned - 6 * (turned / 6).floor()  # several times faster than `%`
+    sector = turned - 6 * (turned / 6).floor()  # several times faster than `%`
     return value - chroma * torch.minimum(sector, 4 - sector).clamp(0, 1)
