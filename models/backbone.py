@@ -44,6 +44,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.classes = classes
         self.attached = nn.ModuleList()  # so that they follow the model's mode and device
+        self.is_entrusted = False  # to a user's method, which may change its layers in any way
         for name, values in zip(("mean", "std"), normalisation, strict=True):
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
 
@@ -61,7 +62,7 @@ class Backbone(nn.Module):
     @property
     def is_ordinary(self) -> bool:
         """Whether routes may share a batch, and batch norm be folded. A subclass does not inherit `ordinary_layers`."""
-        return bool(vars(type(self)).get("ordinary_layers")) and not self.attached
+        return bool(vars(type(self)).get("ordinary_layers")) and not self.attached and not self.is_entrusted
 
     @property
     def classifier(self) -> nn.Linear:

@@ -56,8 +56,7 @@ def folded(model: nn.Module) -> Iterator[None]:
         (parent, first, conv, second, norm)
         for parent in model.modules()
         for (first, conv), (second, norm) in pairwise(parent.named_children())
-        if type(conv) is Conv2d and type(norm) is BatchNorm2d and norm.track_running_stats and not norm.training
-        if not (_is_hooked(conv) or _is_hooked(norm))
+        if type(conv) is Conv2d and type(norm) is BatchNorm2d
     ]
     try:
         for parent, first, conv, second, norm in pairs:
@@ -68,11 +67,6 @@ def folded(model: nn.Module) -> Iterator[None]:
         for parent, first, conv, second, norm in pairs:
             parent.add_module(first, conv)
             parent.add_module(second, norm)
-
-
-def _is_hooked(layer: nn.Module) -> bool:
-    """A method's hook would see, or change, another tensor after folding."""
-    return bool(layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer))
 
 
 def _per_route(norm: Norm, passes: tuple[int, ...], batch: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import nn
 from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.methods.base import Method, Setup
 from orchestrator.methods.erm import ERM
+from orchestrator.planning import plugins
 from orchestrator.planning.catalog import METHODS, PERTURBATIONS
 from orchestrator.planning.length import own_recipe, total_steps
 from orchestrator.planning.spec import RunSpec
@@ -35,6 +36,7 @@ def assemble(
 
     streams.seed_globally(spec.seed, "model")
     model = dataset.backbone(spec, site.weight_files, pretrained=weights is None)
+    model.is_entrusted = METHODS[spec.method.name] in plugins.ORIGINS
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
     setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, recipe.total_steps(images), shape, compile)
     # Built even for stored weights, since a method may change the network.

@@ -1,11 +1,13 @@
 import pytest
 
 from orchestrator.planning.plan import make_plan
+from orchestrator.report.formats.latex import latex
 from orchestrator.report.formats.text import texts
 from orchestrator.report.grid import Grid
 from orchestrator.report.views.grid import best_sheet, effects_sheet
+from orchestrator.report.views.paper import paper_sheet
 from orchestrator.training.events import Finished
-from tests.report.support import stored_table, unstored_table
+from tests.report.support import compiled, needs_latex, stored_table, unstored_table
 from tests.support import record_launch
 
 GRID = """
@@ -63,3 +65,14 @@ def test_a_grid_gets_its_plots_and_another_variant_leaves_none_behind(store, swe
     assert (tmp_path / "out/index.html").read_text().count("data:image/png") == 4
     assert command("report", path, "--scale", "paper", "--store", store.folder, "--out", "out").returncode == 0
     assert not [*tmp_path.glob("out/figures/mine/*"), *tmp_path.glob("out/best/*")]
+
+
+@needs_latex
+def test_a_long_grid_with_long_labels_loses_no_row_to_the_pages_edge(sweep_file, tmp_path):
+    axes = "{weight_decay: [0.001, 0.002, 0.003], label_smoothing: [0, 0.1, 0.2], "
+    axes += "head_lr_factor: [1, 2, 3], mixpatch.shuffle: [true, false]}"
+    table = unstored_table(
+        make_plan([sweep_file(f"benchmark: pacs\nmethod: cperb\nsource: photo\ngrid: {axes}")]), additive
+    )
+    (tmp_path / "grid.tex").write_text(latex(paper_sheet(table)))
+    assert compiled(tmp_path, [tmp_path / "grid.tex"]).count("45.0") == 54

@@ -21,9 +21,12 @@ from orchestrator.errors import InputError
 from orchestrator.methods import base
 from orchestrator.methods.base import Batch, Setup
 from orchestrator.methods.cperb import CPerb
-from orchestrator.planning.catalog import BACKBONES
+from orchestrator.methods.erm import ERM
+from orchestrator.planning import plugins
+from orchestrator.planning.catalog import BACKBONES, METHODS
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.settings import declared
+from orchestrator.planning.spec import Part
 from orchestrator.training.device import Device
 from orchestrator.training.job import Site
 from orchestrator.training.loop import train
@@ -100,13 +103,21 @@ def test_folded_batch_norm_gives_the_same_logits_and_leaves_the_model_as_it_was(
     assert list(model.modules()) == modules
 
 
-def test_a_layer_that_a_method_hooked_is_not_folded():
-    model, images = backbone("convnet").eval(), torch.rand(2, 3, 8, 8)
-    model.net["layer1"][0].register_forward_hook(lambda module, inputs, output: output.abs())
-    model.net["layer2"][1].register_forward_pre_hook(lambda module, inputs: inputs[0].abs())
-    expected = model(images)
-    with folded(model):
-        torch.testing.assert_close(model(images), expected)
+def test_a_model_that_a_users_method_hooked_is_scored_as_it_is(cache, monkeypatch):
+    seen = []
+
+    class Hooking(ERM):
+        name = "hooking"
+
+        def __init__(self, setup):
+            super().__init__(setup)
+            self.model.net["layer1"][1].register_forward_hook(lambda norm, *_: seen.append(norm.training))
+
+    monkeypatch.setitem(METHODS.classes, "hooking", Hooking)
+    monkeypatch.setitem(plugins.ORIGINS, Hooking, ("mine.py", ""))
+    (run,) = make_plan(["demo"], scale="smoke", seeds=1, only=["row=ERM"]).runs
+    list(train(replace(run, spec=replace(run.spec, method=Part("hooking", 1))), Site(None, Cache(cache))))
+    assert seen == [True] * 4 + [False] * 5  # four steps, then five domains
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])

@@ -1,7 +1,9 @@
 """Sheets in LaTeX, ready for `\\input`. They need booktabs, graphicx, amssymb and multirow."""
 
 import textwrap
+from bisect import bisect_right
 from dataclasses import replace
+from itertools import accumulate
 
 from orchestrator.files import safe_name
 from orchestrator.report.formats.tex_text import escaped
@@ -38,15 +40,25 @@ def _pages(panels: list[Panel], text_lines: int) -> list[list[Panel]]:
     for panel in panels:
         rows = panel.rows
         while rows:
-            if pages[-1] and len(rows) + _PANEL_LINES > room:
+            ends = list(accumulate(map(_height, rows[:_PAGE_LINES]), initial=_PANEL_LINES))
+            if pages[-1] and ends[-1] > room:
                 pages.append([])
                 room = _PAGE_LINES - 2
-            count = min(len(rows), room - _PANEL_LINES)
+            count = max(bisect_right(ends, room) - 1, 1)
             # Rows under one label stay together.
             count = next((n for n in range(count, 0, -1) if n == len(rows) or rows[n][0].text), count)
             pages[-1].append(replace(panel, rows=rows[:count]))
-            rows, room = rows[count:], room - count - _PANEL_LINES
+            rows, room = rows[count:], room - ends[count]
     return pages
+
+
+def _height(row: list[Entry]) -> int:
+    return max(len(_wrapped(entry.text)) for entry in row)
+
+
+def _wrapped(text: str) -> list[str]:
+    """A long name takes several lines, or the whole table would be shrunk for it."""
+    return [text] if len(text) <= _LONGEST_ENTRY else textwrap.wrap(text, _LONGEST_ENTRY)
 
 
 def _float(head: list[str], panels: list[Panel], notes: str) -> str:
@@ -101,7 +113,5 @@ def _entry(entry: Entry) -> str:
 
 
 def _boxed(text: str) -> str:
-    """A long name is wrapped, or the whole table would be shrunk for it."""
-    if len(text) <= _LONGEST_ENTRY:
-        return escaped(text)
-    return r"\shortstack[l]{" + r" \\ ".join(map(escaped, textwrap.wrap(text, _LONGEST_ENTRY))) + "}"
+    first, *further = map(escaped, _wrapped(text))
+    return r"\shortstack[l]{" + r" \\ ".join([first, *further]) + "}" if further else first
