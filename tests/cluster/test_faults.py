@@ -57,7 +57,7 @@ def test_retries_are_bounded_and_a_damaged_checkpoint_starts_its_run_again(proje
     stderr = project.run("--retries", 1, status=1).stderr
     assert (stderr.count("trying again"), stderr.count("] failed")) == (2, 2)
     failed = [run for run in project.status() if run["state"] == "failed"]
-    assert [run["error"] for run in failed] == ["RuntimeError: as scripted"] * 2
+    assert [run["error"] for run in failed] == [f"{project.folder}/scripted.py, line 24: RuntimeError: as scripted"] * 2
     trace = client(project.store).download_artifacts(failed[0]["mlflow_run_id"], "traceback.txt", project.script)
     assert 'raise RuntimeError("as scripted")' in (project.script / trace).read_text()
 
