@@ -20,6 +20,8 @@ from orchestrator.cluster.capacity import Node
 from orchestrator.errors import InputError
 
 _PACKAGES = ("models", "orchestrator", "perturbations", "sweeps")
+# Each trial has a new thread. With a heap for each, which glibc never fully gives back, a reused worker would grow.
+_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 
 def without_api_server() -> contextlib.AbstractContextManager[object]:
@@ -40,6 +42,7 @@ def known_as(ip: str) -> Iterator[None]:
 @contextlib.contextmanager
 def local_ray(machine: Node) -> Iterator[None]:
     own = {"num_cpus": machine.cpus, "num_gpus": machine.gpus, "_node_ip_address": "127.0.0.1"}
+    os.environ.update(_ONE_HEAP)
     with without_api_server(), _connected("local", include_dashboard=False, **own):
         yield
 
@@ -52,7 +55,7 @@ def joined_ray(address: str) -> Iterator[None]:
     with contextlib.ExitStack() as held:
         held.enter_context(known_as(own_ip))
         try:
-            held.enter_context(_connected(head, runtime_env=code))
+            held.enter_context(_connected(head, runtime_env=code | {"env_vars": _ONE_HEAP}))
         except AuthenticationError:
             raise InputError(
                 f"the cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and copy ~/.ray/auth_token here."

@@ -20,6 +20,8 @@ from orchestrator.training.events import Event, Finished, Saved
 from orchestrator.training.job import Job, Site
 from orchestrator.training.loop import evaluate, train
 
+_MANY_OBJECTS = 100_000
+
 
 def trial(config: dict[str, Attempt], site: Site, depot: Depot, pulse_seconds: float) -> None:
     attempt = config["attempt"]
@@ -42,10 +44,10 @@ def trial(config: dict[str, Attempt], site: Site, depot: Depot, pulse_seconds: f
 
 
 def _release_memory() -> None:
-    """What the worker's last trial left. Each trial has its own thread, and glibc keeps every thread's freed memory."""
+    """What the worker's last trial left, and glibc would keep."""
     gc.collect()
-    if not gc.get_freeze_count():
-        gc.freeze()  # the libraries' million objects, which would make every collection slow
+    if len(gc.get_objects()) > _MANY_OBJECTS:
+        gc.freeze()  # those of newly imported libraries, which would make every collection slow
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

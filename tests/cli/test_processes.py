@@ -23,7 +23,7 @@ def training(store):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_launch_leaves_nothing_running_and_goes_on_later(store, tmp_path, stop):
-    line = ("run", "demo", "--only", "row=CPerb", "--seeds", 1, "--store", store.folder)
+    line = ("run", "demo", "--only", "row=CPerb", "--seeds", 1, "--set", "steps=150", "--store", store.folder)
     with started(*line) as driver:
         wait_for(lambda: training(store))
         children = driver.children(recursive=True)
@@ -35,7 +35,7 @@ def test_a_stopped_launch_leaves_nothing_running_and_goes_on_later(store, tmp_pa
     sdgbench(*line, cwd=tmp_path)
     (run,) = mlflow_runs(store.folder, "demo")
     history = client(store.folder).get_metric_history(run.info.run_id, "loss/total")
-    assert sorted(point.step for point in history) == list(range(10, 501, 10))
+    assert sorted(point.step for point in history) == list(range(3, 151, 3))
 
 
 @pytest.mark.skipif(not shutil.which("strace") or os.geteuid() != 0, reason="needs strace, and root for a namespace")

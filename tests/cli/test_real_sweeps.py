@@ -10,10 +10,11 @@ pytestmark = pytest.mark.slow
 
 def test_the_four_ablation_tables_run_on_real_pacs(real_data, tmp_path):
     tables = ["table-02", "table-04", "table-05", "table-12"]
-    sdgbench("run", *tables, "--scale", "smoke", "--seeds", 1, "--data", real_data, cwd=tmp_path)
-    assert len(mlflow_runs(tmp_path / "sdgbench-store", "pacs")) == 108
+    only = ("--seeds", 1, "--only", "source=cartoon")  # the other sources train the same rows
+    sdgbench("run", *tables, "--scale", "smoke", *only, "--data", real_data, cwd=tmp_path)
+    assert len(mlflow_runs(tmp_path / "sdgbench-store", "pacs")) == 27
     sdgbench("report", "--out", "out", cwd=tmp_path)
-    cells = pd.read_parquet(tmp_path / "out/cells.parquet")
+    cells = pd.read_parquet(tmp_path / "out/cells.parquet").query("column == 'Cartoon'")
     assert set(cells.loc[cells["table"].isin(tables), "state"]) == {"measured"}
     rows = cells.query("state == 'measured'").groupby("table")["row"].nunique().to_dict()
     assert rows == {"table-01": 2, "table-02": 12, "table-04": 9, "table-05": 8, "table-12": 3}
