@@ -8,6 +8,7 @@ from orchestrator.planning.assignments import Assignment
 from orchestrator.planning.catalog import BACKBONES, METHODS
 from orchestrator.planning.expansion import Block, Expansion, Point
 from orchestrator.planning.spec import as_text
+from orchestrator.planning.sweep import Sweep
 
 _MOST_NAMED = 4
 
@@ -22,7 +23,7 @@ def describe_method(expansion: Expansion) -> str:
     sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.points]
     if any(point.resolved.scoring.stage for point in points):
         sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
-    if changes := _recipe_changes(expansion.sweep.assignments, expansion.overrides.assignments):
+    if changes := _recipe_changes(_not_varied(expansion.sweep), expansion.overrides.assignments):
         sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
     for row in expansion.rows:
         if changes := _recipe_changes(row.assignments, expansion.overrides.assignments):
@@ -74,6 +75,15 @@ def _by_value(points: list[Point], statements: list[str]) -> list[str]:
     if len(rows) == 1:
         return [f"{statement}." for statement in rows if statement]
     return [f"{statement} for {_listed(labels)}." for statement, labels in rows.items() if statement]
+
+
+def _not_varied(sweep: Sweep) -> list[Assignment]:
+    """What the top of the file states and no axis replaces throughout."""
+    return [
+        stated
+        for stated in sweep.assignments
+        if not any(all(any(map(stated.overlaps, choice)) for choice in axis.values()) for axis in sweep.axes.values())
+    ]
 
 
 def _recipe_changes(assignments: list[Assignment], overrides: list[Assignment]) -> str:

@@ -12,7 +12,7 @@ from pydantic import Field
 from orchestrator.errors import InputError, choose, located
 from orchestrator.files import absolute
 from orchestrator.planning import document, published
-from orchestrator.planning.assignments import Assignment, assign, choose_key, describe
+from orchestrator.planning.assignments import Assignment, assign, choose_key, describe, reached
 from orchestrator.planning.document import Entry, Value
 from orchestrator.planning.layout import FigureKind
 from orchestrator.planning.names import file_sweep_name, is_path, shipped, spelled_out
@@ -112,7 +112,7 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
         with located(own[key].where):
             return Setting(key, key, annotation, REQUIRED).parse(own[key].value)
 
-    grid = _entries(own["grid"].value, f"{own['grid'].where}: grid") if "grid" in own else {}
+    grid = _grid(own)
     for key in ("source", "seed"):
         if key in entries and key in grid:
             raise InputError(f"{entries[key].where}: {key!r} is repeated under `grid`")
@@ -156,16 +156,24 @@ def _extended(entries: dict[str, Entry]) -> dict[str, Entry]:
     with located(entries["extends"].where):
         name = choose("shipped sweep", document.text(entries["extends"].value, "extends"), shipped())
     base = _entries(document.read(shipped()[name], name), name, OWN_KEYS)
-    for key in base.keys() & entries.keys() & {"rows", "grid"}:
-        theirs, ours = (document.mapping(each[key].value, f"{each[key].where}: {key}") for each in (base, entries))
-        if key == "grid":
-            ours = _entries(ours, key)
-        elif taken := [row for row in ours if row in theirs]:
+    if "rows" in base and "rows" in entries:
+        theirs, ours = (document.mapping(each["rows"].value, f"{each['rows'].where}: rows") for each in (base, entries))
+        if taken := [row for row in ours if row in theirs]:
             raise InputError(f"{ours[taken[0]].where}: {name} already has a row {taken[0]!r}. Choose another name.")
-        entries[key] = Entry(theirs | ours, entries[key].where)
-    if "seed" in entries:
-        base.pop("seeds", None)
-    return base | entries
+        entries["rows"] = Entry(theirs | ours, entries["rows"].where)
+    axes = _grid(entries)
+    stated = [reached(key) for key in (*entries, *axes)]
+    stated += [reached("seeds")] if reached("seed") in stated else []
+
+    def merged(theirs: dict[str, Entry], ours: dict[str, Entry]) -> dict[str, Entry]:
+        """What the file states replaces the shipped sweep's, be either a value or an axis."""
+        return {key: entry for key, entry in theirs.items() if key in ours or reached(key) not in stated} | ours
+
+    return merged(base, entries) | {"grid": Entry(merged(_grid(base), axes), entries["extends"].where)}
+
+
+def _grid(entries: dict[str, Entry]) -> dict[str, Entry]:
+    return _entries(entries["grid"].value, f"{entries['grid'].where}: grid") if "grid" in entries else {}
 
 
 def _figure(stated: Entry) -> Figure:

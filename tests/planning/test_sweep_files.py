@@ -180,6 +180,26 @@ def test_a_file_extends_a_shipped_sweep(sweep_file):
 
 
 @pytest.mark.parametrize(
+    ("content", "key", "values"),
+    [
+        ("extends: table-03\nbenchmark: cifar10", "benchmark", {"cifar10"}),
+        ("extends: full-grid\nlambda: 5", "lambda", {5}),
+        ("extends: full-grid\nmixpatch.split: p4-equal", "split", {"p4-equal"}),
+        ("extends: full-grid\ngrid: {mixpatch.split: [p4-equal]}", "split", {"p4-equal"}),
+        ("extends: figure-10\ngrid: {source: [photo]}", "source", {"photo"}),
+        ("extends: table-07\ngrid: {seed: [1, 2]}", "seed", {1, 2}),
+    ],
+)
+def test_an_extension_replaces_a_value_or_an_axis_with_either(sweep_file, content, key, values):
+    assert {run.spec.parameters()[key] for run in make_plan([sweep_file(content)]).runs} == values
+
+
+def test_a_caption_names_no_value_that_an_axis_replaced(sweep_file):
+    (layout,) = make_plan([sweep_file(HEAD + "lr: 0.1\nsteps: 7\ngrid: {lr: [0.01, 0.02]}")]).layouts
+    assert "changes the scale's recipe: steps=7." in layout.description
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("extends: table-2", "line 1: unknown shipped sweep 'table-2'. Did you mean 'table-02'"),
