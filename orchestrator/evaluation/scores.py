@@ -1,5 +1,6 @@
 """What is measured on a run, and the names under which it is stored."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
@@ -36,13 +37,23 @@ def staged(key: str, stage: int | None) -> str:
     return key if stage is None else f"stage_{stage}/{key}"
 
 
+def metric_of(key: str) -> str:
+    """Such as `accuracy`, whatever the stage and the sample."""
+    return re.sub(r"_\d+$", "", _prefix(key).rpartition("/")[2])
+
+
 def lower_is_better(key: str) -> bool:
-    return key.startswith("mCE")
+    return metric_of(key).startswith("mCE")
 
 
 def validation_key(key: str) -> str:
-    """Where the score of the same kind and sample size is stored for the source's validation set."""
-    return f"{key.partition('/')[0]}/{SOURCE_VAL}"
+    """Where the score of the same kind, sample size and stage is stored for the source's validation set."""
+    return f"{_prefix(key)}/{SOURCE_VAL}"
+
+
+def _prefix(key: str) -> str:
+    """What stands before the domain."""
+    return "/".join(key.split("/")[: 2 if re.match(r"stage_\d+/", key) else 1])
 
 
 class Tested(Protocol):

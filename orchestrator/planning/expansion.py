@@ -63,6 +63,7 @@ class Expansion:
         self.sweep = self.overrides.applied_to(sweep)
         self.rows = sweep.rows or [Row("")]
         self._scale = sweep.scale if scale is None else scale
+        self.names_seeds = seeds is None and "seed" in self.sweep.axes
         self._seeds = self._chosen_seeds(seeds)
         self._axes = {name: axis for name, axis in self.sweep.axes.items() if name not in _NOT_ROWS}
         self._refuse_too_many(1)
@@ -80,7 +81,7 @@ class Expansion:
     def _chosen_seeds(self, count: int | None) -> list[int]:
         if count is not None and "seed" in self.overrides.axes:
             raise InputError("--seeds and --set seed=... both give the seeds. Keep one.")
-        if count is None and "seed" in self.sweep.axes:
+        if self.names_seeds:
             return sorted(map(int, self.sweep.axes["seed"]))
         return list(range(count or self.sweep.seeds))
 

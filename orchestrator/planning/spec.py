@@ -53,6 +53,16 @@ class RunSpec:
         return roles + [("feature", part) for part in self.features]
 
     @property
+    def revisions(self) -> dict[tuple[str, str], int]:
+        """Of each part's code, by its role and name."""
+        parts = [*self.named_parts, ("recipe", self.recipe), ("fine_tuning", self.fine_tuning)]
+        return {(role, part.name): part.revision for role, part in parts if part}
+
+    def later_revisions(self) -> str:
+        """Tells runs with the same settings and other code apart."""
+        return ", ".join(f"{name} {revision}" for (_, name), revision in self.revisions.items() if revision != 1)
+
+    @property
     def dataset(self) -> str:
         """The benchmark's name, with the label that tells users' datasets apart."""
         label = self.benchmark.settings.get("label")

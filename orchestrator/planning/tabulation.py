@@ -53,7 +53,7 @@ def tabulate(expansion: Expansion) -> Layout:
         domains=_domains(blocks),
         scale=blocks[0].scale,
         overrides=overrides,
-        axes=list(sweep.axes),
+        axes=[name for name in sweep.axes if name != "seed" or expansion.names_seeds],
         baseline=next(iter(lines[sweep.baseline or expansion.rows[0].name])),
         published_table=table,
         cells=cells,

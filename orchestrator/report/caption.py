@@ -84,7 +84,8 @@ def command(table: Table) -> str:
     stored = [layout.sweep, *(word for override in layout.overrides for word in ("--set", override)), "--data", "DIR"]
     sweep, *options = layout.arguments or stored
     words = ["sdgbench", "run", sweep, "--scale", layout.scale]
-    words += [] if "seed" in layout.axes else ["--seeds", str(len(seeds))]
+    # Seeds past a gap are those that the file names, from a launch without --seeds.
+    words += [] if "seed" in layout.axes else ["--seeds", str(sum(n == seed for n, seed in enumerate(seeds)))]
     return shlex.join([*words, "--store", str(store.folder), *options])
 
 

@@ -1,5 +1,7 @@
 """The stored runs as a data frame. It imports no `models`, so it works beside a user's own models.py."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -19,15 +21,22 @@ def load_runs(store: str | PathLike[str] = "sdgbench-store", tracking_uri: str |
     """A row for each run in the store, and a column for each setting and each score at the last step.
 
     Runs that did not finish are there too, with their `state` and no scores. `tracking_uri` is needed only to give a
-    password, since a store remembers where its runs are. Raises `InputError` if there is no such store.
+    password, since a store remembers where its runs are. Raises `InputError` if there is no such store, and warns if
+    a part's code changed between runs.
     """
-    return runs_frame(read_records(Store.existing(Path(store), tracking_uri)).values())
+    records = read_records(Store.existing(Path(store), tracking_uri)).values()
+    versions = Counter(part for part, _ in {each for record in records for each in record.spec.revisions.items()})
+    if edited := sorted({name for (_, name), count in versions.items() if count > 1}):
+        message = f"The code of {' and '.join(edited)} changed between these runs. The column `revisions` tells which."
+        warnings.warn(message, stacklevel=2)
+    return runs_frame(records)
 
 
 def runs_frame(records: Iterable[RunRecord]) -> pd.DataFrame:
     rows = [
         {"id": record.id, "state": record.state, "mlflow_run_id": record.mlflow_id, "error": record.error}
         | record.spec.parameters()
+        | {"revisions": record.spec.later_revisions()}
         | {key: value for key, value in record.tags.items() if key.partition(".")[0] not in _UNEXPORTED_TAGS}
         | record.metrics
         for record in records

@@ -10,8 +10,6 @@ from orchestrator.planning.layout import CellLayout, Layout
 from orchestrator.report.cells import Cell, measure
 from orchestrator.report.selection import Results, Rule
 
-_NEARLY_ALL = 0.8
-
 
 @dataclass(frozen=True)
 class Table:
@@ -59,8 +57,8 @@ class Table:
 
     @cached_property
     def summary_columns(self) -> list[str]:
-        """Those that sum a row up: the averages or, where there are none yet, every column with results."""
+        """Those that sum a row up. Of the columns that most begun rows have: the averages, or else all."""
         filled = Counter(cell.column for cell in self.cells if cell.run_ids)
         order = dict.fromkeys(cell.column for cell in self.cells)
-        full = [column for column in order if filled[column] >= _NEARLY_ALL * max(filled.values(), default=1)]
+        full = [column for column in order if 2 * filled[column] > max(filled.values(), default=0)]
         return [column for column in full if column.split()[-1] == AVERAGE] or full

@@ -135,6 +135,7 @@ class Writer:
         spec = entry.spec
         if spec.id not in self._mlflow_ids:
             tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": entry.scale}
+            tags |= {"revisions": later} if (later := spec.later_revisions()) else {}
             ours = {TAG + key: value for key, value in (tags | labels.use_tags(entry.rows, {})).items()}
             run = self._client.create_run(self._experiment(spec.dataset).experiment_id, entry.time, ours, entry.name)
             self._mlflow_ids[spec.id] = run.info.run_id

@@ -21,6 +21,7 @@ from models.resnet import ResNet18
 from models.vit import ViT
 from orchestrator.data.cache import Cache
 from orchestrator.launch.agenda import missing_jobs
+from orchestrator.methods.erm import ERM
 from orchestrator.planning.names import shipped
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.sweep import load
@@ -151,6 +152,43 @@ def test_lines_put_each_row_where_its_name_says():
         "MulFp": [1, 2, 3, 4],
         "MulFp+cons": [1.5, 2.5, 3.5, 4.5],
     }
+
+
+def test_added_rows_fall_into_place_on_a_line(sweep_file):
+    rows = "{lambda 2: {lambda: 2}, ERM: {method: erm}, DSU: {method: dsu}}"
+    plan = make_plan([sweep_file(f"extends: figure-08\nseeds: 1\nrows: {rows}")])
+    figure, _ = scores.lines(unstored_table(plan, lambda run: run.spec.parameters().get("lambda", 0)), None)
+    ax, rising = figure.axes[1], [0.1, 0.5, 1, 2, 5, 10, 50]
+    assert [float(label.get_text()) for label in ax.get_xticklabels()] == rising
+    assert list(ax.containers[0][0].get_ydata()) == pytest.approx(rising)
+    assert len({line.get_linestyle() for line in ax.lines if line.get_label() in ("ERM", "DSU")}) == 2
+
+
+@pytest.mark.parametrize(
+    ("stated", "shared", "first"),
+    [
+        ("pacs\nsource: photo", "Target accuracy (%), from Photo", "Target accuracy (%), from Photo"),
+        ("digits", "Accuracy (%)", "SVHN accuracy (%)"),
+        ("imagenet", "Score (%)", "ImageNet accuracy (%)"),
+        ("synthia\nsource: highway-dawn", "mIoU (%)", " mIoU (%)"),
+    ],
+)
+def test_an_axis_names_what_was_measured(sweep_file, stated, shared, first):
+    table = unstored_table(
+        make_plan([sweep_file(f"benchmark: {stated}\nmethod: erm\ngrid: {{lr: [0.1, 0.2]}}")]), lambda _: 50
+    )
+    assert scores.lines(table, None)[0].axes[0].get_ylabel() == shared
+    assert any(scores.score_label(table, cell.column).endswith(first) for cell in table.cells)
+
+
+def test_load_runs_tells_the_revisions_of_a_part_apart(store, monkeypatch):
+    for revision in (1, 2):
+        monkeypatch.setattr(ERM, "revision", revision)
+        record_launch(store, make_plan(["demo"], seeds=1, only=["row=ERM"]), lambda run: run.spec.method.revision)
+    with pytest.warns(UserWarning, match="The code of erm changed"):
+        frame = orchestrator.load_runs(store.folder)
+    assert frame.groupby("revisions")["accuracy/noisy"].mean().to_dict() == {"": 1, "erm 2": 2}
+    assert len(client(store.folder).search_runs(["1"], "tags.`sdgbench.revisions` = 'erm 2'")) == 1
 
 
 def test_load_runs_gives_a_row_for_each_run(made, tmp_path):

@@ -6,7 +6,7 @@ from orchestrator.report.formats.text import texts
 from orchestrator.report.grid import Grid
 from orchestrator.report.views.grid import best_sheet, effects_sheet
 from orchestrator.report.views.paper import paper_sheet
-from orchestrator.training.events import Finished
+from orchestrator.training.events import Finished, Progress
 from tests.report.support import compiled, needs_latex, stored_table, unstored_table
 from tests.support import record_launch
 
@@ -52,6 +52,36 @@ def test_the_best_settings_say_that_the_targets_picked_them(store, sweep_file):
     ]
     assert "picked on target accuracy" in sheet.caption
     assert "picks split=p4-equal, lambda=1, position=layer4, which scores 31.0" in sheet.caption
+
+
+@pytest.mark.parametrize("rule", ["last", "source-val", "oracle"])
+def test_the_pick_by_validation_owes_nothing_to_the_targets(store, sweep_file, rule):
+    # Validation and target at two steps. At the oracle's steps, validation would favour lambda 5.
+    curves = {1: [(70, 60), (95, 40)], 5: [(80, 45), (90, 50)]}
+
+    def outcome(run):
+        early, late = (
+            {e.key: validation if e.domain == "source_val" else target for e in run.evaluations}
+            for validation, target in curves[run.spec.parameters()["lambda"]]
+        )
+        return [Progress(1, 2, early), Finished(2, late)]
+
+    plan = make_plan([sweep_file("benchmark: pacs\nmethod: cperb\nsource: photo\ngrid: {lambda: [5, 1]}")])
+    assert "picks lambda=1, which scores 40.0" in best_sheet(Grid(stored_table(store, plan, outcome, rule))).caption
+
+
+def test_a_stage_is_picked_by_its_own_validation_score(store, sweep_file):
+    def outcome(run):
+        return Finished(1, {e.key: {1: 90, 2: 99, None: 80}[e.stage] for e in run.evaluations})
+
+    plan = make_plan([sweep_file("benchmark: digits\nmethod: pden\ngenerators: 3\ngrid: {stage: [1, 2, none]}")])
+    assert "picks stage=2," in best_sheet(Grid(stored_table(store, plan, outcome))).caption
+
+
+def test_a_lower_error_is_better_at_a_stage_too(store, sweep_file):
+    plan = make_plan([sweep_file("benchmark: imagenet\nmethod: pden\ngenerators: 3\ngrid: {stage: [2, 1]}")])
+    table = stored_table(store, plan, lambda run: Finished(1, {e.key: 10 * (e.stage or 3) for e in run.evaluations}))
+    assert [cell.mean for cell in table.ranked("ImageNet-C mCE")] == [10, 20]
 
 
 def test_a_grid_gets_its_plots_and_another_variant_leaves_none_behind(store, sweep_file, command, tmp_path):

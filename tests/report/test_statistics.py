@@ -41,6 +41,16 @@ def test_a_tables_comparisons_worked_by_hand(sweep_file):
     ]
 
 
+@pytest.mark.parametrize(("begun", "column"), [({"rsc"}, "Avg"), ({"rsc", "dsu", "cperb"}, "Photo")])
+def test_the_averages_are_compared_if_most_rows_have_them(sweep_file, begun, column):
+    rows = ", ".join(f"{name}: {{method: {name}}}" for name in ("erm", "cperb", "dsu", "rsc"))
+    table = unstored_table(
+        make_plan([sweep_file(f"benchmark: pacs\nrows: {{{rows}}}")]),
+        lambda run: None if run.spec.method.name in begun and run.spec.source != "photo" else 50,
+    )
+    assert {each.cell.column for each in compare(table)} == {column}
+
+
 def test_a_lower_error_is_better():
     plan = make_plan(["table-08"], only=["row=ResNet-50,CPerb"])
     table = unstored_table(plan, lambda run: 70 if run.spec.method.name == "erm" else 50 + run.spec.seed)

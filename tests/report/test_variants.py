@@ -5,6 +5,8 @@ import pytest
 
 from orchestrator.methods.erm import ERM
 from orchestrator.planning.plan import make_plan
+from orchestrator.report.caption import command as filling
+from tests.report.support import unstored_table
 from tests.support import record_launch
 
 
@@ -46,6 +48,12 @@ def test_seeds_extend_a_launch_and_never_shrink_it(launch, report):
     launch(30, seeds=1)
     assert report("table-01")[0][["mean", "seeds"]].tolist() == [15, 2]
     assert report("table-01", "--seeds", 1)[0][["mean", "seeds"]].tolist() == [10, 1]
+
+
+@pytest.mark.parametrize("seeds", [None, 2])
+def test_the_command_that_fills_a_table_keeps_its_seeds(sweep_file, seeds):
+    plan = make_plan([sweep_file("extends: demo\nseed: [3, 4]")], seeds=seeds)
+    assert ("--seeds 2" in filling(unstored_table(plan, lambda run: None))) == bool(seeds)
 
 
 def test_a_table_that_was_never_launched_shows_the_runs_it_shares(launch, report):

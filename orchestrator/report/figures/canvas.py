@@ -11,8 +11,6 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 
-SCORE = "Accuracy (%)"
-
 _STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,

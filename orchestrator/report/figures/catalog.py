@@ -43,6 +43,7 @@ def draw(table: Table) -> tuple[list[Drawing], list[str]]:
 
 
 def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], list[str]]:
+    records = table.results.records
     found = [_found(table.results, shown) for shown in layout.shown]
     absent = [f"{shown.row} from {shown.source}" for shown, run in zip(layout.shown, found, strict=True) if run is None]
     lacking = [f"The figure lacks {'; '.join(absent)}."] * bool(absent)
@@ -50,7 +51,8 @@ def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], lis
         return [], lacking
     figure, text = _OF_EXHIBITS[layout.kind](layout, list(filter(None, found)))
     step = "" if layout.kind in ("low-frequency", "generated") else ", last step"
-    sentences = [f"{table.layout.title}.", text, f"Seed {table.layout.seeds()[0]}{step}.", caption.scale(table)]
+    seed = next(records[shown.run].spec.seed for shown in layout.shown if shown.run in records)
+    sentences = [f"{table.layout.title}.", text, f"Seed {seed}{step}.", caption.scale(table)]
     return [
         finished(figure, table.layout.sweep, " ".join([*sentences, *caption.circumstances(table), *lacking]))
     ], lacking

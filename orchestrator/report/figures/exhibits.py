@@ -11,7 +11,7 @@ from PIL import Image
 
 from orchestrator.evaluation.exhibits import LOW_PASS_RADII
 from orchestrator.planning.layout import FigureLayout
-from orchestrator.report.figures.canvas import SCORE, panels, short
+from orchestrator.report.figures.canvas import panels, short
 
 _TREATMENTS = {
     "route-statistics": {"O": "O", "I": "I", "F": "F", "IF": "IF"},
@@ -72,7 +72,7 @@ def low_frequency(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]
         ax.set(title=f"{short(run.row)}, {short(run.source)}", xlabel="Step")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     for ax in axes[:, 0]:
-        ax.set_ylabel(SCORE)
+        ax.set_ylabel("Accuracy (%)")
     return figure, "Accuracy on the source's validation images, with only the frequencies below r cycles per image."
 
 

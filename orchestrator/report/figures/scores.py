@@ -2,27 +2,31 @@
 
 import math
 import re
-from itertools import product
+from collections.abc import Iterable
+from itertools import cycle, product
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from orchestrator.evaluation.scores import metric_of
 from orchestrator.report.cells import Cell
-from orchestrator.report.figures.canvas import SCORE, panels, short
+from orchestrator.report.figures.canvas import panels, short
 from orchestrator.report.table import Table
 
 # `lambda 5`, `K=3`, `MulMs 2+cons`, `PDEN, shots=4`
 _POINT = re.compile(r"(?:(?P<before>.+), )?(?P<panel>[^ =]+)[ =](?P<x>[^+ ]+)(?P<after>\+.+)?")
 _MARKERS = "osD^v<>P"
+_LEVELS = list(product(["grey", "black", "tan"], ["--", ":", "-."]))  # colours and dashes
 
 
 def score_label(table: Table, column: str) -> str:
     """Such as `Avg accuracy (%)`. A source's column is no accuracy on that domain, and must not read as one."""
     cell = next(row[column] for row in table.rows.values() if row[column].run_ids)
-    if column == table.layout.headings.get(table.results.records[cell.run_ids[0]].spec.source):
-        return f"Target {SCORE.lower()}, from {short(column)}"
-    is_accuracy = "accuracy" in next(iter(cell.place.seeds.values()))[0].scores[0]
-    return f"{short(column)} {SCORE.lower()}" if is_accuracy else short(column)
+    source, key = table.results.records[cell.run_ids[0]].spec.source, _key(cell)
+    metric = metric_of(key)
+    if column == table.layout.headings.get(source) and not key.endswith(f"/{source}"):
+        return f"Target {metric} (%), from {short(column)}"
+    return short(column) if column.endswith(metric) else f"{short(column)} {metric} (%)"
 
 
 def bars(table: Table) -> tuple[Figure, str]:
@@ -57,14 +61,15 @@ def lines(table: Table, target: str | None) -> tuple[Figure, str]:
     for ax in axes.flat[len(series) :]:
         ax.remove()
     for ax, (panel, by_line) in zip(axes.flat, series.items(), strict=False):
-        values = list(dict.fromkeys(x for cells in by_line.values() for x in cells))
+        values = _in_order(x for cells in by_line.values() for x in cells)
         for number, (name, cells) in enumerate(by_line.items()):
             label = f"{panel}{name}" if name.startswith("+") or not name else name
             _line(ax, values, cells, marker=_MARKERS[number % len(_MARKERS)], label=short(label))
-        for row in (row for row in table.rows if row not in points and len(columns) == 1):
+        others = [row for row in table.rows if row not in points and len(columns) == 1]
+        for row, (colour, dashes) in zip(others, cycle(_LEVELS)):
             if (level := table.rows[row][columns[0]].mean) is not None:
-                ax.axhline(level, color="grey", linestyle="--", linewidth=1, label=short(row))
-        ax.set(xlabel=short(panel), ylabel=score_label(table, columns[0]) if len(columns) == 1 else SCORE)
+                ax.axhline(level, color=colour, linestyle=dashes, linewidth=1, label=short(row))
+        ax.set(xlabel=short(panel), ylabel=_shared_label(table, columns))
         ticks(ax, values)
         if len(ax.get_legend_handles_labels()[0]) > 1:
             ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handletextpad=0.4)
@@ -87,11 +92,32 @@ def _plotted_columns(table: Table, target: str | None, variants: int) -> list[st
     return measured if len(sources) == 1 and variants < 2 else table.summary_columns
 
 
+def _key(cell: Cell) -> str:
+    return next(iter(cell.place.seeds.values()))[0].scores[0]
+
+
+def _shared_label(table: Table, columns: list[str]) -> str:
+    if len(columns) == 1:
+        return score_label(table, columns[0])
+    metrics = {metric_of(_key(cell)) for cell in table.cells if cell.column in columns and cell.run_ids}
+    return f"{metrics.pop().replace('accuracy', 'Accuracy') if len(metrics) == 1 else 'Score'} (%)"
+
+
+def _in_order(values: Iterable[str]) -> list[str]:
+    """Numbers rise, wherever their rows stand. Names keep the table's order."""
+    distinct = list(dict.fromkeys(values))
+    try:
+        return sorted(distinct, key=float)
+    except ValueError:
+        return distinct
+
+
 def _variant(point: re.Match[str]) -> str:
     return (point["before"] or "") + (point["after"] or "")
 
 
 def _line(ax: Any, values: list[str], cells: dict[str, Cell], **style: str) -> None:
-    means = [math.nan if cell.mean is None else cell.mean for cell in cells.values()]
-    spreads = [math.nan if cell.std is None else cell.std for cell in cells.values()]
-    ax.errorbar([values.index(x) for x in cells], means, spreads, **style)
+    placed = {number: cells[x] for number, x in enumerate(values) if x in cells}
+    means = [math.nan if cell.mean is None else cell.mean for cell in placed.values()]
+    spreads = [math.nan if cell.std is None else cell.std for cell in placed.values()]
+    ax.errorbar(list(placed), means, spreads, **style)

@@ -8,6 +8,7 @@ from orchestrator.report import caption
 from orchestrator.report.cells import Cell
 from orchestrator.report.grid import Grid
 from orchestrator.report.sheet import Entry, Heading, Panel, Sheet, signed
+from orchestrator.report.table import Table
 
 BALANCED = "Each mean is over the same settings of the other axes: those that were measured for every value."
 
@@ -18,8 +19,8 @@ def best_sheet(grid: Grid) -> Sheet | None:
     table, panels, honest = grid.table, [], []
     for column in table.summary_columns if grid.axes else []:
         ranked = table.ranked(column)
-        validation = {cell.row: _on_validation(grid, cell) for cell in ranked}
-        scored = [cell for cell in ranked if validation[cell.row].mean is not None]
+        validation = {cell.row: _on_validation(table, cell) for cell in ranked}
+        scored = any(cell.mean is not None for cell in validation.values())
         rows = [
             [Entry(table.layout.points[cell.row][axis]) for axis in grid.axes]
             + [Entry.of(cell), *([Entry.of(validation[cell.row])] if scored else [])]
@@ -27,13 +28,7 @@ def best_sheet(grid: Grid) -> Sheet | None:
         ]
         headings = [Heading(text) for text in [*grid.axes, column, *(["Source validation"] if scored else [])]]
         panels += [Panel(headings, rows, labels=len(grid.axes))] if rows else []
-        if scored:
-            # In the table's order, lest a tie be broken by the targets.
-            order = {row: number for number, row in enumerate(table.rows)}
-            chosen = max(scored, key=lambda cell: (validation[cell.row].mean, -order[cell.row]))
-            honest.append(
-                f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}."
-            )
+        honest += _picked_without_targets(table, column)
     if not panels:
         return None
     warning = (
@@ -65,9 +60,21 @@ def effects_sheet(grid: Grid) -> Sheet | None:
     return Sheet(table.layout.sweep, "effects", f"{table.layout.title}: the effect of each axis", panels, text)
 
 
-def _on_validation(grid: Grid, cell: Cell) -> Cell:
+def _picked_without_targets(table: Table, column: str) -> list[str]:
+    # The targets chose the oracle's steps, so even validation scores at those steps owe something to them.
+    honest, when = (replace(table, rule="last"), " at the last step") if table.rule == "oracle" else (table, "")
+    # In the table's order, lest a tie be broken by the targets.
+    cells = [row[column] for row in honest.rows.values() if row[column].state == "measured"]
+    scored = [(mean, cell) for cell in cells if (mean := _on_validation(honest, cell).mean) is not None]
+    if not scored:
+        return []
+    _, chosen = max(scored, key=lambda pair: pair[0])
+    return [f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
+
+
+def _on_validation(table: Table, cell: Cell) -> Cell:
     seeds = {
         seed: [replace(reading, scores=[validation_key(reading.scores[0])]) for reading in readings]
         for seed, readings in cell.place.seeds.items()
     }
-    return grid.table.measure(replace(cell.place, seeds=seeds))
+    return table.measure(replace(cell.place, seeds=seeds))
