@@ -34,6 +34,7 @@ OWN_KEYS = (
     "grid",
     "rows",
 )
+_ALWAYS_AXES = ("source", "seed")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 
@@ -103,7 +104,7 @@ def flattened(axis: Axis) -> list[Assignment]:
 
 
 def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
-    entries = _extended(_entries(content, origin, OWN_KEYS))
+    entries = _extended(_entries(content, origin, OWN_KEYS), path.parent)
     own = {key: entries.pop(key) for key in OWN_KEYS if key in entries}
 
     def stated(key: str, annotation: Any, default: Any) -> Any:
@@ -113,7 +114,7 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
             return Setting(key, key, annotation, REQUIRED).parse(own[key].value)
 
     grid = _grid(own)
-    for key in ("source", "seed"):
+    for key in _ALWAYS_AXES:
         if key in entries and key in grid:
             raise InputError(f"{entries[key].where}: {key!r} is repeated under `grid`")
         if key in entries:
@@ -149,7 +150,7 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
     )
 
 
-def _extended(entries: dict[str, Entry]) -> dict[str, Entry]:
+def _extended(entries: dict[str, Entry], folder: Path) -> dict[str, Entry]:
     """The keys of the shipped sweep that a file extends, with the file's own rows and axes added and its other keys."""
     if "extends" not in entries:
         return entries
@@ -162,12 +163,15 @@ def _extended(entries: dict[str, Entry]) -> dict[str, Entry]:
             raise InputError(f"{ours[taken[0]].where}: {name} already has a row {taken[0]!r}. Choose another name.")
         entries["rows"] = Entry(theirs | ours, entries["rows"].where)
     axes = _grid(entries)
-    stated = [reached(key) for key in (*entries, *axes)]
-    stated += [reached("seeds")] if reached("seed") in stated else []
+    settings = _assignments(
+        {key: entry for key, entry in entries.items() if key not in (*OWN_KEYS, *_ALWAYS_AXES)}, folder
+    )
+    keys = {*entries, *axes, *(each.key for each in settings)}
+    stated = {target for key in keys | ({"seeds"} if "seed" in keys else set()) for target in reached(key)}
 
     def merged(theirs: dict[str, Entry], ours: dict[str, Entry]) -> dict[str, Entry]:
         """What the file states replaces the shipped sweep's, be either a value or an axis."""
-        return {key: entry for key, entry in theirs.items() if key in ours or reached(key) not in stated} | ours
+        return {key: entry for key, entry in theirs.items() if key in ours or not reached(key) & stated} | ours
 
     return merged(base, entries) | {"grid": Entry(merged(_grid(base), axes), entries["extends"].where)}
 

@@ -186,6 +186,8 @@ def test_a_file_extends_a_shipped_sweep(sweep_file):
         ("extends: full-grid\nlambda: 5", "lambda", {5}),
         ("extends: full-grid\nmixpatch.split: p4-equal", "split", {"p4-equal"}),
         ("extends: full-grid\ngrid: {mixpatch.split: [p4-equal]}", "split", {"p4-equal"}),
+        ("extends: full-grid\nmethod: {name: cperb, lambda: 3, position: layer2}", "position", {"layer2"}),
+        ("extends: full-grid\nsource: [photo, sketch]", "source", {"photo", "sketch"}),
         ("extends: figure-10\ngrid: {source: [photo]}", "source", {"photo"}),
         ("extends: table-07\ngrid: {seed: [1, 2]}", "seed", {1, 2}),
     ],
