@@ -1,20 +1,24 @@
 """The time and disk space that some jobs will take."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 from typing import Literal, NamedTuple
 
 from orchestrator.benchmarks.base import Benchmark
 from orchestrator.evaluation.scores import Evaluation
 from orchestrator.planning import cost
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, ROLES
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, ROLES
+from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import RunSpec
 from orchestrator.tracking.records import RunRecord
 from orchestrator.tracking.store import Store
 from orchestrator.training.inputs import domain_of
 from orchestrator.training.job import Job
+from orchestrator.training.scorer import due
 
 Basis = Literal["stored runs", "probe", "arithmetic"]
 
@@ -74,7 +78,7 @@ class Estimator:
         seconds, timed = [], 0
         for job in self._jobs:
             spec, work = job.run.spec, cost.workload(job.run.spec)
-            images = job.run.evaluation_count * sum(self._test_images(spec, each) for each in job.run.evaluations)
+            images = sum(times * self._test_images(spec, each) for each, times in self._scorings(job.run).items())
             images += sum(e.passes * self._test_images(spec, each) for e in job.run.exhibits for each in e.sets)
             scoring = images * cost.scored_image_seconds(spec) * testing.factor(work)
             learning = 0 if job.from_weights else job.run.core_seconds * training.factor(work)
@@ -102,6 +106,14 @@ class Estimator:
             for each in job.run.tested:
                 sets[spec.dataset, domain_of(each, spec), each, size] = size * self._test_images(spec, each)
         return sum(size for size in sets.values() if size <= limit)
+
+    def _scorings(self, run: PlannedRun) -> Counter[Evaluation]:
+        """How often each set is scored. The last of the evenly spaced steps ends the last stage."""
+        benchmark, method = self._benchmark(run.spec), run.spec.method
+        stages = 0 if run.spec.parent else METHODS[method.name].stage_count(method.settings)
+        ends = (due(run, benchmark, scheduled=False, stage=stage) for stage in range(1, stages))
+        earlier = due(run, benchmark, scheduled=True, stage=None) * (run.evaluation_count - 1)
+        return Counter(chain(*ends, earlier, due(run, benchmark, scheduled=True, stage=stages or None)))
 
     def _benchmark(self, spec: RunSpec) -> Benchmark:
         if spec.dataset not in self._benchmarks:

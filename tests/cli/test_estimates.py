@@ -6,12 +6,14 @@ import os
 import pytest
 
 from models.backbone import IMAGENET
+from orchestrator.launch.estimate import Estimator
 from orchestrator.planning.catalog import BACKBONES
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.settings import declared
 from orchestrator.training.assembly import serialised
 from orchestrator.training.device import hardware
 from orchestrator.training.events import Finished, Started
+from orchestrator.training.job import Job
 from tests.speed.memory import in_one_worker
 from tests.support import PAIR, record_launch, sdgbench
 
@@ -43,6 +45,19 @@ def test_stored_runs_on_this_hardware_give_the_time(store, command):
     assert found["time"]["seconds"] == pytest.approx(expected, abs=30)
     assert found["store_bytes"] == pytest.approx(4 * 45e6, rel=0.02)
     assert "from 2 stored runs on 1 core of" in command("plan", *LINE, "--store", store.folder).stdout
+
+
+@pytest.mark.parametrize(("stage", "scorings"), [("none", 4), (2, 1)])
+def test_scoring_counts_once_for_each_stage_that_is_scored(sweep_file, stage, scorings):
+    def seconds(method, images):
+        (run,) = make_plan([sweep_file(f"benchmark: digits\nevaluations: 1\neval_images: {images}\n{method}")]).runs
+        return Estimator([Job(run)]).duration("arithmetic", "", [], None).trial_seconds
+
+    erm, pden = (
+        seconds(method, 200) - seconds(method, 100)
+        for method in ("method: erm", f"method: pden\ngenerators: 4\nstage: {stage}")
+    )
+    assert pden == pytest.approx(scorings * erm)
 
 
 def test_other_hardware_and_other_workloads_are_named(store, command):
