@@ -84,8 +84,10 @@ def command(table: Table) -> str:
     stored = [layout.sweep, *(word for override in layout.overrides for word in ("--set", override)), "--data", "DIR"]
     sweep, *options = layout.arguments or stored
     words = ["sdgbench", "run", sweep, "--scale", layout.scale]
-    # Seeds past a gap are those that the file names, from a launch without --seeds.
-    words += [] if "seed" in layout.axes else ["--seeds", str(sum(n == seed for n, seed in enumerate(seeds)))]
+    if "seed" not in layout.axes:
+        # A gap comes from launching a file that names its seeds both with and without --seeds.
+        gapless = seeds == list(range(len(seeds)))
+        words += ["--seeds", str(len(seeds))] if gapless else ["--set", f"seed={','.join(map(str, seeds))}"]
     return shlex.join([*words, "--store", str(store.folder), *options])
 
 

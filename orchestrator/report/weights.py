@@ -4,12 +4,16 @@ import json
 from pathlib import Path
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
+from torch import Tensor, nn
 
 from models.backbone import Backbone
 from orchestrator.errors import InputError, nearest
 from orchestrator.files import replacing
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
+from orchestrator.methods.base import Setup
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, build_backbone
+from orchestrator.planning.spec import RunSpec
 from orchestrator.tracking.records import RunRecord, read_records
 from orchestrator.tracking.store import Store
 
@@ -33,7 +37,7 @@ def export_weights(store: Store, typed: str, out: Path) -> dict[str, str]:
         raise InputError(f"{stored} is damaged ({error}). Train it again with `--rerun {record.id}`.") from None
     benchmark = BENCHMARKS[spec.benchmark.name]
     plain = build_backbone(spec, 1, benchmark.normalisation, None)
-    if state.keys() != plain.net.state_dict().keys():
+    if state.keys() != plain.net.state_dict().keys() or not _predicts_alike(spec, state, len(state[_head(plain)])):
         raise InputError(
             f"{spec.method.name} changes the layers of {spec.backbone.name}, so the plain network cannot take it. "
             f"Its weights are in {stored}"
@@ -54,6 +58,20 @@ def export_weights(store: Store, typed: str, out: Path) -> dict[str, str]:
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
     return metadata
+
+
+def _predicts_alike(spec: RunSpec, state: dict[str, Tensor], classes: int) -> bool:
+    """Whether the plain network is the one that was scored. A method may add layers without weights, as XDED does."""
+    benchmark = BENCHMARKS[spec.benchmark.name]
+    shape = benchmark.image_shape(spec.recipe.settings["image_size"])
+    plain, scored = (build_backbone(spec, classes, benchmark.normalisation, None) for _ in range(2))
+    METHODS.build(spec.method, Setup(scored, nn.Identity(), flip=False, image_shape=shape))
+    images, logits = torch.rand(2, 3, *shape), []
+    for model in (plain, scored):
+        model.net.load_state_dict(state)
+        with torch.no_grad():
+            logits.append(model.eval()(images))
+    return torch.allclose(logits[0], logits[1], atol=1e-5, equal_nan=True)
 
 
 def _finished_run(store: Store, typed: str) -> RunRecord:

@@ -22,10 +22,11 @@ from models.vit import ViT
 from orchestrator.data.cache import Cache
 from orchestrator.launch.agenda import missing_jobs
 from orchestrator.methods.erm import ERM
+from orchestrator.planning.layout import FigureLayout
 from orchestrator.planning.names import shipped
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.sweep import load
-from orchestrator.report.figures import scores
+from orchestrator.report.figures import exhibits, scores
 from orchestrator.tracking.history import read_artifact
 from orchestrator.tracking.records import read_records
 from orchestrator.tracking.spool import Entry
@@ -104,6 +105,21 @@ def test_exhibits_agree_with_the_scores(made):
         assert points[:, 0].tolist() == list(range(2, 21, 2))
         # No frequency of a 16 px image is as far out as 12.
         assert points[-1, 1] == record.metrics["accuracy_40/source_val"]
+
+
+def test_exhibits_from_two_sources_keep_their_own_labels():
+    def found(source, target, size):
+        buffer, pair = io.BytesIO(), np.arange(2)
+        picture = {"image": np.full((4, 4, 3), size / 10), "heat": np.zeros((2, 2), "float32"), "position": "layer4"}
+        np.savez(buffer, counts=np.diag([size, 0]), origins=pair, labels=pair, places=np.eye(2), label=0, **picture)
+        return exhibits.Found("ERM", source, dict.fromkeys([target, source], buffer.getvalue()))
+
+    layout, runs = FigureLayout("features", None, [], ["a", "b"]), [found("Art", "Photo", 3), found("Photo", "Art", 5)]
+    assert "3 images of Photo and 5 images of Art" in exhibits.confusion(layout, runs)[1]
+    legends = [[text.get_text() for text in ax.get_legend().texts] for ax in exhibits.features(layout, runs)[0].axes]
+    assert legends == [["Art", "Photo"], ["Photo", "Art"]]
+    images = {ax.get_ylabel(): ax.images[0].get_array().max() for ax in exhibits.grad_cam(layout, runs)[0].axes[::2]}
+    assert images == {"Photo\nfrom Art": 0.3, "Art (source)": 0.3, "Art\nfrom Photo": 0.5, "Photo (source)": 0.5}
 
 
 def test_runs_are_labelled_for_the_ui(made):
@@ -239,6 +255,7 @@ def test_export_refuses_what_it_cannot_give(store, command, tmp_path):
     cases = {
         stored_weights(store, "table-01", "ERM", None): "were not kept",
         stored_weights(store, "table-01", "RSC w/ ASR", changed): "changes the layers of resnet18",
+        stored_weights(store, "table-01", "XDED", ResNet18(7, IMAGENET, weights=None)): "xded changes the layers",
         "nothing": "no stored run",
     }
     for run, reason in cases.items():

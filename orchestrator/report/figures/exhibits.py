@@ -78,11 +78,13 @@ def low_frequency(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]
 
 def confusion(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
     figure, axes = panels(1, len(runs), 3.4, 3.1)
+    sizes = []
     for ax, run in zip(axes[0], runs, strict=True):
         target, arrays = run.first
         counts = arrays["counts"]
         shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)
         image = ax.imshow(shares, vmin=0, vmax=100, cmap="viridis", interpolation="nearest")
+        sizes.append(f"{counts.sum():,.0f} images of {target}")
         title = f"{short(run.row)}, {short(run.source)} → {short(target)}: {100 * counts.trace() / counts.sum():.1f}%"
         ax.set(title=title, xlabel="Predicted", ylabel="True")
         if len(layout.classes) <= _MOST_CLASSES_NAMED:
@@ -94,25 +96,28 @@ def confusion(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
                     x, y, f"{share:.0f}", ha="center", va="center", size=7, color="black" if share > 60 else "white"
                 )
     figure.colorbar(image, ax=axes[0], shrink=0.7, label="% of the true class")
-    return figure, f"Predictions on {counts.sum():,.0f} images of the target. Each row sums to 100."
+    return figure, f"Predictions on {' and '.join(dict.fromkeys(sizes))}. Each row sums to 100."
 
 
 def grad_cam(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
-    figure, axes = panels(len(runs[0].files), 1 + len(runs), 1.05, 1.1)
-    for row, domain in zip(axes, runs[0].files, strict=True):
-        row[0].imshow(runs[0].arrays(domain)["image"])
-        row[0].set_ylabel(short(domain) + " (source)" * (domain == runs[0].source))
-        for ax, run in zip(row[1:], runs, strict=True):
+    """A block of lines for each source, since a domain shows another image as a source than as a target."""
+    rows, labels = list(dict.fromkeys(run.row for run in runs)), []
+    lines = list(dict.fromkeys((run.source, domain) for run in runs for domain in run.files))
+    several = len({run.source for run in runs}) > 1
+    figure, axes = panels(len(lines), 1 + len(rows), 1.05, 1.1)
+    for line, (source, domain) in zip(axes, lines, strict=True):
+        for run in (run for run in runs if run.source == source):
             arrays = run.arrays(domain)
             heat = Image.fromarray(arrays["heat"]).resize(arrays["image"].shape[1::-1], Image.Resampling.BILINEAR)
-            ax.imshow((0.55 * arrays["image"] + 0.45 * colormaps["jet"](np.asarray(heat))[..., :3]).clip(0, 1))
-    several = len({run.source for run in runs}) > 1
-    for ax, title in zip(
-        axes[0], ["Image", *(short(r.row) + f"\n{short(r.source)}" * several for r in runs)], strict=True
-    ):
+            overlay = 0.55 * arrays["image"] + 0.45 * colormaps["jet"](np.asarray(heat))[..., :3]
+            line[1 + rows.index(run.row)].imshow(overlay.clip(0, 1))
+        line[0].imshow(arrays["image"])
+        line[0].set_ylabel(short(domain) + (" (source)" if domain == source else f"\nfrom {short(source)}" * several))
+        labels.append(layout.classes[int(arrays["label"])])
+    for ax, title in zip(axes[0], ["Image", *map(short, rows)], strict=True):
         ax.set_title(title)
     _unframe(axes)
-    shown = ", ".join(dict.fromkeys(layout.classes[int(runs[0].arrays(domain)["label"])] for domain in runs[0].files))
+    shown = ", ".join(dict.fromkeys(labels))
     return figure, (
         f"Grad-CAM at {arrays['position']} for the true class ({shown}); red is strongest. "
         "Each domain's image is its first, and was not picked."
@@ -129,7 +134,7 @@ def features(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
             ax.scatter(*arrays["places"][chosen].T, s=9, c=colours, marker=marker, alpha=0.75, linewidths=0.7 * origin)
             ax.scatter([], [], s=12, c="black", marker=marker, linewidths=0.7, label=short(name))
         ax.set_title(short(run.row))
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
     _unframe(axes)
     return (
         figure,
