@@ -88,7 +88,9 @@ class MixPatch(FeaturePerturbation):
         group = self._grouped(statistic)
         if order is not None:
             group = group.gather(2, order)  # Eq. 7
-        uncertainty = (group.var(dim=2, correction=0, keepdim=True) + self.eps).sqrt()  # Eq. 8
+        # Several times as fast on a CPU as `var`, over so few values.
+        variance = (group - group.mean(dim=2, keepdim=True)).square().mean(dim=2, keepdim=True)
+        uncertainty = (variance + self.eps).sqrt()  # Eq. 8
         if self.scope == "batch":
             group = group[0].unflatten(1, (len(statistic), -1)).transpose(0, 1)
         return group + noise * uncertainty  # Eq. 9

@@ -30,9 +30,10 @@ class Patches:
     ) -> None:
         bands = x.split(_lengths(row_cuts, x.shape[2]), dim=2)
         patches = [patch for band in bands for patch in band.split(_lengths(column_cuts, x.shape[3]), dim=3)]
-        means = [(patch.detach() if detach else patch).mean((2, 3)) for patch in patches]
+        means = [_mean(patch.detach() if detach else patch) for patch in patches]
         self._columns = len(column_cuts) + 1
-        self._centred = [patch - mean[..., None, None] for patch, mean in zip(patches, means, strict=True)]
+        # Subtracting would negate a whole map in the backward pass.
+        self._centred = [patch + (-mean)[..., None, None] for patch, mean in zip(patches, means, strict=True)]
         # A single pixel has no spread; the unbiased formula would divide 0 by 0.
         variances = [c.square().sum((2, 3)) / max(c.shape[2] * c.shape[3] - correction, 1) for c in self._centred]
         self.mean = torch.stack(means, dim=2)
@@ -49,6 +50,11 @@ class Patches:
         ]
         bands = [_join(patches[p : p + self._columns], dim=3) for p in range(0, len(patches), self._columns)]
         return _join(bands, dim=2)
+
+
+def _mean(patch: Tensor) -> Tensor:
+    """As `mean`, whose backward pass would divide a whole map."""
+    return patch.sum((2, 3)) / (patch.shape[2] * patch.shape[3])
 
 
 def _lengths(cuts: Sequence[int], size: int) -> list[int]:
