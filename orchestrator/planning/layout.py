@@ -38,6 +38,11 @@ class CellLayout:
     panel: str = ""
     group: str = ""
 
+    @property
+    def first_score(self) -> str:
+        """Its key tells what kind of scores the cell holds."""
+        return next(iter(self.seeds.values()))[0].scores[0]
+
 
 @dataclass(frozen=True)
 class Shown:

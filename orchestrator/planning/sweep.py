@@ -13,6 +13,7 @@ from orchestrator.errors import InputError, choose, located
 from orchestrator.files import absolute
 from orchestrator.planning import document, published
 from orchestrator.planning.assignments import Assignment, assign, choose_key, describe, reached
+from orchestrator.planning.catalog import ROLES
 from orchestrator.planning.document import Entry, Value
 from orchestrator.planning.layout import FigureKind
 from orchestrator.planning.names import file_sweep_name, is_path, shipped, spelled_out
@@ -34,7 +35,6 @@ OWN_KEYS = (
     "grid",
     "rows",
 )
-_ALWAYS_AXES = ("source", "seed")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 
@@ -114,7 +114,7 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
             return Setting(key, key, annotation, REQUIRED).parse(own[key].value)
 
     grid = _grid(own)
-    for key in _ALWAYS_AXES:
+    for key in ("source", "seed"):
         if key in entries and key in grid:
             raise InputError(f"{entries[key].where}: {key!r} is repeated under `grid`")
         if key in entries:
@@ -163,9 +163,8 @@ def _extended(entries: dict[str, Entry], folder: Path) -> dict[str, Entry]:
             raise InputError(f"{ours[taken[0]].where}: {name} already has a row {taken[0]!r}. Choose another name.")
         entries["rows"] = Entry(theirs | ours, entries["rows"].where)
     axes = _grid(entries)
-    settings = _assignments(
-        {key: entry for key, entry in entries.items() if key not in (*OWN_KEYS, *_ALWAYS_AXES)}, folder
-    )
+    # A part's mapping states further keys.
+    settings = _assignments({key: entry for key, entry in entries.items() if key in ROLES}, folder)
     keys = {*entries, *axes, *(each.key for each in settings)}
     stated = {target for key in keys | ({"seeds"} if "seed" in keys else set()) for target in reached(key)}
 

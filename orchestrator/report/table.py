@@ -47,8 +47,7 @@ class Table:
     @cached_property
     def errors(self) -> set[str]:
         """The columns in which lower is better."""
-        firsts = [(cell.column, next(iter(cell.seeds.values()))[0]) for cell in self.layout.cells if cell.seeds]
-        return {column for column, reading in firsts if lower_is_better(reading.scores[0])}
+        return {cell.column for cell in self.layout.cells if cell.seeds and lower_is_better(cell.first_score)}
 
     def ranked(self, column: str) -> list[Cell]:
         """The measured cells, best first."""

@@ -64,14 +64,17 @@ def _predicts_alike(spec: RunSpec, state: dict[str, Tensor], classes: int) -> bo
     """Whether the plain network is the one that was scored. A method may add layers without weights, as XDED does."""
     benchmark = BENCHMARKS[spec.benchmark.name]
     shape = benchmark.image_shape(spec.recipe.settings["image_size"])
-    plain, scored = (build_backbone(spec, classes, benchmark.normalisation, None) for _ in range(2))
-    METHODS.build(spec.method, Setup(scored, nn.Identity(), flip=False, image_shape=shape))
-    images, logits = torch.rand(2, 3, *shape), []
-    for model in (plain, scored):
+    model, images = build_backbone(spec, classes, benchmark.normalisation, None), torch.rand(2, 3, *shape)
+
+    def logits() -> Tensor:
         model.net.load_state_dict(state)
         with torch.no_grad():
-            logits.append(model.eval()(images))
-    return torch.allclose(logits[0], logits[1], atol=1e-5, equal_nan=True)
+            found: Tensor = model.eval()(images)
+        return found
+
+    plain = logits()
+    METHODS.build(spec.method, Setup(model.train(), nn.Identity(), flip=False, image_shape=shape))
+    return torch.allclose(plain, logits(), atol=1e-5, equal_nan=True)
 
 
 def _finished_run(store: Store, typed: str) -> RunRecord:

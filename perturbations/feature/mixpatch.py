@@ -88,7 +88,7 @@ class MixPatch(FeaturePerturbation):
         group = self._grouped(statistic)
         if order is not None:
             group = group.gather(2, order)  # Eq. 7
-        # Several times as fast on a CPU as `var`, over so few values.
+        # Faster on a CPU than `var`, over so few values.
         variance = (group - group.mean(dim=2, keepdim=True)).square().mean(dim=2, keepdim=True)
         uncertainty = (variance + self.eps).sqrt()  # Eq. 8
         if self.scope == "batch":

@@ -22,7 +22,7 @@ _LEVELS = list(product(["grey", "black", "tan"], ["--", ":", "-."]))  # colours 
 def score_label(table: Table, column: str) -> str:
     """Such as `Avg accuracy (%)`. A source's column is no accuracy on that domain, and must not read as one."""
     cell = next(row[column] for row in table.rows.values() if row[column].run_ids)
-    source, key = table.results.records[cell.run_ids[0]].spec.source, _key(cell)
+    source, key = table.results.records[cell.run_ids[0]].spec.source, cell.place.first_score
     metric = metric_of(key)
     if column == table.layout.headings.get(source) and not key.endswith(f"/{source}"):
         return f"Target {metric} (%), from {short(column)}"
@@ -92,14 +92,10 @@ def _plotted_columns(table: Table, target: str | None, variants: int) -> list[st
     return measured if len(sources) == 1 and variants < 2 else table.summary_columns
 
 
-def _key(cell: Cell) -> str:
-    return next(iter(cell.place.seeds.values()))[0].scores[0]
-
-
 def _shared_label(table: Table, columns: list[str]) -> str:
     if len(columns) == 1:
         return score_label(table, columns[0])
-    metrics = {metric_of(_key(cell)) for cell in table.cells if cell.column in columns and cell.run_ids}
+    metrics = {metric_of(c.place.first_score) for c in table.cells if c.column in columns and c.run_ids}
     return f"{metrics.pop().replace('accuracy', 'Accuracy') if len(metrics) == 1 else 'Score'} (%)"
 
 
