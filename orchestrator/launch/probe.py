@@ -1,5 +1,6 @@
 """Timing a few real steps of a plan's costliest workloads, in this process. Nothing is stored."""
 
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -10,16 +11,19 @@ import torch
 
 from orchestrator.console import say
 from orchestrator.launch.estimate import Timing, timing
+from orchestrator.planning.catalog import METHODS
 from orchestrator.planning.cost import workload
 from orchestrator.planning.plan import PlannedRun
+from orchestrator.planning.spec import RunSpec
 from orchestrator.training import readiness
 from orchestrator.training.events import Finished
 from orchestrator.training.job import Job, Site
 from orchestrator.training.loop import train
 
 _MOST_WORKLOADS = 6
-_SECONDS = 5  # for each, unless two steps take longer
+_SECONDS = 5  # for each, unless the fewest steps that stand for the run take longer
 _MOST_STEPS = 200
+_LONG_RUN = 10_000  # steps
 _BATCHES, _TEST_IMAGES = 2, 128  # all that is decoded
 
 
@@ -39,8 +43,19 @@ def probe(jobs: Sequence[Job], site: Site, cpus: int) -> list[Timing]:
             _timed(runs[work], site, 1)
             if rough := _timed(runs[work], site, 1):
                 steps = round(_SECONDS * rough.training / rough.spec.recipe.settings["batch_size"])
-                timings.append(_timed(runs[work], site, min(max(steps, 2), _MOST_STEPS)) or rough)
+                timings.append(_timed(runs[work], site, proportionate_steps(rough.spec, steps)) or rough)
     return timings
+
+
+def proportionate_steps(spec: RunSpec, least: int) -> int:
+    """Enough recipe steps that a method's stages, which have a shortest length, take their share of a long run."""
+    method = METHODS[spec.method.name]
+
+    def stretch(steps: int) -> float:
+        return method.total_steps(spec.method.settings, steps) / steps
+
+    lengths = range(max(least, 2), _MOST_STEPS)
+    return next((n for n in lengths if math.isclose(stretch(n), stretch(_LONG_RUN), rel_tol=0.01)), _MOST_STEPS)
 
 
 def _timed(run: PlannedRun, site: Site, steps: int) -> Timing | None:

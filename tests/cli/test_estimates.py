@@ -7,6 +7,7 @@ import pytest
 
 from models.backbone import IMAGENET
 from orchestrator.launch.estimate import Estimator
+from orchestrator.launch.probe import proportionate_steps
 from orchestrator.planning.catalog import BACKBONES
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.settings import declared
@@ -76,6 +77,20 @@ def test_without_timings_it_says_so_and_a_probe_takes_some(command, tmp_path, mo
     assert (found["basis"], found["timings"], found["timed_jobs"]) == ("probe", 2, 6)
     assert not any(tmp_path.iterdir())
     assert "needs --data" in command("plan", *LINE, "--probe").stderr
+
+
+@pytest.mark.parametrize(
+    ("method", "least", "steps"),
+    [
+        ("erm", 0, 2),
+        ("erm", 7, 7),
+        ("erm", 5000, 200),
+        ("pden\ngenerators: 20\nstage_length: 0.1", 7, 20),  # a stage lasts at least 2 steps, a tenth of 20
+    ],
+)
+def test_a_probe_keeps_the_share_of_a_methods_stages(sweep_file, method, least, steps):
+    (run,) = make_plan([sweep_file(f"benchmark: digits\nmethod: {method}")], seeds=1).runs
+    assert proportionate_steps(run.spec, least) == steps
 
 
 @pytest.mark.parametrize("name", [name for name in BACKBONES.classes if name != "vit"])
