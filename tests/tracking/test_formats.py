@@ -1,5 +1,6 @@
 """A store that an earlier release wrote opens whole. Never write `format-1` anew: add a folder for a new format."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -36,6 +37,16 @@ def test_it_reports_the_same_cells_and_needs_no_training(old, command):
     assert_same_cells(command)
     assert "6 runs: 6 stored, 0 to do" in command(*LAUNCH).stderr
     assert all(client(old).list_artifacts(run.info.run_id) for run in mlflow_runs(old, "demo"))
+
+
+def test_its_waiting_results_are_delivered_and_its_checkpoint_is_resumed(old, command):
+    shutil.copytree(FIXTURE / "interrupted", old, dirs_exist_ok=True)
+    told = command(*LAUNCH, "--seeds", 3).stderr
+    assert "9 runs: 8 stored, 1 to do" in told
+    assert "resumed at step 2" in told
+    runs = {run["id"]: run["metrics"] for run in json.loads(command("status", "--json").stdout)["runs"]}
+    for run_id, expected in json.loads((FIXTURE / "interrupted.json").read_text()).items():
+        assert {key: runs[run_id][key] for key in expected} == pytest.approx(expected, rel=1e-3)
 
 
 def test_runs_deleted_in_the_ui_are_missing(old, command):

@@ -1,0 +1,76 @@
+"""Records what a checkout plans and trains.
+
+    python -m tests.golden.record ids|curves [CHECKOUT]
+
+The references were recorded from the first release. Never record them anew: a run that is meant to change goes into
+`revised.yaml`, and a new sweep, scale or method is added beside the old ones, which this script leaves as they are.
+"""
+
+import hashlib
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+
+# Under the names of the first release, which every later one serves too.
+_COMMAND = "from orchestrator.cli.app import main; main()"
+_METHODS = "from orchestrator.planning.catalog import METHODS; print(*METHODS.classes, sep=',', end='')"
+_IDS = """
+import json
+from orchestrator.planning.catalog import BENCHMARKS
+from orchestrator.planning.names import shipped
+from orchestrator.planning.plan import make_plan
+
+found = {}
+for sweep in shipped():
+    for scale in BENCHMARKS[make_plan([sweep], seeds=1).runs[0].spec.benchmark.name].scales:
+        plan, rows = make_plan([sweep], scale=scale, seeds=1), {}
+        for run in plan.runs:
+            for _, row in run.rows:
+                rows[row] = f"{rows.get(row, '')} {run.spec.id}".strip()
+        found[f"{sweep} {scale}"] = {"variant": plan.layouts[0].variant, "rows": rows}
+print(json.dumps(found))
+"""
+
+
+def python(checkout, code, *arguments):
+    line = [sys.executable, "-P", "-c", code, *map(str, arguments)]
+    env = os.environ | {"PYTHONPATH": str(checkout)}
+    return subprocess.run(line, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def ids(checkout):
+    """The variant of each shipped sweep at each scale, and the ids of each row's runs with seed 0."""
+    return json.loads(python(checkout, _IDS))
+
+
+def curves(checkout):
+    """Each method's run id, its total loss at each step, and the SHA-256 of its final weights."""
+    with tempfile.TemporaryDirectory() as scratch:
+        store, methods = Path(scratch) / "store", python(checkout, _METHODS)
+        python(checkout, _COMMAND, "run", HERE / "methods.yaml", "--set", f"method={methods}", "--store", store)
+        runs = json.loads(python(checkout, _COMMAND, "status", "--json", "--store", store))["runs"]
+        query = "SELECT value FROM metrics WHERE run_uuid = ? AND key = 'loss/total' ORDER BY step"
+        with closing(sqlite3.connect(store / "mlflow.db")) as database:
+            return {
+                run["method"]: {
+                    "id": run["id"],
+                    "losses": [value for (value,) in database.execute(query, [run["mlflow_run_id"]])],
+                    "weights": hashlib.sha256((store / f"weights/{run['id']}.safetensors").read_bytes()).hexdigest(),
+                }
+                for run in sorted(runs, key=lambda run: run["method"])
+            }
+
+
+if __name__ == "__main__":
+    kind, *checkout = sys.argv[1:]
+    file = HERE / f"{kind}.json"
+    found = {"ids": ids, "curves": curves}[kind](Path(*checkout).resolve() if checkout else ROOT)
+    file.write_text(json.dumps(found | (json.loads(file.read_text()) if file.exists() else {}), indent=1) + "\n")
