@@ -31,6 +31,7 @@ class Backbone(nn.Module):
     traits: ClassVar[tuple[Trait, ...]] = ()
     # True if only torch's batch norms look across a batch, and one that follows a convolution alone reads its output.
     ordinary_layers: ClassVar[bool] = False
+    gains_from_channels_last: ClassVar[bool] = False  # on a CPU, with large batches
     macs_per_pixel: ClassVar[int]  # multiply-adds of a forward pass per image pixel, for estimates of cost
     megabytes: ClassVar[float] = 0  # of its stored weights, for estimates of disk space
     hub_file: ClassVar[str] = "model.safetensors"  # the file to fetch when `weights` names a Hugging Face model

@@ -58,6 +58,7 @@ class ResNet18(ResNet):
 
     name = "resnet18"
     ordinary_layers = True
+    gains_from_channels_last = True
     megabytes = 44.8
     macs_per_pixel = 36_150
     plain_model = "torchvision.models.resnet18(num_classes={classes})"

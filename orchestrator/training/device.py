@@ -5,7 +5,7 @@ import platform
 import re
 import shutil
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from resource import RUSAGE_SELF, getrusage
@@ -15,10 +15,15 @@ import torch
 from torch import Tensor, nn
 
 from orchestrator.data.images import Pixels
+from orchestrator.planning import plugins
+from orchestrator.planning.catalog import BACKBONES, ROLES
+from orchestrator.planning.cost import image_pixels
+from orchestrator.planning.spec import RunSpec
 from orchestrator.training.events import GPU_MEMORY
 
 _CUDA_CONTEXT = 0.75 * 2**30  # what a process takes of a card besides its tensors
 _IMAGES_SHARE = 0.15  # of a card, for the images of one trial
+_LARGE_BATCH = 128 * 112**2  # pixels
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,18 @@ class Device:
             torch.cuda.reset_peak_memory_stats()
             room = _IMAGES_SHARE * torch.cuda.mem_get_info()[1]
             return cls(name, torch.cuda.is_bf16_supported(including_emulation=False), torch.channels_last, room)
-        # On a CPU, bf16 and channels-last were both measured to be slower.
+        # On a CPU, bf16 was measured to be slower, and so was channels-last with small batches.
         return cls(name, False, torch.contiguous_format)
+
+    @classmethod
+    def for_run(cls, name: str, spec: RunSpec) -> "Device":
+        device, recipe = cls.named(name), spec.recipe.settings
+        is_large = image_pixels(spec) * recipe["batch_size"] // recipe["accumulate"] >= _LARGE_BATCH
+        # A user's code may `view` a map, which that layout does not allow.
+        is_ours = not any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts)
+        if is_large and is_ours and BACKBONES[spec.backbone.name].gains_from_channels_last:
+            return replace(device, memory_format=torch.channels_last)
+        return device
 
     def place(self, module: nn.Module) -> None:
         module.to(self.type, memory_format=self.memory_format)  # type: ignore[call-overload]

@@ -41,7 +41,7 @@ def train(
     spec = run.spec
     if (spec.parent is None) != (parent_weights is None):
         raise ValueError("a run starts from stored weights if, and only if, it has a parent")
-    device = Device.named(site.device)
+    device = Device.for_run(site.device, run.spec)
     compiles = site.compiles(run) and not spec.parent and METHODS[spec.method.name].is_compilable()
     environment = device.environment() | {"compiled": str(compiles).lower()}
     yield Started(environment)
@@ -123,7 +123,7 @@ def train(
 
 def evaluate(run: PlannedRun, site: Site, weights: bytes) -> Iterator[Event]:
     """Score the stored weights of a finished run."""
-    device = Device.named(site.device)
+    device = Device.for_run(site.device, run.spec)
     yield Started(device.environment(), trains=False)
     dataset = site_dataset(run.spec, site)
     parts = assemble(run.spec, dataset, site, device, weights)
