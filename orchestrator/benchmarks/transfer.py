@@ -15,6 +15,7 @@ class Transfer(Benchmark):
     recipe: ClassVar = {"backbone": "resnet18", "lr": 0.004, "crop_area": 0.8, "flip": True}
     scales: ClassVar = {
         "paper": {"image_size": 224, "batch_size": 128, "epochs": 30, "schedule": "step", "evaluations": 30},
+        "medium": {"image_size": 112, "batch_size": 128, "epochs": 20, "schedule": "step"},
         "small": {
             "image_size": 64,
             "batch_size": 32,

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from copy import deepcopy
 from itertools import groupby
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import torch
 from pydantic import Field, NonNegativeFloat
-from torch import Tensor
+from torch import Generator, Tensor
 
 from models.backbone import Backbone
 from models.norms import per_route
@@ -16,8 +16,13 @@ from orchestrator.methods.base import Batch, Chance, Method, Setup
 from orchestrator.methods.erm import ERM
 from orchestrator.methods.inner import evaluating
 from perturbations.image.colour import strong_view
+from perturbations.image.crop import random_flip
+from perturbations.image.policies import rand_augment
 
 Route = Literal["O", "F", "I", "IF"]
+
+_COLOUR_SETTINGS = ("jitter", "greyscale")
+_RANDAUGMENT_SETTINGS = ("strong_operations", "strong_magnitude")
 
 
 class CPerb(Method):
@@ -28,6 +33,7 @@ class CPerb(Method):
     """
 
     name = "cperb"
+    added_settings: ClassVar = {"strong_view": "colour"}
     compiles = True
 
     def __init__(
@@ -42,6 +48,9 @@ class CPerb(Method):
         jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.4,
         greyscale: Chance = 0.1,
         batch_norm: Literal["per-route", "joint"] = "per-route",
+        strong_view: Literal["colour", "randaugment", "both"] = "colour",
+        strong_operations: Annotated[int, Field(ge=1, le=16)] = 2,
+        strong_magnitude: Annotated[int, Field(ge=0, le=30)] = 9,
     ) -> None:
         super().__init__(setup)
         self.feature = setup.feature
@@ -53,6 +62,8 @@ class CPerb(Method):
         self.jitter = jitter
         self.greyscale = greyscale
         self.batch_norm = batch_norm
+        self._strong_view = strong_view
+        self._rand_augment = strong_operations, strong_magnitude
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -63,11 +74,14 @@ class CPerb(Method):
         simple["routes"] = sorted(routes, key=get_args(Route).index)
         if not simple.pop("consistency"):
             simple["lambda"] = 0.0
-        if not {"F", "IF"} & set(routes):
-            del simple["position"], simple["probability"]
+        idle = [] if {"F", "IF"} & set(routes) else ["position", "probability"]
         if not {"I", "IF"} & set(routes):
-            del simple["jitter"], simple["greyscale"]
-        return cls.name, simple
+            idle += ["strong_view", *_COLOUR_SETTINGS, *_RANDAUGMENT_SETTINGS]
+        elif (view := simple.get("strong_view", "colour")) != "both":
+            idle += _RANDAUGMENT_SETTINGS if view == "colour" else _COLOUR_SETTINGS
+        # A subclass may have settings of its own under the names that were added later.
+        own = set() if cls.__init__ is CPerb.__init__ else {"strong_view", *_RANDAUGMENT_SETTINGS}
+        return cls.name, {name: value for name, value in simple.items() if name not in idle or name in own}
 
     @classmethod
     def default_feature(cls, settings: Mapping[str, Any]) -> str | None:
@@ -94,7 +108,7 @@ class CPerb(Method):
         count = self.routes.count
         views = [(batch.images, [False] * count("O") + [True] * count("F"))]
         for k in range(max(count("I"), count("IF"))):
-            strong = strong_view(batch.images, self.jitter, self.greyscale, self.flip, batch.generator)
+            strong = self._strong(batch.images, batch.generator)
             views.append((strong, [False] * (k < count("I")) + [True] * (k < count("IF"))))
         return views
 
@@ -113,6 +127,13 @@ class CPerb(Method):
                 for route, each in pair.items():
                     samples[f"{route}: map"] = (each[:, shown] - low) / (high - low).clamp(min=1e-6)
         return samples
+
+    def _strong(self, images: Tensor, generator: Generator) -> Tensor:
+        if self._strong_view != "colour":
+            images = rand_augment(images, *self._rand_augment, generator)
+        if self._strong_view != "randaugment":
+            return strong_view(images, self.jitter, self.greyscale, self.flip, generator)
+        return random_flip(images, generator) if self.flip else images
 
     def _logits(self, views: list[tuple[Tensor, list[bool]]]) -> Tensor:
         """Routes x B x classes, with batch norm over each route by itself."""

@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import PositiveFloat, validate_call
@@ -14,7 +14,7 @@ from perturbations.feature.patches import Patches, equal_cuts
 Split = Literal[
     "p2-lr-equal", "p2-ud-equal", "p2-lr-random", "p2-ud-random", "p4-equal", "p4-random", "p9-equal", "p9-random"
 ]
-Scope = Literal["image", "batch"]
+Scope = Literal["image", "batch", "batch-variance"]
 
 _ROWS_AND_COLUMNS = {"p2-lr": (1, 2), "p2-ud": (2, 1), "p4": (2, 2), "p9": (3, 3)}
 # Section IV-D2: where each random cut may fall along a side that is cut into 1, 2 or 3 parts.
@@ -44,24 +44,34 @@ class MixPatch(FeaturePerturbation):
         split: One of Table V's schemes: 2, 4 or 9 patches, equal or cut at random once per batch. `lr` is
             left and right, `ud` is up and down.
         shuffle: Whether patches exchange their statistics (Eq. 7; Table XII).
-        scope: Whether Eq. 7 and 8 run over the patches of one image or of the whole batch.
+        scope: Whether Eq. 7 and 8 run over the patches of one `image` or of the whole `batch`. With
+            `batch-variance`, patches are shuffled within their image, and Eq. 8 runs over the batch.
         eps: Added under every square root, which keeps gradients finite on constant channels.
+        detach: Whether the patches' statistics are constants to the gradient, as in MixStyle and CPSS.
     """
 
     name = "mixpatch"
+    added_settings: ClassVar = {"detach": False}
 
     @validate_call
     def __init__(
-        self, *, split: Split = "p2-ud-random", shuffle: bool = True, scope: Scope = "image", eps: PositiveFloat = 1e-6
+        self,
+        *,
+        split: Split = "p2-ud-random",
+        shuffle: bool = True,
+        scope: Scope = "image",
+        eps: PositiveFloat = 1e-6,
+        detach: bool = False,
     ) -> None:
         super().__init__()
         self.split = split
         self.shuffle = shuffle
         self.scope = scope
         self.eps = eps
+        self.detach = detach
 
     def extra_repr(self) -> str:
-        return f"split={self.split!r}, shuffle={self.shuffle}, scope={self.scope!r}"
+        return f"split={self.split!r}, shuffle={self.shuffle}, scope={self.scope!r}, detach={self.detach}"
 
     @property
     def smallest_map(self) -> tuple[int, int]:
@@ -79,7 +89,7 @@ class MixPatch(FeaturePerturbation):
         return Draw(cuts(height, rows), cuts(width, columns), order, mean_noise, std_noise)
 
     def restyle(self, x: Tensor, draw: Draw) -> Tensor:
-        patches = Patches(x, draw.row_cuts, draw.column_cuts, eps=self.eps, correction=0)  # Eq. 5-6
+        patches = Patches(x, draw.row_cuts, draw.column_cuts, eps=self.eps, correction=0, detach=self.detach)  # Eq. 5-6
         mean = self._new_statistic(patches.mean, draw.order, draw.mean_noise)
         std = self._new_statistic(patches.std, draw.order, draw.std_noise)
         return patches.restyle(mean, std)  # Eq. 10
@@ -88,8 +98,9 @@ class MixPatch(FeaturePerturbation):
         group = self._grouped(statistic)
         if order is not None:
             group = group.gather(2, order)  # Eq. 7
+        over = (0, 2) if self.scope == "batch-variance" else (2,)
         # Faster on a CPU than `var`, over so few values.
-        variance = (group - group.mean(dim=2, keepdim=True)).square().mean(dim=2, keepdim=True)
+        variance = (group - group.mean(dim=over, keepdim=True)).square().mean(dim=over, keepdim=True)
         uncertainty = (variance + self.eps).sqrt()  # Eq. 8
         if self.scope == "batch":
             group = group[0].unflatten(1, (len(statistic), -1)).transpose(0, 1)
@@ -97,7 +108,7 @@ class MixPatch(FeaturePerturbation):
 
     def _grouped(self, statistic: Tensor) -> Tensor:
         """B x C x P as it is, or as 1 x C x (B * P) for scope `batch`."""
-        return statistic if self.scope == "image" else statistic.transpose(0, 1).flatten(1)[None]
+        return statistic.transpose(0, 1).flatten(1)[None] if self.scope == "batch" else statistic
 
 
 def _random_cuts(size: int, parts: int) -> list[int]:

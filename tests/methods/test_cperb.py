@@ -11,6 +11,7 @@ from models.convnet import ConvNet
 from models.resnet import ResNet18
 from orchestrator.methods.base import Batch, Setup
 from orchestrator.methods.cperb import CPerb, consistency_loss
+from orchestrator.planning.plan import make_plan
 from perturbations import MixPatch
 from perturbations.image.colour import strong_view
 
@@ -122,3 +123,29 @@ def test_probability_is_the_share_of_feature_routes_perturbed(probability, steps
     for _ in range(steps):
         method.losses(batch(8))
     assert len(calls) / (2 * steps) == pytest.approx(probability, abs=0.05)
+
+
+def strong_views(**settings):
+    """Of 400 grey images with one bright corner."""
+    images = torch.full((400, 3, 16, 16), 0.5)
+    images[:, :, :4, :4] = 0.9
+    method = CPerb(Setup(ConvNet(2, IMAGENET), MixPatch(), flip=False), routes=("O", "I"), **settings)
+    return method.views(Batch(images, torch.zeros(400).long(), torch.Generator().manual_seed(0)))[1][0]
+
+
+@pytest.mark.parametrize(("view", "moves", "jitters"), [("colour", 0, 1), ("randaugment", 1, 0), ("both", 1, 1)])
+def test_the_strong_view_is_colour_or_randaugment_or_both(view, moves, jitters):
+    views = strong_views(strong_view=view)
+    # Only RandAugment's warps leave a background uneven, and only jitter gives each image its own brightness.
+    assert bool((views[:, 0, 4:, 4:].flatten(1).std(dim=1) > 0.01).any()) == moves
+    assert (len(views[:, 0, 8, 8].unique()) > 200) == jitters
+
+
+def test_only_the_settings_of_the_chosen_strong_view_count():
+    def run_id(*overrides):
+        return make_plan(["table-01"], seeds=1, only=["row=CPerb"], overrides=overrides).runs[0].spec.id
+
+    assert run_id() == run_id("strong_view=colour", "strong_magnitude=3") != run_id("jitter=0.1")
+    alone = "strong_view=randaugment"
+    assert run_id(alone) == run_id(alone, "jitter=0.1") != run_id(alone, "strong_magnitude=3")
+    assert len({run_id("strong_view=both", *more) for more in ([], ["jitter=0.1"], ["strong_magnitude=3"])}) == 3

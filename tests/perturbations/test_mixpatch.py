@@ -21,7 +21,12 @@ SPLITS = {
 EPS = 1e-6
 
 
-def literal_mixpatch(f, draw, scope):
+def deviation(values):
+    mean = sum(values) / len(values)
+    return (sum((value - mean) ** 2 for value in values) / len(values) + EPS) ** 0.5
+
+
+def literal_mixpatch(f, draw, scope, detach):
     """Eq. 5-10, a number at a time."""
     batch, channels, height, width = f.shape
     boxes = [
@@ -29,42 +34,44 @@ def literal_mixpatch(f, draw, scope):
         for top, bottom in pairwise([0, *draw.row_cuts, height])
         for left, right in pairwise([0, *draw.column_cuts, width])
     ]
-    groups = [[b] for b in range(batch)] if scope == "image" else [list(range(batch))]
+    everywhere = list(product(range(batch), range(len(boxes))))
+    own = [[(b, p) for p in range(len(boxes))] for b in range(batch)]
     out = {}
-    for (g, images), i in product(enumerate(groups), range(channels)):
-        patches = [(b, p) for b in images for p in range(len(boxes))]
-        mu, sigma = [], []
-        for b, p in patches:  # Eq. 5 and 6
-            values = [f[b, i, h, w] for h, w in boxes[p]]
-            mu.append(sum(values) / len(values))
-            sigma.append((sum((v - mu[-1]) ** 2 for v in values) / len(values) + EPS) ** 0.5)
-        order = range(len(patches)) if draw.order is None else draw.order[g, i].tolist()
-        mu_bar, sigma_bar = [mu[k] for k in order], [sigma[k] for k in order]  # Eq. 7
-        spread_mu, spread_sigma = (  # Eq. 8
-            (sum((s - sum(bar) / len(bar)) ** 2 for s in bar) / len(bar) + EPS) ** 0.5 for bar in (mu_bar, sigma_bar)
-        )
-        for k, (b, p) in enumerate(patches):
-            mu_tilde = mu_bar[k] + draw.mean_noise[b, i, p] * spread_mu  # Eq. 9
-            sigma_tilde = sigma_bar[k] + draw.std_noise[b, i, p] * spread_sigma
+    for i in range(channels):
+        mu, sigma, mu_bar, sigma_bar = {}, {}, {}, {}
+        for b, p in everywhere:  # Eq. 5 and 6
+            values = [f[b, i, h, w].detach() if detach else f[b, i, h, w] for h, w in boxes[p]]
+            mu[b, p], sigma[b, p] = sum(values) / len(values), deviation(values)
+        for g, patches in enumerate([everywhere] if scope == "batch" else own):  # Eq. 7
+            order = range(len(patches)) if draw.order is None else draw.order[g, i].tolist()
+            for patch, k in zip(patches, order, strict=True):
+                mu_bar[patch], sigma_bar[patch] = mu[patches[k]], sigma[patches[k]]
+        for b, p in everywhere:
+            among = own[b] if scope == "image" else everywhere
+            spread_mu, spread_sigma = (
+                deviation([bar[patch] for patch in among]) for bar in (mu_bar, sigma_bar)
+            )  # Eq. 8
+            mu_tilde = mu_bar[b, p] + draw.mean_noise[b, i, p] * spread_mu  # Eq. 9
+            sigma_tilde = sigma_bar[b, p] + draw.std_noise[b, i, p] * spread_sigma
             for h, w in boxes[p]:
-                out[b, i, h, w] = sigma_tilde * (f[b, i, h, w] - mu[k]) / sigma[k] + mu_tilde  # Eq. 10
+                out[b, i, h, w] = sigma_tilde * (f[b, i, h, w] - mu[b, p]) / sigma[b, p] + mu_tilde  # Eq. 10
     return torch.stack([out[place] for place in sorted(out)]).view(f.shape)
 
 
-@pytest.mark.parametrize("scope", ["image", "batch"])
-@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("scope", ["image", "batch", "batch-variance"])
+@pytest.mark.parametrize(("shuffle", "detach"), [(True, False), (False, False), (True, True)])
 @pytest.mark.parametrize("split", SPLITS)
-def test_output_and_gradient_equal_the_equations(split, shuffle, scope):
+def test_output_and_gradient_equal_the_equations(split, shuffle, detach, scope):
     torch.manual_seed(0)
     f = torch.randn(3, 2, 7, 5, dtype=torch.float64, requires_grad=True)
     weights = torch.randn_like(f)
-    module = MixPatch(split=split, shuffle=shuffle, scope=scope)
+    module = MixPatch(split=split, shuffle=shuffle, scope=scope, detach=detach)
     torch.manual_seed(1)
     ours = module(f)
     torch.manual_seed(1)
     draw = module.draw(f)
     assert (draw.order is not None) == shuffle
-    literal = literal_mixpatch(f, draw, scope)
+    literal = literal_mixpatch(f, draw, scope, detach)
     torch.testing.assert_close(ours, literal)
     torch.testing.assert_close(*(torch.autograd.grad((out * weights).sum(), f)[0] for out in (ours, literal)))
 
@@ -109,9 +116,9 @@ def test_each_image_and_channel_has_its_own_permutation_and_noise():
     torch.testing.assert_close(noises.T.cov(), torch.eye(4), atol=0.08, rtol=0)
 
 
-def test_only_batch_scope_lets_images_affect_each_other():
+def test_only_the_batch_scopes_let_images_affect_each_other():
     f = torch.randn(2, 8, 4, 4, requires_grad=True)
-    for scope, affected in {"image": False, "batch": True}.items():
+    for scope, affected in {"image": False, "batch": True, "batch-variance": True}.items():
         (gradient,) = torch.autograd.grad(MixPatch(scope=scope)(f)[0].square().sum(), f)
         assert bool(gradient[1].any()) == affected
 
