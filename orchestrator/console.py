@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from orchestrator import pulse
+from orchestrator import heartbeat
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ def counted(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
     due, shown = time.monotonic() + 2, False
     for number, item in enumerate(items, start=1):
         yield item
-        pulse.beat()
+        heartbeat.beat()
         if time.monotonic() >= due or (shown and number == total):
             line = f"{doing}: {number:,}/{total:,}"
             print(line, end="\r" if live and number < total else "\n", file=sys.stderr, flush=True)

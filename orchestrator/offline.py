@@ -1,6 +1,6 @@
 """Switches that keep our libraries from contacting outside addresses.
 
-The packages `cluster` and `tracking` set them on import, because Ray and MLflow read them when they are imported.
+The packages `execution.ray` and `tracking` set them on import, because Ray and MLflow read them when they are imported.
 """
 
 import os

@@ -63,7 +63,7 @@ def tiny_pacs(tmp_path):
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("empty") / "store")
-    with store.driving():
+    with store.write_lock():
         database.prepare(store)
     return store.folder
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 from mlflow import MlflowClient
 
-from orchestrator.tracking import upkeep
+from orchestrator.tracking import maintenance
 from orchestrator.tracking.address import Address
-from orchestrator.tracking.spool import Entry
+from orchestrator.tracking.spool import SpooledEvent
 from orchestrator.tracking.writer import Writer
 from orchestrator.training.events import Finished, Started
 
@@ -38,19 +38,19 @@ def mlflow_runs(folder, benchmark):
 
 
 def open_writer(store):
-    return Writer(store, upkeep.recover(store))
+    return Writer(store, maintenance.recover(store))
 
 
 def record_launch(store, plan, outcome, precision="float32"):
     """Stores a launch without training. `outcome` gives a run's events, its last, or one score for all targets."""
-    with store.driving():
+    with store.write_lock():
         writer = open_writer(store)
         for run in plan.runs:
             told = outcome(run)
             if isinstance(told, int | float):
                 told = Finished(10, {evaluation.key: told for evaluation in run.evaluations})
             for event in [Started({"precision": precision}), *(told if isinstance(told, list) else [told])]:
-                writer.write(Entry.of(run, event))
+                writer.write(SpooledEvent.of(run, event))
         return store.save_layouts(plan.layouts)
 
 

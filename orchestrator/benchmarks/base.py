@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from models.backbone import IMAGENET, Normalisation
-from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.framing import Framing
 from orchestrator.data.images import Domain, ImageSet
 from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Task, Tested
+from orchestrator.recipe import Recipe
 
 AVERAGE = "Avg"
 NO_LISTS = "No official lists: a fixed 90/10 split by class and sorted name."

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from orchestrator.benchmarks.base import NO_LISTS, class_names
-from orchestrator.benchmarks.transfer import Transfer
+from orchestrator.benchmarks.class_folders import Transfer
 from orchestrator.data import folders, lists
 from orchestrator.data.images import Domain, ImageFiles
 from orchestrator.errors import InputError

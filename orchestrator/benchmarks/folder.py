@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from orchestrator.benchmarks.base import AVERAGE, NO_LISTS
-from orchestrator.benchmarks.transfer import Transfer, split_sets
+from orchestrator.benchmarks.class_folders import Transfer, split_sets
 from orchestrator.data import folders
 from orchestrator.data.images import Domain
 from orchestrator.errors import InputError

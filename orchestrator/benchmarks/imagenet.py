@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import ClassVar
 
 from orchestrator.benchmarks.base import Benchmark, Column, class_names
-from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data import corruptions, folders
 from orchestrator.data.corruptions import SEVERITIES, STANDARD
 from orchestrator.data.framing import Framing
@@ -16,6 +15,7 @@ from orchestrator.data.images import Domain, ImageSet
 from orchestrator.errors import InputError
 from orchestrator.evaluation.corruption import mean_corruption_error
 from orchestrator.evaluation.scores import Evaluation, Tested
+from orchestrator.recipe import Recipe
 
 _CLASSES = class_names("imagenet")
 _IN_A = set(class_names("imagenet-a"))

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from orchestrator.benchmarks.base import NO_LISTS, class_names
-from orchestrator.benchmarks.transfer import Transfer, split_sets
+from orchestrator.benchmarks.class_folders import Transfer, split_sets
 from orchestrator.data import folders
 from orchestrator.data.images import Domain
 

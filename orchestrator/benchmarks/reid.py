@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from orchestrator.benchmarks.base import Benchmark, Column
-from orchestrator.data import folders, people
+from orchestrator.data import folders, reid
 from orchestrator.data.images import Domain, ImageSet, fixed_sample
 from orchestrator.errors import InputError
 from orchestrator.evaluation.retrieval import METRICS, cosine_distances, retrieval_scores, true_matches
@@ -27,7 +27,7 @@ class ReID(Benchmark):
         "market1501": {"train": 12_936, "query": 3368, "gallery": 15_913},
         "grid": {
             f"{part}/{split}": count
-            for split in range(people.GRID_SPLITS)
+            for split in range(reid.GRID_SPLITS)
             for part, count in {"train": 250, "query": 125, "gallery": 900}.items()
         },
     }
@@ -69,9 +69,9 @@ class ReID(Benchmark):
     def read(self, data: Path, domain: str) -> Domain:
         if domain == "grid":
             root = folders.inside(folders.dataset_folder(data, "grid", "underground_reid"), "underground_reid")
-            return Domain(people.read_grid(root), f"probe and gallery in {root}")
+            return Domain(reid.read_grid(root), f"probe and gallery in {root}")
         root = folders.inside(folders.dataset_folder(data, "market1501", _MARKET_ARCHIVE), _MARKET_ARCHIVE)
-        return Domain(people.read_market(root), f"bounding boxes and queries in {root}")
+        return Domain(reid.read_market(root), f"bounding boxes and queries in {root}")
 
     def expected_labels(self, domain: str) -> Sequence[int]:
         return []
@@ -115,4 +115,4 @@ class ReID(Benchmark):
 
 
 def _of_seed(domain: Domain, part: str, seed: int) -> ImageSet:
-    return domain.sets[part if part in domain.sets else f"{part}/{seed % people.GRID_SPLITS}"]
+    return domain.sets[part if part in domain.sets else f"{part}/{seed % reid.GRID_SPLITS}"]

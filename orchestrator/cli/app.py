@@ -9,7 +9,7 @@ from pathlib import Path
 import typer
 
 import orchestrator
-from orchestrator.cli import browse, data, launching, parts, planning
+from orchestrator.cli import data, parts, results, run
 from orchestrator.cli.launch_options import with_launch_options
 from orchestrator.errors import HaltError, InputError
 
@@ -19,17 +19,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(launching.demo)
+app.command()(run.demo)
 app.command("list")(parts.list_parts)
 app.command()(parts.schema)
-app.command()(with_launch_options(planning.plan))
-app.command()(with_launch_options(launching.run))
-app.command()(browse.status)
-app.command()(browse.report)
-app.command()(browse.ui)
-app.command()(browse.export)
-app.command()(launching.prune)
-app.command()(launching.node)
+app.command()(with_launch_options(run.plan))
+app.command()(with_launch_options(run.run))
+app.command()(results.status)
+app.command()(results.report)
+app.command()(results.ui)
+app.command()(results.export)
+app.command()(run.prune)
+app.command()(run.node)
 app.add_typer(data.app, name="data")
 
 

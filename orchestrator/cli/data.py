@@ -23,10 +23,10 @@ def check(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}")
 
-    from orchestrator.launch import provision
+    from orchestrator.launch import dataset_setup
 
-    for benchmark in provision.named_benchmarks(benchmarks or (), folder):
-        for line in provision.check(benchmark, folder):
+    for benchmark in dataset_setup.named_benchmarks(benchmarks or (), folder):
+        for line in dataset_setup.check(benchmark, folder):
             print(line, flush=True)
         print()
 
@@ -36,9 +36,12 @@ def download(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
     """Fetch the data and weights that have a public address, and print the steps for the rest."""
     folder = _folder(data)
 
-    from orchestrator.launch import provision
+    from orchestrator.launch import dataset_setup
 
-    if sum(provision.download(benchmark, folder) for benchmark in provision.named_benchmarks(benchmarks or (), folder)):
+    if sum(
+        dataset_setup.download(benchmark, folder)
+        for benchmark in dataset_setup.named_benchmarks(benchmarks or (), folder)
+    ):
         raise typer.Exit(1)
 
 

@@ -11,9 +11,9 @@ from orchestrator.errors import choose
 from orchestrator.files import absolute
 
 if TYPE_CHECKING:
-    from orchestrator.cluster.capacity import Request
+    from orchestrator.execution.resources import ResourceRequest
     from orchestrator.planning.plan import Plan
-    from orchestrator.training.job import Site
+    from orchestrator.training.job import WorkerConfig
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ class LaunchOptions:
     stall_timeout: options.StallTimeout = defaults.STALL_SECONDS
     checkpoint_every: options.CheckpointEvery = 300
 
-    def request(self) -> "Request":
-        from orchestrator.cluster.capacity import Request
+    def request(self) -> "ResourceRequest":
+        from orchestrator.execution.resources import ResourceRequest
 
-        return Request(
+        return ResourceRequest(
             self.address,
             self.device,
             self.cpus_per_trial,
@@ -56,13 +56,13 @@ class LaunchOptions:
             self.stall_timeout,
         )
 
-    def site(self) -> "Site":
+    def worker(self) -> "WorkerConfig":
         """Loads the plugins, so it comes before `plan`."""
         from orchestrator.data.cache import Cache
         from orchestrator.planning import plugins
-        from orchestrator.training.job import Site
+        from orchestrator.training.job import WorkerConfig
 
-        return Site(
+        return WorkerConfig(
             self.data and absolute(self.data),
             Cache(absolute(self.cache), self.cache_limit * 2**30),
             plugins=plugins.load_all(self.plugin_files or ()),

@@ -3,21 +3,25 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import median
 from typing import Literal, NamedTuple
 
 from orchestrator.benchmarks.base import Benchmark
+from orchestrator.errors import InputError
 from orchestrator.evaluation.scores import Evaluation
+from orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
+from orchestrator.launch.progress import duration
 from orchestrator.planning import cost
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, ROLES
 from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import RunSpec
 from orchestrator.tracking.records import RunRecord
 from orchestrator.tracking.store import Store
+from orchestrator.training.device import hardware
 from orchestrator.training.inputs import domain_of
-from orchestrator.training.job import Job
+from orchestrator.training.job import Job, WorkerConfig
 from orchestrator.training.scorer import due
 
 Basis = Literal["stored runs", "probe", "arithmetic"]
@@ -150,3 +154,86 @@ def _makespan(seconds: list[float], slots: int) -> float:
     for each in seconds:
         heapq.heapreplace(ends, ends[0] + each)
     return max(ends)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    time: Duration
+    store_bytes: int
+    cache_bytes: int
+
+    def sentences(self, jobs: int) -> list[str]:
+        disk = f"Disk: about {_size(self.store_bytes)} in the store, and {_size(self.cache_bytes)} in a new cache."
+        return [_sentence(self.time, jobs), disk]
+
+
+def forecast(
+    jobs: Sequence[Job],
+    records: dict[str, RunRecord],
+    store: Store,
+    worker: WorkerConfig,
+    request: ResourceRequest,
+    probed: bool,
+) -> Forecast:
+    estimator = Estimator(jobs)
+    time = _time(estimator, jobs, stored_timings(records.values()), worker, request, probed)
+    return Forecast(time, estimator.store_bytes(records.values(), store), estimator.cache_bytes(worker.cache.limit))
+
+
+def _time(
+    estimator: Estimator,
+    jobs: Sequence[Job],
+    stored: dict[str, list[Timing]],
+    worker: WorkerConfig,
+    request: ResourceRequest,
+    probed: bool,
+) -> Duration:
+    if share := _share_here(request, insist=probed):
+        device = request.device_for(share)
+        here = hardware_name(hardware(device, share.cpus))
+        slots = min(share.slots([this_machine()]), request.max_concurrent or len(jobs))
+        if probed and (timings := _probed(jobs, replace(worker, device=device), share.cpus)):
+            return estimator.duration("probe", here, timings, slots)
+        if here in stored:
+            return estimator.duration("stored runs", here, stored[here], slots)
+    if stored:
+        # Such as a cluster's, planned from its login node.
+        return estimator.duration("stored runs", *stored.popitem(), None)
+    return estimator.duration("arithmetic", "1 CPU core", [], None)
+
+
+def _probed(jobs: Sequence[Job], worker: WorkerConfig, cpus: int) -> list[Timing]:
+    from orchestrator.launch.probe import probe  # the training loop, which a plain `plan` should not wait for
+
+    return probe(jobs, worker, cpus)
+
+
+def _share_here(request: ResourceRequest, insist: bool) -> TrialResources | None:
+    """None where the launch is meant for other machines."""
+    try:
+        if request.address:
+            raise InputError("--probe times this machine, so run it on a node like the cluster's, without --address")
+        return share_for(request, [this_machine()])
+    except InputError:
+        if insist:
+            raise
+        return None
+
+
+def _sentence(each: Duration, jobs: int) -> str:
+    total = duration(each.trial_seconds)
+    if each.basis == "arithmetic":
+        return (
+            f"Time: roughly {total} of CPU core time, by arithmetic alone; a GPU is far faster. "
+            "No run is stored to time it by, and --probe times a few steps on this machine."
+        )
+    time = f"{total} of trials" if each.seconds is None else f"{duration(each.seconds)} here, for {total} of trials"
+    grounds = "a probe" if each.basis == "probe" else f"{each.timings:,} stored runs"
+    scaled = f" {jobs - each.timed_jobs:,} runs are unlike those timed, so their part is rough." * (
+        each.timed_jobs < jobs
+    )
+    return f"Time: about {time}, from {grounds} on {each.hardware}.{scaled}"
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"

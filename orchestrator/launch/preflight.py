@@ -5,47 +5,49 @@ from dataclasses import replace
 from pathlib import Path
 
 from models import weights as pretrained
-from orchestrator.cluster.capacity import Node
 from orchestrator.console import say
 from orchestrator.errors import InputError
+from orchestrator.execution.resources import Node
 from orchestrator.files import checksum
+from orchestrator.launch.data_check import AvailableData
 from orchestrator.launch.progress import training_cost
-from orchestrator.launch.survey import Survey
 from orchestrator.planning.assignments import CHECKSUM
 from orchestrator.planning.catalog import BACKBONES
 from orchestrator.planning.plan import Plan
 from orchestrator.training import readiness
-from orchestrator.training.job import Job, Site
+from orchestrator.training.job import Job, WorkerConfig
 
 
-def checked_site(site: Site, plan: Plan, jobs: Sequence[Job], survey: Survey) -> Site:
-    """The site, with the weights and the data that the driver found."""
+def checked_config(worker: WorkerConfig, plan: Plan, jobs: Sequence[Job], available: AvailableData) -> WorkerConfig:
+    """With the weights and the data that the driver found."""
     readiness.check_packages(jobs)
-    files = _fetch_weights(plan, jobs, survey)
-    for note in survey.notes() + (_paper_scale_warning(jobs) if site.device == "cpu" else []):
+    files = _fetch_weights(plan, jobs, available)
+    for note in available.notes() + (_paper_scale_warning(jobs) if worker.device == "cpu" else []):
         say(note)
-    fingerprints = {name: {k: d.sets for k, d in domains.items()} for name, domains in survey.found.items()}
-    return replace(site, weight_files=files, fingerprints=fingerprints)
+    fingerprints = {name: {k: d.sets for k, d in domains.items()} for name, domains in available.found.items()}
+    return replace(worker, weight_files=files, fingerprints=fingerprints)
 
 
-def prepare_machine(machine: Node, jobs: Sequence[Job], site: Site, survey: Survey) -> None:
-    readiness.check_compiler(site)
-    say(f"Preparing the decoded images in {site.cache.folder}")
-    readiness.decode_images(jobs, survey.dataset, replace(site.cache, workers=machine.cpus))
+def prepare_machine(machine: Node, jobs: Sequence[Job], worker: WorkerConfig, available: AvailableData) -> None:
+    readiness.check_compiler(worker)
+    say(f"Preparing the decoded images in {worker.cache.folder}")
+    readiness.decode_images(jobs, available.dataset, replace(worker.cache, workers=machine.cpus))
 
 
-def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], site: Site) -> Site:
-    """The site, with what nodes must match. Trials compare too, since nodes may join later."""
-    from orchestrator.cluster.inspection import check_nodes
+def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], worker: WorkerConfig) -> WorkerConfig:
+    """With what nodes must match. Trials compare too, since nodes may join later."""
+    from orchestrator.execution.ray.node_checks import check_nodes
 
-    sums = {name: checksum(file) for name, file in site.weight_files.items()}
-    site = replace(site, versions=readiness.versions(), weight_sums=sums)
-    say(f"Checking {len(nodes)} node{'s' * (len(nodes) != 1)}, and preparing the decoded images in {site.cache.folder}")
-    check_nodes(nodes, jobs, site)
-    return site
+    sums = {name: checksum(file) for name, file in worker.weight_files.items()}
+    worker = replace(worker, versions=readiness.versions(), weight_sums=sums)
+    say(
+        f"Checking {len(nodes)} node{'s' * (len(nodes) != 1)}, and preparing the decoded images in {worker.cache.folder}"
+    )
+    check_nodes(nodes, jobs, worker)
+    return worker
 
 
-def _fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str, Path]:
+def _fetch_weights(plan: Plan, jobs: Sequence[Job], available: AvailableData) -> dict[str, Path]:
     """Find or download each checkpoint, and load it once to see that it fits."""
     files = dict(plan.weight_files)
     for spec in readiness.pretrained_specs(jobs):
@@ -55,7 +57,7 @@ def _fetch_weights(plan: Plan, jobs: Sequence[Job], survey: Survey) -> dict[str,
         try:
             if name not in files:
                 files[name] = pretrained.locate(name, BACKBONES[backbone].hub_file).absolute()
-            survey.dataset(spec).backbone(spec, files)
+            available.dataset(spec).backbone(spec, files)
         except pretrained.WeightsError as error:
             raise InputError(
                 f"{error}\nNo other weights are used in their place. To choose others, give a file or a hub name: "

@@ -17,7 +17,7 @@ from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import RunSpec
 from orchestrator.training import readiness
 from orchestrator.training.events import Finished
-from orchestrator.training.job import Job, Site
+from orchestrator.training.job import Job, WorkerConfig
 from orchestrator.training.loop import train
 
 _MOST_WORKLOADS = 6
@@ -27,7 +27,7 @@ _LONG_RUN = 10_000  # steps
 _BATCHES, _TEST_IMAGES = 2, 128  # all that is decoded
 
 
-def probe(jobs: Sequence[Job], site: Site, cpus: int) -> list[Timing]:
+def probe(jobs: Sequence[Job], worker: WorkerConfig, cpus: int) -> list[Timing]:
     runs = {workload(job.run.spec): job.run for job in jobs if not job.from_weights and not job.run.spec.parent}
     costs: Counter[object] = Counter()
     for job in jobs:
@@ -36,14 +36,14 @@ def probe(jobs: Sequence[Job], site: Site, cpus: int) -> list[Timing]:
     torch.set_num_threads(cpus)
     timings = []
     with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
-        site = replace(site, cache=replace(site.cache, folder=Path(scratch), workers=cpus))
+        worker = replace(worker, cache=replace(worker.cache, folder=Path(scratch), workers=cpus))
         for work in sorted(runs, key=lambda work: -costs[work])[:_MOST_WORKLOADS]:
             say(f"Timing {runs[work].name}")
             # The first steps fill caches and compile, which a long run does not notice.
-            _timed(runs[work], site, 1)
-            if rough := _timed(runs[work], site, 1):
+            _timed(runs[work], worker, 1)
+            if rough := _timed(runs[work], worker, 1):
                 steps = round(_SECONDS * rough.training / rough.spec.recipe.settings["batch_size"])
-                timings.append(_timed(runs[work], site, proportionate_steps(rough.spec, steps)) or rough)
+                timings.append(_timed(runs[work], worker, proportionate_steps(rough.spec, steps)) or rough)
     return timings
 
 
@@ -58,7 +58,7 @@ def proportionate_steps(spec: RunSpec, least: int) -> int:
     return next((n for n in lengths if math.isclose(stretch(n), stretch(_LONG_RUN), rel_tol=0.01)), _MOST_STEPS)
 
 
-def _timed(run: PlannedRun, site: Site, steps: int) -> Timing | None:
+def _timed(run: PlannedRun, worker: WorkerConfig, steps: int) -> Timing | None:
     """None if it diverged. A random start is as fast as a pretrained one, and needs no download."""
     spec = run.spec
     short = {"epochs": None, "steps": steps, "train_images": _BATCHES * spec.recipe.settings["batch_size"]}
@@ -69,5 +69,5 @@ def _timed(run: PlannedRun, site: Site, steps: int) -> Timing | None:
         backbone=replace(spec.backbone, settings=spec.backbone.settings | start),
     )
     tested = [e._replace(images=min(e.images or _TEST_IMAGES, _TEST_IMAGES), stage=None) for e in run.evaluations[:1]]
-    *_, last = train(PlannedRun(spec, run.scale, 0, evaluations=tested), site)
+    *_, last = train(PlannedRun(spec, run.scale, 0, evaluations=tested), worker)
     return timing(spec, last.metrics) if isinstance(last, Finished) else None

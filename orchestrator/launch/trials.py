@@ -4,32 +4,38 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from orchestrator.cluster import scheduler
-from orchestrator.cluster.capacity import Node, Request, Share
-from orchestrator.cluster.connection import local_ray
-from orchestrator.cluster.depot import Depot, Key
-from orchestrator.cluster.queue import Queue
 from orchestrator.console import say
 from orchestrator.errors import FULL_DISK, HaltError, InputError
+from orchestrator.execution.queue import Queue
+from orchestrator.execution.ray import tune
+from orchestrator.execution.ray.connection import local_ray
+from orchestrator.execution.ray.file_transfer import Key, RemoteRunFiles
+from orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from orchestrator.launch.progress import LaunchProgress
-from orchestrator.tracking import upkeep
-from orchestrator.tracking.courier import Courier
+from orchestrator.tracking import maintenance
+from orchestrator.tracking.spool_uploader import SpoolUploader
 from orchestrator.tracking.store import Store
 from orchestrator.tracking.writer import Writer
 from orchestrator.training.events import Diverged, Event, Failed, Finished, Saved
-from orchestrator.training.job import Job, Site
+from orchestrator.training.job import Job, WorkerConfig
 
 # How long the end of a launch waits for MLflow. A job scheduler that sent SIGTERM will not wait long for us.
 _PATIENCE, _PATIENCE_WHEN_STOPPED = 120, 10
 
 
 def run_trials(
-    jobs: Sequence[Job], site: Site, request: Request, share: Share, nodes: Sequence[Node], store: Store, writer: Writer
+    jobs: Sequence[Job],
+    worker: WorkerConfig,
+    request: ResourceRequest,
+    share: TrialResources,
+    nodes: Sequence[Node],
+    store: Store,
+    writer: Writer,
 ) -> None:
     """Returns when MLflow has every event, also after Ctrl-C."""
     slots = min(share.slots(nodes), request.max_concurrent or len(jobs), len(jobs))
     say(f"Starting the trials: {slots} at a time, with {share} each.")
-    queue, courier = Queue(jobs, share, request), Courier(store, writer)
+    queue, uploader = Queue(jobs, share, request), SpoolUploader(store, writer)
     halt: HaltError | None = None
     try:
         with (
@@ -39,33 +45,33 @@ def run_trials(
         ):
 
             def listen(job: Job, event: Event) -> None:
-                _keep(job, event, store, courier)
+                _keep(job, event, store, uploader)
                 progress.update(job, event)
 
-            depot = Depot(_paths(jobs, store))
-            if not depot.can_write(store.folder):
+            files = RemoteRunFiles(_paths(jobs, store))
+            if not files.can_write(store.folder):
                 raise InputError(f"Ray on this node cannot write to {store.folder}. Start it as the same user.")
-            scheduler.run_jobs(queue, site, request, depot, listen)
+            tune.run_jobs(queue, worker, request, files, listen)
     except HaltError as error:
         halt = error
     finally:
-        waiting = courier.close(_PATIENCE if queue.is_done and not halt else _PATIENCE_WHEN_STOPPED)
+        waiting = uploader.close(_PATIENCE if queue.is_done and not halt else _PATIENCE_WHEN_STOPPED)
     if halt:
         if not waiting:
             with suppress(InputError):  # what halted the launch is the thing to report
-                upkeep.close_open_runs(store)
+                maintenance.close_open_runs(store)
         raise halt
     if waiting:
-        raise HaltError(f"{waiting:,} results wait in {store.spool} for the next `run`: {courier.trouble}")
+        raise HaltError(f"{waiting:,} results wait in {store.spool} for the next `run`: {uploader.trouble}")
 
 
-def _keep(job: Job, event: Event, store: Store, courier: Courier) -> None:
+def _keep(job: Job, event: Event, store: Store, uploader: SpoolUploader) -> None:
     if isinstance(event, Failed) and event.lacked == "room in the store":
         raise store.full()
     if isinstance(event, Saved):  # MLflow keeps nothing of it
         return
     try:
-        courier.record(job.run, event)
+        uploader.record(job.run, event)
     except OSError as error:
         raise store.full() if error.errno in FULL_DISK else HaltError(f"cannot write to the store: {error}") from None
     if isinstance(event, Finished | Diverged):

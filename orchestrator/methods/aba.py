@@ -5,9 +5,9 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from models.transformation import BayesianConvolution, Transformation
 from orchestrator.methods.alt import ALT
 from orchestrator.methods.base import Chance, Setup, Share
+from orchestrator.methods.networks.transformation import BayesianConvolution, Transformation
 
 
 class ABA(ALT):

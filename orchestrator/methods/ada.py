@@ -15,9 +15,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from models.backbone import Backbone
-from orchestrator.methods.ascent import GROUP, AdversarialAugmentation, Interval, Phases
 from orchestrator.methods.base import Batch, Context, Setup, Source
-from orchestrator.methods.shelf import Shelf
+from orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
+from orchestrator.methods.common.disk_tensors import DiskTensorList
 
 
 class ADA(AdversarialAugmentation):
@@ -45,8 +45,8 @@ class ADA(AdversarialAugmentation):
     ) -> None:
         super().__init__(setup, phases, interval, inner_steps, inner_lr, distance_weight)
         self.snapshots: list[Backbone] = []  # a plain list, so that they are neither trained nor switched in mode
-        self._shelf = Shelf(torch.uint8)
-        self._places: dict[tuple[int, int], int] = {}  # on the shelf, by image and version
+        self._generated = DiskTensorList(torch.uint8)
+        self._places: dict[tuple[int, int], int] = {}  # in `_generated`, by image and version
 
     @classmethod
     def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
@@ -66,13 +66,17 @@ class ADA(AdversarialAugmentation):
 
     def get_extra_state(self) -> dict[str, Any]:
         places = torch.tensor([[*key, place] for key, place in self._places.items()])
-        return {"snapshots": [net.state_dict() for net in self.snapshots], "rows": self._shelf.rows(), "places": places}
+        return {
+            "snapshots": [net.state_dict() for net in self.snapshots],
+            "rows": self._generated.rows(),
+            "places": places,
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.snapshots = [self._frozen_copy() for _ in state["snapshots"]]
         for snapshot, weights in zip(self.snapshots, state["snapshots"], strict=True):
             snapshot.load_state_dict(weights)
-        self._shelf.refill(state["rows"])
+        self._generated.refill(state["rows"])
         self._places = {(index, version): place for index, version, place in state["places"].tolist()}
 
     def substitute(self, images: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
@@ -92,7 +96,7 @@ class ADA(AdversarialAugmentation):
         images = images.clone()
         keys = list(zip(indices, versions, strict=True))
         if stored := [row for row, key in enumerate(keys) if key in self._places]:
-            pixels = self._shelf.read([self._places[keys[row]] for row in stored])
+            pixels = self._generated.read([self._places[keys[row]] for row in stored])
             images[stored] = pixels.to(images.device) / 255
         if new := [row for row, key in enumerate(keys) if key[1] and key not in self._places]:
             images[new] = self._make(images[new], labels[new], [keys[row] for row in new])
@@ -111,6 +115,6 @@ class ADA(AdversarialAugmentation):
             for start in range(0, len(due), GROUP):
                 rows = due[start : start + GROUP]
                 pixels = self.ascend(snapshot, images[rows], labels[rows], self.bonus).clamp(0, 1).mul(255).round()
-                self._places.update(zip([keys[row] for row in rows], self._shelf.extend(pixels), strict=True))
+                self._places.update(zip([keys[row] for row in rows], self._generated.extend(pixels), strict=True))
                 images[rows] = pixels / 255
         return images

@@ -9,10 +9,10 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from models.transformation import Convolution, Transformation
 from orchestrator.methods.base import Batch, Chance, Method, Setup, Share
-from orchestrator.methods.consistency import jensen_shannon
-from orchestrator.methods.inner import Auxiliary, evaluating
+from orchestrator.methods.common.consistency import jensen_shannon
+from orchestrator.methods.common.inner import Auxiliary, evaluating
+from orchestrator.methods.networks.transformation import Convolution, Transformation
 from perturbations.image.randconv import random_convolution
 
 

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from models.backbone import Backbone
 from orchestrator.methods.base import Setup
+from orchestrator.methods.common.inner import evaluating
+from orchestrator.methods.common.restyling import Positioned
 from orchestrator.methods.dsu import DSU
-from orchestrator.methods.inner import evaluating
-from orchestrator.methods.restyling import Positioned
 from perturbations.feature.advstyle import AdvStyle
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from orchestrator.methods.base import Batch, Method, Setup
-from orchestrator.methods.consistency import jensen_shannon
+from orchestrator.methods.common.consistency import jensen_shannon
 from perturbations.image.augmix import aug_mix
 
 

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from orchestrator.methods.augmentation import Augmentation
 from orchestrator.methods.base import Batch, Setup
+from orchestrator.methods.common.augmentation import Augmentation
 from perturbations.image.policies import Policy, auto_augment
 
 

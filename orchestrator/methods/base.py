@@ -11,7 +11,7 @@ from torch import Generator, Tensor, nn
 
 from models.backbone import Backbone, Trait
 from orchestrator.evaluation.scores import Task
-from orchestrator.methods.inner import Auxiliary
+from orchestrator.methods.common.inner import Auxiliary
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]

@@ -13,8 +13,8 @@ from torch import Generator, Tensor
 from models.backbone import Backbone
 from models.norms import per_route
 from orchestrator.methods.base import Batch, Chance, Method, Setup
+from orchestrator.methods.common.inner import evaluating
 from orchestrator.methods.erm import ERM
-from orchestrator.methods.inner import evaluating
 from perturbations.image.colour import strong_view
 from perturbations.image.crop import random_flip
 from perturbations.image.policies import rand_augment

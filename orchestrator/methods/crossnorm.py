@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from orchestrator.errors import InputError
 from orchestrator.methods.base import Batch, Chance, Setup
-from orchestrator.methods.restyling import Restyling
+from orchestrator.methods.common.restyling import Restyling
 from perturbations.feature import crossnorm
 
 

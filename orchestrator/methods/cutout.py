@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from orchestrator.methods.augmentation import Augmentation
 from orchestrator.methods.base import Batch, Setup
+from orchestrator.methods.common.augmentation import Augmentation
 from perturbations.image.cutout import cut_out
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from orchestrator.methods.base import Batch, Method, Setup
-from orchestrator.methods.pairs import class_pairs, mean_where, squared_distances
+from orchestrator.methods.common.pairs import class_pairs, mean_where, squared_distances
 
 
 class DSNE(Method):

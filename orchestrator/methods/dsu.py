@@ -2,7 +2,7 @@
 
 from models.backbone import Backbone
 from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.restyling import Positioned
+from orchestrator.methods.common.restyling import Positioned
 from perturbations.feature import dsu
 from perturbations.feature.sometimes import Sometimes
 

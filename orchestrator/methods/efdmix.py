@@ -5,7 +5,7 @@ Generalization" (CVPR 2022).
 from pydantic import PositiveFloat
 
 from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.restyling import Positioned
+from orchestrator.methods.common.restyling import Positioned
 from perturbations.feature import efdmix
 from perturbations.feature.sometimes import Sometimes
 

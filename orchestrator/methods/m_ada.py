@@ -11,11 +11,11 @@ from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from models.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
-from orchestrator.methods.ascent import GROUP, AdversarialAugmentation, Interval, Phases
 from orchestrator.methods.base import Batch, Setup, Source
-from orchestrator.methods.inner import Auxiliary, gradients
-from orchestrator.methods.shelf import Shelf
+from orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
+from orchestrator.methods.common.disk_tensors import DiskTensorList
+from orchestrator.methods.common.inner import Auxiliary, gradients
+from orchestrator.methods.networks.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
 
 _PRIOR_WEIGHT = 100
 _AUTOENCODER_BATCH = 32
@@ -54,9 +54,9 @@ class MADA(AdversarialAugmentation):
         self.meta_lr = meta_lr
         self.autoencoder_epochs = autoencoder_epochs
         self.domain_images = domain_images
-        self.domains: list[Tensor] = []  # each generated domain's places on the shelves
-        self._images = Shelf(torch.float16)  # not 8 bits, since they are not clipped
-        self._labels = Shelf(torch.int32)
+        self.domains: list[Tensor] = []  # each generated domain's places among the stored images
+        self._images = DiskTensorList(torch.float16)  # not 8 bits, since they are not clipped
+        self._labels = DiskTensorList(torch.int32)
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:
@@ -99,7 +99,7 @@ class MADA(AdversarialAugmentation):
     def generated(self, places: Tensor) -> tuple[Tensor, Tensor]:
         """Generated images and their labels, on the device."""
         images, labels = (
-            shelf.read(places.tolist()).to(self.model.mean.device) for shelf in (self._images, self._labels)
+            stored.read(places.tolist()).to(self.model.mean.device) for stored in (self._images, self._labels)
         )
         return images.float(), labels.long()
 
@@ -138,13 +138,13 @@ def fit_autoencoder(
     adam = partial(torch.optim.Adam, lr=1e-3, fused=True)
     autoencoder = Auxiliary(AutoEncoder().to(device), adam)
     discriminator = Auxiliary(CodeDiscriminator().to(device), adam)
-    shelf = Shelf(torch.float16)  # so that large images are read once, and not in every epoch
+    stored = DiskTensorList(torch.float16)  # so that large images are read once, and not in every epoch
     for group in chosen.split(GROUP):
-        shelf.extend(thumbnails(load(group)[0]))
+        stored.extend(thumbnails(load(group)[0]))
 
     for _ in range(epochs):
-        for group in torch.randperm(len(shelf)).split(_AUTOENCODER_BATCH):
-            pixels = shelf.read(group.tolist()).to(device).float()
+        for group in torch.randperm(len(stored)).split(_AUTOENCODER_BATCH):
+            pixels = stored.read(group.tolist()).to(device).float()
             codes = autoencoder.net.encoder(pixels)
             prior = torch.randn_like(codes)
             # The cross-entropy of a logit x is softplus(-x) for "from the prior", and softplus(x) for "encoded".

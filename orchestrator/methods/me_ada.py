@@ -8,8 +8,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from orchestrator.methods.ada import ADA
-from orchestrator.methods.ascent import Interval, Phases
 from orchestrator.methods.base import Setup
+from orchestrator.methods.common.ascent import Interval, Phases
 
 
 class MEADA(ADA):

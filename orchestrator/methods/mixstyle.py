@@ -3,7 +3,7 @@
 from pydantic import PositiveFloat
 
 from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.restyling import Positioned
+from orchestrator.methods.common.restyling import Positioned
 from perturbations.feature import mixstyle
 from perturbations.feature.sometimes import Sometimes
 

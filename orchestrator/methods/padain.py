@@ -5,7 +5,7 @@
 from typing import ClassVar
 
 from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.restyling import Restyling
+from orchestrator.methods.common.restyling import Restyling
 from perturbations.feature.padain import PermutedAdaIN
 from perturbations.feature.sometimes import Sometimes
 

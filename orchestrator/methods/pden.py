@@ -11,9 +11,9 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from models.generators import AdaINGenerator, CycleGenerator, Generated, Generator, STNGenerator
 from orchestrator.methods.base import Batch, Context, Method, Setup
-from orchestrator.methods.inner import Auxiliary
+from orchestrator.methods.common.inner import Auxiliary
+from orchestrator.methods.networks.generators import AdaINGenerator, CycleGenerator, Generated, Generator, STNGenerator
 from perturbations.image.policies import rand_augment
 
 _TEMPERATURE = 0.07

@@ -10,7 +10,7 @@ from torch import Generator, Tensor, nn
 
 from models.backbone import Backbone
 from orchestrator.methods.base import Batch, Context, Setup
-from orchestrator.methods.restyling import Positioned
+from orchestrator.methods.common.restyling import Positioned
 from perturbations.feature.unistyle import UniStyle
 
 # The authors' batch is 4 groups of 16.

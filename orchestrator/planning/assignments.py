@@ -12,7 +12,7 @@ from pydantic import Field
 from models.weights import FILE_SUFFIXES, is_file_name
 from orchestrator.errors import InputError, choose, fold, located
 from orchestrator.files import absolute, checksum
-from orchestrator.planning import document
+from orchestrator.planning import yaml_reader
 from orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
 from orchestrator.planning.settings import REQUIRED, Setting, as_list, declared
 from orchestrator.planning.spec import as_text
@@ -90,7 +90,7 @@ def _assign(key: str, value: object, where: str, folder: Path) -> list[Assignmen
         return _parts(key, value, where, folder)
     owner, _, name = key.rpartition(".")
     if keys()[key][0].annotation is Path:
-        value = absolute(document.text(value, key), folder)
+        value = absolute(yaml_reader.text(value, key), folder)
     value, file = _parsed(keys()[key], value), None
     if name == "weights" and value is not None:
         value, file = _weights(value, folder)
@@ -114,11 +114,11 @@ def _parsed(settings: list[Setting], value: object) -> Any:
 def _parts(role: str, value: Any, where: str, folder: Path) -> list[Assignment]:
     names, settings = [], []
     for item in as_list(value) if role == "feature" else [value]:
-        entries = dict(item) if isinstance(item, dict) else {"name": document.Entry(item, where)}
+        entries = dict(item) if isinstance(item, dict) else {"name": yaml_reader.Entry(item, where)}
         named = next((key for key in entries if key.lower() == "name"), None)
         if named is None:
             raise InputError(f"{role} as a mapping needs a `name`")
-        part = ROLES[role][document.text(entries.pop(named).value, role)]
+        part = ROLES[role][yaml_reader.text(entries.pop(named).value, role)]
         names.append(part.name)
         for key, entry in entries.items():
             setting = choose(f"setting of {part.name}", key, declared(part))

@@ -11,11 +11,11 @@ from torch import nn
 
 from models.backbone import IMAGENET, Backbone, Normalisation
 from orchestrator.benchmarks.base import Benchmark
-from orchestrator.benchmarks.recipe import FineTuning, Recipe, Scoring
 from orchestrator.errors import InputError, choose, fold
 from orchestrator.methods.base import Method
 from orchestrator.planning.settings import REQUIRED, declared
 from orchestrator.planning.spec import Part, RunSpec
+from orchestrator.recipe import FineTuning, Recipe, Scoring
 from perturbations.feature.base import FeaturePerturbation
 
 T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from orchestrator.benchmarks.base import Benchmark
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
-from orchestrator.planning.length import own_recipe, total_steps
 from orchestrator.planning.spec import RunSpec
+from orchestrator.planning.training_setup import own_recipe, total_steps
 
 # ResNet-18 at 64 px and batch 32 trains at about this many multiply-adds a second on one core.
 _CORE_SPEED = 40e9

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.errors import InputError, located
-from orchestrator.planning import document
+from orchestrator.planning import yaml_reader
 from orchestrator.planning.assignments import Assignment, assign, choose_key, reached
 from orchestrator.planning.spec import as_text
 from orchestrator.planning.sweep import Axis, Sweep, axis, flattened
@@ -30,7 +30,7 @@ class Overrides:
             where = f"--set {option}"
             with located(where):
                 key = choose_key(typed)
-            parsed = document.parse(value, where) if value[0] in "[{" else value
+            parsed = yaml_reader.parse(value, where) if value[0] in "[{" else value
             replaced = [name for name in (*axes, "source", "seed") if reached(name) == reached(key)]
             if replaced:
                 values = [item.strip() for item in parsed.split(",")] if isinstance(parsed, str) else parsed

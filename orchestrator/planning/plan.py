@@ -11,7 +11,7 @@ from orchestrator.planning.cost import core_seconds
 from orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
 from orchestrator.planning.figures import subjects
 from orchestrator.planning.layout import Layout
-from orchestrator.planning.selection import Selection
+from orchestrator.planning.run_filter import Selection
 from orchestrator.planning.spec import RunSpec
 from orchestrator.planning.sweep import Sweep, load_all
 from orchestrator.planning.tabulation import tabulate

@@ -6,13 +6,13 @@ from typing import Any
 
 from models.backbone import Backbone
 from orchestrator.benchmarks.base import Benchmark
-from orchestrator.benchmarks.recipe import FineTuning, Recipe, Scoring
 from orchestrator.errors import InputError, choose, located
 from orchestrator.methods.base import Context, Method
 from orchestrator.planning.assignments import LENGTHS, Assignment
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
 from orchestrator.planning.settings import REQUIRED, declared
 from orchestrator.planning.spec import Part, RunSpec
+from orchestrator.recipe import FineTuning, Recipe, Scoring
 
 
 @dataclass(frozen=True)

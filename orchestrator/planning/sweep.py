@@ -11,14 +11,14 @@ from pydantic import Field
 
 from orchestrator.errors import InputError, choose, located
 from orchestrator.files import absolute
-from orchestrator.planning import document, published
+from orchestrator.planning import published, yaml_reader
 from orchestrator.planning.assignments import Assignment, assign, choose_key, describe, reached
 from orchestrator.planning.catalog import ROLES
-from orchestrator.planning.document import Entry, Value
 from orchestrator.planning.layout import FigureKind
 from orchestrator.planning.names import file_sweep_name, is_path, shipped, spelled_out
 from orchestrator.planning.settings import REQUIRED, Setting
 from orchestrator.planning.spec import digest
+from orchestrator.planning.yaml_reader import Entry, Value
 
 MOST_SEEDS = 1000
 OWN_KEYS = (
@@ -84,8 +84,8 @@ def load(name: str) -> Sweep:
     """A shipped sweep by its name, or a file by its path."""
     path = absolute(name) if is_path(name) else shipped()[choose("sweep", name, shipped())]
     if is_path(name):
-        return _sweep(document.read(path, name), path, name, file_sweep_name(name))
-    return _sweep(document.read(path, path.stem), path, path.stem, path.stem)
+        return _sweep(yaml_reader.read(path, name), path, name, file_sweep_name(name))
+    return _sweep(yaml_reader.read(path, path.stem), path, path.stem, path.stem)
 
 
 def axis(key: str, values: Value, where: str, folder: Path) -> Axis:
@@ -129,7 +129,7 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
         if key not in own:
             return None
         with located(own[key].where):
-            return choose(key, document.text(own[key].value, key), names)
+            return choose(key, yaml_reader.text(own[key].value, key), names)
 
     return Sweep(
         name=name,
@@ -155,10 +155,12 @@ def _extended(entries: dict[str, Entry], folder: Path) -> dict[str, Entry]:
     if "extends" not in entries:
         return entries
     with located(entries["extends"].where):
-        name = choose("shipped sweep", document.text(entries["extends"].value, "extends"), shipped())
-    base = _entries(document.read(shipped()[name], name), name, OWN_KEYS)
+        name = choose("shipped sweep", yaml_reader.text(entries["extends"].value, "extends"), shipped())
+    base = _entries(yaml_reader.read(shipped()[name], name), name, OWN_KEYS)
     if "rows" in base and "rows" in entries:
-        theirs, ours = (document.mapping(each["rows"].value, f"{each['rows'].where}: rows") for each in (base, entries))
+        theirs, ours = (
+            yaml_reader.mapping(each["rows"].value, f"{each['rows'].where}: rows") for each in (base, entries)
+        )
         if taken := [row for row in ours if row in theirs]:
             raise InputError(f"{ours[taken[0]].where}: {name} already has a row {taken[0]!r}. Choose another name.")
         entries["rows"] = Entry(theirs | ours, entries["rows"].where)
@@ -183,7 +185,8 @@ def _figure(stated: Entry) -> Figure:
     with located(stated.where):
         given = stated.value if isinstance(stated.value, dict) else {"name": stated}
         keys = {
-            choose("key of a figure", key, ["name", "target"]): document.text(e.value, key) for key, e in given.items()
+            choose("key of a figure", key, ["name", "target"]): yaml_reader.text(e.value, key)
+            for key, e in given.items()
         }
         if "name" not in keys:
             raise InputError("figure as a mapping needs a `name`")
@@ -194,7 +197,7 @@ def _figure(stated: Entry) -> Figure:
 def _entries(value: Value, what: str, own_keys: Iterable[str] = ()) -> dict[str, Entry]:
     """A mapping, with its keys checked and spelled our way."""
     entries: dict[str, Entry] = {}
-    for typed, entry in document.mapping(value, what).items():
+    for typed, entry in yaml_reader.mapping(value, what).items():
         with located(entry.where):
             key = choose_key(typed, own_keys)
             if key in entries:
@@ -211,7 +214,7 @@ def _assignments(entries: dict[str, Entry], folder: Path) -> list[Assignment]:
 
 
 def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
-    named = document.mapping(rows.value, f"{rows.where}: rows")
+    named = yaml_reader.mapping(rows.value, f"{rows.where}: rows")
     if not named:
         raise InputError(f"{rows.where}: `rows` is empty")
     names = set()

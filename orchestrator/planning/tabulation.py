@@ -7,8 +7,8 @@ from orchestrator.benchmarks.base import AVERAGE, Column
 from orchestrator.errors import InputError, choose, located
 from orchestrator.evaluation.scores import score_key, staged
 from orchestrator.planning import plugins, published
+from orchestrator.planning.captions import describe_method
 from orchestrator.planning.catalog import METHODS, ROLES
-from orchestrator.planning.description import describe_method
 from orchestrator.planning.expansion import Block, Expansion, Point
 from orchestrator.planning.figures import figure_layout
 from orchestrator.planning.layout import CellLayout, Layout, Reading

@@ -5,7 +5,7 @@ from statistics import fmean, stdev
 from typing import Literal
 
 from orchestrator.planning.layout import CellLayout
-from orchestrator.report.selection import Results, Rule, UnservedError
+from orchestrator.report.model_selection import Results, Rule, UnservedError
 
 CellState = Literal["measured", "missing", "diverged", "cited", "not-applicable"]
 

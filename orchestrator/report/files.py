@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.report.chapter import VIEWS, Chapter
 from orchestrator.report.formats import frames
 from orchestrator.report.formats.latex import latex
 from orchestrator.report.formats.page import page
 from orchestrator.report.formats.text import markdown
 from orchestrator.report.runs import runs_frame
+from orchestrator.report.sweep_report import VIEWS, SweepReport
 from orchestrator.tracking.records import RunRecord
 
 _FORMATS = {"md": markdown, "tex": latex}
 _FIGURES = "figures"
 
 
-def write_report(chapters: list[Chapter], records: Iterable[RunRecord], out: Path, ui: str) -> None:
+def write_report(chapters: list[SweepReport], records: Iterable[RunRecord], out: Path, ui: str) -> None:
     """`ui` is the address of the MLflow UI, for links."""
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ def write_report(chapters: list[Chapter], records: Iterable[RunRecord], out: Pat
         raise InputError(f"cannot write the report to {out}: {error.strerror or error}") from None
 
 
-def _files(chapter: Chapter) -> dict[Path, bytes]:
+def _files(chapter: SweepReport) -> dict[Path, bytes]:
     sweep = chapter.sheet.sweep
     files = {Path(f"{sweep}.csv"): frames.csv(chapter.table).encode()}
     for sheet in (chapter.sheet, *chapter.views):

@@ -1,10 +1,10 @@
 """What `run` and `report` print of a table."""
 
 from orchestrator.report.formats.text import plain
-from orchestrator.report.grid import Grid
+from orchestrator.report.marginals import Grid
 from orchestrator.report.table import Table
+from orchestrator.report.views.best_settings import best_sheet
 from orchestrator.report.views.comparisons import compare, comparisons_sheet
-from orchestrator.report.views.grid import best_sheet
 from orchestrator.report.views.paper import paper_sheet
 
 

@@ -8,7 +8,7 @@ from orchestrator.benchmarks.base import AVERAGE
 from orchestrator.evaluation.scores import lower_is_better
 from orchestrator.planning.layout import CellLayout, Layout
 from orchestrator.report.cells import Cell, measure
-from orchestrator.report.selection import Results, Rule
+from orchestrator.report.model_selection import Results, Rule
 
 
 @dataclass(frozen=True)

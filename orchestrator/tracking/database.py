@@ -17,7 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.errors import InputError, needs_extra
 from orchestrator.files import replacing
-from orchestrator.tracking import schema
+from orchestrator.tracking import mlflow_internals
 from orchestrator.tracking.address import Address
 from orchestrator.tracking.store import TAG, Store
 
@@ -55,7 +55,7 @@ def reading(store: Store) -> Iterator[MlflowClient | None]:
         age = _age(store.address)
         if age == "older" and store.is_embedded:
             with tempfile.TemporaryDirectory() as scratch:
-                schema.upgraded_copy(store.database, copy := Path(scratch) / "mlflow.db")
+                mlflow_internals.upgraded_copy(store.database, copy := Path(scratch) / "mlflow.db")
                 yield MlflowClient(Address.of_file(copy).private)
         else:
             yield None if age == "none" else connect(store)
@@ -87,7 +87,7 @@ def prepare(store: Store) -> None:
             with replacing(store.database) as partial:
                 MlflowClient(Address.of_file(partial).private).search_experiments()
         elif store.is_embedded and age == "older":
-            schema.upgrade(store.database)
+            mlflow_internals.upgrade(store.database)
         _point_artifacts_here(store)
 
 
@@ -116,16 +116,16 @@ def check_artifacts(store: Store, experiment: Experiment) -> None:
 def _age(address: Address) -> str:
     if address.is_server:
         return "current"
-    url = schema.engine(address).url
+    url = mlflow_internals.engine(address).url
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
         return "none"
-    return schema.age(address)
+    return mlflow_internals.age(address)
 
 
 def _point_artifacts_here(store: Store) -> None:
     """MLflow keeps absolute artifact paths, and has no call to change them."""
     for moved in _moved_experiments(store):
-        with schema.engine(store.address).begin() as database:
+        with mlflow_internals.engine(store.address).begin() as database:
             database.execute(text("UPDATE experiments SET artifact_location = :new WHERE experiment_id = :id"), moved)
             database.execute(
                 text("UPDATE runs SET artifact_uri = REPLACE(artifact_uri, :old, :new) WHERE experiment_id = :id"),

@@ -52,7 +52,7 @@ def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecor
     if store.is_embedded and not store.database.exists() and not store.is_redirected:
         return {}
     # Importing MLflow takes seconds, which planning without a store should not pay.
-    from orchestrator.tracking.search import all_runs
+    from orchestrator.tracking.reader import all_runs
 
     driven = store.has_driver() if driven is None else driven
     records: dict[str, RunRecord] = {}

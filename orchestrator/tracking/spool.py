@@ -15,7 +15,7 @@ from orchestrator.tracking.store import Store
 from orchestrator.training.events import Event
 
 
-class Entry(BaseModel):
+class SpooledEvent(BaseModel):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     spec: RunSpec
@@ -32,7 +32,9 @@ class Entry(BaseModel):
 
 
 # Some events have the same fields, so a file's name says which kind it holds.
-_KINDS = {kind.__name__: create_model("Entry", __base__=Entry, event=(kind, ...)) for kind in Event.__args__}
+_KINDS = {
+    kind.__name__: create_model("SpooledEvent", __base__=SpooledEvent, event=(kind, ...)) for kind in Event.__args__
+}
 
 
 class Spool:
@@ -46,14 +48,14 @@ class Spool:
     def __len__(self) -> int:
         return len(self._files)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: SpooledEvent) -> None:
         self._count += 1
         path = self._folder / f"{self._count:012}.{type(entry.event).__name__}.json"
         with replacing(path) as partial:
             partial.write_text(entry.model_dump_json(), encoding="utf-8")
         self._files.append(path)
 
-    def first(self) -> Entry:
+    def first(self) -> SpooledEvent:
         path = self._files[0]
         try:
             return _KINDS[path.stem.partition(".")[2]].model_validate_json(path.read_bytes())

@@ -56,7 +56,7 @@ class _Pins:
 
 
 class Store:
-    """Making one touches nothing on disk. Writing needs `driving`."""
+    """Making one touches nothing on disk. Writing needs `write_lock`."""
 
     def __init__(self, folder: Path, tracking_uri: str | None = None) -> None:
         self.folder = absolute(folder).resolve()
@@ -108,7 +108,7 @@ class Store:
         return self._marker.exists()
 
     @contextmanager
-    def driving(self) -> Iterator[None]:
+    def write_lock(self) -> Iterator[None]:
         """Be the store's only writer, and make the store if it is new."""
         lock = self._lock()
         try:

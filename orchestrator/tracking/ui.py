@@ -23,7 +23,7 @@ def get_ready(store: Store, port: int) -> None:
             raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
     if not database.is_prepared(store):
         read_records(store)  # refuses an address that is not the store's
-        with store.driving():
+        with store.write_lock():
             database.prepare(store)
 
 

@@ -1,5 +1,6 @@
 """Events become MLflow runs, one for each run id however often it is attempted."""
 
+import re
 import tempfile
 from collections.abc import Iterable
 from importlib.metadata import version
@@ -10,11 +11,12 @@ from mlflow.exceptions import MlflowException
 
 from orchestrator.errors import InputError
 from orchestrator.evaluation.exhibits import exhibit_path
+from orchestrator.files import safe_name
 from orchestrator.planning.plan import PlannedRun
 from orchestrator.planning.spec import as_text
-from orchestrator.tracking import database, labels
+from orchestrator.tracking import database
 from orchestrator.tracking.records import SPEC, RunRecord, exhibit_tag, read_records
-from orchestrator.tracking.spool import Entry
+from orchestrator.tracking.spool import SpooledEvent
 from orchestrator.tracking.store import TAG, Store
 from orchestrator.training.events import (
     Diverged,
@@ -54,15 +56,13 @@ class Writer:
         """Describe the experiments, and tag the stored runs that further tables now use. New runs are born tagged."""
         with database.explained(self._store):
             for dataset, experiment in self._experiments.items():
-                if experiment.lifecycle_stage == "active" and labels.DESCRIPTION not in experiment.tags:
-                    self._client.set_experiment_tag(
-                        experiment.experiment_id, labels.DESCRIPTION, labels.description(dataset)
-                    )
+                if experiment.lifecycle_stage == "active" and DESCRIPTION not in experiment.tags:
+                    self._client.set_experiment_tag(experiment.experiment_id, DESCRIPTION, description(dataset))
             for run in runs:
-                if (record := records.get(run.spec.id)) and (new := labels.use_tags(run.rows, record.tags)):
+                if (record := records.get(run.spec.id)) and (new := use_tags(run.rows, record.tags)):
                     self._log(record.mlflow_id, tags=new)
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: SpooledEvent) -> None:
         if entry.spec.id in self._refused:
             return
         with database.explained(self._store):
@@ -77,7 +77,7 @@ class Writer:
                     self._write(entry, Failed(f"MLflow refuses its results: {error.message}", ""))
                 self._refused.add(entry.spec.id)
 
-    def _write(self, entry: Entry, event: Event) -> None:
+    def _write(self, entry: SpooledEvent, event: Event) -> None:
         run_id, now = entry.spec.id, entry.time
         if run_id not in self._finished and run_id not in self._logged:
             self._open(entry)
@@ -131,12 +131,12 @@ class Writer:
                 self._log(record.mlflow_id, tags={"error": f"a further evaluation failed: {error}"[:1000]})
                 self._failed.add(record.id)
 
-    def _open(self, entry: Entry) -> None:
+    def _open(self, entry: SpooledEvent) -> None:
         spec = entry.spec
         if spec.id not in self._mlflow_ids:
             tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": entry.scale}
             tags |= {"revisions": later} if (later := spec.later_revisions()) else {}
-            ours = {TAG + key: value for key, value in (tags | labels.use_tags(entry.rows, {})).items()}
+            ours = {TAG + key: value for key, value in (tags | use_tags(entry.rows, {})).items()}
             run = self._client.create_run(self._experiment(spec.dataset).experiment_id, entry.time, ours, entry.name)
             self._mlflow_ids[spec.id] = run.info.run_id
         else:
@@ -184,7 +184,7 @@ class Writer:
             # Without its kind, the UI opens an experiment on a page about language models.
             tags = {f"{TAG}dataset": dataset, "mlflow.experimentKind": "custom_model_development"}
             tags |= {f"{TAG}store": store.id} if store.id else {}
-            tags[labels.DESCRIPTION] = labels.description(dataset)
+            tags[DESCRIPTION] = description(dataset)
             artifacts = None if store.address.is_server else store.artifact_root(dataset)
             created = self._client.create_experiment(name, artifacts, tags)
             self._experiments[dataset] = self._client.get_experiment(created)
@@ -195,3 +195,32 @@ class Writer:
                 f"it with `mlflow experiments restore -x {experiment.experiment_id}` on {store.address.public}."
             )
         return experiment
+
+
+DESCRIPTION = "mlflow.note.content"  # the UI shows this tag as Markdown
+_LONGEST = 2000  # MLflow cuts tags off at 8,000 characters
+
+
+def description(dataset: str) -> str:
+    name = re.sub(r"([^\w\s])", r"\\\1", " ".join(dataset.split()))
+    return (
+        f"sdgbench's runs on **{name}**. Each trains on one `source` domain, and is scored on unseen ones.\n\n"
+        "Parameters are the settings of sweep files. Scores are percentages, named `<metric>/<domain>`, or as in "
+        "`accuracy_500/<domain>` on a sample of 500 images. The artifact `routes.png` shows what a run trained on.\n\n"
+        "To see one table's runs, search for ``tags.`sdgbench.table.table-02` != ''``. That tag holds the run's rows. "
+        "A run that you delete here is missing from its tables until `sdgbench run` trains it again."
+    )
+
+
+def use_tags(rows: Iterable[tuple[str, str]], stored: dict[str, str]) -> dict[str, str]:
+    """The tags to add or change for a run that these sweeps and rows use.
+
+    Each sweep has its own, since MLflow's filters cannot look into a list. Its key is safe inside a filter.
+    """
+    by_sweep: dict[str, dict[str, None]] = {}
+    for sweep, row in rows:
+        by_sweep.setdefault(safe_name(sweep), {})[row] = None
+    tags = {f"table.{sweep}": "; ".join(names)[:_LONGEST] for sweep, names in by_sweep.items()}
+    if sweeps := sorted(key.removeprefix("table.") for key in stored | tags if key.startswith("table.")):
+        tags["tables"] = ", ".join(sweeps)[:_LONGEST]
+    return {key: value for key, value in tags.items() if stored.get(key) != value}

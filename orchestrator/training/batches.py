@@ -7,12 +7,12 @@ from itertools import tee
 import torch
 from torch import Generator, Tensor
 
-from orchestrator import pulse
-from orchestrator.benchmarks.recipe import Recipe
+from orchestrator import heartbeat
 from orchestrator.data.cache import Cache
 from orchestrator.data.stream import Order, in_order, streamed
 from orchestrator.methods.base import Batch, Method
-from orchestrator.training import streams
+from orchestrator.recipe import Recipe
+from orchestrator.training import seeding
 from orchestrator.training.device import Device
 from orchestrator.training.inputs import Framed
 from perturbations.image.colour import random_jitter
@@ -67,18 +67,18 @@ def training_batches(
     crops = recipe.crop_area < 1 and source.framing.crop != "random"
     for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True), start):
         images = method.substitute(images, labels, torch.from_numpy(indices))
-        generator = streams.generator(seed, "weak", step)
+        generator = seeding.generator(seed, "weak", step)
         if crops:
             images = random_crop(images, shape, recipe.crop_area, generator)
         weak = device.lay_out(_jittered(_shifted_flipped(images, recipe, generator), recipe, generator))
         if source.images.masks is not None:
             # The same draws again, so that each mask moves with its image.
-            generator = streams.generator(seed, "weak", step)
+            generator = seeding.generator(seed, "weak", step)
             if crops:
                 count, height, width = labels.shape
                 labels = cropped_masks(labels, draw_boxes(count, height, width, recipe.crop_area, generator), shape)
             labels = _shifted_flipped(labels[:, None], recipe, generator)[:, 0]
-        views = streams.generator(seed, "views", step)
+        views = seeding.generator(seed, "views", step)
         parts = zip(weak.chunk(recipe.accumulate), labels.chunk(recipe.accumulate), strict=True)
         yield [Batch(*part, views) for part in parts]
 
@@ -101,8 +101,8 @@ def _order(labels: Tensor, recipe: Recipe, seed: int, steps: range, method: Meth
     for step in steps:
         epoch, place = divmod(step, len(labels) // recipe.batch_size)
         if place == 0 or step == steps.start:
-            shuffled = torch.randperm(len(labels), generator=streams.generator(seed, "order", epoch))
-        chosen = method.choose_images(labels, recipe.batch_size, streams.generator(seed, "choice", step))
+            shuffled = torch.randperm(len(labels), generator=seeding.generator(seed, "order", epoch))
+        chosen = method.choose_images(labels, recipe.batch_size, seeding.generator(seed, "choice", step))
         if chosen is None:
             chosen = shuffled[place * recipe.batch_size : (place + 1) * recipe.batch_size]
         yield chosen.numpy(), f"{seed} {step}"
@@ -129,6 +129,6 @@ def _pixels(source: Framed, order: Order, cache: Cache, device: Device) -> Itera
     else:
         batches = (torch.from_numpy(cached[chosen]) for chosen, _ in order)
     for pixels in batches:
-        pulse.beat()
+        heartbeat.beat()
         # One layout from every source, since it decides the order in which sums are rounded.
         yield device.receive(pixels).contiguous()

@@ -23,7 +23,7 @@ class UnusableCheckpointError(Exception):
 
 
 @dataclass
-class Tally:
+class TrainState:
     """What the loop has counted so far."""
 
     step: int = 0
@@ -45,11 +45,11 @@ class Tally:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    tally: Tally
+    tally: TrainState
     method: dict[str, Any]
     optimiser: dict[str, Any]
 
-    def restore(self, method: Method, optimiser: Optimiser, device: str) -> Tally:
+    def restore(self, method: Method, optimiser: Optimiser, device: str) -> TrainState:
         method.load_state_dict(self.method)
         optimiser.restore(self.optimiser)
         for losses in self.tally.recent.values():
@@ -57,7 +57,7 @@ class Checkpoint:
         return self.tally
 
 
-def save(path: Path, run_id: str, tally: Tally, method: Method, optimiser: Optimiser) -> None:
+def save(path: Path, run_id: str, tally: TrainState, method: Method, optimiser: Optimiser) -> None:
     state = {"of": [_FORMAT, run_id], "tally": vars(tally), "method": method.state_dict()}
     with replacing(path) as partial, partial.open("wb") as file:
         torch.save(state | {"optimiser": optimiser.state()}, file)
@@ -73,6 +73,6 @@ def load(path: Path, run_id: str) -> Checkpoint:
         state = torch.load(path, "cpu", weights_only=True, mmap=True)
         if state["of"] != [_FORMAT, run_id]:
             raise ValueError("it is of another run or format")
-        return Checkpoint(Tally(**state["tally"]), state["method"], state["optimiser"])
+        return Checkpoint(TrainState(**state["tally"]), state["method"], state["optimiser"])
     except Exception as error:
         raise UnusableCheckpointError(f"is damaged ({str(error).partition(chr(10))[0]})") from error

@@ -9,7 +9,6 @@ import torch
 
 from models.backbone import Backbone
 from models.weights import locate
-from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.framing import Framing
 from orchestrator.data.images import Domain, Fingerprint, ImageSet
 from orchestrator.errors import InputError
@@ -17,8 +16,9 @@ from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from orchestrator.planning.assignments import CHECKSUM
 from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
 from orchestrator.planning.spec import Part, RunSpec
-from orchestrator.training import streams
-from orchestrator.training.job import Site
+from orchestrator.recipe import Recipe
+from orchestrator.training import seeding
+from orchestrator.training.job import WorkerConfig
 
 
 class Framed(NamedTuple):
@@ -84,7 +84,7 @@ class Dataset:
     def _draw_shots(self, domain: str, shots: int, seed: int) -> ImageSet:
         """The seed decides the images, and more shots include those of fewer."""
         images = self.domain(domain).sets["train"]
-        order = torch.randperm(len(images), generator=streams.generator(seed, "shots", 0)).numpy()
+        order = torch.randperm(len(images), generator=seeding.generator(seed, "shots", 0)).numpy()
         chosen = [order[images.labels[order] == label][:shots] for label in range(len(self.benchmark.classes))]
         for name, found in zip(self.benchmark.classes, chosen, strict=True):
             if len(found) < shots:
@@ -106,12 +106,12 @@ def domain_of(evaluation: Evaluation, spec: RunSpec) -> str:
     return spec.source if evaluation.domain == SOURCE_VAL else evaluation.domain
 
 
-_open: dict[str, tuple[Site, Dataset]] = {}
+_open: dict[str, tuple[WorkerConfig, Dataset]] = {}
 
 
-def site_dataset(spec: RunSpec, site: Site) -> Dataset:
+def worker_dataset(spec: RunSpec, worker: WorkerConfig) -> Dataset:
     """The run's dataset, which a reused worker reads only once."""
     key = repr(spec.benchmark)
-    if key not in _open or _open[key][0] != site:
-        _open[key] = site, Dataset(spec.benchmark, site.data, site.fingerprints.get(spec.dataset))
+    if key not in _open or _open[key][0] != worker:
+        _open[key] = worker, Dataset(spec.benchmark, worker.data, worker.fingerprints.get(spec.dataset))
     return _open[key][1]

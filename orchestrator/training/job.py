@@ -18,7 +18,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Site:
+class WorkerConfig:
     """Where jobs run and find their inputs. None of it enters a run's id."""
 
     data: Path | None

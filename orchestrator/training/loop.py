@@ -14,45 +14,44 @@ from orchestrator.methods.base import Method, Setup
 from orchestrator.methods.erm import ERM
 from orchestrator.planning.catalog import METHODS
 from orchestrator.planning.plan import PlannedRun
-from orchestrator.training import checkpoint, streams
-from orchestrator.training.assembly import assemble, serialised
+from orchestrator.training import checkpoint, seeding
 from orchestrator.training.batches import PlainImages, training_batches
-from orchestrator.training.checkpoint import Checkpoint, Tally, UnusableCheckpointError
+from orchestrator.training.checkpoint import Checkpoint, TrainState, UnusableCheckpointError
 from orchestrator.training.device import Device
 from orchestrator.training.events import Diverged, Event, Finished, Progress, Restarted, Resumed, Saved, Started
-from orchestrator.training.exhibitor import curve_point, exhibited
-from orchestrator.training.inputs import site_dataset
-from orchestrator.training.job import Site
+from orchestrator.training.figure_data import curve_point, exhibited, route_picture, stage_pictures
+from orchestrator.training.inputs import worker_dataset
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.optimiser import Optimiser
-from orchestrator.training.pictures import route_picture, stage_pictures
 from orchestrator.training.scorer import Scorer, due
+from orchestrator.training.trainer import assemble, serialised
 
 _REPORTS = 50
 _QUICK_CHECKPOINT_SECONDS = 15  # one that takes this long doubles the interval
 
 
 def train(
-    run: PlannedRun, site: Site, parent_weights: bytes | None = None, checkpoint_file: Path | None = None
+    run: PlannedRun, worker: WorkerConfig, parent_weights: bytes | None = None, checkpoint_file: Path | None = None
 ) -> Iterator[Event]:
     """Train and evaluate one run. The last event is Finished or Diverged.
 
-    It goes on from `checkpoint_file` if that exists, and writes it every `site.checkpoint_seconds`.
+    It goes on from `checkpoint_file` if that exists, and writes it every `worker.checkpoint_seconds`.
     """
     spec = run.spec
     if (spec.parent is None) != (parent_weights is None):
         raise ValueError("a run starts from stored weights if, and only if, it has a parent")
-    device = Device.for_run(site.device, run.spec)
-    compiles = site.compiles(run) and not spec.parent and METHODS[spec.method.name].is_compilable()
+    device = Device.for_run(worker.device, run.spec)
+    compiles = worker.compiles(run) and not spec.parent and METHODS[spec.method.name].is_compilable()
     environment = device.environment() | {"compiled": str(compiles).lower()}
     yield Started(environment)
 
-    dataset = site_dataset(spec, site)
-    parts = assemble(spec, dataset, site, device, parent_weights, compiles)
+    dataset = worker_dataset(spec, worker)
+    parts = assemble(spec, dataset, worker, device, parent_weights, compiles)
     method, recipe, total = parts.method, parts.recipe, parts.steps
     trained = method.trained_parameters()
     optimiser = Optimiser(trained, method.model.classifier, recipe, total)
     curves = [exhibit for exhibit in run.exhibits if exhibit.is_curve]
-    tally = Tally(precisions=[environment["precision"]], curves={curve.name: [] for curve in curves})
+    tally = TrainState(precisions=[environment["precision"]], curves={curve.name: [] for curve in curves})
     if checkpoint_file and checkpoint_file.exists():
         try:
             tally = _usable(checkpoint_file, run, method).restore(method, optimiser, device.type)
@@ -63,20 +62,20 @@ def train(
             yield Resumed(tally.step, tally.precisions)
 
     source = dataset.training(spec)
-    plain = PlainImages(source, parts.shape, site.cache, device)
-    draw = partial(training_batches, source, parts.shape, recipe, spec.seed, site.cache, device)
+    plain = PlainImages(source, parts.shape, worker.cache, device)
+    draw = partial(training_batches, source, parts.shape, recipe, spec.seed, worker.cache, device)
     if not tally.step:
         # A batch of its own, so that the picture uses up none of training's draws.
         yield route_picture(method, next(draw(1, ERM(Setup(method.model, nn.Identity(), recipe.flip))))[0])
     batches = draw(total, method, tally.step)
     evaluated = _evenly(run.evaluation_count, total)
     stages = {end: number for number, end in enumerate(method.stage_ends, start=1)}
-    scorer = Scorer(method.model, spec, dataset, site.cache, device)
+    scorer = Scorer(method.model, spec, dataset, worker.cache, device)
     reported = evaluated | stages.keys() | _evenly(_REPORTS, total)
-    next_checkpoint = time.monotonic() + site.checkpoint_seconds
+    next_checkpoint = time.monotonic() + worker.checkpoint_seconds
     for step in range(tally.step + 1, total + 1):
         clock = time.perf_counter()
-        streams.seed_globally(spec.seed, "method", step - 1)
+        seeding.seed_globally(spec.seed, "method", step - 1)
         method.begin_step(step - 1, plain)
         for batch in next(batches):
             with device.autocast():
@@ -118,16 +117,16 @@ def train(
             yield Saved(step)
             # Gigabytes of generated images must not leave a run doing nothing but save them.
             spent = time.monotonic() - began
-            next_checkpoint = time.monotonic() + site.checkpoint_seconds * (1 + spent / _QUICK_CHECKPOINT_SECONDS)
+            next_checkpoint = time.monotonic() + worker.checkpoint_seconds * (1 + spent / _QUICK_CHECKPOINT_SECONDS)
 
 
-def evaluate(run: PlannedRun, site: Site, weights: bytes) -> Iterator[Event]:
+def evaluate(run: PlannedRun, worker: WorkerConfig, weights: bytes) -> Iterator[Event]:
     """Score the stored weights of a finished run."""
-    device = Device.for_run(site.device, run.spec)
+    device = Device.for_run(worker.device, run.spec)
     yield Started(device.environment(), trains=False)
-    dataset = site_dataset(run.spec, site)
-    parts = assemble(run.spec, dataset, site, device, weights)
-    scorer = Scorer(parts.method.model, run.spec, dataset, site.cache, device)
+    dataset = worker_dataset(run.spec, worker)
+    parts = assemble(run.spec, dataset, worker, device, weights)
+    scorer = Scorer(parts.method.model, run.spec, dataset, worker.cache, device)
     scores = scorer.score(due(run, dataset.benchmark, scheduled=True, stage=None))
     if not all(map(math.isfinite, scores.values())):
         yield Diverged(parts.steps)

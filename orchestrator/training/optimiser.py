@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from orchestrator.benchmarks.recipe import Recipe
-from orchestrator.methods.inner import restore
+from orchestrator.methods.common.inner import restore
+from orchestrator.recipe import Recipe
 
 
 class Optimiser:

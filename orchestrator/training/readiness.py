@@ -14,11 +14,11 @@ from orchestrator.errors import InputError
 from orchestrator.files import checksum
 from orchestrator.planning import plugins
 from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.length import own_recipe
 from orchestrator.planning.spec import RunSpec
+from orchestrator.planning.training_setup import own_recipe
 from orchestrator.training.device import can_compile
-from orchestrator.training.inputs import Dataset, Framed, site_dataset, weights_file
-from orchestrator.training.job import Job, Site
+from orchestrator.training.inputs import Dataset, Framed, weights_file, worker_dataset
+from orchestrator.training.job import Job, WorkerConfig
 
 # Those that can change a result. Ray itself compares Python's version and its own.
 PACKAGES = ("torch", "torchvision", "numpy", "pillow", "timm")
@@ -26,21 +26,21 @@ PACKAGES = ("torch", "torchvision", "numpy", "pillow", "timm")
 _checksum = cache(checksum)  # a reused worker checks its weights before each trial
 
 
-def problems(jobs: Sequence[Job], site: Site) -> list[str]:
+def problems(jobs: Sequence[Job], worker: WorkerConfig) -> list[str]:
     """Everything that a node of a cluster lacks. Fills its cache too."""
     found = []
-    if site.device == "cuda" and not torch.cuda.is_available():
+    if worker.device == "cuda" and not torch.cuda.is_available():
         found.append("it declares a GPU, and PyTorch finds none there")
     try:
-        for plugin in site.plugins:
+        for plugin in worker.plugins:
             plugins.load(plugin)
     except InputError as error:
         return [*found, str(error)]  # the other checks need its parts
     checks: list[Callable[[], None]] = [
         partial(check_packages, jobs),
-        partial(check_compiler, site),
-        *(partial(check_weights, spec, site) for spec in pretrained_specs(jobs)),
-        partial(decode_images, jobs, partial(site_dataset, site=site), site.cache),
+        partial(check_compiler, worker),
+        *(partial(check_weights, spec, worker) for spec in pretrained_specs(jobs)),
+        partial(decode_images, jobs, partial(worker_dataset, worker=worker), worker.cache),
     ]
     for check in checks:
         try:
@@ -50,14 +50,14 @@ def problems(jobs: Sequence[Job], site: Site) -> list[str]:
     return found
 
 
-def require(job: Job, site: Site) -> None:
+def require(job: Job, worker: WorkerConfig) -> None:
     """Before each trial, since a node may have joined after the others were checked. Reading the data checks that."""
-    if differences := other_versions(versions(), site.versions):
+    if differences := other_versions(versions(), worker.versions):
         raise InputError(f"node {socket.gethostname()}: {'; '.join(differences)}")
-    for plugin in site.plugins:
+    for plugin in worker.plugins:
         plugins.load(plugin)
     for spec in pretrained_specs([job]):
-        check_weights(spec, site)
+        check_weights(spec, worker)
 
 
 @cache
@@ -79,8 +79,8 @@ def check_packages(jobs: Sequence[Job]) -> None:
         METHODS[method.name].check_installed(method.settings)
 
 
-def check_compiler(site: Site) -> None:
-    if site.compile == "on" and not can_compile(site.device):
+def check_compiler(worker: WorkerConfig) -> None:
+    if worker.compile == "on" and not can_compile(worker.device):
         raise InputError("--compile on needs g++, or on a GPU gcc and Triton. Install them, or leave the option out.")
 
 
@@ -91,10 +91,13 @@ def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:
     return [spec for (_, weights), spec in distinct.items() if weights]
 
 
-def check_weights(spec: RunSpec, site: Site) -> None:
+def check_weights(spec: RunSpec, worker: WorkerConfig) -> None:
     """The driver has loaded its copy, so a file with the same checksum loads too."""
     name = spec.backbone.settings["weights"]
-    if name in site.weight_sums and _checksum(file := weights_file(spec, site.weight_files)) != site.weight_sums[name]:
+    if (
+        name in worker.weight_sums
+        and _checksum(file := weights_file(spec, worker.weight_files)) != worker.weight_sums[name]
+    ):
         raise InputError(f"the weights in {file} are not the driver's {name}")
 
 

@@ -8,7 +8,7 @@ from orchestrator.benchmarks.cifar import CIFAR10, CIFAR100
 from orchestrator.data import corruptions
 from orchestrator.data.images import AbsentError
 from orchestrator.errors import InputError
-from orchestrator.launch.survey import Survey
+from orchestrator.launch.data_check import AvailableData
 from orchestrator.planning.plan import make_plan
 from orchestrator.tracking.store import Store
 from tests import miniature
@@ -124,7 +124,7 @@ def test_one_launch_can_score_a_run_on_computed_and_released_corruptions(tmp_pat
     head = "benchmark: cifar10\nmethod: erm\ncorruptions: "
     plan = make_plan([sweep_file(head + kind, f"{kind}.yaml") for kind in ("computed", "released")])
     assert len(plan.runs) == 1
-    assert Survey(plan, {}, tmp_path, Store(tmp_path / "store")).found["cifar10"].keys() == {
+    assert AvailableData(plan, {}, tmp_path, Store(tmp_path / "store")).found["cifar10"].keys() == {
         "clean",
         "computed",
         "corrupted",

@@ -17,7 +17,7 @@ from orchestrator.data.images import AbsentError
 from orchestrator.data.synthia import read_sequence
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import make_plan
-from orchestrator.training.job import Site
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.loop import train
 from tests import miniature_synthia
 from tests.miniature_synthia import FRAMES, LABELS, label_png
@@ -150,7 +150,7 @@ def test_sizes_are_those_of_the_paper_or_whole_cells_of_the_map(plan):
 def test_erm_trains_and_the_scores_are_those_of_its_weights(plan, tmp_path, cache):
     data = miniature_synthia.synthia(tmp_path)
     run = plan("steps=2", "batch_size=4", "eval_images=none").runs[0]
-    finished = list(train(replace(run, keep_weights=True), Site(data, Cache(cache))))[-1]
+    finished = list(train(replace(run, keep_weights=True), WorkerConfig(data, Cache(cache))))[-1]
     assert finished.metrics["mIoU/target_mean"] == pytest.approx(
         np.mean([finished.metrics[f"mIoU/{t}"] for t in TARGETS])
     )

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from orchestrator.benchmarks.pacs import PACS
-from orchestrator.cluster import scheduler
+from orchestrator.execution.ray import tune
 from orchestrator.tracking.store import PinnedDomain
 from tests.support import sdgbench
 
@@ -17,7 +17,7 @@ SMOKE = ("run", "table-01", "--scale", "smoke")
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    monkeypatch.setattr(scheduler, "run_jobs", lambda *_: pytest.fail("Ray was about to start"))
+    monkeypatch.setattr(tune, "run_jobs", lambda *_: pytest.fail("Ray was about to start"))
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,15 @@ import threading
 import pytest
 
 from models import weights
-from orchestrator.data import addresses
+from orchestrator.data import download_urls
 from orchestrator.data.download import Download
-from orchestrator.launch import provision
+from orchestrator.launch import dataset_setup
 from tests import miniature, miniature_digits, miniature_synthia
 
 
 @pytest.fixture(autouse=True)
 def no_real_address(monkeypatch):
-    monkeypatch.setattr(provision, "DOWNLOADS", {("cifar10", "corrupted"): []})
+    monkeypatch.setattr(dataset_setup, "DOWNLOADS", {("cifar10", "corrupted"): []})
     monkeypatch.setattr(weights, "locate", lambda name, file: f"/hub/{name}/{file}")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
@@ -62,7 +62,7 @@ def test_check_says_what_is_found_missing_and_damaged(command, tiny_pacs):
 
 
 def test_download_fetches_once_and_prints_the_steps_for_the_rest(command, archive, tmp_path):
-    provision.DOWNLOADS["cifar10", "clean"] = [Download(*archive, None, "", ("cifar-10-batches-py",))]
+    dataset_setup.DOWNLOADS["cifar10", "clean"] = [Download(*archive, None, "", ("cifar-10-batches-py",))]
     done = command("data", "download", "cifar10", "pacs", "--data", "data")
     assert done.returncode == 0
     assert "pacs, by hand:" in done.stdout
@@ -73,7 +73,7 @@ def test_download_fetches_once_and_prints_the_steps_for_the_rest(command, archiv
 
 
 def test_a_wrong_checksum_fails_and_leaves_nothing(command, archive, tmp_path):
-    provision.DOWNLOADS["cifar10", "clean"] = [
+    dataset_setup.DOWNLOADS["cifar10", "clean"] = [
         Download(archive[0], "md5:" + "0" * 32, None, "", ("cifar-10-batches-py",))
     ]
     done = command("data", "download", "cifar10", "--data", "data")
@@ -91,9 +91,9 @@ def test_damaged_data_is_not_called_ready(command, tmp_path):
 
 def test_digits_are_downloaded_to_where_they_are_read(command, local, tmp_path):
     miniature_digits.digits(tmp_path / "served")
-    for key, files in addresses.DOWNLOADS.items():
+    for key, files in download_urls.DOWNLOADS.items():
         if key[0] == "digits":
-            provision.DOWNLOADS[key] = [
+            dataset_setup.DOWNLOADS[key] = [
                 dataclasses.replace(file, url=f"{local}/{file.into}/{file.name}", checksum=None) for file in files
             ]
     done = command("data", "download", "digits", "--data", "data")

@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.data.cache import Cache
 from orchestrator.planning.plan import make_plan
-from orchestrator.training.job import Site
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.loop import train
 from tests import miniature
 from tests.support import client, mlflow_runs, sdgbench
@@ -85,7 +85,7 @@ def test_mlflow_holds_parameters_curves_scores_and_provenance(launched, cache):
     assert [file.path for file in mlflow.list_artifacts(run.info.run_id)] == ["routes.png", "spec.json"]
 
     # A reused worker gives what a fresh, plain call gives.
-    plain = list(train(planned, Site(launched.folder / "data", Cache(cache))))[-1].metrics
+    plain = list(train(planned, WorkerConfig(launched.folder / "data", Cache(cache))))[-1].metrics
     for key in ("loss/total", "accuracy_500/art_painting", "accuracy_500/cartoon", "accuracy_500/sketch"):
         assert run.data.metrics[key] == pytest.approx(plain[key], rel=1e-4)
 

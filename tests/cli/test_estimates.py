@@ -11,10 +11,10 @@ from orchestrator.launch.probe import proportionate_steps
 from orchestrator.planning.catalog import BACKBONES
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.settings import declared
-from orchestrator.training.assembly import serialised
 from orchestrator.training.device import hardware
 from orchestrator.training.events import Finished, Started
 from orchestrator.training.job import Job
+from orchestrator.training.trainer import serialised
 from tests.speed.memory import in_one_worker
 from tests.support import PAIR, record_launch, sdgbench
 

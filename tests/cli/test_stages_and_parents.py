@@ -10,14 +10,14 @@ import torch
 from PIL import Image
 
 from orchestrator.data.cache import Cache
-from orchestrator.launch.agenda import missing_jobs
+from orchestrator.launch.pending import missing_jobs
 from orchestrator.planning.plan import make_plan
-from orchestrator.report.selection import Results
+from orchestrator.report.model_selection import Results
 from orchestrator.report.table import Table
 from orchestrator.tracking.records import read_records
 from orchestrator.training.events import Diverged, Failed, Finished, Picture
-from orchestrator.training.inputs import site_dataset
-from orchestrator.training.job import Site
+from orchestrator.training.inputs import worker_dataset
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.loop import train
 from tests import miniature_digits
 from tests.support import mlflow_runs, record_launch, sdgbench
@@ -26,20 +26,20 @@ FEW_SHOT = ["row=PDEN", "shots=1"]
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, cache):
+def worker(tmp_path_factory, cache):
     data = tmp_path_factory.mktemp("digits")
     miniature_digits.digits(data)
-    return Site(data, Cache(cache))
+    return WorkerConfig(data, Cache(cache))
 
 
 def smoke(sweep, *only, overrides=()):
     return make_plan([sweep], scale="smoke", seeds=1, only=only, overrides=overrides)
 
 
-def test_a_stage_of_a_long_run_is_the_run_that_stops_there(site, sweep_file):
+def test_a_stage_of_a_long_run_is_the_run_that_stops_there(worker, sweep_file):
     def events(*settings):
         (run,) = smoke(sweep_file("benchmark: digits\nmethod: pden\nlr: 0.01"), overrides=settings).runs
-        return list(train(run, site))
+        return list(train(run, worker))
 
     long, short = events("generators=3", "stage=2"), events("generators=2")
     (at_stage,) = [event for event in long if getattr(event, "step", 0) == short[-1].step]
@@ -63,17 +63,17 @@ def test_a_lacking_stage_cannot_come_from_the_final_weights(store):
         assert (job.run.spec.id, job.from_weights) == (plan.runs[0].spec.id, from_weights)
 
 
-def test_fine_tuning_starts_from_the_parent_and_sees_only_its_shots_of_the_training_split(site):
+def test_fine_tuning_starts_from_the_parent_and_sees_only_its_shots_of_the_training_split(worker):
     parent, child = smoke("pden-few-shot", "row=PDEN", "shots=4").runs
-    dataset = site_dataset(child.spec, site)
+    dataset = worker_dataset(child.spec, worker)
     shots = dataset.training(child.spec).images
     assert sorted(shots.labels) == sorted([*range(10)] * 4)
     split = dataset.domain("svhn_train").sets["train"]
     assert {shots.open(i).tobytes() for i in range(40)} <= {split.open(i).tobytes() for i in range(len(split))}
 
     parent.keep_weights = child.keep_weights = True
-    before = list(train(parent, site))[-1].weights
-    after = list(train(child, site, before))[-1].weights
+    before = list(train(parent, worker))[-1].weights
+    after = list(train(child, worker, before))[-1].weights
     before, after = safetensors.torch.load(before), safetensors.torch.load(after)
     # Each of Adam's two steps moves a weight by about the rate at most.
     assert 0 < max(torch.dist(before[key], after[key], float("inf")) for key in before) < 2.1e-4
@@ -102,9 +102,9 @@ def test_a_parent_without_weights_is_trained_again_only_for_a_child_that_is_miss
     assert missing_jobs(plan, read_records(store), store) == []
 
 
-def test_one_launch_trains_the_parent_and_then_its_child(site, tmp_path, command):
+def test_one_launch_trains_the_parent_and_then_its_child(worker, tmp_path, command):
     only = ("--only", FEW_SHOT[0], "--only", FEW_SHOT[1])
-    line = ("run", "pden-few-shot", "--scale", "smoke", "--seeds", 1, *only, "--data", site.data)
+    line = ("run", "pden-few-shot", "--scale", "smoke", "--seeds", 1, *only, "--data", worker.data)
     assert "fine-tuned on that many images" in sdgbench(*line, cwd=tmp_path).stdout.replace("\n", " ")
     child, parent = mlflow_runs(tmp_path / "sdgbench-store", "digits")
     assert child.data.params["parent"] == parent.data.tags["sdgbench.id"]

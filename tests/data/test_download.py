@@ -21,8 +21,8 @@ import pytest
 
 from orchestrator.data import download as module
 from orchestrator.data import staging
-from orchestrator.data.addresses import DOWNLOADS, STEPS
 from orchestrator.data.download import Download, DownloadError, fetch, is_fetched
+from orchestrator.data.download_urls import DOWNLOADS, STEPS
 from orchestrator.data.unpack import is_archive
 from orchestrator.planning.catalog import BENCHMARKS
 

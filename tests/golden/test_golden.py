@@ -10,7 +10,7 @@ from orchestrator.data.cache import Cache
 from orchestrator.planning.catalog import METHODS
 from orchestrator.planning.plan import make_plan
 from orchestrator.training.events import Finished, Progress
-from orchestrator.training.job import Site
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.loop import train
 from tests.golden.record import HERE
 from tests.support import sdgbench
@@ -41,7 +41,9 @@ def test_a_method_keeps_its_loss_curve_or_has_another_id(method, cache):
     revised = any(method in correction.get("curves", []) for correction in CORRECTIONS)
     assert (run.spec.id != CURVES[method]["id"]) == revised
     if not revised:
-        events = [event for event in train(run, Site(None, Cache(cache))) if isinstance(event, Progress | Finished)]
+        events = [
+            event for event in train(run, WorkerConfig(None, Cache(cache))) if isinstance(event, Progress | Finished)
+        ]
         # Processors round differently. `compare.py` is exact.
         assert [event.metrics["loss/total"] for event in events] == pytest.approx(CURVES[method]["losses"], rel=5e-3)
 

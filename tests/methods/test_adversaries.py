@@ -11,13 +11,13 @@ from torch.nn.functional import cross_entropy
 
 from models.convnet import ConvNet
 from models.digitnet import DigitNet
-from models.style_complement import GaussianNeck
 from orchestrator.methods import alt
 from orchestrator.methods.aba import ABA
 from orchestrator.methods.advprop import AdvProp
 from orchestrator.methods.alt import ALT
 from orchestrator.methods.base import Batch, Context, Setup
 from orchestrator.methods.l2d import L2D, class_mmd, club, supervised_contrastive
+from orchestrator.methods.networks.style_complement import GaussianNeck
 
 
 def build(cls, classes=4, side=8, backbone=ConvNet, **settings):

@@ -10,15 +10,15 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, interpolate, mse_loss
 
-from models.autoencoder import AutoEncoder, thumbnails
 from models.convnet import ConvNet
 from orchestrator.errors import InputError
 from orchestrator.methods import m_ada
 from orchestrator.methods.ada import ADA
 from orchestrator.methods.base import Batch, Context, Setup
+from orchestrator.methods.common.disk_tensors import DiskTensorList
 from orchestrator.methods.m_ada import MADA, fit_autoencoder
 from orchestrator.methods.me_ada import MEADA
-from orchestrator.methods.shelf import Shelf
+from orchestrator.methods.networks.autoencoder import AutoEncoder, thumbnails
 
 
 class Segmenter(ConvNet):
@@ -218,16 +218,16 @@ def test_the_auto_encoder_learns_its_domain_at_any_size():
     assert mse_loss(autoencoder(source.images), thumbnails(source.images)) < 0.05
 
 
-def test_the_shelf_returns_what_was_stored_and_nothing_else():
-    shelf, rows = Shelf(torch.uint8), torch.arange(120).view(5, 3, 2, 4)
-    assert shelf.extend(rows[:2].contiguous(memory_format=torch.channels_last)) == range(2)
-    assert shelf.read([0]).tolist() == rows[:1].tolist()
-    assert shelf.extend(rows[2:]) == range(2, 5)
-    assert shelf.read([4, 1, 2, 1]).tolist() == rows[[4, 1, 2, 1]].tolist()
+def test_the_disk_list_returns_what_was_stored_and_nothing_else():
+    stored, rows = DiskTensorList(torch.uint8), torch.arange(120).view(5, 3, 2, 4)
+    assert stored.extend(rows[:2].contiguous(memory_format=torch.channels_last)) == range(2)
+    assert stored.read([0]).tolist() == rows[:1].tolist()
+    assert stored.extend(rows[2:]) == range(2, 5)
+    assert stored.read([4, 1, 2, 1]).tolist() == rows[[4, 1, 2, 1]].tolist()
     with pytest.raises(IndexError):
-        shelf.read([5])
+        stored.read([5])
     with pytest.raises(ValueError, match="cannot take"):
-        shelf.extend(rows.mT)
+        stored.extend(rows.mT)
 
 
 def test_a_full_disk_names_the_way_out(monkeypatch):
@@ -237,4 +237,4 @@ def test_a_full_disk_names_the_way_out(monkeypatch):
 
     monkeypatch.setattr(tempfile, "TemporaryFile", Full)
     with pytest.raises(OSError, match=r"No space left.*TMPDIR"):
-        Shelf(torch.uint8).extend(torch.zeros(1, 2))
+        DiskTensorList(torch.uint8).extend(torch.zeros(1, 2))

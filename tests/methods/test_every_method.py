@@ -13,20 +13,20 @@ from orchestrator.errors import InputError
 from orchestrator.planning.catalog import BACKBONES, METHODS, setting_owners
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.settings import declared
-from orchestrator.training.assembly import assemble
 from orchestrator.training.device import Device
 from orchestrator.training.events import Finished, Progress, Resumed, Saved
-from orchestrator.training.inputs import site_dataset
-from orchestrator.training.job import Site
+from orchestrator.training.inputs import worker_dataset
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.loop import evaluate, train
+from orchestrator.training.trainer import assemble
 
 NAMES = sorted(METHODS.classes)
 TINY = {"wideresnet": "wideresnet.depth: 10\nwideresnet.width: 1", "digitnet": "", "convnet": ""}
 
 
 @pytest.fixture
-def site(cache):
-    return Site(None, Cache(cache))
+def worker(cache):
+    return WorkerConfig(None, Cache(cache))
 
 
 @pytest.fixture
@@ -39,25 +39,27 @@ def planned(sweep_file):
     return plan
 
 
-def trained(run, site):
-    *_, last = train(run, site)
+def trained(run, worker):
+    *_, last = train(run, worker)
     assert isinstance(last, Finished)
     assert math.isfinite(last.metrics["loss/total"])
     return last
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned, site):
+def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned, worker):
     run = planned(name)
-    first = trained(run, site)
+    first = trained(run, worker)
     assert {"loss/classification", "accuracy_16/target_mean"} <= first.metrics.keys()
-    assert trained(run, site).weights == first.weights
+    assert trained(run, worker).weights == first.weights
     assert all(tensor.isfinite().all() for tensor in safetensors.torch.load(first.weights).values())
 
-    scores = list(evaluate(run, site, first.weights))[-1].metrics
+    scores = list(evaluate(run, worker, first.weights))[-1].metrics
     assert scores
     assert scores.items() <= first.metrics.items()
-    model = assemble(run.spec, site_dataset(run.spec, site), site, Device.named("cpu"), first.weights).method.model
+    model = assemble(
+        run.spec, worker_dataset(run.spec, worker), worker, Device.named("cpu"), first.weights
+    ).method.model
     images, state = torch.rand(4, 3, 32, 32), torch.get_rng_state()
     logits = model.eval()(images)
     assert torch.get_rng_state().equal(state)
@@ -72,8 +74,8 @@ def outcome(events):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-def test_it_can_be_stopped_after_every_step_and_ends_the_same(name, planned, site, tmp_path):
-    run, eager = planned(name, "wideresnet", "steps=6"), replace(site, checkpoint_seconds=0)
+def test_it_can_be_stopped_after_every_step_and_ends_the_same(name, planned, worker, tmp_path):
+    run, eager = planned(name, "wideresnet", "steps=6"), replace(worker, checkpoint_seconds=0)
     events = []
     while not events or isinstance(events[-1], Saved):
         # As another worker would find them.
@@ -84,14 +86,14 @@ def test_it_can_be_stopped_after_every_step_and_ends_the_same(name, planned, sit
             if isinstance(event, Saved):
                 break
     assert [event.step for event in events if isinstance(event, Resumed)] == list(range(1, events[-1].step))
-    assert outcome(events) == outcome(list(train(run, site)))
+    assert outcome(events) == outcome(list(train(run, worker)))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-def test_it_takes_finite_steps_in_bf16_and_in_parts(name, planned, site, monkeypatch):
+def test_it_takes_finite_steps_in_bf16_and_in_parts(name, planned, worker, monkeypatch):
     monkeypatch.setattr(Device, "named", lambda name: Device("cpu", True, torch.channels_last))
-    assert trained(planned(name, "wideresnet", "accumulate=2"), site).metrics["loss/total"] > 0
+    assert trained(planned(name, "wideresnet", "accumulate=2"), worker).metrics["loss/total"] > 0
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -17,7 +17,7 @@ from orchestrator.errors import InputError
 from orchestrator.methods import acvc, unimatch
 from orchestrator.methods.acvc import ACVC
 from orchestrator.methods.base import Batch, Context, Setup
-from orchestrator.methods.consistency import jensen_shannon
+from orchestrator.methods.common.consistency import jensen_shannon
 from orchestrator.methods.randconv import RandConv
 from orchestrator.planning.catalog import METHODS
 from perturbations.image.jigsaw import tile_orders

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from models.digitnet import DigitNet
-from models.generators import AdaINGenerator, CycleGenerator, Generated, STNGenerator
 from orchestrator.methods.base import Batch, Setup
+from orchestrator.methods.networks.generators import AdaINGenerator, CycleGenerator, Generated, STNGenerator
 from orchestrator.methods.pden import PDEN, Domain, adversarial_loss, diversity_loss, generator_losses, infonce_loss
 
 REFERENCE = json.loads(Path(__file__).with_name("pden.json").read_text())

@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch import nn
 
-from models.asr import ASRNorm
 from models.backbone import IMAGENET
 from models.wideresnet import WideResNet
 from orchestrator.methods.base import Batch, Setup
+from orchestrator.methods.networks.asr import ASRNorm
 from orchestrator.planning.catalog import METHODS
 
 

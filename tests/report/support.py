@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.report.formats.text import texts
-from orchestrator.report.selection import Results
+from orchestrator.report.model_selection import Results
 from orchestrator.report.table import Table
 from orchestrator.report.views.paper import paper_sheet
 from orchestrator.tracking.records import RunRecord, read_records

@@ -20,21 +20,21 @@ from models.backbone import IMAGENET
 from models.resnet import ResNet18
 from models.vit import ViT
 from orchestrator.data.cache import Cache
-from orchestrator.launch.agenda import missing_jobs
+from orchestrator.launch.pending import missing_jobs
 from orchestrator.methods.erm import ERM
 from orchestrator.planning.layout import FigureLayout
 from orchestrator.planning.names import shipped
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.sweep import load
 from orchestrator.report.figures import exhibits, scores
-from orchestrator.tracking.history import read_artifact
+from orchestrator.tracking.reader import read_artifact
 from orchestrator.tracking.records import read_records
-from orchestrator.tracking.spool import Entry
+from orchestrator.tracking.spool import SpooledEvent
 from orchestrator.tracking.store import Store
-from orchestrator.training.assembly import serialised
 from orchestrator.training.events import Finished
-from orchestrator.training.job import Site
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.loop import evaluate, train
+from orchestrator.training.trainer import serialised
 from tests.report.support import unstored_table
 from tests.support import client, open_writer, record_launch
 
@@ -42,31 +42,31 @@ ROWS = "benchmark: demo\nsteps: 20\neval_images: 40\nseeds: 1\nrows: {ERM: {meth
 FROM_WEIGHTS = ["route-statistics", "mixpatch-statistics", "dsu-statistics", "confusion", "grad-cam", "features"]
 
 
-def launch(store, plan, site):
+def launch(store, plan, worker):
     """As `run` does, without Ray. Returns whether each job was served by stored weights."""
-    with store.driving():
+    with store.write_lock():
         writer, records = open_writer(store), read_records(store)
         writer.label(plan.runs, records)
         jobs = missing_jobs(plan, records, store)
         for job in jobs:
             file = store.weights(job.run.spec.id)
-            for event in evaluate(job.run, site, file.read_bytes()) if job.from_weights else train(job.run, site):
+            for event in evaluate(job.run, worker, file.read_bytes()) if job.from_weights else train(job.run, worker):
                 if isinstance(event, Finished) and event.weights:
                     file.parent.mkdir(exist_ok=True)
                     file.write_bytes(event.weights)
-                writer.write(Entry.of(job.run, event))
+                writer.write(SpooledEvent.of(job.run, event))
         store.save_layouts(plan.layouts)
     return [job.from_weights for job in jobs]
 
 
 @pytest.fixture(scope="module")
 def made(empty_store, tmp_path_factory, cache):
-    folder, site = tmp_path_factory.mktemp("figures"), Site(None, Cache(cache))
+    folder, worker = tmp_path_factory.mktemp("figures"), WorkerConfig(None, Cache(cache))
     store = Store(shutil.copytree(empty_store, folder / "store"))
 
     def launched(name, text):
         (folder / f"{name}.yaml").write_text(text)
-        return launch(store, make_plan([str(folder / f"{name}.yaml")]), site)
+        return launch(store, make_plan([str(folder / f"{name}.yaml")]), worker)
 
     launched("table", ROWS)
     before = {run: record.metrics for run, record in read_records(store).items()}

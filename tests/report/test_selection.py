@@ -3,7 +3,7 @@ import pytest
 
 from orchestrator.planning.plan import make_plan
 from orchestrator.report.formats.text import texts
-from orchestrator.report.views.inflation import inflation_sheet
+from orchestrator.report.views.selection_rules import inflation_sheet
 from orchestrator.training.events import Finished, Progress
 from tests.report.support import grid, stored_table, words
 from tests.support import record_launch

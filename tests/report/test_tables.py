@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from orchestrator.planning.plan import make_plan
-from orchestrator.report.chapter import compose
 from orchestrator.report.files import write_report
 from orchestrator.report.formats import frames
 from orchestrator.report.formats.latex import latex
 from orchestrator.report.formats.text import markdown
+from orchestrator.report.sweep_report import compose
 from orchestrator.report.views.paper import paper_sheet
 from orchestrator.tracking.records import read_records
 from orchestrator.tracking.store import PinnedDomain

@@ -11,10 +11,10 @@ import torch
 
 from models.backbone import IMAGENET
 from models.resnet import ResNet18
-from orchestrator.cluster.capacity import this_machine
 from orchestrator.data.cache import Cache
+from orchestrator.execution.resources import this_machine
 from orchestrator.training.device import hardware
-from orchestrator.training.job import Site
+from orchestrator.training.job import WorkerConfig
 from tests.speed.steps import mixpatch_seconds, step_seconds
 from tests.speed.tables import table_seconds
 
@@ -59,12 +59,12 @@ def measure(data, scratch):
         "workers": min(machine.cpus, 16) if machine.gpus else 0,
         "eval_images": 200,
     }
-    site = Site(data, Cache(scratch / "cache", workers=machine.cpus), device)
+    worker = WorkerConfig(data, Cache(scratch / "cache", workers=machine.cpus), device)
     print(f"{hardware(device, machine.cpus)['hardware.processor']}, {machine.cpus} cores. Medians (least to most).")
 
     conditions = f"{job['image_size']} px, batch {job['batch_size']}"
     first, third = (
-        step_seconds(job | {"position": p}, site, setup["scale"], setup["turn"], 9) for p in ("layer1", "layer3")
+        step_seconds(job | {"position": p}, worker, setup["scale"], setup["turn"], 9) for p in ("layer1", "layer3")
     )
     results = ratio("vs_plain_layer1", first, "plain", conditions) | ratio(
         "vs_plain_layer3", third, "plain", conditions

@@ -15,11 +15,11 @@ from tests.speed import plain
 REPORTS = 50  # of a run's progress
 
 
-def ours(job, site, scale, turn):
+def ours(job, worker, scale, turn):
     """The real loop, with its data, views and reports. Yields after each turn."""
     settings = [f"position={job['position']}", f"steps={REPORTS * turn}", "evaluations=1"]
     (run,) = make_plan(["table-01"], scale=scale, seeds=1, overrides=settings, only=["row=CPerb", "source=photo"]).runs
-    yield from (None for event in train(run, site) if isinstance(event, Progress))
+    yield from (None for event in train(run, worker) if isinstance(event, Progress))
 
 
 def bare(job):
@@ -76,9 +76,9 @@ def taking_turns(runners, rounds, warm_up=True):
     return seconds
 
 
-def step_seconds(job, site, scale, turn, rounds):
+def step_seconds(job, worker, scale, turn, rounds):
     runners = {
-        "ours": ours(job, site, scale, turn),
+        "ours": ours(job, worker, scale, turn),
         "plain": repeated(plain.training(plain.pretrained(job), job), turn),
         "bare": repeated(bare(job), turn),
     }

@@ -32,12 +32,12 @@ def measure(folder):
     import torch
 
     from orchestrator.data.cache import Cache
-    from orchestrator.launch.agenda import missing_jobs
-    from orchestrator.launch.survey import Survey
+    from orchestrator.launch.data_check import AvailableData
+    from orchestrator.launch.pending import missing_jobs
     from orchestrator.planning.plan import make_plan
     from orchestrator.tracking.store import Store
     from orchestrator.training import readiness
-    from orchestrator.training.job import Site
+    from orchestrator.training.job import WorkerConfig
     from orchestrator.training.loop import train
 
     torch.set_num_threads(1)
@@ -45,10 +45,10 @@ def measure(folder):
     plan = make_plan(["table-08"], seeds=1, overrides=settings, only=["method=erm"])
     store, cache = Store(folder / "store"), Cache(folder / "cache", limit=0)
     start = time.perf_counter()
-    survey = Survey(plan, {}, folder, store)
-    jobs = missing_jobs(plan, {}, store, survey.absent)
-    readiness.decode_images(jobs, survey.dataset, cache)
-    *_, last = train(jobs[0].run, Site(folder, cache))
+    available = AvailableData(plan, {}, folder, store)
+    jobs = missing_jobs(plan, {}, store, available.absent)
+    readiness.decode_images(jobs, available.dataset, cache)
+    *_, last = train(jobs[0].run, WorkerConfig(folder, cache))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{last.step} steps, {time.perf_counter() - start:.1f} s, peak {megabytes:.0f} MiB")
 

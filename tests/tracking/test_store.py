@@ -26,7 +26,11 @@ def test_someone_elses_database_is_left_alone(tmp_path):
 
 
 def test_a_second_driver_is_told_who_holds_the_store(store):
-    with store.driving(), pytest.raises(InputError, match=f"process {os.getpid()}"), Store(store.folder).driving():
+    with (
+        store.write_lock(),
+        pytest.raises(InputError, match=f"process {os.getpid()}"),
+        Store(store.folder).write_lock(),
+    ):
         pass
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import make_plan
-from orchestrator.tracking import search, upkeep
-from orchestrator.tracking.courier import Courier
+from orchestrator.tracking import maintenance, reader
 from orchestrator.tracking.records import read_records
-from orchestrator.tracking.spool import Entry, Spool
+from orchestrator.tracking.spool import Spool, SpooledEvent
+from orchestrator.tracking.spool_uploader import SpoolUploader
 from orchestrator.training.events import Diverged, Failed, Finished, Picture, Progress, Resumed, Saved, Started
 from tests.support import PAIR, client, mlflow_runs, open_writer, record_launch, wait_for
 
@@ -17,11 +17,11 @@ RUN, OTHER = PLAN.runs
 
 
 def attempt(store, *events, run=RUN):
-    with store.driving():
+    with store.write_lock():
         writer = open_writer(store)
         for event in [Started({"precision": "float32"}), *events]:
-            writer.write(Entry.of(run, event))
-        upkeep.close_open_runs(store)
+            writer.write(SpooledEvent.of(run, event))
+        maintenance.close_open_runs(store)
     return read_records(store)[run.spec.id]
 
 
@@ -49,36 +49,36 @@ def test_a_finished_run_only_gains_scores(store):
 
 
 def test_an_open_run_is_running_only_while_a_driver_lives(store):
-    with store.driving():
-        open_writer(store).write(Entry.of(RUN, Started({})))
+    with store.write_lock():
+        open_writer(store).write(SpooledEvent.of(RUN, Started({})))
         assert read_records(store)[RUN.spec.id].state == "running"
     (store.folder / "driver.txt").write_text("as kill -9 leaves it")
     assert read_records(store)[RUN.spec.id].state == "interrupted"
-    with store.driving():
+    with store.write_lock():
         open_writer(store)
     assert mlflow_runs(store.folder, "pacs")[0].info.status == "KILLED"
 
 
 @pytest.mark.slow
 def test_events_wait_while_the_database_is_locked(store):
-    with store.driving(), closing(sqlite3.connect(store.database)) as other:
-        courier = Courier(store, open_writer(store))
+    with store.write_lock(), closing(sqlite3.connect(store.database)) as other:
+        uploader = SpoolUploader(store, open_writer(store))
         other.execute("BEGIN IMMEDIATE")
         for event in (Started({}), Progress(1, 2, {"a": 0.5}), Finished(2, {"a": 1.0})):
-            courier.record(RUN, event)
-        assert "locked" in wait_for(lambda: courier.trouble)
+            uploader.record(RUN, event)
+        assert "locked" in wait_for(lambda: uploader.trouble)
         other.rollback()
-        assert courier.close(60) == 0
+        assert uploader.close(60) == 0
     assert read_records(store)[RUN.spec.id].metrics == {"a": 1}
 
 
 def test_a_run_deleted_while_it_trains_holds_up_no_other(store):
-    with store.driving():
+    with store.write_lock():
         writer = open_writer(store)
-        writer.write(Entry.of(RUN, Started({})))
+        writer.write(SpooledEvent.of(RUN, Started({})))
         client(store.folder).delete_run(read_records(store)[RUN.spec.id].mlflow_id)
         for run, event in [(RUN, Progress(1, 2, {"a": 1.0})), (RUN, Finished(2, {})), (OTHER, Finished(2, {}))]:
-            writer.write(Entry.of(run, event))
+            writer.write(SpooledEvent.of(run, event))
     assert {key: record.state for key, record in read_records(store).items()} == {OTHER.spec.id: "finished"}
 
 
@@ -93,7 +93,7 @@ def test_a_run_stored_twice_is_an_error(store):
 def test_reading_follows_pages_and_skips_other_peoples_runs(store, monkeypatch):
     record_launch(store, PLAN, lambda run: 50)
     client(store.folder).create_run("0")
-    monkeypatch.setattr(search, "_PAGE", 1)
+    monkeypatch.setattr(reader, "_PAGE", 1)
     assert read_records(store).keys() == {RUN.spec.id, OTHER.spec.id}
 
 
@@ -125,7 +125,7 @@ def test_a_run_resumed_on_other_hardware_carries_both_precisions(store):
 def test_the_spool_gives_a_later_process_the_same_events_in_order(store):
     events = [Started({"é": "ü"}), Picture("a.png", b"\x89\xff"), Saved(3), Diverged(3), Finished(4, {"a": 0.1 + 0.2})]
     for event in events * 3:
-        Spool(store.spool).add(Entry.of(RUN, event))
+        Spool(store.spool).add(SpooledEvent.of(RUN, event))
     spool, found = Spool(store.spool), []
     while spool:
         found.append((spool.first().spec.id, spool.first().event))
@@ -136,10 +136,10 @@ def test_the_spool_gives_a_later_process_the_same_events_in_order(store):
 def test_results_that_waited_are_delivered_once_by_the_next_launch(store, command):
     attempt(store, Progress(1, 2, {"a": 0.5}))
     for event in (Progress(1, 2, {"a": 0.5}), Finished(2, {"a": 1.0}), Finished(2, {"a": 1.0})):
-        Spool(store.spool).add(Entry.of(RUN, event))
+        Spool(store.spool).add(SpooledEvent.of(RUN, event))
     assert "3 results are not in MLflow yet" in command("status", "--store", store.folder).stderr
-    with store.driving():
-        (record,) = upkeep.recover(store).values()
+    with store.write_lock():
+        (record,) = maintenance.recover(store).values()
     assert record.metrics == {"a": 1}
     assert sorted(point.step for point in client(store.folder).get_metric_history(record.mlflow_id, "a")) == [1, 2]
     assert not list(store.spool.iterdir())

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from models.convnet import ConvNet
-from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.cache import Cache
 from orchestrator.data.framing import Framing
 from orchestrator.data.synthia import read_sequence
 from orchestrator.methods.base import Setup
 from orchestrator.methods.erm import ERM
+from orchestrator.recipe import Recipe
 from orchestrator.training import batches
 from orchestrator.training.device import Device
 from orchestrator.training.inputs import Framed

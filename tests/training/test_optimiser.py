@@ -5,8 +5,8 @@ import torch
 from torch import nn
 from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR, StepLR
 
-from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.planning.plan import make_plan
+from orchestrator.recipe import Recipe
 from orchestrator.training.optimiser import Optimiser
 
 

@@ -15,7 +15,6 @@ from models.backbone import IMAGENET
 from models.convnet import ConvNet
 from models.norms import folded
 from models.resnet import ResNet18
-from orchestrator.benchmarks.recipe import Recipe
 from orchestrator.data.cache import Cache
 from orchestrator.errors import InputError
 from orchestrator.methods import base
@@ -27,8 +26,9 @@ from orchestrator.planning.catalog import BACKBONES, METHODS
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.settings import declared
 from orchestrator.planning.spec import Part
+from orchestrator.recipe import Recipe
 from orchestrator.training.device import Device
-from orchestrator.training.job import Site
+from orchestrator.training.job import WorkerConfig
 from orchestrator.training.loop import train
 from orchestrator.training.optimiser import Optimiser
 from orchestrator.training.readiness import check_compiler
@@ -116,7 +116,7 @@ def test_a_model_that_a_users_method_hooked_is_scored_as_it_is(cache, monkeypatc
     monkeypatch.setitem(METHODS.classes, "hooking", Hooking)
     monkeypatch.setitem(plugins.ORIGINS, Hooking, ("mine.py", ""))
     (run,) = make_plan(["demo"], scale="smoke", seeds=1, only=["row=ERM"]).runs
-    list(train(replace(run, spec=replace(run.spec, method=Part("hooking", 1))), Site(None, Cache(cache))))
+    list(train(replace(run, spec=replace(run.spec, method=Part("hooking", 1))), WorkerConfig(None, Cache(cache))))
     assert seen == [True] * 4 + [False] * 5  # four steps, then five domains
 
 
@@ -173,8 +173,8 @@ def test_nothing_is_compiled_again_for_another_cut_lambda_or_trial(monkeypatch):
 def test_a_compiled_run_ends_as_an_eager_one_and_keeps_what_it_compiled(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "")
     (run,) = make_plan(["demo"], scale="smoke", seeds=1, only=["row=CPerb"], overrides=["evaluations=2"]).runs
-    sites = [Site(None, Cache(tmp_path), compile=choice) for choice in ("on", "off")]
-    compiled, eager = (list(train(replace(run, keep_weights=True), site))[-1] for site in sites)
+    sites = [WorkerConfig(None, Cache(tmp_path), compile=choice) for choice in ("on", "off")]
+    compiled, eager = (list(train(replace(run, keep_weights=True), worker))[-1] for worker in sites)
     assert compiled.metrics["loss/total"] == pytest.approx(eager.metrics["loss/total"], rel=1e-3)
     torch.testing.assert_close(
         *(safetensors.torch.load(end.weights) for end in (compiled, eager)), atol=1e-3, rtol=1e-3
@@ -205,15 +205,15 @@ def test_only_declared_methods_are_compiled():
 
 def test_compiling_without_a_compiler_is_refused_before_training(cache, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    check_compiler(Site(None, Cache(cache)))
+    check_compiler(WorkerConfig(None, Cache(cache)))
     with pytest.raises(InputError, match="--compile on needs"):
-        check_compiler(Site(None, Cache(cache), compile="on"))
+        check_compiler(WorkerConfig(None, Cache(cache), compile="on"))
 
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_compiled_run_on_a_gpu_learns_and_reports_its_share_of_the_card(cache):
     (run,) = make_plan(["demo"], seeds=1, only=["row=CPerb"]).runs
-    *_, finished = train(run, Site(None, Cache(cache), "cuda", compile="on"))
+    *_, finished = train(run, WorkerConfig(None, Cache(cache), "cuda", compile="on"))
     assert finished.metrics["accuracy/source_val"] > 90
     assert 0 < finished.metrics["speed/gpu_memory_share"] < 1

@@ -8,11 +8,11 @@ from orchestrator.planning.layout import FigureKind, FigureLayout, Shown
 from orchestrator.report import caption
 from orchestrator.report.figures import exhibits, scores
 from orchestrator.report.figures.canvas import Drawing, finished, styled
-from orchestrator.report.figures.grid import grid_figures
-from orchestrator.report.grid import Grid
-from orchestrator.report.selection import Results
+from orchestrator.report.figures.effects import grid_figures
+from orchestrator.report.marginals import Grid
+from orchestrator.report.model_selection import Results
 from orchestrator.report.table import Table
-from orchestrator.tracking.history import read_artifact
+from orchestrator.tracking.reader import read_artifact
 
 _OF_EXHIBITS: dict[FigureKind, Callable[[FigureLayout, list[exhibits.Found]], tuple[Figure, str]]] = {
     "route-statistics": exhibits.statistics,

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import accumulate
 
 from orchestrator.files import safe_name
+from orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
 from orchestrator.report.formats.tex_text import escaped
-from orchestrator.report.sheet import Entry, Panel, Sheet
 
 _EMPHASIS = {None: "{}", "best": r"\textbf{{{}}}", "second": r"\underline{{{}}}"}
 _PAGE_LINES = 41  # of an article's page, in a table
@@ -18,7 +18,7 @@ _LONGEST_ENTRY = 60
 _WIDE = 8  # with this many columns of scores, a table spans both columns of a two-column page
 
 
-def latex(sheet: Sheet) -> str:
+def latex(sheet: DisplayTable) -> str:
     """A table that is too long for a page goes on in further floats under the same number."""
     whole = f"{sheet.title.removesuffix('.')}. {sheet.caption}"
     caption, *overflow = textwrap.wrap(whole, _LONGEST_CAPTION, break_on_hyphens=False)
@@ -52,7 +52,7 @@ def _pages(panels: list[Panel], text_lines: int) -> list[list[Panel]]:
     return pages
 
 
-def _height(row: list[Entry]) -> int:
+def _height(row: list[DisplayCell]) -> int:
     return max(len(_wrapped(entry.text)) for entry in row)
 
 
@@ -107,7 +107,7 @@ def _header(panel: Panel) -> list[str]:
     return [" & ".join(upper) + r" \\", rules, " & ".join(lower) + r" \\"]
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: DisplayCell) -> str:
     gain = rf" {{\scriptsize {escaped(entry.gain)}}}" if entry.gain else ""
     return _EMPHASIS[entry.rank].format(_boxed(entry.text)) + gain
 

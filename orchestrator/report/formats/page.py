@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from orchestrator.planning.names import shipped
 from orchestrator.report import caption
 from orchestrator.report.cells import Cell
-from orchestrator.report.chapter import Chapter
+from orchestrator.report.sweep_report import SweepReport
 from orchestrator.tracking.records import RunRecord
 
 _VIEW_NAMES = {
@@ -33,7 +33,7 @@ class _Line:
     reading: tuple[int, float] | None  # the step and the value, if the cell counts it
 
 
-def page(chapters: list[Chapter], ui: str) -> str:
+def page(chapters: list[SweepReport], ui: str) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, ""),
         autoescape=True,
@@ -65,7 +65,7 @@ def _lines(cell: Cell, records: dict[str, RunRecord]) -> list[_Line]:
     ]
 
 
-def _gap(chapter: Chapter) -> str:
+def _gap(chapter: SweepReport) -> str:
     table, records = chapter.table, chapter.table.results.records
     parts = list(chapter.lacking)
     if not caption.is_complete(table):

@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from orchestrator.console import columns, ruled
-from orchestrator.report.sheet import Entry, Panel, Sheet
+from orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
 
 _EMPHASIS = {None: "{}", "best": "**{}**", "second": "<ins>{}</ins>"}
 
@@ -14,7 +14,7 @@ def texts(panel: Panel) -> list[list[str]]:
     return [[heading.plain for heading in panel.headings], *([entry.plain for entry in row] for row in panel.rows)]
 
 
-def plain(sheet: Sheet) -> str:
+def plain(sheet: DisplayTable) -> str:
     caption = textwrap.fill(f"{sheet.caption} {sheet.notes}", 100, break_on_hyphens=False, break_long_words=False)
     parts = [
         sheet.title if sheet.view else f"{sheet.sweep}: {sheet.title}",
@@ -24,7 +24,7 @@ def plain(sheet: Sheet) -> str:
     return "\n\n".join(parts + [f"To fill it: {sheet.command}"] * bool(sheet.command)) + "\n"
 
 
-def markdown(sheet: Sheet) -> str:
+def markdown(sheet: DisplayTable) -> str:
     parts = [
         f"## {_escaped(sheet.title)}",
         *map(_piped, sheet.panels),
@@ -40,7 +40,7 @@ def _piped(panel: Panel) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in ruled(rows))
 
 
-def _marked(entry: Entry) -> str:
+def _marked(entry: DisplayCell) -> str:
     return f"{_EMPHASIS[entry.rank].format(_escaped(entry.text))} {entry.gain}".strip()
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.report import caption
 from orchestrator.report.cells import Cell
-from orchestrator.report.sheet import Entry, Heading, Panel, Sheet, signed
+from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
 from orchestrator.report.statistics import LEAST_SEEDS, Difference, corrected, paired
 from orchestrator.report.table import Table
 
@@ -47,7 +47,7 @@ def compare(table: Table) -> list[Comparison]:
     ]
 
 
-def comparisons_sheet(table: Table, comparisons: list[Comparison]) -> Sheet | None:
+def comparisons_sheet(table: Table, comparisons: list[Comparison]) -> DisplayTable | None:
     if not comparisons:
         return None
     headings = [Heading(text) for text in ("Column", "Difference", "95% interval", "p, corrected", "Seeds", "Verdict")]
@@ -70,10 +70,12 @@ def comparisons_sheet(table: Table, comparisons: list[Comparison]) -> Sheet | No
     if all(each.is_top for each in comparisons):
         sentences.append(f"The baseline, {table.layout.baseline}, has no measured score.")
     text = " ".join([*sentences, caption.conditions(table, spread=False)])
-    return Sheet(table.layout.sweep, "statistics", f"{table.layout.title}: differences and seed noise", panels, text)
+    return DisplayTable(
+        table.layout.sweep, "statistics", f"{table.layout.title}: differences and seed noise", panels, text
+    )
 
 
-def _row(comparison: Comparison) -> list[Entry]:
+def _row(comparison: Comparison) -> list[DisplayCell]:
     difference, p = comparison.difference, comparison.difference.corrected
     texts = [
         f"{comparison.cell.row} vs {comparison.other.row}" if comparison.is_top else comparison.cell.row,
@@ -84,4 +86,4 @@ def _row(comparison: Comparison) -> list[Entry]:
         str(difference.seeds),
         comparison.verdict,
     ]
-    return [Entry(text) for text in texts]
+    return [DisplayCell(text) for text in texts]

@@ -3,14 +3,14 @@
 from orchestrator.planning.layout import CellLayout
 from orchestrator.report import caption
 from orchestrator.report.cells import Cell
-from orchestrator.report.sheet import Entry, Heading, Panel, Rank, Sheet
+from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, Rank
 from orchestrator.report.table import Table
 
 _TICKED_TABLES = ("II", "III")
 _COMPONENTS = {"I": "I", "IF": "IF", "F": "F", "cons": "Cons."}
 
 
-def paper_sheet(table: Table, marks: bool = True) -> Sheet:
+def paper_sheet(table: Table, marks: bool = True) -> DisplayTable:
     """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
     ranks = _ranks(table) if marks else {}
     ticks = marks and table.layout.published_table in _TICKED_TABLES and any(map(_components, table.rows))
@@ -19,7 +19,7 @@ def paper_sheet(table: Table, marks: bool = True) -> Sheet:
         headings = [Heading(name or "Method"), *(Heading(text, "Component") for text in _COMPONENTS.values() if ticks)]
         rows = [
             [
-                Entry(row_label(cells)),
+                DisplayCell(row_label(cells)),
                 *(_ticks(row) if ticks else []),
                 *(_entry(table, cells[place.column], ranks.get((row, place.column))) for place in columns),
             ]
@@ -34,7 +34,7 @@ def paper_sheet(table: Table, marks: bool = True) -> Sheet:
     }
     notes = " ".join([*(remark for remark, applies in remarks.items() if applies), *caption.legend(table)])
     command = None if caption.is_complete(table) else caption.command(table)
-    return Sheet(table.layout.sweep, "", table.layout.title, panels, caption.caption(table), notes, command)
+    return DisplayTable(table.layout.sweep, "", table.layout.title, panels, caption.caption(table), notes, command)
 
 
 def columns_by_panel(table: Table) -> dict[str, list[CellLayout]]:
@@ -56,13 +56,13 @@ def row_label(cells: dict[str, Cell]) -> str:
     return next(iter(cells.values())).row + "‡" * any(cell.place.adaptation for cell in cells.values())
 
 
-def _entry(table: Table, cell: Cell, rank: Rank | None) -> Entry:
+def _entry(table: Table, cell: Cell, rank: Rank | None) -> DisplayCell:
     gain, base = "", table.rows[table.layout.baseline][cell.column]
     if table.errors and cell is not base and cell.mean is not None and base.mean is not None:
         # Of the printed values, so that a reader's own subtraction agrees.
         change = round(cell.mean, 1) - round(base.mean, 1)
         gain = f"{'↓' if change < 0 else '↑'}{abs(change):.1f}" if change else ""
-    return Entry(cell.text, rank, gain, cell)
+    return DisplayCell(cell.text, rank, gain, cell)
 
 
 def _ranks(table: Table) -> dict[tuple[str, str], Rank]:
@@ -81,6 +81,6 @@ def _components(row: str) -> list[str]:
     return [first, *rest] if first == "O" and len(set(rest) & _COMPONENTS.keys()) == len(rest) else []
 
 
-def _ticks(row: str) -> list[Entry]:
+def _ticks(row: str) -> list[DisplayCell]:
     listed = _components(row)
-    return [Entry(("✓" if component in listed else "-") if listed else "") for component in _COMPONENTS]
+    return [DisplayCell(("✓" if component in listed else "-") if listed else "") for component in _COMPONENTS]

@@ -6,7 +6,7 @@ from orchestrator.planning.sweep import load
 from orchestrator.planning.tabulation import tabulate
 from orchestrator.report import caption
 from orchestrator.report.cells import Cell
-from orchestrator.report.sheet import Entry, Heading, Panel, Sheet, signed
+from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
 from orchestrator.report.statistics import LEAST_SEEDS, prediction_margin
 from orchestrator.report.table import Table
 from orchestrator.report.views.paper import columns_by_panel, heading, row_label
@@ -18,7 +18,7 @@ _RULE = (
 )
 
 
-def published_sheet(table: Table) -> Sheet | None:
+def published_sheet(table: Table) -> DisplayTable | None:
     number = table.layout.published_table
     if number is None or not any(cell.published is not None and not cell.cited for cell in table.layout.cells):
         return None
@@ -35,14 +35,15 @@ def published_sheet(table: Table) -> Sheet | None:
         if row not in printed or cells[0].state == "cited":
             continue
         lines = {
-            "Published": [Entry(_printed(cell, printed[row])) for cell in cells],
-            "Ours": [Entry.of(cell) for cell in cells],
-            "Difference": [Entry(_difference(cell)) for cell in cells],
+            "Published": [DisplayCell(_printed(cell, printed[row])) for cell in cells],
+            "Ours": [DisplayCell.of(cell) for cell in cells],
+            "Difference": [DisplayCell(_difference(cell)) for cell in cells],
         }
         if not obstacle:
-            lines["Verdict"] = [Entry(_verdict(cell, (row, cell.column) in faithful)) for cell in cells]
+            lines["Verdict"] = [DisplayCell(_verdict(cell, (row, cell.column) in faithful)) for cell in cells]
         rows += [
-            [Entry(row_label(by_column) * (kind == "Published")), Entry(kind), *line] for kind, line in lines.items()
+            [DisplayCell(row_label(by_column) * (kind == "Published")), DisplayCell(kind), *line]
+            for kind, line in lines.items()
         ]
     panel = Panel([Heading("Method"), Heading(""), *(heading(table, place) for place in columns)], rows, labels=2)
     sentences = [
@@ -51,7 +52,9 @@ def published_sheet(table: Table) -> Sheet | None:
         caption.conditions(table),
     ]
     title = f"{table.layout.title}: published beside ours"
-    return Sheet(table.layout.sweep, "published", title, [panel], " ".join(sentences), " ".join(caption.legend(table)))
+    return DisplayTable(
+        table.layout.sweep, "published", title, [panel], " ".join(sentences), " ".join(caption.legend(table))
+    )
 
 
 def _obstacle(table: Table, number: str) -> str | None:

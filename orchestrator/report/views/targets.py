@@ -5,12 +5,12 @@ from dataclasses import replace
 from orchestrator.benchmarks.base import AVERAGE
 from orchestrator.planning.layout import CellLayout
 from orchestrator.report import caption
-from orchestrator.report.sheet import Entry, Heading, Panel, Sheet
+from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
 from orchestrator.report.table import Table
 from orchestrator.report.views.paper import row_label
 
 
-def targets_sheet(table: Table) -> Sheet | None:
+def targets_sheet(table: Table) -> DisplayTable | None:
     layout = table.layout
     # One run a seed, so one source. An average's parts have columns of their own.
     means = {
@@ -26,14 +26,16 @@ def targets_sheet(table: Table) -> Sheet | None:
     order = [name for name in layout.headings | found if name in found]
     rows, previous = [], None
     for (row, source), targets in means.items():
-        scores = [Entry.of(table.measure(targets[name])) if name in targets else Entry("-") for name in order]
+        scores = [
+            DisplayCell.of(table.measure(targets[name])) if name in targets else DisplayCell("-") for name in order
+        ]
         label = row_label(table.rows[row]) * (row != previous)
-        rows.append([Entry(label), Entry(source), *scores, Entry.of(table.rows[row][source])])
+        rows.append([DisplayCell(label), DisplayCell(source), *scores, DisplayCell.of(table.rows[row][source])])
         previous = row
     columns = [Heading(layout.headings.get(name, name), "Target") for name in order]
     panel = Panel([Heading("Method"), Heading("Source"), *columns, Heading("Mean")], rows, labels=2)
     text = f"Accuracy (%) on each target, by the source that was trained on. {caption.conditions(table)}"
-    return Sheet(
+    return DisplayTable(
         layout.sweep, "targets", f"{layout.title}: by source and target", [panel], text, " ".join(caption.legend(table))
     )
 

@@ -1,0 +1,136 @@
+"""`status`, `report`, `ui` and `export`, which need only the store."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.completion import sweep_names
+from orchestrator.console import columns
+from orchestrator.defaults import UI_HOST, UI_PORT
+from orchestrator.files import absolute
+
+
+def status(
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    as_json: options.Json = False,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """List every run in the store."""
+    from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.spool import waiting_note
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store, tracking_uri)
+    for line in waiting_note(opened):
+        typer.echo(line, err=True)
+    records = read_records(opened).values()
+    if as_json:
+        runs = [
+            {"id": r.id, **r.spec.parameters(), "state": r.state, "scale": r.tags.get("scale"), "name": r.name}
+            | {"mlflow_run_id": r.mlflow_id, "error": r.error, "metrics": r.metrics}
+            for r in records
+        ]
+        print(json.dumps({"runs": runs}, indent=1))
+        return
+    lines = [[r.id, r.state, r.spec.dataset, r.tags.get("scale", ""), r.name] for r in records]
+    print(columns([["id", "state", "benchmark", "scale", "name"], *lines]), end="\n\n")
+    for record in records:
+        if record.error:
+            print(f"{record.id}: {record.error}")
+    states = Counter(record.state for record in records)
+    print(", ".join([f"{len(records):,} runs", *(f"{count:,} {state}" for state, count in sorted(states.items()))]))
+
+
+def report(
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SWEEP]...", help="By default, every launch and shipped table.", autocompletion=sweep_names
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path("sdgbench-report"),
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    scale: options.Scale = None,
+    seeds: Annotated[int | None, typer.Option(min=1, max=1000, metavar="N", help="Only seeds 0 to N-1.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="The variant launched with this override.")
+    ] = None,
+    select: options.Select = "last",
+    port: options.Port = UI_PORT,
+    plugin_files: options.Plugins = None,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """Write the tables, statistics and figures, index.html, and all runs and cells as Parquet."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store, tracking_uri)
+
+    from orchestrator.planning import plugins
+    from orchestrator.report.caption import outdated_code
+    from orchestrator.report.files import write_report
+    from orchestrator.report.model_selection import Results, rule_named
+    from orchestrator.report.summary import summary
+    from orchestrator.report.sweep_report import compose
+    from orchestrator.report.table import Table
+    from orchestrator.report.variants import Request, choose_layouts
+    from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.spool import waiting_note
+
+    rule = rule_named(select)
+    plugins.load_all(plugin_files or ())
+    records = read_records(opened)
+    layouts, messages = choose_layouts(sweeps or (), Request(scale, seeds, overrides or ()), opened.layouts(), records)
+    tables = [Table(Results(layout, records, opened), rule) for layout in layouts]
+    chapters = [compose(table) for table in tables]
+    ui_address = opened.address.public if opened.address.is_server else f"http://{UI_HOST}:{port}"
+    write_report(chapters, records.values(), absolute(out), ui_address)
+    print("\n".join(summary(table) for table in tables if sweeps or table.has_results))
+    messages += [f"{c.sheet.sweep}: {line}" for c in chapters for line in [*outdated_code(c.table), *c.lacking]]
+    written = f"Wrote {', '.join(layout.sweep for layout in layouts)} to {out}. Open {out / 'index.html'}"
+    for message in [*messages, *waiting_note(opened), written]:
+        typer.echo(message, err=True)
+
+
+def ui(
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    port: options.Port = UI_PORT,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """Serve the MLflow UI on the store, until Ctrl-C."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store, tracking_uri)
+    if opened.address.is_server:
+        print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
+        return
+
+    from orchestrator.tracking.ui import START_PAGE, get_ready, serve
+
+    get_ready(opened, port)
+    typer.echo(f"The MLflow UI will be at http://{UI_HOST}:{port}/{START_PAGE} in a few seconds.", err=True)
+    serve(opened, port)
+
+
+def export(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="As `sdgbench status` or a report gives it.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The safetensors file to write.")],
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    plugin_files: options.Plugins = None,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """Write a run's trained weights, for the plain torchvision or timm model."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store, tracking_uri)
+
+    from orchestrator.planning import plugins
+    from orchestrator.report.export import export_weights
+
+    plugins.load_all(plugin_files or ())
+    for name, value in export_weights(opened, run_id, absolute(out)).items():
+        print(f"{name}: {value}")
+    typer.echo(f"Wrote {out}", err=True)

@@ -1,0 +1,127 @@
+"""`plan`, `run` and `demo`, and `prune` and `node`, which go with long launches."""
+
+import json
+import shlex
+import shutil
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.completion import sweep_names
+from orchestrator.cli.launch_options import LaunchOptions
+from orchestrator.console import say
+
+
+def run(given: LaunchOptions) -> None:
+    """Train what is missing, then print the tables."""
+    from orchestrator.launch.driver import launch
+    from orchestrator.report.model_selection import Results, rule_named
+    from orchestrator.report.summary import summary
+    from orchestrator.report.table import Table
+    from orchestrator.tracking.store import Store
+
+    request, rule, worker, plan = given.request(), rule_named(given.select), given.worker(), given.plan()
+    store = Store(given.store, given.tracking_uri)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a script starts its background jobs with SIGINT ignored
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        outcome = launch(plan, store, worker, request, given.rerun or ())
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from here.")
+        raise typer.Exit(1) from None
+    tables = [Table(Results(layout, outcome.records, store), rule) for layout in outcome.layouts]
+    print("\n".join(map(summary, tables)), flush=True)
+    if drawn := [layout.sweep for layout in outcome.layouts if layout.figure or layout.points]:
+        say(f"`sdgbench report` draws the figures of {', '.join(drawn)}.")
+    if outcome.unfinished:
+        say(
+            f"{outcome.unfinished} of {len(plan.runs)} runs did not finish. `sdgbench status` lists them, "
+            "and the same command tries them again."
+        )
+        raise typer.Exit(1)
+
+
+def demo(
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    scale: options.Scale = None,
+    seeds: options.Seeds = None,
+    cache: options.Cache = options.DEFAULT_CACHE,
+    device: options.Device = "auto",
+) -> None:
+    """Train a small ablation through Ray and MLflow. Needs no download."""
+    run(LaunchOptions(["demo"], store=store, scale=scale, seeds=seeds, cache=cache, device=device))
+    command = _as_typed()
+    where = "" if store == options.DEFAULT_STORE else f" --store {shlex.quote(str(store))}"
+    typer.echo(
+        f"Browse the runs:    {command} ui{where}\n"
+        f"Write the tables:   {command} report demo{where} --out sdgbench-report\n"
+        f"Go on to PACS:      {command} run table-01 --only row=ERM,CPerb --scale small{where} --data DIR\n"
+        "                    where DIR holds pacs/images/<domain>/<class>/ and pacs/splits/",
+        err=True,
+    )
+
+
+def prune(
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SWEEP]...", help="Launched sweeps. By default, every run.", autocompletion=sweep_names
+        ),
+    ] = None,
+    store: options.StoreFolder = options.DEFAULT_STORE,
+) -> None:
+    """Delete stored weights. Results stay, but a further evaluation then trains its run again."""
+    from orchestrator.tracking.store import Store
+
+    opened = Store.existing(store)
+
+    from orchestrator.tracking import maintenance
+
+    with opened.write_lock():
+        files, size = maintenance.prune(opened, sweeps or ())
+    print(f"Deleted the weights of {files:,} runs: {size / 2**20:,.1f} MiB")
+
+
+def node(
+    ip: Annotated[str, typer.Option(metavar="HOST", help="The address at which the other nodes reach this one.")],
+    address: options.Address = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The head's port.")] = 6379,
+    cpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
+) -> None:
+    """Be a node of a Ray cluster until stopped: its head, or with --address one that joins it."""
+    from orchestrator.execution.ray.node import serve
+
+    serve(address, ip, port, cpus, gpus)
+
+
+def _as_typed() -> str:
+    """The command as the user can type it, since `make demo` activates no environment."""
+    return "sdgbench" if shutil.which("sdgbench") else shlex.quote(sys.argv[0])
+
+
+def plan(given: LaunchOptions, as_json: options.Json = False, probe: options.Probe = False) -> None:
+    """Show which runs are needed, stored and shared, and what they cost.
+
+    Creates nothing, and reads data only for --probe. Takes every option of `run`.
+    """
+    from orchestrator.launch.estimate import forecast
+    from orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+    from orchestrator.launch.plan_summary import PlanSummary
+    from orchestrator.tracking.records import read_records
+    from orchestrator.tracking.spool import waiting_note
+    from orchestrator.tracking.store import Store
+
+    worker, planned, store = given.worker(), given.plan(), Store(given.store, given.tracking_uri)
+    records = read_records(store)
+    outdated = chosen_for_rerun(given.rerun or (), planned, records)
+    records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
+    for line in [*edited_parts(planned, records), *waiting_note(store)]:
+        typer.echo(line, err=True)
+    jobs = missing_jobs(planned, records, store)
+    cost = forecast(jobs, records, store, worker, given.request(), probe) if jobs else None
+    overview = PlanSummary(planned, records, store, jobs, cost)
+    print(json.dumps(overview.as_json(), indent=1) if as_json else "\n".join(overview.lines()))

@@ -1,0 +1,1 @@
+"""Running a launch's jobs, in this process or through Ray Tune."""

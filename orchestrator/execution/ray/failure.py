@@ -1,0 +1,27 @@
+"""An exception as an event."""
+
+import re
+import traceback
+
+import torch
+from ray.exceptions import RayTaskError
+
+from orchestrator.errors import FULL_DISK
+from orchestrator.planning.plugins import blamed
+from orchestrator.training.events import Failed, Lack
+
+# cuDNN and cuBLAS find a full card before PyTorch's allocator does.
+_FULL_CARD = re.compile(r"CUDA (error: )?out of memory|CU(DNN|BLAS)_STATUS_ALLOC_FAILED")
+
+
+def failure(error: BaseException | None) -> Failed:
+    """Ray wraps an error that crossed processes, and colours its traceback."""
+    cause = getattr(error, "cause", None) or error
+    texts = (error and blamed(error)) or f"{type(cause).__name__}: {cause}", "".join(traceback.format_exception(error))
+    message, trace = (re.sub(r"\x1b\[[\d;]*m", "", text) for text in texts)
+    lacked: Lack | None = None
+    if isinstance(cause, torch.OutOfMemoryError) or _FULL_CARD.search(message):
+        lacked = "gpu memory"
+    elif isinstance(error, RayTaskError) and isinstance(cause, OSError) and cause.errno in FULL_DISK:
+        lacked = "room in the store"  # only the file server's errors reach a trial from another process
+    return Failed(message, trace, lacked)

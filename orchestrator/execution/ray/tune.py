@@ -1,0 +1,153 @@
+"""One Tune experiment for the jobs of a launch."""
+
+import contextlib
+import io
+import logging
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.search import Searcher
+
+from orchestrator.errors import HaltError
+from orchestrator.execution.queue import Attempt, Queue
+from orchestrator.execution.ray.connection import live_nodes
+from orchestrator.execution.ray.failure import failure
+from orchestrator.execution.ray.file_transfer import RemoteRunFiles
+from orchestrator.execution.ray.trial import trial
+from orchestrator.execution.resources import ResourceRequest
+from orchestrator.training.events import Event, Failed
+from orchestrator.training.job import Job, WorkerConfig
+
+Listener = Callable[[Job, Event], None]
+
+_HEARTBEAT_SECONDS = 30.0
+_CENSUS_SECONDS = 2.0
+
+
+def run_jobs(
+    queue: Queue, worker: WorkerConfig, request: ResourceRequest, files: RemoteRunFiles, listener: Listener
+) -> None:
+    """Pass every event to `listener`, in this process. Returns early on Ctrl-C. Ray must be connected."""
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "10000"  # the queue decides
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    callback = QueueCallback(queue, request, listener)
+    heartbeat_seconds = min(_HEARTBEAT_SECONDS, request.stall_seconds / 10)
+    trainable = tune.with_parameters(trial, worker=worker, files=files, heartbeat_seconds=heartbeat_seconds)
+    with (
+        contextlib.redirect_stdout(io.StringIO()),  # Tune prints a banner even with verbose=0
+        warnings.catch_warnings(action="ignore"),
+        tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch,
+    ):
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, _resources),
+            tune_config=tune.TuneConfig(
+                search_alg=QueueSearcher(callback), num_samples=-1, reuse_actors=True, trial_dirname_creator=_trial_id
+            ),
+            run_config=tune.RunConfig(name="launch", storage_path=scratch, verbose=0, callbacks=[callback]),
+        )
+        try:
+            tuner.fit()
+        except tune.TuneError as error:
+            # Tune wraps what its callbacks raise.
+            cause: BaseException | None = error
+            while cause and not isinstance(cause, HaltError):
+                cause = cause.__cause__ or cause.__context__
+            if cause:
+                raise cause from None
+            raise
+
+
+def _resources(config: dict[str, Attempt]) -> tune.PlacementGroupFactory:
+    share = config["attempt"].share
+    return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
+
+
+def _trial_id(trial: Trial) -> str:
+    return str(trial.trial_id)
+
+
+class QueueCallback(tune.Callback):
+    """Ties Tune's trials to the queue's attempts, and watches them for silence."""
+
+    def __init__(self, queue: Queue, request: ResourceRequest, listener: Listener) -> None:
+        self.queue = queue
+        self._request = request
+        self._listener = listener
+        self._attempts: dict[str, Attempt] = {}  # the live ones, by trial id
+        self._heard: dict[Trial, float] = {}  # those with a worker
+        self._nodes = live_nodes()
+        self._counted = self._last_fit = time.monotonic()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Tune pickles its callbacks for `restore`, which we never call, and the listener holds locks."""
+        return {}
+
+    def assign(self, trial_id: str) -> Attempt | None:
+        if attempt := self.queue.start(self._nodes):
+            self._attempts[trial_id] = attempt
+        return attempt
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._heard[trial] = time.monotonic()
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
+    ) -> None:
+        self._tell(trial, result["event"])
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._tell(trial, failure(trial.get_error()))
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        now, limit = time.monotonic(), self._request.stall_seconds
+        if now - self._counted < _CENSUS_SECONDS:
+            return
+        self._nodes, self._counted = live_nodes(), now
+        for silent in [each for each, heard in self._heard.items() if now - heard > limit]:
+            if actor := silent.temporary_state.ray_actor:
+                ray.kill(actor)
+            self._tell(silent, Failed(f"stalled: no sign of life for {limit:g} s (see --stall-timeout)", ""))
+        if not self.queue.live or any(attempt.share.slots(self._nodes) for attempt in self.queue.live):
+            self._last_fit = now
+        elif now - self._last_fit > limit:
+            raise HaltError(f"for {limit:g} s, no node of the cluster has had {self.queue.live[0].share} for a trial.")
+
+    def _tell(self, trial: Trial, event: Event | None) -> None:
+        """None is a sign of life. Whatever follows an attempt's last event is no news."""
+        attempt = self._attempts.get(trial.trial_id)
+        if attempt is None:
+            return
+        self._heard[trial] = time.monotonic()
+        if event is not None:
+            self._listener(attempt.job, self.queue.hear(attempt, event))
+        if attempt not in self.queue.live:
+            del self._attempts[trial.trial_id], self._heard[trial]
+
+
+class QueueSearcher(Searcher):
+    """Tune asks it for trials, so retries and fine-tuned runs join the experiment as they become due."""
+
+    def __init__(self, callback: QueueCallback) -> None:
+        super().__init__()
+        self._callback = callback
+
+    def __getstate__(self) -> dict[str, object]:
+        return {}
+
+    def suggest(self, trial_id: str) -> Any:
+        if attempt := self._callback.assign(trial_id):
+            return {"attempt": attempt}
+        return Searcher.FINISHED if self._callback.queue.is_done else None
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        """The callback has heard it."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """A launch goes on by planning again."""

@@ -1,0 +1,88 @@
+"""What a trial asks for, and how many trials the nodes hold. Imports no Ray."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import joblib
+import torch
+
+from orchestrator import defaults
+from orchestrator.errors import InputError, choose
+
+
+@dataclass(frozen=True)
+class ResourceRequest:
+    """As the user gave it."""
+
+    address: str | None = None
+    device: str = "auto"
+    cpus_per_trial: int | None = None
+    gpus_per_trial: float | None = None
+    max_concurrent: int | None = None
+    autoscale: bool = False
+    retries: int = defaults.RETRIES
+    stall_seconds: float = defaults.STALL_SECONDS
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "device", choose("device", self.device, ["auto", "cpu", "cuda"]))
+        gpus = self.gpus_per_trial
+        if gpus is not None and not (gpus == 0 or 0.01 <= gpus <= 1):
+            raise InputError(f"--gpus-per-trial is {gpus:g}. One trial uses at most one GPU: give 0.01 to 1, or 0.")
+        if gpus == 0 and self.device == "cuda":
+            raise InputError("--device cuda asks for a GPU, and --gpus-per-trial 0 for none")
+        if self.autoscale and not self.address:
+            raise InputError("--autoscale describes a cluster, and needs its --address")
+
+    def device_for(self, share: "TrialResources") -> str:
+        return "cuda" if share.gpus and self.device != "cpu" else "cpu"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    cpus: int
+    gpus: int
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class TrialResources:
+    cpus: int
+    gpus: float
+
+    def __str__(self) -> str:
+        return f"{self.cpus} CPU{'s' * (self.cpus != 1)}" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+
+    def slots(self, nodes: Sequence[Node]) -> int:
+        """A share lies on one card, so 0.4 fits a card twice."""
+        per_card = math.floor(1 / self.gpus + 1e-9) if self.gpus else 0
+        return sum(min(node.cpus // self.cpus, node.gpus * per_card if self.gpus else node.cpus) for node in nodes)
+
+
+def this_machine() -> Node:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return Node("this machine", int(joblib.cpu_count()), gpus)  # honours the limits of containers and job schedulers
+
+
+def share_for(request: ResourceRequest, nodes: Sequence[Node]) -> TrialResources:
+    """By default a CPU trial takes one core, and a GPU trial its card's share of the cores, for decoding."""
+    cards = [node for node in nodes if node.gpus]
+    gpus = request.gpus_per_trial
+    if gpus is None:
+        if request.autoscale and request.device == "auto" and not cards:
+            raise InputError("no node has a GPU yet, so --autoscale needs --device cuda or --device cpu")
+        gpus = float(request.device == "cuda" or (request.device == "auto" and bool(cards)))
+    cores = min((node.cpus // TrialResources(1, gpus).slots([node]) for node in cards if gpus and node.cpus), default=1)
+    share = TrialResources(request.cpus_per_trial or cores, gpus)
+    if share.slots(nodes) or request.autoscale:
+        return share
+    advice = " If the cluster grows on demand, say so with --autoscale." if request.address else ""
+    if gpus and not cards:
+        option = f"--gpus-per-trial {gpus:g}" if request.gpus_per_trial else "--device cuda"
+        absence = "no node has one" if request.address else "PyTorch finds none here"
+        raise InputError(f"{option} asks for a GPU, and {absence}. Use --device cpu.{advice}")
+    largest = max(cards if gpus else nodes, key=lambda node: node.cpus)
+    raise InputError(
+        f"a trial of {share} is more than the {largest.cpus} CPUs of {largest.name}, and fits no node.{advice}"
+    )

@@ -1,0 +1,125 @@
+"""Checking a `--data` folder, and downloading what it lacks."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from models import weights as pretrained
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.console import say
+from orchestrator.data.download import DownloadError, fetch, is_fetched
+from orchestrator.data.download_urls import DOWNLOADS, STEPS
+from orchestrator.data.images import AbsentError, Domain
+from orchestrator.errors import InputError
+from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
+from orchestrator.planning.names import PAPER
+from orchestrator.planning.plan import make_plan
+
+
+def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:
+    """Without names, all that read from `--data`. `folder` takes `data` itself as its path."""
+    classes = dict.fromkeys(BENCHMARKS[name] for name in names) or [
+        c for c in BENCHMARKS.classes.values() if c.needs_data
+    ]
+    return [cls(**({"path": data} if cls.name == "folder" else {})) for cls in classes]
+
+
+def check(benchmark: Benchmark, data: Path) -> Iterator[str]:
+    """Lines on what was found, in which layout and how much, and on what is missing."""
+    yield f"{benchmark.name}: {benchmark.title}"
+    if not benchmark.official:
+        yield f"  classes: {', '.join(benchmark.classes)}"
+    advice: dict[str, None] = {}
+    for name in benchmark.domains:
+        try:
+            domain = benchmark.read(data, name)
+        except AbsentError as error:
+            yield f"  {name}: missing: {error}"
+            if (benchmark.name, name) in DOWNLOADS:
+                advice[f"`sdgbench data download {benchmark.name}` fetches what has a public address."] = None
+            advice[STEPS.get((benchmark.name, name), "")] = None
+        except (InputError, OSError) as error:
+            yield f"  {name}: damaged: {error}"
+        else:
+            yield f"  {name}: found, as {domain.layout}"
+            yield f"    {_counts(benchmark, name, domain)}"
+            yield from (f"    {note}" for note in domain.notes + benchmark.shortfalls(name, domain))
+    yield from (f"  To get it: {line}" for line in advice if line)
+    for weights, hub_file in _checkpoints(benchmark).items():
+        state = "found" if pretrained.cached(weights, hub_file) else "not downloaded yet"
+        yield f"  weights {weights}: {state}"
+
+
+def download(benchmark: Benchmark, data: Path) -> int:
+    """Fetch what is absent, and print the steps for what cannot be fetched. Returns the number of failures."""
+    failures = 0
+    steps: dict[str, None] = {}
+    for name in benchmark.domains:
+        try:
+            _download_domain(benchmark, data, name)
+            say(f"{benchmark.name} {name}: ready")
+        except AbsentError:
+            steps[STEPS.get((benchmark.name, name), "")] = None
+        except (DownloadError, InputError, OSError) as error:
+            say(f"{benchmark.name} {name}: {error}")
+            failures += 1
+    for line in filter(None, steps):
+        print(f"{benchmark.name}, by hand: {line}")
+    for weights, hub_file in _checkpoints(benchmark).items():
+        try:
+            say(f"{benchmark.name} weights {weights}: {pretrained.locate(weights, hub_file)}")
+        except pretrained.WeightsError as error:
+            say(f"{benchmark.name}: {error}")
+            failures += 1
+    return failures
+
+
+def _download_domain(benchmark: Benchmark, data: Path, name: str) -> None:
+    """Raises if the domain is not readable afterwards. Data in another toolkit's layout is left alone."""
+    archives = DOWNLOADS.get((benchmark.name, name), [])
+    # An archive may be readable without its lists, and then still wants them.
+    half_fetched = len({is_fetched(archive, data) for archive in archives}) > 1
+    if data.is_dir() and not half_fetched:
+        with suppress(AbsentError):
+            benchmark.read(data, name)
+            return
+    for archive in archives:
+        fetch(archive, data)
+    if not data.is_dir():
+        raise AbsentError(f"there is no folder {data}")
+    benchmark.read(data, name)
+
+
+def _counts(benchmark: Benchmark, name: str, domain: Domain) -> str:
+    official = benchmark.official.get(name, {})
+    if len(domain.sets) > 3:
+        found = sum(map(len, domain.sets.values()))
+        return (
+            f"{len(domain.sets)} sets with {found:,} images (official: {len(official)} with {sum(official.values()):,})"
+        )
+    return ", ".join(
+        f"{part} {len(images):,}" + (f" (official: {official[part]:,})" if part in official else "")
+        for part, images in domain.sets.items()
+    )
+
+
+def _checkpoints(benchmark: Benchmark) -> dict[str, str]:
+    """The hub name and file of each checkpoint that the paper's tables use on this benchmark."""
+    specs = [run.spec for scale in ("paper", "small") for run in make_plan([PAPER], scale=scale, seeds=1).runs]
+    backbones = [spec.backbone for spec in specs if spec.benchmark.name == benchmark.name]
+    if not backbones and benchmark.needs_data:
+        return _own_checkpoints(benchmark)
+    return {b.settings["weights"]: BACKBONES[b.name].hub_file for b in backbones if b.settings.get("weights")}
+
+
+def _own_checkpoints(benchmark: Benchmark) -> dict[str, str]:
+    """Those of its recipes, for a benchmark that is in none of the tables."""
+    found: dict[str, str] = {}
+    for differences in benchmark.scales.values():
+        recipe = benchmark.recipe | differences
+        backbone = BACKBONES[str(recipe["backbone"])]
+        setting = inspect.signature(backbone).parameters.get("weights")
+        if setting and (weights := recipe.get("weights", setting.default)):
+            found[str(weights)] = backbone.hub_file
+    return found

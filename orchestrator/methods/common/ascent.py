@@ -1,0 +1,71 @@
+"""What ADA, ME-ADA and M-ADA share: phases in which gradient ascent on the pixels makes a fictitious domain."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from models.backbone import Backbone
+from orchestrator.errors import InputError
+from orchestrator.methods.base import Context, Method, Setup
+from orchestrator.methods.common.inner import evaluating, slope
+
+Phases = Annotated[int, Field(ge=1, le=16)]
+Interval = Annotated[float, Field(gt=0, lt=1)]
+
+GROUP = 32  # images ascended together, which bounds memory and changes no result
+
+
+class AdversarialAugmentation(Method):
+    """Phase j, counted from 1, begins after the share j x `interval` of the run."""
+
+    tasks = ("classification", "retrieval", "segmentation")
+
+    def __init__(
+        self, setup: Setup, phases: int, interval: float, inner_steps: int, inner_lr: float, distance_weight: float
+    ) -> None:
+        super().__init__(setup)
+        # Rounded first, since a share such as 3 x 0.1 is not exact.
+        starts = (math.ceil(round(phase * interval * setup.steps, 6)) for phase in range(1, phases + 1))
+        self.phase_starts = [min(start, setup.steps - 1) for start in starts]
+        self.inner_steps = inner_steps
+        self.inner_lr = inner_lr
+        self.distance_weight = distance_weight
+
+    @classmethod
+    def complete(cls, settings: Mapping[str, Any], context: Context) -> dict[str, Any]:
+        phases, interval = settings["phases"], settings["interval"]
+        if phases * interval >= 1:
+            raise InputError(f"{phases} phases at an interval of {interval} do not fit in a run of {cls.name}")
+        return dict(settings)
+
+    def ascend(
+        self, model: Backbone, images: Tensor, labels: Tensor, bonus: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        """Images that `model` finds harder, yet embeds nearby. They are not clipped.
+
+        `bonus` maps the moved images and their logits to the method's own term, one value per image. `inner_lr` is
+        the step of one image: the papers' step divided by their batch size, since their objective is a batch mean.
+        """
+
+        def objective(moved: Tensor) -> Tensor:
+            embedded, logits = model.outputs(moved)
+            distance = (embedded.float() - anchor).square().mean(dim=1)
+            return self._errors(logits.float(), labels) - self.distance_weight * distance + bonus(moved, logits.float())
+
+        with evaluating(model):
+            with torch.no_grad():
+                anchor = model.embed(images).float()
+            for _ in range(self.inner_steps):
+                # The papers step in the space of normalised images.
+                images = images + self.inner_lr * model.std**2 * slope(objective, images)
+        return images
+
+    def _errors(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Each image's cross-entropy; for segmentation, the mean over its pixels."""
+        smoothing = self.cross_entropy.label_smoothing
+        errors = nn.functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
+        return errors.reshape(len(labels), -1).mean(dim=1)

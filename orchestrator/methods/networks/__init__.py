@@ -1,0 +1,1 @@
+"""The networks that methods train beside the backbone, or put into it."""

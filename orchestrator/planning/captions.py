@@ -1,0 +1,110 @@
+"""The sentences of a caption that say what was trained and scored. Each is true of every row, or names its rows."""
+
+from collections.abc import Iterator
+
+from orchestrator.benchmarks.base import AVERAGE
+from orchestrator.planning.assignments import Assignment
+from orchestrator.planning.catalog import BACKBONES, METHODS
+from orchestrator.planning.expansion import Block, Expansion, Point
+from orchestrator.planning.spec import as_text
+from orchestrator.planning.sweep import Sweep
+from orchestrator.recipe import Recipe, Scoring
+
+_MOST_NAMED = 4
+
+
+def describe_method(expansion: Expansion) -> str:
+    points = [point for block in expansion.blocks for point in block.points]
+    sentences = [f"Benchmark: {' and '.join(block.benchmark.title for block in expansion.blocks)}."]
+    sentences += [sentence for block in expansion.blocks for sentence in _columns(block)]
+    sentences += _by_value(points, [_backbone(point) for point in points])
+    sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.points])
+    sentences += _deviations([point for point in points if not point.resolved.impossible])
+    sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.points]
+    if any(point.resolved.scoring.stage for point in points):
+        sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
+    if changes := _recipe_changes(_not_varied(expansion.sweep), expansion.overrides.assignments):
+        sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
+    for row in expansion.rows:
+        if changes := _recipe_changes(row.assignments, expansion.overrides.assignments):
+            sentences.append(f"The row {row.name} has its own recipe: {changes}.")
+    return " ".join(dict.fromkeys(filter(None, [*sentences, *_twins(expansion.blocks[0]), expansion.sweep.note])))
+
+
+def _columns(block: Block) -> Iterator[str]:
+    yield block.benchmark.describe_columns()
+    if 1 < len(block.sources) < len(block.benchmark.sources):
+        yield f"{AVERAGE} is over these {len(block.sources)} of the {len(block.benchmark.sources)} sources."
+
+
+def _backbone(point: Point) -> str:
+    part = point.resolved.spec.backbone
+    details = [f"{name} {as_text(value)}" for name, value in part.settings.items() if name != "weights"]
+    weights = part.settings.get("weights")
+    details.append("no pretrained weights" if weights is None else f"weights {weights}")
+    return f"Backbone: {part.name} ({', '.join(details)})"
+
+
+def _sample(block: Block, point: Point) -> str:
+    images = point.resolved.scoring.eval_images
+    return "" if images is None else block.benchmark.describe_sample(images)
+
+
+def _deviations(points: list[Point]) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in points:
+        if deviation := METHODS[point.resolved.spec.method.name].deviation:
+            rows.setdefault(deviation, []).append(point.row.name or point.resolved.spec.method.name)
+    return [f"{_listed(labels)}: {deviation}." for deviation, labels in rows.items()]
+
+
+def _fine_tuning(block: Block, point: Point) -> str:
+    part, domain = point.resolved.spec.fine_tuning, block.benchmark.few_shot_domain
+    if part is None or domain is None:
+        return ""
+    return (
+        f"Rows with shots are fine-tuned on that many images per class of {block.benchmark.domains[domain]}, "
+        f"for {part.settings['tuning_steps']} steps at the rate {as_text(part.settings['tuning_lr'])}."
+    )
+
+
+def _by_value(points: list[Point], statements: list[str]) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point, statement in zip(points, statements, strict=True):
+        rows.setdefault(statement, []).append(point.label)
+    if len(rows) == 1:
+        return [f"{statement}." for statement in rows if statement]
+    return [f"{statement} for {_listed(labels)}." for statement, labels in rows.items() if statement]
+
+
+def _not_varied(sweep: Sweep) -> list[Assignment]:
+    """What the top of the file states and no axis replaces throughout."""
+    return [
+        stated
+        for stated in sweep.assignments
+        if not any(all(any(map(stated.overlaps, choice)) for choice in axis.values()) for axis in sweep.axes.values())
+    ]
+
+
+def _recipe_changes(assignments: list[Assignment], overrides: list[Assignment]) -> str:
+    owners = [("recipe", Recipe), ("scoring", Scoring), *(("backbone", cls) for cls in BACKBONES.classes.values())]
+    changes = [a for a in assignments if a.name != "stage" and any(a.reaches(*owner) for owner in owners)]
+    return ", ".join(f"{a.key}={as_text(a.value)}" for a in changes if not any(map(a.overlaps, overrides)))
+
+
+def _twins(block: Block) -> list[str]:
+    """Rows whose differences have no effect, as a split has none on ERM."""
+    rows: dict[str, list[str]] = {}
+    for point in block.points:
+        rows.setdefault(point.resolved.spec.id, []).append(point.label)
+    groups = [labels for labels in rows.values() if len(labels) > 1]
+    sentences = [f"The same runs stand behind {_listed(labels)}." for labels in groups[:_MOST_NAMED]]
+    if len(groups) > _MOST_NAMED:
+        sentences.append(f"{len(groups) - _MOST_NAMED} more groups of rows share their runs.")
+    return sentences
+
+
+def _listed(labels: list[str]) -> str:
+    labels = list(dict.fromkeys(labels))
+    more = f" and {len(labels) - _MOST_NAMED} more rows" if len(labels) > _MOST_NAMED else ""
+    return "; ".join(labels[:_MOST_NAMED]) + more

@@ -1,0 +1,19 @@
+"""How long a run trains."""
+
+from orchestrator.benchmarks.base import Benchmark
+from orchestrator.planning.catalog import METHODS
+from orchestrator.planning.spec import RunSpec
+from orchestrator.recipe import FineTuning, Recipe
+
+
+def own_recipe(spec: RunSpec, benchmark: Benchmark) -> Recipe:
+    """The spec's recipe or, in a run that fine-tunes its parent, that of the fine-tuning."""
+    recipe = Recipe(**spec.recipe.settings)
+    if spec.fine_tuning is None:
+        return recipe
+    return FineTuning(**spec.fine_tuning.settings).applied_to(recipe, len(benchmark.classes))
+
+
+def total_steps(spec: RunSpec, recipe: Recipe, train_images: int) -> int:
+    steps = recipe.total_steps(train_images)
+    return steps if spec.parent else METHODS.classes[spec.method.name].total_steps(spec.method.settings, steps)

@@ -1,0 +1,59 @@
+"""A grid's effects, and heat maps of its pairs of axes."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from orchestrator.files import safe_name
+from orchestrator.report.figures.canvas import panels, short
+from orchestrator.report.figures.scores import score_label, ticks
+from orchestrator.report.marginals import Grid, Margin
+from orchestrator.report.views.best_settings import BALANCED
+
+_MOST_MAPS = 15
+_MOST_LABELLED = 12  # values of an axis
+
+
+def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure, str]]:
+    """Each with its name and what it shows."""
+    columns = grid.table.summary_columns
+    effects = [[grid.margin(column, axis) for axis in grid.axes] for column in columns]
+    if not any(margin.means for row in effects for margin in row):
+        return
+    figure, axes = panels(len(columns), len(grid.axes), 2.6 if len(grid.axes) > 1 else 4, 2.3, sharey="row")
+    for row, margins in zip(axes, effects, strict=True):
+        row[0].set_ylabel(score_label(grid.table, margins[0].column))
+        for ax, margin in zip(row, margins, strict=True):
+            values = grid.axes[margin.axes[0]]
+            ax.plot([margin.means.get((value,), math.nan) for value in values], marker="o")
+            ax.set(xlabel=short(margin.axes[0]), xlim=(-0.5, len(values) - 0.5))
+            ticks(ax, values)
+    yield "effects", figure, f"The effect of each axis. {BALANCED}"
+
+    for pair in islice(combinations(grid.axes, 2), _MOST_MAPS):
+        margins = [margin for column in columns if (margin := grid.margin(column, *pair)).means]
+        if margins:
+            height, width = (min(len(grid.axes[axis]), _MOST_LABELLED) for axis in pair)
+            figure, axes = panels(len(margins), 1, 2.4 + 0.5 * width, 1.1 + 0.3 * height)
+            for ax, margin in zip(axes.flat, margins, strict=True):
+                _heat_map(grid, margin, ax)
+            text = f"{pair[0]} by {pair[1]}. A blank was not measured." + f" {BALANCED}" * (len(grid.axes) > 2)
+            yield "-by-".join(map(safe_name, pair)), figure, text
+
+
+def _heat_map(grid: Grid, margin: Margin, ax: Any) -> None:
+    down, across = (grid.axes[axis] for axis in margin.axes)
+    means = np.array([[margin.means.get((y, x), math.nan) for x in across] for y in down])
+    image = ax.imshow(means, aspect="auto", cmap="viridis", interpolation="nearest")
+    ax.figure.colorbar(image, label=score_label(grid.table, margin.column))
+    ax.set(ylabel=short(margin.axes[0]), xlabel=short(margin.axes[1]))
+    every = math.ceil(len(down) / _MOST_LABELLED)
+    ax.set_yticks(range(0, len(down), every), [short(value) for value in down[::every]])
+    ticks(ax, across)
+    for (y, x), mean in np.ndenumerate(means) if max(means.shape) <= _MOST_LABELLED else ():
+        if not math.isnan(mean):
+            ax.text(x, y, f"{mean:.1f}", ha="center", va="center", color="black" if image.norm(mean) > 0.6 else "white")

@@ -1,0 +1,80 @@
+"""A grid's best settings, and the effect of each axis."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from orchestrator.evaluation.scores import validation_key
+from orchestrator.report import caption
+from orchestrator.report.cells import Cell
+from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from orchestrator.report.marginals import Grid
+from orchestrator.report.table import Table
+
+BALANCED = "Each mean is over the same settings of the other axes: those that were measured for every value."
+
+_BEST_SHOWN = 10
+
+
+def best_sheet(grid: Grid) -> DisplayTable | None:
+    table, panels, honest = grid.table, [], []
+    for column in table.summary_columns if grid.axes else []:
+        ranked = table.ranked(column)
+        validation = {cell.row: _on_validation(table, cell) for cell in ranked}
+        scored = any(cell.mean is not None for cell in validation.values())
+        rows = [
+            [DisplayCell(table.layout.points[cell.row][axis]) for axis in grid.axes]
+            + [DisplayCell.of(cell), *([DisplayCell.of(validation[cell.row])] if scored else [])]
+            for cell in ranked[:_BEST_SHOWN]
+        ]
+        headings = [Heading(text) for text in [*grid.axes, column, *(["Source validation"] if scored else [])]]
+        panels += [Panel(headings, rows, labels=len(grid.axes))] if rows else []
+        honest += _picked_without_targets(table, column)
+    if not panels:
+        return None
+    warning = (
+        "These settings were picked on target accuracy, so their scores are optimistic, and no fair rival to a method "
+        "that was not tuned on the targets."
+    )
+    text = " ".join([warning, *honest, caption.conditions(table)])
+    return DisplayTable(table.layout.sweep, "best", f"{table.layout.title}: the best settings", panels, text)
+
+
+def effects_sheet(grid: Grid) -> DisplayTable | None:
+    table, panels = grid.table, []
+    for column in table.summary_columns if len(grid.axes) > 1 else []:
+        rows = []
+        for axis, values in grid.axes.items():
+            margin = grid.margin(column, axis)
+            for value in values:
+                mean = margin.means.get((value,))
+                texts = ["-", "-", "0"]
+                if mean is not None:
+                    texts = [f"{mean:.1f}", signed(mean - fmean(margin.means.values())), str(margin.combinations)]
+                rows.append([DisplayCell(text) for text in [axis * (value == values[0]), value, *texts]])
+        panels.append(
+            Panel([Heading(text) for text in ("Axis", "Value", column, "Effect", "Settings")], rows, labels=2)
+        )
+    if not panels:
+        return None
+    text = f"{BALANCED} An effect is the distance from the axis's own mean. {caption.conditions(table, spread=False)}"
+    return DisplayTable(table.layout.sweep, "effects", f"{table.layout.title}: the effect of each axis", panels, text)
+
+
+def _picked_without_targets(table: Table, column: str) -> list[str]:
+    # The targets chose the oracle's steps, so even validation scores at those steps owe something to them.
+    honest, when = (replace(table, rule="last"), " at the last step") if table.rule == "oracle" else (table, "")
+    # In the table's order, lest a tie be broken by the targets.
+    cells = [row[column] for row in honest.rows.values() if row[column].state == "measured"]
+    scored = [(mean, cell) for cell in cells if (mean := _on_validation(honest, cell).mean) is not None]
+    if not scored:
+        return []
+    _, chosen = max(scored, key=lambda pair: pair[0])
+    return [f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
+
+
+def _on_validation(table: Table, cell: Cell) -> Cell:
+    seeds = {
+        seed: [replace(reading, scores=[validation_key(reading.scores[0])]) for reading in readings]
+        for seed, readings in cell.place.seeds.items()
+    }
+    return table.measure(replace(cell.place, seeds=seeds))

@@ -1,0 +1,75 @@
+"""Changing a store between launches. All of it needs the store's lock."""
+
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from orchestrator.errors import choose
+from orchestrator.planning.names import file_sweep_name, is_path, spelled_out
+from orchestrator.planning.plan import Plan
+from orchestrator.tracking import database
+from orchestrator.tracking.records import RunRecord, read_records
+from orchestrator.tracking.spool_uploader import deliver_waiting
+from orchestrator.tracking.store import Store
+
+
+def recover(store: Store) -> dict[str, RunRecord]:
+    """Put right what the last driver left, however it ended. Returns the records."""
+    if store.is_redirected:
+        read_records(store)  # refuses an address that lacks the store's runs
+    for partial in store.folder.glob("*/*.partial"):
+        partial.unlink()
+    database.prepare(store)
+    store.remember_address()
+    deliver_waiting(store)
+    return close_open_runs(store)
+
+
+def close_open_runs(store: Store) -> dict[str, RunRecord]:
+    """Mark the runs that did not end as interrupted. Returns the records."""
+    records = read_records(store, driven=False)
+    with database.explained(store):
+        client = database.connect(store)
+        for record in records.values():
+            if record.is_open:
+                client.set_terminated(record.mlflow_id, "KILLED")
+    return records
+
+
+def forget(store: Store, records: Iterable[RunRecord]) -> None:
+    """As the MLflow UI deletes: the runs count as missing, and MLflow can still restore them."""
+    with database.explained(store):
+        client = database.connect(store)
+        for record in records:
+            client.delete_run(record.mlflow_id)
+
+
+def drop_stale_files(store: Store, plan: Plan, to_do: Collection[str], records: dict[str, RunRecord]) -> None:
+    """Lest the files of a deleted run, or of an attempt that did not end, pass for those of the next."""
+    for run_id in (run.spec.id for run in plan.runs):
+        record = records.get(run_id)
+        if record is None or run_id not in to_do:
+            _delete([store.checkpoint(run_id)])
+        if record is None or record.state != "finished":
+            _delete([store.weights(run_id)])
+
+
+def prune(store: Store, sweeps: Sequence[str]) -> tuple[int, int]:
+    """Delete the weights of these sweeps' runs, at every scale, or of all runs. Returns the files and bytes freed."""
+    files = list(store.folder.glob("weights/*.safetensors"))
+    if sweeps:
+        layouts = store.layouts()
+        launched = [layout.sweep for layout in layouts]
+        # `paper` may name tables that were never launched.
+        typed = [name for name in spelled_out(sweeps) if name in sweeps or name in launched]
+        names = [choose("launched sweep", file_sweep_name(name) if is_path(name) else name, launched) for name in typed]
+        cells = [cell for layout in layouts if layout.sweep in names for cell in layout.cells]
+        ids = {run for cell in cells for seed in cell.seeds.values() for r in seed for run in (r.run, r.parent)}
+        files = [path for path in files if path.stem in ids]
+    return len(files), _delete(files)
+
+
+def _delete(paths: list[Path]) -> int:
+    sizes = {path: path.stat().st_size for path in paths if path.is_file()}
+    for path in sizes:
+        path.unlink()
+    return sum(sizes.values())

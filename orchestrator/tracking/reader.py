@@ -1,0 +1,91 @@
+"""Reading from MLflow: a store's runs, their scores at earlier steps, and their artifacts."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mlflow.entities import Run
+from sqlalchemy import column, select, table
+
+from orchestrator.errors import InputError
+from orchestrator.files import safe_name
+from orchestrator.tracking import database, mlflow_internals
+from orchestrator.tracking.database import experiments, reading
+from orchestrator.tracking.records import RunRecord
+from orchestrator.tracking.store import Store
+
+Curves = dict[str, dict[int, float]]  # by score and step
+
+_Point = tuple[str, str, int, float]  # MLflow's run id, the key, the step and the value
+_RUNS_A_QUERY = 500
+_REQUESTS_AT_ONCE = 8
+
+
+def read_curves(store: Store, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
+    """Those of the given scores that each finished run has, by its id."""
+    wanted = {record.mlflow_id: record for record in records if record.metrics}
+    curves: dict[str, Curves] = {record.id: {} for record in wanted.values()}
+    with database.explained(store):
+        read = _from_server if store.address.is_server else _from_database
+        for mlflow_id, key, step, value in read(store, wanted, keys) if wanted else ():
+            if key in wanted[mlflow_id].metrics:
+                curves[wanted[mlflow_id].id].setdefault(key, {})[step] = value
+    for record in wanted.values():
+        for key, curve in curves[record.id].items():
+            # An attempt that failed after scoring may have left another value there.
+            curve[int(record.tags["step"])] = record.metrics[key]
+    return curves
+
+
+def read_artifact(store: Store, record: RunRecord, path: str) -> bytes | None:
+    if not store.address.is_server:
+        # Not where MLflow remembers it, since the store may have moved.
+        file = store.artifacts / safe_name(record.spec.dataset) / record.mlflow_id / "artifacts" / path
+        return file.read_bytes() if file.is_file() else None
+    with database.explained(store), tempfile.TemporaryDirectory() as scratch:
+        client = database.connect(store)
+        if path not in [found.path for found in client.list_artifacts(record.mlflow_id, path.rpartition("/")[0])]:
+            return None
+        return Path(client.download_artifacts(record.mlflow_id, path, scratch)).read_bytes()
+
+
+def _from_database(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[_Point]:
+    """MLflow's client takes a query for each run and key, which is minutes for a grid."""
+    metrics = table("metrics", *map(column, ("run_uuid", "key", "step", "value", "timestamp"))).c
+    points = select(metrics.run_uuid, metrics["key"], metrics.step, metrics.value).order_by(metrics.timestamp)
+    points = points.where(metrics["key"].in_(sorted(keys)))
+    ids = list(wanted)
+    with mlflow_internals.engine(store.address).connect() as connection:
+        for start in range(0, len(ids), _RUNS_A_QUERY):
+            # Fetched whole, since an open cursor on SQLite would hold up a launch.
+            yield from connection.execute(points.where(metrics.run_uuid.in_(ids[start : start + _RUNS_A_QUERY]))).all()
+
+
+def _from_server(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[_Point]:
+    client = database.connect(store)
+    pairs = [(mlflow_id, key) for mlflow_id, record in wanted.items() for key in keys & record.metrics.keys()]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        histories = pool.map(lambda pair: client.get_metric_history(*pair), pairs)
+        for (mlflow_id, key), history in zip(pairs, histories, strict=True):
+            yield from ((mlflow_id, key, m.step, m.value) for m in sorted(history, key=lambda m: m.timestamp))
+
+
+_PAGE = 5000
+
+
+def all_runs(store: Store) -> Iterator[Run]:
+    with reading(store) as client:
+        ours = list(experiments(client, store).values()) if client else []
+        if not ours and store.is_redirected:
+            raise InputError(
+                f"{store.address.public} has no runs of {store.folder}, which keeps them in {store.remembered}. "
+                "Leave out --tracking-uri, or use another --store."
+            )
+        active = [experiment.experiment_id for experiment in ours if experiment.lifecycle_stage == "active"]
+        token = None
+        while client and active:
+            page = client.search_runs(active, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
+            yield from page
+            if not (token := page.token):
+                return

@@ -1,0 +1,110 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.errors import InputError
+from orchestrator.execution.queue import Queue
+from orchestrator.execution.resources import Node, ResourceRequest, TrialResources, share_for
+from orchestrator.launch.pending import missing_jobs
+from orchestrator.planning.plan import make_plan
+from orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved
+from orchestrator.training.job import Job
+
+JOBS = [Job(run) for run in make_plan(["pden-few-shot"], seeds=1).runs]
+NODES = [Node("head", 0, 0), Node("small", 4, 0), Node("big", 16, 2)]
+
+
+@pytest.mark.parametrize(
+    ("asked", "share", "slots"),
+    [
+        ({}, TrialResources(8, 1), 2),
+        ({"device": "CPU"}, TrialResources(1, 0), 20),
+        ({"gpus_per_trial": 0, "cpus_per_trial": 5}, TrialResources(5, 0), 3),
+        ({"gpus_per_trial": 0.5}, TrialResources(4, 0.5), 4),
+        ({"gpus_per_trial": 0.4}, TrialResources(4, 0.4), 4),
+        ({"gpus_per_trial": 0.1}, TrialResources(1, 0.1), 16),
+        ({"cpus_per_trial": 99, "autoscale": True, "address": "auto"}, TrialResources(99, 1), 0),
+    ],
+)
+def test_shares(asked, share, slots):
+    assert share_for(ResourceRequest(**asked), NODES) == share
+    assert share.slots(NODES) == slots
+
+
+def test_a_share_must_fit_one_node_and_not_their_sum():
+    with pytest.raises(InputError, match="more than the 16 CPUs of big"):
+        share_for(ResourceRequest(device="cpu", cpus_per_trial=17), NODES)
+    with pytest.raises(InputError, match="needs --device"):
+        share_for(ResourceRequest(address="auto", autoscale=True), NODES[:1])
+
+
+@given(st.randoms(use_true_random=False), st.integers(0, 2), st.sampled_from([None, 1, 3]))
+def test_whatever_befalls_the_attempts_each_job_ends_once_and_after_its_parent(random, retries, cap):
+    queue = Queue(JOBS, TrialResources(4, 0), ResourceRequest(retries=retries, max_concurrent=cap))
+    started, ended = Counter(), {}
+    while not queue.is_done:
+        while attempt := queue.start(NODES):
+            spec = attempt.job.run.spec
+            assert spec.id not in ended
+            assert spec.parent is None or isinstance(ended[spec.parent.id], Finished)
+            started[spec.id] += 1
+        assert 1 <= len(queue.live) <= (cap or 5 + 1)
+        attempt = random.choice(queue.live)
+        event = queue.hear(attempt, random.choice([Finished(1, {}), Finished(1, {}), Diverged(1), Failed("boom", "")]))
+        if not getattr(event, "retried", None):
+            ended[attempt.job.run.spec.id] = event
+    for spec in (job.run.spec for job in JOBS):
+        assert (spec.id in ended) == (spec.parent is None or isinstance(ended[spec.parent.id], Finished))
+        assert started[spec.id] <= retries + 1
+        assert started[spec.id] == retries + 1 or not isinstance(ended.get(spec.id), Failed)
+
+
+def attempts(share, events):
+    """The shares of the attempts at one job, if each tells these events."""
+    queue, shares = Queue(JOBS[:1], share, ResourceRequest(retries=1)), []
+    while attempt := queue.start(NODES):
+        shares.append(attempt.share.gpus)
+        for event in events:
+            queue.hear(attempt, event)
+    return shares
+
+
+def test_a_full_card_doubles_the_share_and_uses_no_retry_until_it_is_whole():
+    assert attempts(TrialResources(1, 0.2), [Failed("full", "", "gpu memory")]) == [0.2, 0.4, 1, 1]
+    assert attempts(TrialResources(1, 0.2), [Failed("boom", "")]) == [0.2, 0.2]
+
+
+def test_a_checkpoint_that_gets_no_further_earns_no_retry():
+    assert len(attempts(TrialResources(1, 0), [Saved(5), Failed("boom", "")])) == 2
+
+
+@pytest.mark.parametrize(
+    ("asked", "need", "later"),
+    [
+        ({}, 0.6, TrialResources(8, 1)),
+        ({}, 0.4, TrialResources(4, 0.5)),
+        ({}, 0.25, TrialResources(2, 0.33)),
+        ({}, 0.01, TrialResources(2, 0.25)),
+        ({"cpus_per_trial": 3}, 0.4, TrialResources(3, 0.5)),
+        ({"gpus_per_trial": 1}, 0.1, TrialResources(8, 1)),
+    ],
+)
+def test_a_card_is_shared_once_a_run_of_the_same_workload_was_measured(asked, need, later):
+    runs = make_plan(["table-01"], seeds=1, only=["row=ERM,CPerb", "source=photo,sketch"]).runs
+    request = ResourceRequest(max_concurrent=1, **asked)
+    queue, shares = Queue([Job(run) for run in runs], whole := share_for(request, NODES), request), []
+    while attempt := queue.start(NODES):
+        shares.append(attempt.share)
+        queue.hear(attempt, Finished(1, {GPU_MEMORY: need}))
+    assert shares == [whole, later, whole, later]
+
+
+def test_the_longest_runs_of_a_seed_start_first(store):
+    jobs = missing_jobs(make_plan(["table-01"], seeds=2, only=["row=ERM,CPerb", "source=photo,sketch"]), {}, store)
+    # Sketch has over twice Photo's images, and CPerb takes over three times ERM's passes.
+    order = [("cperb", "sketch"), ("cperb", "photo"), ("erm", "sketch"), ("erm", "photo")]
+    assert [(j.run.spec.seed, j.run.spec.method.name, j.run.spec.source) for j in jobs] == [
+        (s, *o) for s in (0, 1) for o in order
+    ]

@@ -1,0 +1,132 @@
+"""A real MLflow server on a real PostgreSQL, both on loopback."""
+
+import http.client
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from orchestrator.tracking import database
+from orchestrator.tracking.reader import read_artifact, read_curves
+from orchestrator.tracking.records import read_records
+from orchestrator.tracking.store import Store
+from tests.support import free_port, running, sdgbench, wait_for
+
+PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+PASSWORD = "s3cret-w0rd"
+ONE_RUN = ("--only", "row=CPerb", "--seeds", 1)
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not PROGRAMS, reason="needs Debian's postgresql package")]
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    """The URI of an empty database."""
+    user, port = {"user": "postgres"} if os.geteuid() == 0 else {}, free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, "postgres")
+        setup = [PROGRAMS / "initdb", "data", "--username=me", "--pwfile=password", "--auth=scram-sha-256"]
+        subprocess.run(setup, cwd=folder, check=True, capture_output=True, **user)
+        line = (PROGRAMS / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder)
+        with running(*line, cwd=folder, stderr=subprocess.DEVNULL, **user) as server:
+            ready = [PROGRAMS / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
+            wait_for(lambda: subprocess.run(ready, check=False).returncode == 0)
+            yield f"postgresql://me:{PASSWORD}@127.0.0.1:{port}/postgres"
+            server.terminate()
+
+
+@pytest.fixture
+def server(postgres, tmp_path):
+    """Serves inside a `with`, each time on the same port and database."""
+    port = free_port()
+
+    def answers():
+        with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+
+    @contextmanager
+    def serve(artifacts=tmp_path / "served"):
+        line = ["server", "--backend-store-uri", postgres.replace("://", "+psycopg2://"), "--workers", 1]
+        line += ["--host", "127.0.0.1", "--port", port, "--artifacts-destination", artifacts]
+        env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        with running(sys.executable, "-m", "mlflow", *line, cwd=tmp_path, env=env, stderr=subprocess.DEVNULL):
+            wait_for(answers)
+            yield
+
+    serve.uri = f"http://me:{PASSWORD}@127.0.0.1:{port}"
+    return serve
+
+
+def has_password(folder):
+    return any(PASSWORD.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+def assert_curves_and_artifacts_can_be_read(store):
+    record, *_ = records = list(read_records(store).values())
+    history = database.connect(store).get_metric_history(record.mlflow_id, "loss/total")
+    assert len(history) > 1
+    assert read_curves(store, records, {"loss/total"})[record.id] == {"loss/total": {m.step: m.value for m in history}}
+    assert read_artifact(store, record, "routes.png").startswith(b"\x89PNG")
+    assert read_artifact(store, record, "exhibits/absent.npz") is None
+
+
+def test_nothing_is_lost_while_the_server_is_away(project, server, undisturbed, tmp_path):
+    def told(words):
+        return wait_for(lambda: words in project.log.read_text())
+
+    project.hold(10)
+    with ExitStack() as held:
+        with server():
+            project.run("--tracking-uri", server.uri, "--only", "row=CPerb")
+            driver = held.enter_context(project.start("--max-concurrent", 1))  # the store remembers the server
+            wait_for(lambda: project.held(10))
+        project.hold(20)
+        told("MLflow takes no results")
+        wait_for(lambda: project.held(20))
+        with server():
+            told("MLflow takes results again")
+        project.hold(None)
+        told("Waiting up to")
+        driver.terminate()
+        assert driver.wait(120) == 1
+
+    with server():
+        assert "not in MLflow yet" in sdgbench("status", cwd=project.folder).stderr
+        assert "4 stored, 0 to do" in project.run().stderr
+        assert project.results() == undisturbed
+        assert_curves_and_artifacts_can_be_read(Store(project.store))
+        assert "own UI" in sdgbench("ui", cwd=project.folder).stdout
+        # Another store on the same server has runs of its own.
+        assert "1 to do" in project.run("--store", "second", "--tracking-uri", server.uri, *ONE_RUN).stderr
+        assert project.results() == undisturbed
+    assert len(list(tmp_path.glob("served/*/*/artifacts/spec.json"))) == 5
+    assert not has_password(tmp_path)
+    assert not (project.store / "mlflow.db").exists()
+
+
+def test_a_server_that_cannot_keep_artifacts_is_found_out_before_training(project, server, tmp_path):
+    (tmp_path / "a file").touch()
+    with server(tmp_path / "a file/artifacts"):
+        assert "cannot write an artifact" in project.run("--tracking-uri", server.uri, status=2).stderr
+        assert read_records(Store(project.store)) == {}
+
+
+def test_a_database_serves_without_a_server_and_its_password_is_never_kept(project, postgres, tmp_path, ray_folder):
+    done = project.run("--tracking-uri", postgres, *ONE_RUN)
+    assert len(project.results(postgres)) == 1
+    assert_curves_and_artifacts_can_be_read(Store(project.store, postgres))
+    refusal = sdgbench("status", "--tracking-uri", postgres.replace("w0rd", "w0rds"), cwd=project.folder, status=2)
+    assert "password authentication failed" in refusal.stderr
+    assert "1 finished" in sdgbench("status", cwd=project.folder, env=os.environ | {"PGPASSWORD": PASSWORD}).stdout
+    assert PASSWORD not in done.stdout + done.stderr + refusal.stderr
+    assert not has_password(tmp_path)
+    assert list(Path(ray_folder).glob("ray/session_latest/logs/*"))
+    assert not has_password(Path(ray_folder))
