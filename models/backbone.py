@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from models.norms import counted_as
+from sdgbench.models.norms import counted_as
 
 Normalisation = tuple[Sequence[float], Sequence[float]]
 IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

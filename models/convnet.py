@@ -5,7 +5,7 @@ from typing import ClassVar, cast
 
 from torch import nn
 
-from models.backbone import Backbone, Normalisation
+from sdgbench.models.backbone import Backbone, Normalisation
 
 
 class ConvNet(Backbone):

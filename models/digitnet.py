@@ -7,7 +7,7 @@ from typing import ClassVar, cast
 import torch
 from torch import Tensor, nn
 
-from models.backbone import Backbone, Normalisation
+from sdgbench.models.backbone import Backbone, Normalisation
 
 _MAP = 5  # the last map's side at 32 px
 

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from models.backbone import Backbone, Normalisation, Trait
-from models.resnet import ResNet, ResNet50
+from sdgbench.models.backbone import Backbone, Normalisation, Trait
+from sdgbench.models.resnet import ResNet, ResNet50
 
 
 class FCN(ResNet):

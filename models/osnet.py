@@ -10,8 +10,8 @@ from typing import ClassVar, cast
 
 from torch import Tensor, nn
 
-from models import weights as pretrained
-from models.backbone import Backbone, Normalisation
+from sdgbench.models import weights as pretrained
+from sdgbench.models.backbone import Backbone, Normalisation
 
 
 class OSNet(Backbone):

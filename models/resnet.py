@@ -6,8 +6,8 @@ from typing import Any, ClassVar, cast
 
 from torch import nn
 
-from models import weights as pretrained
-from models.backbone import Backbone, Normalisation, Trait
+from sdgbench.models import weights as pretrained
+from sdgbench.models.backbone import Backbone, Normalisation, Trait
 
 
 class ResNet(Backbone):

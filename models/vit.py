@@ -11,8 +11,8 @@ from typing import Any, ClassVar, cast
 import torch
 from torch import Tensor, nn
 
-from models import weights as pretrained
-from models.backbone import Backbone, Normalisation
+from sdgbench.models import weights as pretrained
+from sdgbench.models.backbone import Backbone, Normalisation
 
 # The checkpoint was trained on images in [-1, 1], so the benchmark's normalisation would shift its inputs.
 NORMALISATION: Normalisation = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, cast
 from pydantic import AfterValidator, PositiveInt
 from torch import Tensor, nn
 
-from models.backbone import Backbone, Normalisation
+from sdgbench.models.backbone import Backbone, Normalisation
 
 
 def _whole_blocks(depth: int) -> int:

@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from sdgbench import old_names
+
 if TYPE_CHECKING:
-    from orchestrator.benchmarks.base import Benchmark
-    from orchestrator.data.images import Domain, ImageArray
-    from orchestrator.errors import InputError
-    from orchestrator.methods.base import Batch, Method, Setup
-    from orchestrator.report.runs import load_runs
+    from sdgbench.orchestrator.benchmarks.base import Benchmark
+    from sdgbench.orchestrator.data.images import Domain, ImageArray
+    from sdgbench.orchestrator.errors import InputError
+    from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+    from sdgbench.orchestrator.report.runs import load_runs
 
 __all__ = ["Batch", "Benchmark", "Domain", "ImageArray", "InputError", "Method", "Setup", "load_runs"]
 
@@ -25,4 +27,7 @@ def __getattr__(name: str) -> object:
     """Imported on first use, since `sdgbench --help` must not wait for torch."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(import_module(f"sdgbench.orchestrator.{_MODULES[name]}"), name)
+
+
+old_names.serve(__name__)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from orchestrator import heartbeat
+from sdgbench.orchestrator import heartbeat
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.errors import InputError
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from orchestrator.cli.app import main
-from orchestrator.tracking import database  # also switches off Ray's and MLflow's telemetry, before tests import them
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.cli.app import main
+from sdgbench.orchestrator.tracking import (
+    database,  # also switches off Ray's and MLflow's telemetry, before tests import them
+)
+from sdgbench.orchestrator.tracking.store import Store
 from tests import miniature
 
 DATA = os.environ.get("SDGBENCH_DATA")

@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 from mlflow import MlflowClient
 
-from orchestrator.tracking import maintenance
-from orchestrator.tracking.address import Address
-from orchestrator.tracking.spool import SpooledEvent
-from orchestrator.tracking.writer import Writer
-from orchestrator.training.events import Finished, Started
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.address import Address
+from sdgbench.orchestrator.tracking.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.writer import Writer
+from sdgbench.orchestrator.training.events import Finished, Started
 
 SDGBENCH = str(Path(sys.executable).with_name("sdgbench"))
 PAIR = str(Path(__file__).with_name("pair.yaml"))

@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 import typer
 
-import models
-import orchestrator
-import perturbations
-from orchestrator.cli.app import app
-from orchestrator.planning.names import shipped
-from orchestrator.planning.plan import make_plan
+from sdgbench import models, orchestrator, perturbations
+from sdgbench.orchestrator.cli.app import app
+from sdgbench.orchestrator.planning.names import shipped
+from sdgbench.orchestrator.planning.plan import make_plan
 from tests import miniature
 
 ROOT = Path(__file__).parents[1]

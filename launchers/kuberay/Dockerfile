@@ -12,6 +12,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY models models
 COPY orchestrator orchestrator
 COPY perturbations perturbations
+COPY sdgbench sdgbench
 COPY sweeps sweeps
 # KubeRay submits the job through the server in ray[default].
 RUN pip install --no-cache-dir --constraint constraints.txt ".[corruptions,postgres]" "ray[default]"

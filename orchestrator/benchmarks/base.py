@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from models.backbone import IMAGENET, Normalisation
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import Domain, ImageSet
-from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Task, Tested
-from orchestrator.recipe import Recipe
+from sdgbench.models.backbone import IMAGENET, Normalisation
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import Domain, ImageSet
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Task, Tested
+from sdgbench.orchestrator.recipe import Recipe
 
 AVERAGE = "Avg"
 NO_LISTS = "No official lists: a fixed 90/10 split by class and sorted name."

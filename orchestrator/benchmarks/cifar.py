@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from orchestrator.benchmarks.base import AVERAGE, Benchmark, Column, class_names
-from orchestrator.data import cifar, corruptions, folders
-from orchestrator.data.corruptions import ALL, SEVERITIES, STANDARD, Corrupted
-from orchestrator.data.images import Domain, ImageFiles, ImageSet
-from orchestrator.evaluation.corruption import mean_accuracy
-from orchestrator.evaluation.scores import Evaluation, Tested
+from sdgbench.orchestrator.benchmarks.base import AVERAGE, Benchmark, Column, class_names
+from sdgbench.orchestrator.data import cifar, corruptions, folders
+from sdgbench.orchestrator.data.corruptions import ALL, SEVERITIES, STANDARD, Corrupted
+from sdgbench.orchestrator.data.images import Domain, ImageFiles, ImageSet
+from sdgbench.orchestrator.evaluation.corruption import mean_accuracy
+from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
 
 _CLEAN = "clean"
 
@@ -37,6 +37,7 @@ class CIFAR(Benchmark):
     }
     scales: ClassVar = {
         "paper": {"batch_size": 128, "epochs": 100, "evaluations": 10},
+        "medium": {"batch_size": 128, "steps": 1000, "wideresnet.width": 2, "eval_images": 1000},
         "small": {"batch_size": 32, "steps": 500, "lr": 0.05, "wideresnet.width": 2, "eval_images": 200},
         "smoke": {
             "batch_size": 8,

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.data.folders import bare, child, class_folders, refuse_missing_classes
-from orchestrator.data.images import ImageFiles, ImageSet, Numbers
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.data.folders import bare, child, class_folders, refuse_missing_classes
+from sdgbench.orchestrator.data.images import ImageFiles, ImageSet, Numbers
 
 
 class Transfer(Benchmark):
@@ -34,9 +34,14 @@ class Transfer(Benchmark):
         },
     }
     backbone_scales: ClassVar = {
-        "resnet50": {"small": {"weights": "microsoft/resnet-50"}, "smoke": {"image_size": 32}},
+        "resnet50": {
+            "medium": {"steps": 100},
+            "small": {"weights": "microsoft/resnet-50"},
+            "smoke": {"image_size": 32},
+        },
         "vit": {
             "paper": {"lr": 0.001, "batch_size": 64},
+            "medium": {"lr": 0.001, "batch_size": 64, "steps": 50},
             # At 64 px only 16 tokens are left, too few for the pretrained network to recognise much.
             "small": {"lr": 0.005, "image_size": 96, "batch_size": 16, "steps": 40, "evaluations": 1},
             "smoke": {"lr": 0.001, "image_size": 32, "steps": 2},

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.data.images import Domain, ImageArray, ImageSet, Numbers
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.data.images import Domain, ImageArray, ImageSet, Numbers
 
 _TRAIN, _VAL = 1100, 200  # the other 497 digits become the targets
 
@@ -32,6 +32,7 @@ class Demo(Benchmark):
     }
     scales: ClassVar = {
         "small": {"batch_size": 32, "steps": 500, "evaluations": 5},
+        "medium": {"batch_size": 128, "steps": 2000, "evaluations": 5},
         "smoke": {"batch_size": 8, "steps": 4, "eval_images": 32},
     }
 

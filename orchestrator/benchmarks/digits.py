@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.data import digit_formats, digit_layouts
-from orchestrator.data.images import Domain
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.data import digit_formats, digit_layouts
+from sdgbench.orchestrator.data.images import Domain
 
 _GREY = ("mnist", "usps")
 
@@ -54,6 +54,7 @@ class Digits(Benchmark):
     }
     scales: ClassVar = {
         "paper": {"batch_size": 256, "steps": 5000, "evaluations": 10},
+        "medium": {"batch_size": 256, "steps": 1500},
         "small": {"batch_size": 32, "steps": 1500, "eval_images": 2000, "tuning_steps": 100},
         "smoke": {"batch_size": 8, "steps": 4, "eval_images": 32, "tuning_steps": 2},
     }

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.benchmarks.base import NO_LISTS, class_names
-from orchestrator.benchmarks.class_folders import Transfer
-from orchestrator.data import folders, lists
-from orchestrator.data.images import Domain, ImageFiles
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.benchmarks.base import NO_LISTS, class_names
+from sdgbench.orchestrator.benchmarks.class_folders import Transfer
+from sdgbench.orchestrator.data import folders, lists
+from sdgbench.orchestrator.data.images import Domain, ImageFiles
+from sdgbench.orchestrator.errors import InputError
 
 _SYRINGE = 300
 
@@ -33,6 +33,7 @@ class DomainNet(Transfer):
     cited_table = "X"
     scales: ClassVar = {
         "paper": Transfer.scales["paper"] | {"evaluations": 10},
+        "medium": Transfer.scales["medium"] | {"epochs": 1, "train_images": 28_000, "eval_images": 2000},
         "small": Transfer.scales["small"] | {"steps": 600, "train_images": 20_000},
         "smoke": Transfer.scales["smoke"] | {"train_images": 64},
     }

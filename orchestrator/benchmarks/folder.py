@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from orchestrator.benchmarks.base import AVERAGE, NO_LISTS
-from orchestrator.benchmarks.class_folders import Transfer, split_sets
-from orchestrator.data import folders
-from orchestrator.data.images import Domain
-from orchestrator.errors import InputError
-from orchestrator.evaluation.scores import SOURCE_VAL, TARGET_MEAN
+from sdgbench.orchestrator.benchmarks.base import AVERAGE, NO_LISTS
+from sdgbench.orchestrator.benchmarks.class_folders import Transfer, split_sets
+from sdgbench.orchestrator.data import folders
+from sdgbench.orchestrator.data.images import Domain
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, TARGET_MEAN
 
 
 class Folder(Transfer):

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from orchestrator.benchmarks.base import Benchmark, Column, class_names
-from orchestrator.data import corruptions, folders
-from orchestrator.data.corruptions import SEVERITIES, STANDARD
-from orchestrator.data.framing import Framing
-from orchestrator.data.imagenet import read_flat
-from orchestrator.data.images import Domain, ImageSet
-from orchestrator.errors import InputError
-from orchestrator.evaluation.corruption import mean_corruption_error
-from orchestrator.evaluation.scores import Evaluation, Tested
-from orchestrator.recipe import Recipe
+from sdgbench.orchestrator.benchmarks.base import Benchmark, Column, class_names
+from sdgbench.orchestrator.data import corruptions, folders
+from sdgbench.orchestrator.data.corruptions import SEVERITIES, STANDARD
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.imagenet import read_flat
+from sdgbench.orchestrator.data.images import Domain, ImageSet
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.corruption import mean_corruption_error
+from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
+from sdgbench.orchestrator.recipe import Recipe
 
 _CLASSES = class_names("imagenet")
 _IN_A = set(class_names("imagenet-a"))
@@ -52,6 +52,16 @@ class ImageNet(Benchmark):
             "lr": 0.1,
             "schedule": "step",
             "drops": [epoch / 105 for epoch in (30, 60, 90, 100)],
+        },
+        "medium": {
+            "image_size": 64,
+            "batch_size": 256,
+            "steps": 150,
+            "train_images": 20_000,
+            "lr": 0.1,
+            "schedule": "step",
+            "drops": [epoch / 105 for epoch in (30, 60, 90, 100)],
+            "eval_images": 500,
         },
         "small": {
             "image_size": 64,

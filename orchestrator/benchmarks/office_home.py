@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.benchmarks.base import NO_LISTS, class_names
-from orchestrator.benchmarks.class_folders import Transfer, split_sets
-from orchestrator.data import folders
-from orchestrator.data.images import Domain
+from sdgbench.orchestrator.benchmarks.base import NO_LISTS, class_names
+from sdgbench.orchestrator.benchmarks.class_folders import Transfer, split_sets
+from sdgbench.orchestrator.data import folders
+from sdgbench.orchestrator.data.images import Domain
 
 _IMAGES = {"art": 2427, "clipart": 4365, "product": 4439, "real_world": 4357}
 _ARCHIVE = "OfficeHomeDataset_10072016"

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.benchmarks.base import NO_LISTS
-from orchestrator.benchmarks.class_folders import Transfer, split_sets
-from orchestrator.data import folders, lists
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import Domain, ImageFiles
-from orchestrator.errors import InputError
-from orchestrator.recipe import Recipe
+from sdgbench.orchestrator.benchmarks.base import NO_LISTS
+from sdgbench.orchestrator.benchmarks.class_folders import Transfer, split_sets
+from sdgbench.orchestrator.data import folders, lists
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import Domain, ImageFiles
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.recipe import Recipe
 
 _NATIVE_SIZE = 227
 _DAMAGED_SKETCH = "n02103406_4068-1.png"

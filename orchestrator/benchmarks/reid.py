@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator.benchmarks.base import Benchmark, Column
-from orchestrator.data import folders, reid
-from orchestrator.data.images import Domain, ImageSet, fixed_sample
-from orchestrator.errors import InputError
-from orchestrator.evaluation.retrieval import METRICS, cosine_distances, retrieval_scores, true_matches
-from orchestrator.evaluation.scores import Evaluation, Tested
+from sdgbench.orchestrator.benchmarks.base import Benchmark, Column
+from sdgbench.orchestrator.data import folders, reid
+from sdgbench.orchestrator.data.images import Domain, ImageSet, fixed_sample
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.retrieval import METRICS, cosine_distances, retrieval_scores, true_matches
+from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
 
 _MARKET_ARCHIVE = "Market-1501-v15.09.15"
 
@@ -51,6 +51,7 @@ class ReID(Benchmark):
     }
     scales: ClassVar = {
         "paper": {"image_size": 256, "epochs": 60, "schedule": "step", "drops": [1 / 3, 2 / 3], "evaluations": 12},
+        "medium": {"image_size": 128, "steps": 600, "schedule": "step", "drops": [1 / 3, 2 / 3]},
         "small": {"image_size": 128, "steps": 100, "schedule": "cosine", "eval_images": 500},
         "smoke": {
             "image_size": 64,

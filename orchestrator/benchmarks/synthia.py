@@ -5,12 +5,12 @@ Urban Scenes" (CVPR 2016), as set up for PDEN's Table 4.
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from orchestrator.benchmarks.base import AVERAGE, Benchmark, Column
-from orchestrator.data import synthia
-from orchestrator.data.images import Domain, ImageSet
-from orchestrator.errors import InputError
-from orchestrator.evaluation.scores import Evaluation, Tested
-from orchestrator.evaluation.segmentation import mean_iou
+from sdgbench.orchestrator.benchmarks.base import AVERAGE, Benchmark, Column
+from sdgbench.orchestrator.data import synthia
+from sdgbench.orchestrator.data.images import Domain, ImageSet
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
+from sdgbench.orchestrator.evaluation.segmentation import mean_iou
 
 _FRAMES = 900
 _STRIDE = 32  # of the FCN's last map
@@ -54,6 +54,7 @@ class Synthia(Benchmark):
     }
     scales: ClassVar = {
         "paper": {"image_size": 192, "epochs": 50, "evaluations": 5},
+        "medium": {"image_size": 96, "steps": 400, "eval_images": 200},
         "small": {"image_size": 96, "steps": 100, "eval_images": 50, "weights": "microsoft/resnet-50"},
         "smoke": {"image_size": 32, "steps": 3, "train_images": 32, "eval_images": 2, "weights": None},
     }

@@ -2,16 +2,13 @@
 
 import atexit
 import gc
-import os
 import sys
-from pathlib import Path
 
 import typer
 
-import orchestrator
-from orchestrator.cli import data, parts, results, run
-from orchestrator.cli.launch_options import with_launch_options
-from orchestrator.errors import HaltError, InputError
+from sdgbench.orchestrator.cli import data, parts, results, run
+from sdgbench.orchestrator.cli.launch_options import with_launch_options
+from sdgbench.orchestrator.errors import HaltError, InputError
 
 app = typer.Typer(
     help="Benchmarks for single-source domain generalization: name the tables you want, and get them from stored runs.",
@@ -34,7 +31,6 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
-    _prefer_own_packages()
     # Torch and MLflow make a million objects that live for good. Collecting among them costs each command seconds.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -44,21 +40,9 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
-        from orchestrator.planning.plugins import blamed
+        from sdgbench.orchestrator.planning.plugins import blamed
 
         if (message := blamed(error)) is None:
             raise
         print(f"error: {message}", file=sys.stderr)
         sys.exit(2)
-
-
-def _prefer_own_packages() -> None:
-    """Drop from PYTHONPATH, here and for the workers, any folder whose own `models` or the like would hide ours."""
-    ours = Path(orchestrator.__file__).resolve().parents[1]
-    entries = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
-    folders = [Path(entry).resolve() for entry in entries]
-    names = [f"{package}{suffix}" for package in ("models", "perturbations", "sweeps") for suffix in ("", ".py")]
-    hiding = {folder for folder in folders if folder != ours and any((folder / name).exists() for name in names)}
-    if hiding:
-        os.environ["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder not in hiding)
-        sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() not in hiding]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import options
-from orchestrator.errors import InputError
-from orchestrator.files import absolute
+from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import absolute
 
 Benchmarks = Annotated[
     list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="By default, all that need --data.")
@@ -23,7 +23,7 @@ def check(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}")
 
-    from orchestrator.launch import dataset_setup
+    from sdgbench.orchestrator.launch import dataset_setup
 
     for benchmark in dataset_setup.named_benchmarks(benchmarks or (), folder):
         for line in dataset_setup.check(benchmark, folder):
@@ -36,7 +36,7 @@ def download(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
     """Fetch the data and weights that have a public address, and print the steps for the rest."""
     folder = _folder(data)
 
-    from orchestrator.launch import dataset_setup
+    from sdgbench.orchestrator.launch import dataset_setup
 
     if sum(
         dataset_setup.download(benchmark, folder)

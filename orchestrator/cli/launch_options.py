@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
-from orchestrator import defaults
-from orchestrator.cli import options
-from orchestrator.errors import choose
-from orchestrator.files import absolute
+from sdgbench.orchestrator import defaults
+from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.files import absolute
 
 if TYPE_CHECKING:
-    from orchestrator.execution.resources import ResourceRequest
-    from orchestrator.planning.plan import Plan
-    from orchestrator.training.job import WorkerConfig
+    from sdgbench.orchestrator.execution.resources import ResourceRequest
+    from sdgbench.orchestrator.planning.plan import Plan
+    from sdgbench.orchestrator.training.job import WorkerConfig
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class LaunchOptions:
     checkpoint_every: options.CheckpointEvery = 300
 
     def request(self) -> "ResourceRequest":
-        from orchestrator.execution.resources import ResourceRequest
+        from sdgbench.orchestrator.execution.resources import ResourceRequest
 
         return ResourceRequest(
             self.address,
@@ -58,9 +58,9 @@ class LaunchOptions:
 
     def worker(self) -> "WorkerConfig":
         """Loads the plugins, so it comes before `plan`."""
-        from orchestrator.data.cache import Cache
-        from orchestrator.planning import plugins
-        from orchestrator.training.job import WorkerConfig
+        from sdgbench.orchestrator.data.cache import Cache
+        from sdgbench.orchestrator.planning import plugins
+        from sdgbench.orchestrator.training.job import WorkerConfig
 
         return WorkerConfig(
             self.data and absolute(self.data),
@@ -71,7 +71,7 @@ class LaunchOptions:
         )
 
     def plan(self) -> "Plan":
-        from orchestrator.planning.plan import make_plan
+        from sdgbench.orchestrator.planning.plan import make_plan
 
         return make_plan(
             self.sweeps, scale=self.scale, seeds=self.seeds, overrides=self.overrides or (), only=self.only or ()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orchestrator.cli.completion import among, sweep_names
+from sdgbench.orchestrator.cli.completion import among, sweep_names
 
 DEFAULT_STORE = Path("sdgbench-store")
 DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sdgbench"
@@ -31,9 +31,9 @@ Scale = Annotated[
     str | None,
     Option(
         "--scale",
-        metavar="paper|small|smoke",
-        help="The published recipe, one for a laptop, or a wiring check.",
-        autocompletion=among("paper", "small", "smoke"),
+        metavar="paper|medium|small|smoke",
+        help="The published recipe, about an hour a run on two cores, minutes, or a wiring check.",
+        autocompletion=among("paper", "medium", "small", "smoke"),
     ),
 ]
 Seeds = Annotated[

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import options
-from orchestrator.cli.completion import among
-from orchestrator.errors import choose
+from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.cli.completion import among
+from sdgbench.orchestrator.errors import choose
 
 _KINDS = {"methods": "method", "perturbations": "feature", "backbones": "backbone", "benchmarks": "benchmark"}
 
@@ -21,10 +21,10 @@ def list_parts(
     """List the sweeps, methods, perturbations, backbones and benchmarks."""
     kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
 
-    from orchestrator.planning import plugins
-    from orchestrator.planning.catalog import ROLES
-    from orchestrator.planning.names import PAPER, shipped
-    from orchestrator.planning.sweep import load
+    from sdgbench.orchestrator.planning import plugins
+    from sdgbench.orchestrator.planning.catalog import ROLES
+    from sdgbench.orchestrator.planning.names import PAPER, shipped
+    from sdgbench.orchestrator.planning.sweep import load
 
     plugins.load_all(plugin_files or ())
     for each in kinds:
@@ -40,16 +40,16 @@ def list_parts(
 
 def schema(plugin_files: options.Plugins = None) -> None:
     """Print the JSON Schema of sweep files, for editors."""
-    from orchestrator.planning import plugins
-    from orchestrator.planning.schema import schema_text
+    from sdgbench.orchestrator.planning import plugins
+    from sdgbench.orchestrator.planning.schema import schema_text
 
     plugins.load_all(plugin_files or ())
     print(schema_text(), end="")
 
 
 def _description(part: type[Any]) -> list[str]:
-    from orchestrator.planning.settings import REQUIRED, declared
-    from orchestrator.planning.spec import as_text
+    from sdgbench.orchestrator.planning.settings import REQUIRED, declared
+    from sdgbench.orchestrator.planning.spec import as_text
 
     lines = [(part.__doc__ or "").strip().partition("\n")[0]]
     if settings := declared(part).values():

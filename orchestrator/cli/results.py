@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import options
-from orchestrator.cli.completion import sweep_names
-from orchestrator.console import columns
-from orchestrator.defaults import UI_HOST, UI_PORT
-from orchestrator.files import absolute
+from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.cli.completion import sweep_names
+from sdgbench.orchestrator.console import columns
+from sdgbench.orchestrator.defaults import UI_HOST, UI_PORT
+from sdgbench.orchestrator.files import absolute
 
 
 def status(
@@ -20,9 +20,9 @@ def status(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """List every run in the store."""
-    from orchestrator.tracking.records import read_records
-    from orchestrator.tracking.spool import waiting_note
-    from orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.records import read_records
+    from sdgbench.orchestrator.tracking.spool import waiting_note
+    from sdgbench.orchestrator.tracking.store import Store
 
     opened = Store.existing(store, tracking_uri)
     for line in waiting_note(opened):
@@ -65,20 +65,20 @@ def report(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Write the tables, statistics and figures, index.html, and all runs and cells as Parquet."""
-    from orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.store import Store
 
     opened = Store.existing(store, tracking_uri)
 
-    from orchestrator.planning import plugins
-    from orchestrator.report.caption import outdated_code
-    from orchestrator.report.files import write_report
-    from orchestrator.report.model_selection import Results, rule_named
-    from orchestrator.report.summary import summary
-    from orchestrator.report.sweep_report import compose
-    from orchestrator.report.table import Table
-    from orchestrator.report.variants import Request, choose_layouts
-    from orchestrator.tracking.records import read_records
-    from orchestrator.tracking.spool import waiting_note
+    from sdgbench.orchestrator.planning import plugins
+    from sdgbench.orchestrator.report.caption import outdated_code
+    from sdgbench.orchestrator.report.files import write_report
+    from sdgbench.orchestrator.report.model_selection import Results, rule_named
+    from sdgbench.orchestrator.report.summary import summary
+    from sdgbench.orchestrator.report.sweep_report import compose
+    from sdgbench.orchestrator.report.table import Table
+    from sdgbench.orchestrator.report.variants import Request, choose_layouts
+    from sdgbench.orchestrator.tracking.records import read_records
+    from sdgbench.orchestrator.tracking.spool import waiting_note
 
     rule = rule_named(select)
     plugins.load_all(plugin_files or ())
@@ -101,14 +101,14 @@ def ui(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Serve the MLflow UI on the store, until Ctrl-C."""
-    from orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.store import Store
 
     opened = Store.existing(store, tracking_uri)
     if opened.address.is_server:
         print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
         return
 
-    from orchestrator.tracking.ui import START_PAGE, get_ready, serve
+    from sdgbench.orchestrator.tracking.ui import START_PAGE, get_ready, serve
 
     get_ready(opened, port)
     typer.echo(f"The MLflow UI will be at http://{UI_HOST}:{port}/{START_PAGE} in a few seconds.", err=True)
@@ -123,12 +123,12 @@ def export(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Write a run's trained weights, for the plain torchvision or timm model."""
-    from orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.store import Store
 
     opened = Store.existing(store, tracking_uri)
 
-    from orchestrator.planning import plugins
-    from orchestrator.report.export import export_weights
+    from sdgbench.orchestrator.planning import plugins
+    from sdgbench.orchestrator.report.export import export_weights
 
     plugins.load_all(plugin_files or ())
     for name, value in export_weights(opened, run_id, absolute(out)).items():

@@ -9,19 +9,19 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import options
-from orchestrator.cli.completion import sweep_names
-from orchestrator.cli.launch_options import LaunchOptions
-from orchestrator.console import say
+from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.cli.completion import sweep_names
+from sdgbench.orchestrator.cli.launch_options import LaunchOptions
+from sdgbench.orchestrator.console import say
 
 
 def run(given: LaunchOptions) -> None:
     """Train what is missing, then print the tables."""
-    from orchestrator.launch.driver import launch
-    from orchestrator.report.model_selection import Results, rule_named
-    from orchestrator.report.summary import summary
-    from orchestrator.report.table import Table
-    from orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.launch.driver import launch
+    from sdgbench.orchestrator.report.model_selection import Results, rule_named
+    from sdgbench.orchestrator.report.summary import summary
+    from sdgbench.orchestrator.report.table import Table
+    from sdgbench.orchestrator.tracking.store import Store
 
     request, rule, worker, plan = given.request(), rule_named(given.select), given.worker(), given.plan()
     store = Store(given.store, given.tracking_uri)
@@ -74,11 +74,11 @@ def prune(
     store: options.StoreFolder = options.DEFAULT_STORE,
 ) -> None:
     """Delete stored weights. Results stay, but a further evaluation then trains its run again."""
-    from orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.store import Store
 
     opened = Store.existing(store)
 
-    from orchestrator.tracking import maintenance
+    from sdgbench.orchestrator.tracking import maintenance
 
     with opened.write_lock():
         files, size = maintenance.prune(opened, sweeps or ())
@@ -93,7 +93,7 @@ def node(
     gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
 ) -> None:
     """Be a node of a Ray cluster until stopped: its head, or with --address one that joins it."""
-    from orchestrator.execution.ray.node import serve
+    from sdgbench.orchestrator.execution.ray.node import serve
 
     serve(address, ip, port, cpus, gpus)
 
@@ -108,12 +108,12 @@ def plan(given: LaunchOptions, as_json: options.Json = False, probe: options.Pro
 
     Creates nothing, and reads data only for --probe. Takes every option of `run`.
     """
-    from orchestrator.launch.estimate import forecast
-    from orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
-    from orchestrator.launch.plan_summary import PlanSummary
-    from orchestrator.tracking.records import read_records
-    from orchestrator.tracking.spool import waiting_note
-    from orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.launch.estimate import forecast
+    from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+    from sdgbench.orchestrator.launch.plan_summary import PlanSummary
+    from sdgbench.orchestrator.tracking.records import read_records
+    from sdgbench.orchestrator.tracking.spool import waiting_note
+    from sdgbench.orchestrator.tracking.store import Store
 
     worker, planned, store = given.worker(), given.plan(), Store(given.store, given.tracking_uri)
     records = read_records(store)

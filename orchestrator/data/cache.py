@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from orchestrator.console import counted
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import ImageArray, ImageSet, Pixels
-from orchestrator.data.stream import in_order, streamed
-from orchestrator.files import replacing
+from sdgbench.orchestrator.console import counted
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import ImageArray, ImageSet, Pixels
+from sdgbench.orchestrator.data.stream import in_order, streamed
+from sdgbench.orchestrator.files import replacing
 
 _FORMAT = 1  # raise when decoding changes
 _CHUNK = 32

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.data.images import AbsentError, ImageArray, Numbers
-from orchestrator.data.pickles import load_arrays
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.data.images import AbsentError, ImageArray, Numbers
+from sdgbench.orchestrator.data.pickles import load_arrays
+from sdgbench.orchestrator.errors import InputError
 
 
 def read_batches(paths: Sequence[Path], label_key: str, classes: int) -> ImageArray:

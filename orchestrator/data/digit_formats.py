@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from orchestrator.data import folders, lists
-from orchestrator.data.images import AbsentError, ImageArray, ImageFiles, ImageSet, Numbers, Pixels
-from orchestrator.data.pickles import load_arrays
-from orchestrator.errors import InputError, needs_extra
+from sdgbench.orchestrator.data import folders, lists
+from sdgbench.orchestrator.data.images import AbsentError, ImageArray, ImageFiles, ImageSet, Numbers, Pixels
+from sdgbench.orchestrator.data.pickles import load_arrays
+from sdgbench.orchestrator.errors import InputError, needs_extra
 
 DIGITS = tuple("0123456789")
 SIDE = 32

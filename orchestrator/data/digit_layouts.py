@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.data import digit_formats as formats
-from orchestrator.data.folders import bare, subfolders
-from orchestrator.data.images import AbsentError, ImageSet
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.data import digit_formats as formats
+from sdgbench.orchestrator.data.folders import bare, subfolders
+from sdgbench.orchestrator.data.images import AbsentError, ImageSet
+from sdgbench.orchestrator.errors import InputError
 
 _DIGITS_DG = "digitsdg"
 _COLLECTIONS = ("digits", "data", "digit5", "digitfive", _DIGITS_DG)  # folders that hold several of the datasets

@@ -22,9 +22,9 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
-from orchestrator.console import say
-from orchestrator.data.staging import incomplete, is_present, move_into_place, staging_folder
-from orchestrator.data.unpack import UnpackError, is_archive, unpack
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.data.staging import incomplete, is_present, move_into_place, staging_folder
+from sdgbench.orchestrator.data.unpack import UnpackError, is_archive, unpack
 
 _TIMEOUT = 60.0  # seconds of silence, not of the whole transfer
 _CHUNK = 1 << 18

@@ -4,8 +4,8 @@ Every domain has STEPS for a person to follow. Those with a direct public addres
 and checksums are as given by torchvision, TensorFlow Datasets, torchreid, datasets-mila and other public loaders.
 """
 
-from orchestrator.data.corruptions import ALL, GROUPS
-from orchestrator.data.download import Download
+from sdgbench.orchestrator.data.corruptions import ALL, GROUPS
+from sdgbench.orchestrator.data.download import Download
 
 _CIFAR = {
     "cifar10": Download(

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.console import counted
-from orchestrator.data.images import AbsentError, ImageFiles, Numbers
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.console import counted
+from sdgbench.orchestrator.data.images import AbsentError, ImageFiles, Numbers
+from sdgbench.orchestrator.errors import InputError
 
 _SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 

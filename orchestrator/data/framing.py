@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from orchestrator.data.images import Pixels
+from sdgbench.orchestrator.data.images import Pixels
 
 _CENTRE_SHARE = 224 / 256
 _LARGEST_ASPECT = 4 / 3

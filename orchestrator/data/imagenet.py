@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data import lists
-from orchestrator.data.folders import image_names
-from orchestrator.data.images import ImageFiles
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.data import lists
+from sdgbench.orchestrator.data.folders import image_names
+from sdgbench.orchestrator.data.images import ImageFiles
+from sdgbench.orchestrator.errors import InputError
 
 _CAFFE, _KAGGLE = "val.txt", "LOC_val_solution.csv"
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from orchestrator.console import counted
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.console import counted
+from sdgbench.orchestrator.errors import InputError
 
 Pixels = NDArray[np.uint8]
 Numbers = NDArray[np.int64]

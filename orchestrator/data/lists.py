@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.folders import bare
-from orchestrator.data.images import ImageFiles, Numbers
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.data.folders import bare
+from sdgbench.orchestrator.data.images import ImageFiles, Numbers
+from sdgbench.orchestrator.errors import InputError
 
 
 def lines(listing: Path) -> Iterator[tuple[str, str]]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.data.folders import image_names, needed_child
-from orchestrator.data.images import AbsentError, ImageFiles, ImageSet
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.data.folders import image_names, needed_child
+from sdgbench.orchestrator.data.images import AbsentError, ImageFiles, ImageSet
+from sdgbench.orchestrator.errors import InputError
 
 GRID_SPLITS = 10
 _NAME = re.compile(r"(\d+)_c?(\d)[s_]")  # Market-1501's junk, person -1, does not match

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.console import say
+from sdgbench.orchestrator.console import say
 
 _STAGING = ".sdgbench-download"
 

@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import ImageSet, Numbers, Pixels
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import ImageSet, Numbers, Pixels
 
 _AHEAD = 2  # batches
 

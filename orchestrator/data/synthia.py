@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from orchestrator.data import folders
-from orchestrator.data.images import UNREADABLE, AbsentError, ImageFiles
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.data import folders
+from sdgbench.orchestrator.data.images import UNREADABLE, AbsentError, ImageFiles
+from sdgbench.orchestrator.errors import InputError
 
 CLASSES = (
     *("void", "sky", "building", "road", "sidewalk", "fence", "vegetation", "pole", "car", "traffic sign"),

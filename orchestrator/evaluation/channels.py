@@ -3,11 +3,11 @@
 import torch
 from torch import Generator, Tensor
 
-from models.backbone import Backbone
-from perturbations.feature.dsu import DSU
-from perturbations.feature.mixpatch import MixPatch
-from perturbations.feature.patches import Patches
-from perturbations.image.colour import strong_view
+from sdgbench.models.backbone import Backbone
+from sdgbench.perturbations.feature.dsu import DSU
+from sdgbench.perturbations.feature.mixpatch import MixPatch
+from sdgbench.perturbations.feature.patches import Patches
+from sdgbench.perturbations.image.colour import strong_view
 
 
 @torch.no_grad()

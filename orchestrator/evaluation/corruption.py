@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 
-from orchestrator.data.corruptions import SEVERITIES
+from sdgbench.orchestrator.data.corruptions import SEVERITIES
 
 # AlexNet's top-1 error on ImageNet-C, averaged over severities (Hendrycks and Dietterich, ICLR 2019).
 _ALEXNET_ERROR = {

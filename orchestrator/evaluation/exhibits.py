@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.evaluation.scores import Evaluation
 
 ExhibitKind = Literal["statistics", "confusion", "grad-cam", "features", "low-frequency"]
 

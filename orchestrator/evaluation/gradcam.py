@@ -4,7 +4,7 @@ Localization" (ICCV 2017)."""
 import torch
 from torch import Tensor
 
-from models.backbone import Backbone
+from sdgbench.models.backbone import Backbone
 
 _LEAST_SIDE = 4
 

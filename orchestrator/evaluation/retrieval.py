@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from orchestrator.data.images import ImageSet, Numbers
+from sdgbench.orchestrator.data.images import ImageSet, Numbers
 
 RANKS = (1, 5, 10)
 METRICS = ("mAP", *(f"R{rank}" for rank in RANKS))

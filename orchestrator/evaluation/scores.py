@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from torch import Tensor
 
-from orchestrator.data.images import ImageSet
+from sdgbench.orchestrator.data.images import ImageSet
 
 SOURCE_VAL = "source_val"
 TARGET_MEAN = "target_mean"

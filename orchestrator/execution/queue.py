@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from orchestrator.execution.resources import Node, ResourceRequest, TrialResources
-from orchestrator.planning.cost import Workload, workload
-from orchestrator.training.events import GPU_MEMORY, Diverged, Event, Failed, Finished, Saved
-from orchestrator.training.job import Job
+from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
+from sdgbench.orchestrator.planning.cost import Workload, workload
+from sdgbench.orchestrator.training.events import GPU_MEMORY, Diverged, Event, Failed, Finished, Saved
+from sdgbench.orchestrator.training.job import Job
 
 _DEMAND = 16  # trials left waiting on an autoscaling cluster, for it to see
 _MOST_ON_A_CARD = 4  # more would only wait for each other

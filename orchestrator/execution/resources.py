@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import joblib
 import torch
 
-from orchestrator import defaults
-from orchestrator.errors import InputError, choose
+from sdgbench.orchestrator import defaults
+from sdgbench.orchestrator.errors import InputError, choose
 
 
 @dataclass(frozen=True)

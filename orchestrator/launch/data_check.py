@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from orchestrator.console import say
-from orchestrator.data.download_urls import STEPS
-from orchestrator.data.images import AbsentError, Fingerprint
-from orchestrator.errors import InputError
-from orchestrator.launch.pending import is_trained
-from orchestrator.planning.catalog import BENCHMARKS
-from orchestrator.planning.plan import Plan
-from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.records import RunRecord
-from orchestrator.tracking.store import PinnedDomain, Store
-from orchestrator.training.inputs import Dataset, domain_of
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.data.download_urls import STEPS
+from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.launch.pending import is_trained
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
+from sdgbench.orchestrator.training.inputs import Dataset, domain_of
 
 
 class AvailableData:

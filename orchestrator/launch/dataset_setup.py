@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from models import weights as pretrained
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.console import say
-from orchestrator.data.download import DownloadError, fetch, is_fetched
-from orchestrator.data.download_urls import DOWNLOADS, STEPS
-from orchestrator.data.images import AbsentError, Domain
-from orchestrator.errors import InputError
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS
-from orchestrator.planning.names import PAPER
-from orchestrator.planning.plan import make_plan
+from sdgbench.models import weights as pretrained
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.data.download import DownloadError, fetch, is_fetched
+from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
+from sdgbench.orchestrator.data.images import AbsentError, Domain
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS
+from sdgbench.orchestrator.planning.names import PAPER
+from sdgbench.orchestrator.planning.plan import make_plan
 
 
 def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:

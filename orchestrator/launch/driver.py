@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from orchestrator.console import say
-from orchestrator.errors import InputError
-from orchestrator.execution.resources import Node, ResourceRequest, share_for, this_machine
-from orchestrator.launch import preflight
-from orchestrator.launch.data_check import AvailableData
-from orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
-from orchestrator.planning.layout import Layout
-from orchestrator.planning.plan import Plan
-from orchestrator.tracking import maintenance
-from orchestrator.tracking.records import RunRecord, read_records
-from orchestrator.tracking.store import Store
-from orchestrator.tracking.writer import Writer
-from orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, share_for, this_machine
+from sdgbench.orchestrator.launch import preflight
+from sdgbench.orchestrator.launch.data_check import AvailableData
+from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.writer import Writer
+from sdgbench.orchestrator.training.job import WorkerConfig
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def launch(
         layouts = store.save_layouts(plan.layouts)
         if jobs:
             # Importing Ray takes seconds, which a launch with nothing to do should not pay.
-            from orchestrator.launch.trials import run_trials
+            from sdgbench.orchestrator.launch.trials import run_trials
 
             run_trials(jobs, worker, request, share, nodes, store, writer)
             records = maintenance.close_open_runs(store)
@@ -85,7 +85,7 @@ def launch(
 
 
 def _join(address: str, held: ExitStack) -> list[Node]:
-    from orchestrator.execution.ray.connection import joined_ray, live_nodes
+    from sdgbench.orchestrator.execution.ray.connection import joined_ray, live_nodes
 
     held.enter_context(joined_ray(address))
     return live_nodes()

@@ -8,21 +8,21 @@ from itertools import chain
 from statistics import median
 from typing import Literal, NamedTuple
 
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.errors import InputError
-from orchestrator.evaluation.scores import Evaluation
-from orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
-from orchestrator.launch.progress import duration
-from orchestrator.planning import cost
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, ROLES
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.records import RunRecord
-from orchestrator.tracking.store import Store
-from orchestrator.training.device import hardware
-from orchestrator.training.inputs import domain_of
-from orchestrator.training.job import Job, WorkerConfig
-from orchestrator.training.scorer import due
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
+from sdgbench.orchestrator.launch.progress import duration
+from sdgbench.orchestrator.planning import cost
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, ROLES
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.device import hardware
+from sdgbench.orchestrator.training.inputs import domain_of
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.training.scorer import due
 
 Basis = Literal["stored runs", "probe", "arithmetic"]
 
@@ -203,7 +203,7 @@ def _time(
 
 
 def _probed(jobs: Sequence[Job], worker: WorkerConfig, cpus: int) -> list[Timing]:
-    from orchestrator.launch.probe import probe  # the training loop, which a plain `plan` should not wait for
+    from sdgbench.orchestrator.launch.probe import probe  # the training loop, which a plain `plan` should not wait for
 
     return probe(jobs, worker, cpus)
 

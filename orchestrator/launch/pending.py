@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from orchestrator.errors import InputError
-from orchestrator.planning.plan import Plan, PlannedRun
-from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.records import RunRecord
-from orchestrator.tracking.store import Store
-from orchestrator.training.job import Job
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.job import Job
 
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
 

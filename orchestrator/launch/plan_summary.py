@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from orchestrator.console import columns
-from orchestrator.launch.estimate import Forecast
-from orchestrator.launch.pending import planned_state
-from orchestrator.planning.plan import Plan
-from orchestrator.tracking.records import RunRecord
-from orchestrator.tracking.store import Store
-from orchestrator.training.inputs import domain_of
-from orchestrator.training.job import Job
+from sdgbench.orchestrator.console import columns
+from sdgbench.orchestrator.launch.estimate import Forecast
+from sdgbench.orchestrator.launch.pending import planned_state
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.inputs import domain_of
+from sdgbench.orchestrator.training.job import Job
 
 
 @dataclass(frozen=True)

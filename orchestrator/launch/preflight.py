@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from models import weights as pretrained
-from orchestrator.console import say
-from orchestrator.errors import InputError
-from orchestrator.execution.resources import Node
-from orchestrator.files import checksum
-from orchestrator.launch.data_check import AvailableData
-from orchestrator.launch.progress import training_cost
-from orchestrator.planning.assignments import CHECKSUM
-from orchestrator.planning.catalog import BACKBONES
-from orchestrator.planning.plan import Plan
-from orchestrator.training import readiness
-from orchestrator.training.job import Job, WorkerConfig
+from sdgbench.models import weights as pretrained
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.resources import Node
+from sdgbench.orchestrator.files import checksum
+from sdgbench.orchestrator.launch.data_check import AvailableData
+from sdgbench.orchestrator.launch.progress import training_cost
+from sdgbench.orchestrator.planning.assignments import CHECKSUM
+from sdgbench.orchestrator.planning.catalog import BACKBONES
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.training import readiness
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 
 def checked_config(worker: WorkerConfig, plan: Plan, jobs: Sequence[Job], available: AvailableData) -> WorkerConfig:
@@ -36,13 +36,12 @@ def prepare_machine(machine: Node, jobs: Sequence[Job], worker: WorkerConfig, av
 
 def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], worker: WorkerConfig) -> WorkerConfig:
     """With what nodes must match. Trials compare too, since nodes may join later."""
-    from orchestrator.execution.ray.node_checks import check_nodes
+    from sdgbench.orchestrator.execution.ray.node_checks import check_nodes
 
     sums = {name: checksum(file) for name, file in worker.weight_files.items()}
     worker = replace(worker, versions=readiness.versions(), weight_sums=sums)
-    say(
-        f"Checking {len(nodes)} node{'s' * (len(nodes) != 1)}, and preparing the decoded images in {worker.cache.folder}"
-    )
+    counted = f"{len(nodes)} node{'s' * (len(nodes) != 1)}"
+    say(f"Checking {counted}, and preparing the decoded images in {worker.cache.folder}")
     check_nodes(nodes, jobs, worker)
     return worker
 
@@ -70,6 +69,6 @@ def _paper_scale_warning(jobs: Sequence[Job]) -> list[str]:
     costly = [job for job in jobs if job.run.scale == "paper" and not job.from_weights]
     warning = (
         f"Without a GPU, training at `paper` scale takes roughly {training_cost(costly)} of CPU core time. "
-        "Cheaper: --scale small or --scale smoke."
+        "Cheaper: --scale medium, --scale small or --scale smoke."
     )
     return [warning] if costly else []

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import torch
 
-from orchestrator.console import say
-from orchestrator.launch.estimate import Timing, timing
-from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.cost import workload
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.planning.spec import RunSpec
-from orchestrator.training import readiness
-from orchestrator.training.events import Finished
-from orchestrator.training.job import Job, WorkerConfig
-from orchestrator.training.loop import train
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.launch.estimate import Timing, timing
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.cost import workload
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.training import readiness
+from sdgbench.orchestrator.training.events import Finished
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.training.loop import train
 
 _MOST_WORKLOADS = 6
 _SECONDS = 5  # for each, unless the fewest steps that stand for the run take longer

@@ -10,9 +10,18 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from orchestrator.console import say
-from orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Restarted, Resumed, Started
-from orchestrator.training.job import Job
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.training.events import (
+    Diverged,
+    Event,
+    Failed,
+    Finished,
+    Progress,
+    Restarted,
+    Resumed,
+    Started,
+)
+from sdgbench.orchestrator.training.job import Job
 
 _QUIET_SECONDS = 60  # the longest that a log goes without a line
 

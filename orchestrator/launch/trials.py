@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from orchestrator.console import say
-from orchestrator.errors import FULL_DISK, HaltError, InputError
-from orchestrator.execution.queue import Queue
-from orchestrator.execution.ray import tune
-from orchestrator.execution.ray.connection import local_ray
-from orchestrator.execution.ray.file_transfer import Key, RemoteRunFiles
-from orchestrator.execution.resources import Node, ResourceRequest, TrialResources
-from orchestrator.launch.progress import LaunchProgress
-from orchestrator.tracking import maintenance
-from orchestrator.tracking.spool_uploader import SpoolUploader
-from orchestrator.tracking.store import Store
-from orchestrator.tracking.writer import Writer
-from orchestrator.training.events import Diverged, Event, Failed, Finished, Saved
-from orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
+from sdgbench.orchestrator.execution.queue import Queue
+from sdgbench.orchestrator.execution.ray import tune
+from sdgbench.orchestrator.execution.ray.connection import local_ray
+from sdgbench.orchestrator.execution.ray.file_transfer import Key, RemoteRunFiles
+from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
+from sdgbench.orchestrator.launch.progress import LaunchProgress
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.spool_uploader import SpoolUploader
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.writer import Writer
+from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 # How long the end of a launch waits for MLflow. A job scheduler that sent SIGTERM will not wait long for us.
 _PATIENCE, _PATIENCE_WHEN_STOPPED = 120, 10

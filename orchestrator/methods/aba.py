@@ -5,9 +5,9 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from orchestrator.methods.alt import ALT
-from orchestrator.methods.base import Chance, Setup, Share
-from orchestrator.methods.networks.transformation import BayesianConvolution, Transformation
+from sdgbench.orchestrator.methods.alt import ALT
+from sdgbench.orchestrator.methods.base import Chance, Setup, Share
+from sdgbench.orchestrator.methods.networks.transformation import BayesianConvolution, Transformation
 
 
 class ABA(ALT):

@@ -9,9 +9,9 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Generator, Tensor
 
-from orchestrator.data import corruptions
-from orchestrator.methods.base import Batch, Context, Method, Setup
-from perturbations.image.fourier import constant_amplitude, high_pass, scaled_phase
+from sdgbench.orchestrator.data import corruptions
+from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
+from sdgbench.perturbations.image.fourier import constant_amplitude, high_pass, scaled_phase
 
 _FOURIER = (high_pass, constant_amplitude, scaled_phase)
 _NEGATIVES = 3

@@ -14,10 +14,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from models.backbone import Backbone
-from orchestrator.methods.base import Batch, Context, Setup, Source
-from orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
-from orchestrator.methods.common.disk_tensors import DiskTensorList
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.methods.base import Batch, Context, Setup, Source
+from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
+from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
 
 
 class ADA(AdversarialAugmentation):

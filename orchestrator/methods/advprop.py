@@ -9,8 +9,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from orchestrator.methods.base import Batch, Method, Setup
-from orchestrator.methods.common.inner import evaluating, slope
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.inner import evaluating, slope
 
 _LEVEL = 1 / 255  # the size of each step
 _RANDOM_START = 0.8  # the share of batches

@@ -9,11 +9,11 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Chance, Method, Setup, Share
-from orchestrator.methods.common.consistency import jensen_shannon
-from orchestrator.methods.common.inner import Auxiliary, evaluating
-from orchestrator.methods.networks.transformation import Convolution, Transformation
-from perturbations.image.randconv import random_convolution
+from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup, Share
+from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
+from sdgbench.orchestrator.methods.common.inner import Auxiliary, evaluating
+from sdgbench.orchestrator.methods.networks.transformation import Convolution, Transformation
+from sdgbench.perturbations.image.randconv import random_convolution
 
 
 class ALT(Method):

@@ -6,12 +6,12 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from models.backbone import Backbone
-from orchestrator.methods.base import Setup
-from orchestrator.methods.common.inner import evaluating
-from orchestrator.methods.common.restyling import Positioned
-from orchestrator.methods.dsu import DSU
-from perturbations.feature.advstyle import AdvStyle
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.methods.common.inner import evaluating
+from sdgbench.orchestrator.methods.common.restyling import Positioned
+from sdgbench.orchestrator.methods.dsu import DSU
+from sdgbench.perturbations.feature.advstyle import AdvStyle
 
 
 class ASA(Positioned):

@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from orchestrator.methods.base import Setup
-from orchestrator.methods.erm import ERM
-from orchestrator.methods.networks.asr import replace_batch_norms
+from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.methods.networks.asr import replace_batch_norms
 
 LearnedShare = Annotated[float, Field(gt=0, lt=1)]
 

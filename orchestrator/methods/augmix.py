@@ -8,9 +8,9 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Method, Setup
-from orchestrator.methods.common.consistency import jensen_shannon
-from perturbations.image.augmix import aug_mix
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
+from sdgbench.perturbations.image.augmix import aug_mix
 
 
 class AugMix(Method):

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.common.augmentation import Augmentation
-from perturbations.image.policies import Policy, auto_augment
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.perturbations.image.policies import Policy, auto_augment
 
 
 class AutoAugment(Augmentation):

@@ -9,9 +9,9 @@ import torch
 from pydantic import Field
 from torch import Generator, Tensor, nn
 
-from models.backbone import Backbone, Trait
-from orchestrator.evaluation.scores import Task
-from orchestrator.methods.common.inner import Auxiliary
+from sdgbench.models.backbone import Backbone, Trait
+from sdgbench.orchestrator.evaluation.scores import Task
+from sdgbench.orchestrator.methods.common.inner import Auxiliary
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]

@@ -7,8 +7,8 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from orchestrator.methods.base import Batch, Method, Setup
-from orchestrator.methods.common.pairs import class_pairs, mean_where, squared_distances
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.pairs import class_pairs, mean_where, squared_distances
 
 
 class CCSA(Method):

@@ -10,14 +10,14 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Generator, Tensor
 
-from models.backbone import Backbone
-from models.norms import per_route
-from orchestrator.methods.base import Batch, Chance, Method, Setup
-from orchestrator.methods.common.inner import evaluating
-from orchestrator.methods.erm import ERM
-from perturbations.image.colour import strong_view
-from perturbations.image.crop import random_flip
-from perturbations.image.policies import rand_augment
+from sdgbench.models.backbone import Backbone
+from sdgbench.models.norms import per_route
+from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
+from sdgbench.orchestrator.methods.common.inner import evaluating
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.perturbations.image.colour import strong_view
+from sdgbench.perturbations.image.crop import random_flip
+from sdgbench.perturbations.image.policies import rand_augment
 
 Route = Literal["O", "F", "I", "IF"]
 

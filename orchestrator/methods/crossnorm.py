@@ -4,10 +4,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from orchestrator.errors import InputError
-from orchestrator.methods.base import Batch, Chance, Setup
-from orchestrator.methods.common.restyling import Restyling
-from perturbations.feature import crossnorm
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods.base import Batch, Chance, Setup
+from sdgbench.orchestrator.methods.common.restyling import Restyling
+from sdgbench.perturbations.feature import crossnorm
 
 
 class CrossNorm(Restyling):

@@ -7,8 +7,8 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Chance, Setup
-from orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.orchestrator.methods.base import Batch, Chance, Setup
+from sdgbench.orchestrator.methods.common.augmentation import Augmentation
 
 
 class CutMix(Augmentation):

@@ -1,10 +1,10 @@
 """DSU, from Li et al., "Uncertainty Modeling for Out-of-Distribution Generalization" (ICLR 2022)."""
 
-from models.backbone import Backbone
-from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.common.restyling import Positioned
-from perturbations.feature import dsu
-from perturbations.feature.sometimes import Sometimes
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.methods.base import Chance, Setup
+from sdgbench.orchestrator.methods.common.restyling import Positioned
+from sdgbench.perturbations.feature import dsu
+from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class DSU(Positioned):

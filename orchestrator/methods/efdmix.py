@@ -4,10 +4,10 @@ Generalization" (CVPR 2022).
 
 from pydantic import PositiveFloat
 
-from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.common.restyling import Positioned
-from perturbations.feature import efdmix
-from perturbations.feature.sometimes import Sometimes
+from sdgbench.orchestrator.methods.base import Chance, Setup
+from sdgbench.orchestrator.methods.common.restyling import Positioned
+from sdgbench.perturbations.feature import efdmix
+from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class EFDMix(Positioned):

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from models.backbone import Backbone
-from orchestrator.evaluation.scores import Task
-from orchestrator.methods.base import Batch, Method
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.evaluation.scores import Task
+from sdgbench.orchestrator.methods.base import Batch, Method
 
 
 class ERM(Method):

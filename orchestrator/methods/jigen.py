@@ -8,8 +8,8 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from orchestrator.methods.base import Batch, Chance, Method, Setup
-from perturbations.image.jigsaw import jigsaw, tile_orders
+from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
+from sdgbench.perturbations.image.jigsaw import jigsaw, tile_orders
 
 _GREY_TILES = 0.1
 

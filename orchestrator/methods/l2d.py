@@ -10,10 +10,10 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from orchestrator.methods.base import Batch, Context, Method, Setup
-from orchestrator.methods.common.inner import Auxiliary
-from orchestrator.methods.common.pairs import class_pairs, inner_products, squared_distances
-from orchestrator.methods.networks.style_complement import SMALLEST_SIDE, GaussianNeck, StyleComplement
+from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
+from sdgbench.orchestrator.methods.common.inner import Auxiliary
+from sdgbench.orchestrator.methods.common.pairs import class_pairs, inner_products, squared_distances
+from sdgbench.orchestrator.methods.networks.style_complement import SMALLEST_SIDE, GaussianNeck, StyleComplement
 
 _GENERATED_SHARE = 0.6  # of a restyled image; the rest is the original
 _TEMPERATURE = 0.07

@@ -11,11 +11,11 @@ from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from orchestrator.methods.base import Batch, Setup, Source
-from orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
-from orchestrator.methods.common.disk_tensors import DiskTensorList
-from orchestrator.methods.common.inner import Auxiliary, gradients
-from orchestrator.methods.networks.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
+from sdgbench.orchestrator.methods.base import Batch, Setup, Source
+from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
+from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
+from sdgbench.orchestrator.methods.common.inner import Auxiliary, gradients
+from sdgbench.orchestrator.methods.networks.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
 
 _PRIOR_WEIGHT = 100
 _AUTOENCODER_BATCH = 32

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from orchestrator.methods.ada import ADA
-from orchestrator.methods.base import Setup
-from orchestrator.methods.common.ascent import Interval, Phases
+from sdgbench.orchestrator.methods.ada import ADA
+from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.methods.common.ascent import Interval, Phases
 
 
 class MEADA(ADA):

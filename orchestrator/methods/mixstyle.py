@@ -2,10 +2,10 @@
 
 from pydantic import PositiveFloat
 
-from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.common.restyling import Positioned
-from perturbations.feature import mixstyle
-from perturbations.feature.sometimes import Sometimes
+from sdgbench.orchestrator.methods.base import Chance, Setup
+from sdgbench.orchestrator.methods.common.restyling import Positioned
+from sdgbench.perturbations.feature import mixstyle
+from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class MixStyle(Positioned):

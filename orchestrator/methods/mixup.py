@@ -5,8 +5,8 @@ from typing import ClassVar
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.common.augmentation import Augmentation
 
 
 class Mixup(Augmentation):

@@ -4,10 +4,10 @@
 
 from typing import ClassVar
 
-from orchestrator.methods.base import Chance, Setup
-from orchestrator.methods.common.restyling import Restyling
-from perturbations.feature.padain import PermutedAdaIN
-from perturbations.feature.sometimes import Sometimes
+from sdgbench.orchestrator.methods.base import Chance, Setup
+from sdgbench.orchestrator.methods.common.restyling import Restyling
+from sdgbench.perturbations.feature.padain import PermutedAdaIN
+from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class PAdaIN(Restyling):

@@ -11,10 +11,16 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from orchestrator.methods.base import Batch, Context, Method, Setup
-from orchestrator.methods.common.inner import Auxiliary
-from orchestrator.methods.networks.generators import AdaINGenerator, CycleGenerator, Generated, Generator, STNGenerator
-from perturbations.image.policies import rand_augment
+from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
+from sdgbench.orchestrator.methods.common.inner import Auxiliary
+from sdgbench.orchestrator.methods.networks.generators import (
+    AdaINGenerator,
+    CycleGenerator,
+    Generated,
+    Generator,
+    STNGenerator,
+)
+from sdgbench.perturbations.image.policies import rand_augment
 
 _TEMPERATURE = 0.07
 _EPS = 1e-6

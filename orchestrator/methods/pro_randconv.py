@@ -10,8 +10,8 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Method, Setup
-from perturbations.image.randconv import progressive_convolution
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.perturbations.image.randconv import progressive_convolution
 
 
 class ProRandConv(Method):

@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.common.augmentation import Augmentation
-from perturbations.image.policies import rand_augment
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.perturbations.image.policies import rand_augment
 
 
 class RandAugment(Augmentation):

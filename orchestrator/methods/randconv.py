@@ -8,9 +8,9 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Chance, Method, Setup
-from orchestrator.methods.common.consistency import jensen_shannon
-from perturbations.image.randconv import random_convolution
+from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
+from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
+from sdgbench.perturbations.image.randconv import random_convolution
 
 
 class RandConv(Method):

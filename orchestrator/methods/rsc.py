@@ -8,8 +8,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from models.backbone import Trait
-from orchestrator.methods.base import Batch, Method, Setup, Share
+from sdgbench.models.backbone import Trait
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup, Share
 
 Shares = Annotated[tuple[Share, ...], Field(min_length=1)]
 

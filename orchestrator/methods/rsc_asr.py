@@ -5,10 +5,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.methods.asr_norm import LEARNED_SHARE, ASRNorm, LearnedShare
-from orchestrator.methods.base import Setup, Share
-from orchestrator.methods.networks.asr import replace_batch_norms
-from orchestrator.methods.rsc import BATCH_SHARES, CHANNEL_SHARE, RSC, SPATIAL_SHARE, Shares
+from sdgbench.orchestrator.methods.asr_norm import LEARNED_SHARE, ASRNorm, LearnedShare
+from sdgbench.orchestrator.methods.base import Setup, Share
+from sdgbench.orchestrator.methods.networks.asr import replace_batch_norms
+from sdgbench.orchestrator.methods.rsc import BATCH_SHARES, CHANNEL_SHARE, RSC, SPATIAL_SHARE, Shares
 
 
 class RSCWithASR(RSC):

@@ -9,9 +9,9 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy, dropout2d
 
-from orchestrator.methods.base import Batch, Chance, Method, Setup, Share
-from perturbations.image.blur import random_blur
-from perturbations.image.colour import random_greyscale, random_jitter, sometimes
+from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup, Share
+from sdgbench.perturbations.image.blur import random_blur
+from sdgbench.perturbations.image.colour import random_greyscale, random_jitter, sometimes
 
 
 class UniMatch(Method):

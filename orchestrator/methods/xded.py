@@ -8,10 +8,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Generator, Tensor, nn
 
-from models.backbone import Backbone
-from orchestrator.methods.base import Batch, Context, Setup
-from orchestrator.methods.common.restyling import Positioned
-from perturbations.feature.unistyle import UniStyle
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.common.restyling import Positioned
+from sdgbench.perturbations.feature.unistyle import UniStyle
 
 # The authors' batch is 4 groups of 16.
 _GROUPS = 4

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from models.weights import FILE_SUFFIXES, is_file_name
-from orchestrator.errors import InputError, choose, fold, located
-from orchestrator.files import absolute, checksum
-from orchestrator.planning import yaml_reader
-from orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
-from orchestrator.planning.settings import REQUIRED, Setting, as_list, declared
-from orchestrator.planning.spec import as_text
+from sdgbench.models.weights import FILE_SUFFIXES, is_file_name
+from sdgbench.orchestrator.errors import InputError, choose, fold, located
+from sdgbench.orchestrator.files import absolute, checksum
+from sdgbench.orchestrator.planning import yaml_reader
+from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
+from sdgbench.orchestrator.planning.settings import REQUIRED, Setting, as_list, declared
+from sdgbench.orchestrator.planning.spec import as_text
 
 CHECKSUM = "sha256:"
 LENGTHS = {"epochs", "steps"}

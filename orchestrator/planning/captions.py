@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from orchestrator.benchmarks.base import AVERAGE
-from orchestrator.planning.assignments import Assignment
-from orchestrator.planning.catalog import BACKBONES, METHODS
-from orchestrator.planning.expansion import Block, Expansion, Point
-from orchestrator.planning.spec import as_text
-from orchestrator.planning.sweep import Sweep
-from orchestrator.recipe import Recipe, Scoring
+from sdgbench.orchestrator.benchmarks.base import AVERAGE
+from sdgbench.orchestrator.planning.assignments import Assignment
+from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.spec import as_text
+from sdgbench.orchestrator.planning.sweep import Sweep
+from sdgbench.orchestrator.recipe import Recipe, Scoring
 
 _MOST_NAMED = 4
 

@@ -9,14 +9,14 @@ from typing import Any, Generic, TypeVar
 
 from torch import nn
 
-from models.backbone import IMAGENET, Backbone, Normalisation
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.errors import InputError, choose, fold
-from orchestrator.methods.base import Method
-from orchestrator.planning.settings import REQUIRED, declared
-from orchestrator.planning.spec import Part, RunSpec
-from orchestrator.recipe import FineTuning, Recipe, Scoring
-from perturbations.feature.base import FeaturePerturbation
+from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.errors import InputError, choose, fold
+from sdgbench.orchestrator.methods.base import Method
+from sdgbench.orchestrator.planning.settings import REQUIRED, declared
+from sdgbench.orchestrator.planning.spec import Part, RunSpec
+from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
+from sdgbench.perturbations.feature.base import FeaturePerturbation
 
 T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation)
 

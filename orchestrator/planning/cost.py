@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
-from orchestrator.planning.spec import RunSpec
-from orchestrator.planning.training_setup import own_recipe, total_steps
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.training_setup import own_recipe, total_steps
 
 # ResNet-18 at 64 px and batch 32 trains at about this many multiply-adds a second on one core.
 _CORE_SPEED = 40e9

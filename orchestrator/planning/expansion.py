@@ -8,14 +8,14 @@ from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 
-from orchestrator.benchmarks.base import Benchmark, Settings
-from orchestrator.errors import InputError, choose, fold, located
-from orchestrator.planning.assignments import Assignment, assign
-from orchestrator.planning.catalog import BENCHMARKS, METHODS
-from orchestrator.planning.overrides import Overrides
-from orchestrator.planning.resolve import Resolved, last, required, resolve
-from orchestrator.planning.spec import RunSpec
-from orchestrator.planning.sweep import Axis, Row, Sweep
+from sdgbench.orchestrator.benchmarks.base import Benchmark, Settings
+from sdgbench.orchestrator.errors import InputError, choose, fold, located
+from sdgbench.orchestrator.planning.assignments import Assignment, assign
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS
+from sdgbench.orchestrator.planning.overrides import Overrides
+from sdgbench.orchestrator.planning.resolve import Resolved, last, required, resolve
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.sweep import Axis, Row, Sweep
 
 MOST_RUNS = 100_000
 _NOT_ROWS = ("benchmark", "source", "seed")  # these axes make columns and repeats

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from orchestrator.errors import InputError, choose, located
-from orchestrator.evaluation.exhibits import Exhibit, ExhibitKind, exhibit_path, stage_picture_path
-from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
-from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.expansion import Block, Expansion, Point
-from orchestrator.planning.layout import FigureKind, FigureLayout, Shown
-from orchestrator.planning.spec import RunSpec
-from orchestrator.planning.sweep import Figure
+from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.evaluation.exhibits import Exhibit, ExhibitKind, exhibit_path, stage_picture_path
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.layout import FigureKind, FigureLayout, Shown
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.sweep import Figure
 
 _FROM_SCORES: tuple[FigureKind, ...] = ("bars", "lines")
 _STATISTICS_IMAGES = 128  # as in the paper

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import sweeps
-from orchestrator.errors import fold
+from sdgbench import sweeps
+from sdgbench.orchestrator.errors import fold
 
 PAPER = "paper"  # stands for all twelve tables
 _SHIPPED = Path(sweeps.__file__).parent

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.errors import InputError, located
-from orchestrator.planning import yaml_reader
-from orchestrator.planning.assignments import Assignment, assign, choose_key, reached
-from orchestrator.planning.spec import as_text
-from orchestrator.planning.sweep import Axis, Sweep, axis, flattened
+from sdgbench.orchestrator.errors import InputError, located
+from sdgbench.orchestrator.planning import yaml_reader
+from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, reached
+from sdgbench.orchestrator.planning.spec import as_text
+from sdgbench.orchestrator.planning.sweep import Axis, Sweep, axis, flattened
 
 
 def split_option(flag: str, option: str) -> tuple[str, str]:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.errors import InputError
-from orchestrator.evaluation.exhibits import Exhibit
-from orchestrator.evaluation.scores import Evaluation
-from orchestrator.planning.cost import core_seconds
-from orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
-from orchestrator.planning.figures import subjects
-from orchestrator.planning.layout import Layout
-from orchestrator.planning.run_filter import Selection
-from orchestrator.planning.spec import RunSpec
-from orchestrator.planning.sweep import Sweep, load_all
-from orchestrator.planning.tabulation import tabulate
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.exhibits import Exhibit
+from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.planning.cost import core_seconds
+from sdgbench.orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
+from sdgbench.orchestrator.planning.figures import subjects
+from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.run_filter import Selection
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.sweep import Sweep, load_all
+from sdgbench.orchestrator.planning.tabulation import tabulate
 
 
 @dataclass

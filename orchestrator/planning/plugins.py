@@ -1,6 +1,7 @@
 """Users' own parts. A plugin is kept as its text, so that it can travel to workers that cannot see its file."""
 
 import ast
+import builtins
 import linecache
 import sys
 import traceback
@@ -11,11 +12,12 @@ from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 
-from orchestrator.errors import InputError, located
-from orchestrator.files import absolute
-from orchestrator.planning import assignments
-from orchestrator.planning.catalog import ROLES
-from orchestrator.planning.spec import digest
+from sdgbench.old_names import plugin_import
+from sdgbench.orchestrator.errors import InputError, located
+from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.planning import assignments
+from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.planning.spec import digest
 
 # The path of the file that each plugged-in part came from, and the digest of its code.
 ORIGINS: dict[type, tuple[str, str]] = {}
@@ -83,6 +85,7 @@ def is_edited(path: str, code: str) -> bool:
 def _execute(plugin: Plugin) -> tuple[ModuleType, ast.Module]:
     module = ModuleType(f"sdgbench_plugin_{digest(plugin.path)}")
     module.__file__ = plugin.path
+    vars(module)["__builtins__"] = vars(builtins) | {"__import__": plugin_import}
     sys.modules[module.__name__] = module  # dataclasses look their module up
     try:
         tree = ast.parse(plugin.source, plugin.path)

@@ -4,7 +4,7 @@ import csv
 from functools import cache
 from pathlib import Path
 
-import sweeps
+from sdgbench import sweeps
 
 # What each table was measured on.
 BENCHMARKS = {table: ["pacs"] for table in ("I", "II", "IV", "V", "VI", "IX", "XII")} | {

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from models.backbone import Backbone
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.errors import InputError, choose, located
-from orchestrator.methods.base import Context, Method
-from orchestrator.planning.assignments import LENGTHS, Assignment
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
-from orchestrator.planning.settings import REQUIRED, declared
-from orchestrator.planning.spec import Part, RunSpec
-from orchestrator.recipe import FineTuning, Recipe, Scoring
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.methods.base import Context, Method
+from sdgbench.orchestrator.planning.assignments import LENGTHS, Assignment
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.settings import REQUIRED, declared
+from sdgbench.orchestrator.planning.spec import Part, RunSpec
+from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
 
 
 @dataclass(frozen=True)

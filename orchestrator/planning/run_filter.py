@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from orchestrator.errors import choose, fold, located
-from orchestrator.planning.assignments import assign, choose_key, describe
-from orchestrator.planning.expansion import Block, Point
-from orchestrator.planning.overrides import split_option
-from orchestrator.planning.spec import RunSpec, as_text
+from sdgbench.orchestrator.errors import choose, fold, located
+from sdgbench.orchestrator.planning.assignments import assign, choose_key, describe
+from sdgbench.orchestrator.planning.expansion import Block, Point
+from sdgbench.orchestrator.planning.overrides import split_option
+from sdgbench.orchestrator.planning.spec import RunSpec, as_text
 
 
 class Selection:

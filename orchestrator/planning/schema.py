@@ -3,13 +3,13 @@
 import json
 from typing import Any, get_args
 
-from orchestrator.planning import published
-from orchestrator.planning.assignments import keys
-from orchestrator.planning.catalog import BACKBONES, ROLES
-from orchestrator.planning.layout import FigureKind
-from orchestrator.planning.names import shipped
-from orchestrator.planning.settings import Setting, declared
-from orchestrator.planning.sweep import MOST_SEEDS
+from sdgbench.orchestrator.planning import published
+from sdgbench.orchestrator.planning.assignments import keys
+from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
+from sdgbench.orchestrator.planning.layout import FigureKind
+from sdgbench.orchestrator.planning.names import shipped
+from sdgbench.orchestrator.planning.settings import Setting, declared
+from sdgbench.orchestrator.planning.sweep import MOST_SEEDS
 
 Schema = dict[str, Any]
 
@@ -43,7 +43,7 @@ def _schema() -> Schema:
         "note": _TEXT | {"description": "A sentence for the caption"},
         "published": {"enum": list(published.tables()), "description": "The CPerb table to show beside this one"},
         "baseline": _TEXT | {"description": "The row to compare with; by default the first"},
-        "scale": {"type": "string", "examples": ["paper", "small", "smoke"]},
+        "scale": {"type": "string", "examples": ["paper", "medium", "small", "smoke"]},
         "seeds": {"type": "integer", "minimum": 1, "maximum": MOST_SEEDS},
         "keep_weights": {"type": "boolean"},
         "further_columns": {"type": "boolean"},

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.errors import InputError, choose
 
 REQUIRED = inspect.Parameter.empty
 

@@ -9,16 +9,16 @@ from typing import Annotated, Any, cast, get_args
 
 from pydantic import Field
 
-from orchestrator.errors import InputError, choose, located
-from orchestrator.files import absolute
-from orchestrator.planning import published, yaml_reader
-from orchestrator.planning.assignments import Assignment, assign, choose_key, describe, reached
-from orchestrator.planning.catalog import ROLES
-from orchestrator.planning.layout import FigureKind
-from orchestrator.planning.names import file_sweep_name, is_path, shipped, spelled_out
-from orchestrator.planning.settings import REQUIRED, Setting
-from orchestrator.planning.spec import digest
-from orchestrator.planning.yaml_reader import Entry, Value
+from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.planning import published, yaml_reader
+from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, reached
+from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.planning.layout import FigureKind
+from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, shipped, spelled_out
+from sdgbench.orchestrator.planning.settings import REQUIRED, Setting
+from sdgbench.orchestrator.planning.spec import digest
+from sdgbench.orchestrator.planning.yaml_reader import Entry, Value
 
 MOST_SEEDS = 1000
 OWN_KEYS = (

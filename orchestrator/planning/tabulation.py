@@ -3,16 +3,16 @@
 from collections import Counter
 from typing import Any
 
-from orchestrator.benchmarks.base import AVERAGE, Column
-from orchestrator.errors import InputError, choose, located
-from orchestrator.evaluation.scores import score_key, staged
-from orchestrator.planning import plugins, published
-from orchestrator.planning.captions import describe_method
-from orchestrator.planning.catalog import METHODS, ROLES
-from orchestrator.planning.expansion import Block, Expansion, Point
-from orchestrator.planning.figures import figure_layout
-from orchestrator.planning.layout import CellLayout, Layout, Reading
-from orchestrator.planning.spec import RunSpec, digest
+from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column
+from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.evaluation.scores import score_key, staged
+from sdgbench.orchestrator.planning import plugins, published
+from sdgbench.orchestrator.planning.captions import describe_method
+from sdgbench.orchestrator.planning.catalog import METHODS, ROLES
+from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.figures import figure_layout
+from sdgbench.orchestrator.planning.layout import CellLayout, Layout, Reading
+from sdgbench.orchestrator.planning.spec import RunSpec, digest
 
 
 def tabulate(expansion: Expansion) -> Layout:

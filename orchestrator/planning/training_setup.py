@@ -1,9 +1,9 @@
 """How long a run trains."""
 
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.spec import RunSpec
-from orchestrator.recipe import FineTuning, Recipe
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.recipe import FineTuning, Recipe
 
 
 def own_recipe(spec: RunSpec, benchmark: Benchmark) -> Recipe:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import yaml
 
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.errors import InputError
 
 _MOST_BYTES = 1_000_000
 _MOST_VALUES = 100_000  # after aliases are expanded

@@ -4,11 +4,12 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from orchestrator.planning import plugins
-from orchestrator.planning.catalog import ROLES
-from orchestrator.report.table import Table
+from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.report.table import Table
 
 _SCALE_REMARKS = {
+    "medium": " (a shortened recipe, not comparable with published numbers)",
     "small": " (a short recipe at low resolution, not comparable with published numbers)",
     "smoke": " (a check of the wiring; the numbers mean nothing)",
 }

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import Literal
 
-from orchestrator.planning.layout import CellLayout
-from orchestrator.report.model_selection import Results, Rule, UnservedError
+from sdgbench.orchestrator.planning.layout import CellLayout
+from sdgbench.orchestrator.report.model_selection import Results, Rule, UnservedError
 
 CellState = Literal["measured", "missing", "diverged", "cited", "not-applicable"]
 

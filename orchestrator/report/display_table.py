@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.cells import Cell
 
 Rank = Literal["best", "second"]
 

@@ -8,14 +8,14 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from models.backbone import Backbone
-from orchestrator.errors import InputError, nearest
-from orchestrator.files import replacing
-from orchestrator.methods.base import Setup
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, build_backbone
-from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.records import RunRecord, read_records
-from orchestrator.tracking.store import Store
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.errors import InputError, nearest
+from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, build_backbone
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.store import Store
 
 _SHORTEST_PREFIX = 4
 

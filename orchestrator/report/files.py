@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from orchestrator.errors import InputError
-from orchestrator.report.formats import frames
-from orchestrator.report.formats.latex import latex
-from orchestrator.report.formats.page import page
-from orchestrator.report.formats.text import markdown
-from orchestrator.report.runs import runs_frame
-from orchestrator.report.sweep_report import VIEWS, SweepReport
-from orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.report.formats import frames
+from sdgbench.orchestrator.report.formats.latex import latex
+from sdgbench.orchestrator.report.formats.page import page
+from sdgbench.orchestrator.report.formats.text import markdown
+from sdgbench.orchestrator.report.runs import runs_frame
+from sdgbench.orchestrator.report.sweep_report import VIEWS, SweepReport
+from sdgbench.orchestrator.tracking.records import RunRecord
 
 _FORMATS = {"md": markdown, "tex": latex}
 _FIGURES = "figures"

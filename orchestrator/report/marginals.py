@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from orchestrator.report.table import Table
+from sdgbench.orchestrator.report.table import Table
 
 
 @dataclass(frozen=True)

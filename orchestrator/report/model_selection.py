@@ -5,12 +5,12 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal, cast, get_args
 
-from orchestrator.errors import choose
-from orchestrator.evaluation.scores import lower_is_better, validation_key
-from orchestrator.planning.layout import Layout, Reading
-from orchestrator.tracking.reader import Curves, read_curves
-from orchestrator.tracking.records import RunRecord
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.evaluation.scores import lower_is_better, validation_key
+from sdgbench.orchestrator.planning.layout import Layout, Reading
+from sdgbench.orchestrator.tracking.reader import Curves, read_curves
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
 
 Rule = Literal["last", "source-val", "oracle"]
 RULES: tuple[Rule, ...] = get_args(Rule)

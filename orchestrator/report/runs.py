@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from orchestrator.planning.spec import as_text
-from orchestrator.tracking.records import RunRecord, read_records
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.planning.spec import as_text
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.store import Store
 
 # Present in every export, whichever runs the store holds.
 _RUN_COLUMNS = ["id", "state", "scale", "benchmark", "source", "seed", "method", "split", "lambda", "position", "lr"]

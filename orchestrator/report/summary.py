@@ -1,11 +1,11 @@
 """What `run` and `report` print of a table."""
 
-from orchestrator.report.formats.text import plain
-from orchestrator.report.marginals import Grid
-from orchestrator.report.table import Table
-from orchestrator.report.views.best_settings import best_sheet
-from orchestrator.report.views.comparisons import compare, comparisons_sheet
-from orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.report.formats.text import plain
+from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.best_settings import best_sheet
+from sdgbench.orchestrator.report.views.comparisons import compare, comparisons_sheet
+from sdgbench.orchestrator.report.views.paper import paper_sheet
 
 
 def summary(table: Table) -> str:

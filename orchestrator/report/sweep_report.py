@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from orchestrator.report.display_table import DisplayTable
-from orchestrator.report.figures.canvas import Drawing
-from orchestrator.report.figures.catalog import draw
-from orchestrator.report.marginals import Grid
-from orchestrator.report.table import Table
-from orchestrator.report.views.best_settings import best_sheet, effects_sheet
-from orchestrator.report.views.comparisons import Comparison, compare, comparisons_sheet
-from orchestrator.report.views.paper import paper_sheet
-from orchestrator.report.views.published import published_sheet
-from orchestrator.report.views.selection_rules import inflation_sheet
-from orchestrator.report.views.targets import targets_sheet
+from sdgbench.orchestrator.report.display_table import DisplayTable
+from sdgbench.orchestrator.report.figures.canvas import Drawing
+from sdgbench.orchestrator.report.figures.catalog import draw
+from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.best_settings import best_sheet, effects_sheet
+from sdgbench.orchestrator.report.views.comparisons import Comparison, compare, comparisons_sheet
+from sdgbench.orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.report.views.published import published_sheet
+from sdgbench.orchestrator.report.views.selection_rules import inflation_sheet
+from sdgbench.orchestrator.report.views.targets import targets_sheet
 
 VIEWS = ("best", "effects", "statistics", "published", "targets", "selection")
 

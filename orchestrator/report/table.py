@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from orchestrator.benchmarks.base import AVERAGE
-from orchestrator.evaluation.scores import lower_is_better
-from orchestrator.planning.layout import CellLayout, Layout
-from orchestrator.report.cells import Cell, measure
-from orchestrator.report.model_selection import Results, Rule
+from sdgbench.orchestrator.benchmarks.base import AVERAGE
+from sdgbench.orchestrator.evaluation.scores import lower_is_better
+from sdgbench.orchestrator.planning.layout import CellLayout, Layout
+from sdgbench.orchestrator.report.cells import Cell, measure
+from sdgbench.orchestrator.report.model_selection import Results, Rule
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from orchestrator.errors import InputError, choose
-from orchestrator.files import absolute
-from orchestrator.planning.catalog import BENCHMARKS
-from orchestrator.planning.expansion import Expansion
-from orchestrator.planning.layout import Layout
-from orchestrator.planning.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
-from orchestrator.planning.overrides import Overrides
-from orchestrator.planning.sweep import Sweep, load
-from orchestrator.planning.tabulation import tabulate
+from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS
+from sdgbench.orchestrator.planning.expansion import Expansion
+from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
+from sdgbench.orchestrator.planning.overrides import Overrides
+from sdgbench.orchestrator.planning.sweep import Sweep, load
+from sdgbench.orchestrator.planning.tabulation import tabulate
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from sqlalchemy import URL
 
-from orchestrator.errors import InputError
-from orchestrator.files import absolute
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import absolute
 
 _SERVERS = ("http", "https")
 _DATABASES = ("postgresql", "mysql", "mssql", "sqlite")

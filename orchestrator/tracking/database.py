@@ -15,11 +15,11 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 
-from orchestrator.errors import InputError, needs_extra
-from orchestrator.files import replacing
-from orchestrator.tracking import mlflow_internals
-from orchestrator.tracking.address import Address
-from orchestrator.tracking.store import TAG, Store
+from sdgbench.orchestrator.errors import InputError, needs_extra
+from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.tracking import mlflow_internals
+from sdgbench.orchestrator.tracking.address import Address
+from sdgbench.orchestrator.tracking.store import TAG, Store
 
 # MLflow logs a long traceback for each database error that it also raises.
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)

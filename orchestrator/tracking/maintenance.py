@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from orchestrator.errors import choose
-from orchestrator.planning.names import file_sweep_name, is_path, spelled_out
-from orchestrator.planning.plan import Plan
-from orchestrator.tracking import database
-from orchestrator.tracking.records import RunRecord, read_records
-from orchestrator.tracking.spool_uploader import deliver_waiting
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, spelled_out
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.spool_uploader import deliver_waiting
+from sdgbench.orchestrator.tracking.store import Store
 
 
 def recover(store: Store) -> dict[str, RunRecord]:

@@ -11,10 +11,10 @@ from alembic.script import ScriptDirectory
 from mlflow.store.db import utils as migrations
 from sqlalchemy import Engine, NullPool, create_engine
 
-from orchestrator.console import say
-from orchestrator.errors import InputError
-from orchestrator.files import replacing
-from orchestrator.tracking.address import Address
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.tracking.address import Address
 
 
 def engine(address: Address) -> Engine:

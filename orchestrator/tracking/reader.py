@@ -8,12 +8,12 @@ from pathlib import Path
 from mlflow.entities import Run
 from sqlalchemy import column, select, table
 
-from orchestrator.errors import InputError
-from orchestrator.files import safe_name
-from orchestrator.tracking import database, mlflow_internals
-from orchestrator.tracking.database import experiments, reading
-from orchestrator.tracking.records import RunRecord
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import safe_name
+from sdgbench.orchestrator.tracking import database, mlflow_internals
+from sdgbench.orchestrator.tracking.database import experiments, reading
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
 
 Curves = dict[str, dict[int, float]]  # by score and step
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator.errors import InputError
-from orchestrator.files import safe_name
-from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.store import TAG, Store
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import safe_name
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking.store import TAG, Store
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -52,7 +52,7 @@ def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecor
     if store.is_embedded and not store.database.exists() and not store.is_redirected:
         return {}
     # Importing MLflow takes seconds, which planning without a store should not pay.
-    from orchestrator.tracking.reader import all_runs
+    from sdgbench.orchestrator.tracking.reader import all_runs
 
     driven = store.has_driver() if driven is None else driven
     records: dict[str, RunRecord] = {}

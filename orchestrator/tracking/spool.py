@@ -7,12 +7,12 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from orchestrator.errors import InputError
-from orchestrator.files import replacing
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.planning.spec import RunSpec
-from orchestrator.tracking.store import Store
-from orchestrator.training.events import Event
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.events import Event
 
 
 class SpooledEvent(BaseModel):

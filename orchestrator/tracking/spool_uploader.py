@@ -3,14 +3,14 @@
 import threading
 import time
 
-from orchestrator.console import say
-from orchestrator.errors import InputError
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.tracking.database import root_cause
-from orchestrator.tracking.spool import Spool, SpooledEvent
-from orchestrator.tracking.store import Store
-from orchestrator.tracking.writer import Writer
-from orchestrator.training.events import Event
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.tracking.database import root_cause
+from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.writer import Writer
+from sdgbench.orchestrator.training.events import Event
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 30.0
 

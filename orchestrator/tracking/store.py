@@ -13,11 +13,11 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator.data.images import Fingerprint
-from orchestrator.errors import FULL_DISK, HaltError, InputError, nearest
-from orchestrator.files import absolute, replacing, safe_name
-from orchestrator.planning.layout import Layout
-from orchestrator.tracking.address import Address
+from sdgbench.orchestrator.data.images import Fingerprint
+from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError, nearest
+from sdgbench.orchestrator.files import absolute, replacing, safe_name
+from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.tracking.address import Address
 
 FORMAT = 1
 TAG = "sdgbench."  # what the names of our tags in MLflow start with

@@ -5,11 +5,11 @@ import socket
 import sys
 from typing import NoReturn
 
-from orchestrator.defaults import UI_HOST
-from orchestrator.errors import InputError
-from orchestrator.tracking import database
-from orchestrator.tracking.records import read_records
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.defaults import UI_HOST
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.store import Store
 
 START_PAGE = "#/experiments?workflowType=machine_learning"  # MLflow's own is about language models
 

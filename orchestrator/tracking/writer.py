@@ -9,16 +9,16 @@ from pathlib import Path
 from mlflow.entities import Experiment, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from orchestrator.errors import InputError
-from orchestrator.evaluation.exhibits import exhibit_path
-from orchestrator.files import safe_name
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.planning.spec import as_text
-from orchestrator.tracking import database
-from orchestrator.tracking.records import SPEC, RunRecord, exhibit_tag, read_records
-from orchestrator.tracking.spool import SpooledEvent
-from orchestrator.tracking.store import TAG, Store
-from orchestrator.training.events import (
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
+from sdgbench.orchestrator.files import safe_name
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.spec import as_text
+from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.records import SPEC, RunRecord, exhibit_tag, read_records
+from sdgbench.orchestrator.tracking.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.store import TAG, Store
+from sdgbench.orchestrator.training.events import (
     Diverged,
     Event,
     Exhibited,

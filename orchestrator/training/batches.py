@@ -7,17 +7,17 @@ from itertools import tee
 import torch
 from torch import Generator, Tensor
 
-from orchestrator import heartbeat
-from orchestrator.data.cache import Cache
-from orchestrator.data.stream import Order, in_order, streamed
-from orchestrator.methods.base import Batch, Method
-from orchestrator.recipe import Recipe
-from orchestrator.training import seeding
-from orchestrator.training.device import Device
-from orchestrator.training.inputs import Framed
-from perturbations.image.colour import random_jitter
-from perturbations.image.crop import draw_boxes, random_crop, random_flip, random_shift
-from perturbations.image.masks import cropped_masks, resized_masks
+from sdgbench.orchestrator import heartbeat
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.stream import Order, in_order, streamed
+from sdgbench.orchestrator.methods.base import Batch, Method
+from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.inputs import Framed
+from sdgbench.perturbations.image.colour import random_jitter
+from sdgbench.perturbations.image.crop import draw_boxes, random_crop, random_flip, random_shift
+from sdgbench.perturbations.image.masks import cropped_masks, resized_masks
 
 _TEST_BATCH = 128
 _MASKED_TEST_BATCH = 16  # there are logits for every pixel

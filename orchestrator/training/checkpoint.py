@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from orchestrator.files import replacing
-from orchestrator.methods.base import Method
-from orchestrator.training.optimiser import Optimiser
+from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.methods.base import Method
+from sdgbench.orchestrator.training.optimiser import Optimiser
 
 _FORMAT = 1
 

@@ -14,12 +14,12 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from orchestrator.data.images import Pixels
-from orchestrator.planning import plugins
-from orchestrator.planning.catalog import BACKBONES, ROLES
-from orchestrator.planning.cost import image_pixels
-from orchestrator.planning.spec import RunSpec
-from orchestrator.training.events import GPU_MEMORY
+from sdgbench.orchestrator.data.images import Pixels
+from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
+from sdgbench.orchestrator.planning.cost import image_pixels
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.training.events import GPU_MEMORY
 
 _CUDA_CONTEXT = 0.75 * 2**30  # what a process takes of a card besides its tensors
 _IMAGES_SHARE = 0.15  # of a card, for the images of one trial

@@ -9,17 +9,17 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from orchestrator.evaluation.accuracy import accuracy
-from orchestrator.evaluation.channels import channel_statistics
-from orchestrator.evaluation.exhibits import LOW_PASS_RADII, Exhibit, stage_picture_path
-from orchestrator.evaluation.gradcam import cam_position, grad_cam
-from orchestrator.evaluation.scores import Evaluation
-from orchestrator.evaluation.segmentation import confusion
-from orchestrator.methods.base import Batch, Method, Source
-from orchestrator.training import seeding
-from orchestrator.training.events import Exhibited, Picture
-from orchestrator.training.scorer import Scorer, testing
-from perturbations.image.fourier import low_pass
+from sdgbench.orchestrator.evaluation.accuracy import accuracy
+from sdgbench.orchestrator.evaluation.channels import channel_statistics
+from sdgbench.orchestrator.evaluation.exhibits import LOW_PASS_RADII, Exhibit, stage_picture_path
+from sdgbench.orchestrator.evaluation.gradcam import cam_position, grad_cam
+from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.evaluation.segmentation import confusion
+from sdgbench.orchestrator.methods.base import Batch, Method, Source
+from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.events import Exhibited, Picture
+from sdgbench.orchestrator.training.scorer import Scorer, testing
+from sdgbench.perturbations.image.fourier import low_pass
 
 
 def curve_point(exhibit: Exhibit, scorer: Scorer) -> list[float]:

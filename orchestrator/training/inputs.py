@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from models.backbone import Backbone
-from models.weights import locate
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import Domain, Fingerprint, ImageSet
-from orchestrator.errors import InputError
-from orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
-from orchestrator.planning.assignments import CHECKSUM
-from orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
-from orchestrator.planning.spec import Part, RunSpec
-from orchestrator.recipe import Recipe
-from orchestrator.training import seeding
-from orchestrator.training.job import WorkerConfig
+from sdgbench.models.backbone import Backbone
+from sdgbench.models.weights import locate
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import Domain, Fingerprint, ImageSet
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
+from sdgbench.orchestrator.planning.assignments import CHECKSUM
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
+from sdgbench.orchestrator.planning.spec import Part, RunSpec
+from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.job import WorkerConfig
 
 
 class Framed(NamedTuple):

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.data.cache import Cache
-from orchestrator.data.images import Fingerprint
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.planning.plugins import Plugin
-from orchestrator.training.device import can_compile
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.images import Fingerprint
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.plugins import Plugin
+from sdgbench.orchestrator.training.device import can_compile
 
 
 @dataclass(frozen=True)

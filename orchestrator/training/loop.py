@@ -8,23 +8,32 @@ from pathlib import Path
 
 from torch import nn
 
-from orchestrator.evaluation.exhibits import CURVE_POINTS
-from orchestrator.evaluation.scores import staged
-from orchestrator.methods.base import Method, Setup
-from orchestrator.methods.erm import ERM
-from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.training import checkpoint, seeding
-from orchestrator.training.batches import PlainImages, training_batches
-from orchestrator.training.checkpoint import Checkpoint, TrainState, UnusableCheckpointError
-from orchestrator.training.device import Device
-from orchestrator.training.events import Diverged, Event, Finished, Progress, Restarted, Resumed, Saved, Started
-from orchestrator.training.figure_data import curve_point, exhibited, route_picture, stage_pictures
-from orchestrator.training.inputs import worker_dataset
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.optimiser import Optimiser
-from orchestrator.training.scorer import Scorer, due
-from orchestrator.training.trainer import assemble, serialised
+from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
+from sdgbench.orchestrator.evaluation.scores import staged
+from sdgbench.orchestrator.methods.base import Method, Setup
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.training import checkpoint, seeding
+from sdgbench.orchestrator.training.batches import PlainImages, training_batches
+from sdgbench.orchestrator.training.checkpoint import Checkpoint, TrainState, UnusableCheckpointError
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.events import (
+    Diverged,
+    Event,
+    Finished,
+    Progress,
+    Restarted,
+    Resumed,
+    Saved,
+    Started,
+)
+from sdgbench.orchestrator.training.figure_data import curve_point, exhibited, route_picture, stage_pictures
+from sdgbench.orchestrator.training.inputs import worker_dataset
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.optimiser import Optimiser
+from sdgbench.orchestrator.training.scorer import Scorer, due
+from sdgbench.orchestrator.training.trainer import assemble, serialised
 
 _REPORTS = 50
 _QUICK_CHECKPOINT_SECONDS = 15  # one that takes this long doubles the interval

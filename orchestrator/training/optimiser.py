@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from orchestrator.methods.common.inner import restore
-from orchestrator.recipe import Recipe
+from sdgbench.orchestrator.methods.common.inner import restore
+from sdgbench.orchestrator.recipe import Recipe
 
 
 class Optimiser:

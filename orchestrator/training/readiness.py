@@ -7,18 +7,18 @@ from importlib.metadata import version
 
 import torch
 
-from models import weights as pretrained
-from orchestrator.console import counted
-from orchestrator.data.cache import Cache
-from orchestrator.errors import InputError
-from orchestrator.files import checksum
-from orchestrator.planning import plugins
-from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.spec import RunSpec
-from orchestrator.planning.training_setup import own_recipe
-from orchestrator.training.device import can_compile
-from orchestrator.training.inputs import Dataset, Framed, weights_file, worker_dataset
-from orchestrator.training.job import Job, WorkerConfig
+from sdgbench.models import weights as pretrained
+from sdgbench.orchestrator.console import counted
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import checksum
+from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.training_setup import own_recipe
+from sdgbench.orchestrator.training.device import can_compile
+from sdgbench.orchestrator.training.inputs import Dataset, Framed, weights_file, worker_dataset
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 # Those that can change a result. Ray itself compares Python's version and its own.
 PACKAGES = ("torch", "torchvision", "numpy", "pillow", "timm")

@@ -9,20 +9,20 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from models.backbone import Backbone
-from models.norms import folded
-from orchestrator.benchmarks.base import Benchmark
-from orchestrator.data.cache import Cache
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import ImageSet
-from orchestrator.evaluation.accuracy import accuracy
-from orchestrator.evaluation.scores import TARGET_MEAN, Evaluation, score_key
-from orchestrator.evaluation.segmentation import confusion
-from orchestrator.planning.plan import PlannedRun
-from orchestrator.planning.spec import RunSpec
-from orchestrator.training.batches import evaluation_batches
-from orchestrator.training.device import Device
-from orchestrator.training.inputs import Dataset, Framed
+from sdgbench.models.backbone import Backbone
+from sdgbench.models.norms import folded
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import ImageSet
+from sdgbench.orchestrator.evaluation.accuracy import accuracy
+from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN, Evaluation, score_key
+from sdgbench.orchestrator.evaluation.segmentation import confusion
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.training.batches import evaluation_batches
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.inputs import Dataset, Framed
 
 
 def due(run: PlannedRun, benchmark: Benchmark, scheduled: bool, stage: int | None) -> list[Evaluation]:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import safetensors.torch
 from torch import nn
 
-from orchestrator.methods.base import Method, Setup
-from orchestrator.methods.erm import ERM
-from orchestrator.planning import plugins
-from orchestrator.planning.catalog import METHODS, PERTURBATIONS
-from orchestrator.planning.spec import RunSpec
-from orchestrator.planning.training_setup import own_recipe, total_steps
-from orchestrator.recipe import Recipe
-from orchestrator.training import seeding
-from orchestrator.training.device import Device, keep_compiled_in
-from orchestrator.training.inputs import Dataset
-from orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.methods.base import Method, Setup
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.catalog import METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.training_setup import own_recipe, total_steps
+from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.device import Device, keep_compiled_in
+from sdgbench.orchestrator.training.inputs import Dataset
+from sdgbench.orchestrator.training.job import WorkerConfig
 
 
 @dataclass(frozen=True)

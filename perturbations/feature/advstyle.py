@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from perturbations.feature.base import FeaturePerturbation
-from perturbations.feature.dsu import DSU, uncertainty
-from perturbations.feature.patches import Patches
+from sdgbench.perturbations.feature.base import FeaturePerturbation
+from sdgbench.perturbations.feature.dsu import DSU, uncertainty
+from sdgbench.perturbations.feature.patches import Patches
 
 
 class AdvStyle(FeaturePerturbation):

@@ -5,8 +5,8 @@ Segmentation".
 import torch
 from torch import Tensor
 
-from perturbations.feature.base import FeaturePerturbation
-from perturbations.feature.patches import Patches, equal_cuts
+from sdgbench.perturbations.feature.base import FeaturePerturbation
+from sdgbench.perturbations.feature.patches import Patches, equal_cuts
 
 
 class CPSS(FeaturePerturbation):

@@ -6,8 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from perturbations.feature.base import FeaturePerturbation
-from perturbations.feature.patches import Patches
+from sdgbench.perturbations.feature.base import FeaturePerturbation
+from sdgbench.perturbations.feature.patches import Patches
 
 Boxes = Literal["neither", "style", "content", "both"]
 Box = tuple[slice, slice]

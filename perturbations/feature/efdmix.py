@@ -5,7 +5,7 @@ Generalization" (CVPR 2022).
 import torch
 from torch import Tensor
 
-from perturbations.feature.mixing import PairMixing
+from sdgbench.perturbations.feature.mixing import PairMixing
 
 
 class EFDMix(PairMixing):

@@ -4,7 +4,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from perturbations.feature.base import FeaturePerturbation
+from sdgbench.perturbations.feature.base import FeaturePerturbation
 
 
 class PairMixing(FeaturePerturbation):

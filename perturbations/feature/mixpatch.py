@@ -8,8 +8,8 @@ import torch
 from pydantic import PositiveFloat, validate_call
 from torch import Tensor
 
-from perturbations.feature.base import FeaturePerturbation
-from perturbations.feature.patches import Patches, equal_cuts
+from sdgbench.perturbations.feature.base import FeaturePerturbation
+from sdgbench.perturbations.feature.patches import Patches, equal_cuts
 
 Split = Literal[
     "p2-lr-equal", "p2-ud-equal", "p2-lr-random", "p2-ud-random", "p4-equal", "p4-random", "p9-equal", "p9-random"

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from perturbations.feature.mixing import PairMixing
-from perturbations.feature.patches import Patches
+from sdgbench.perturbations.feature.mixing import PairMixing
+from sdgbench.perturbations.feature.patches import Patches
 
 
 class MixStyle(PairMixing):

@@ -5,8 +5,8 @@
 import torch
 from torch import Tensor
 
-from perturbations.feature.base import FeaturePerturbation
-from perturbations.feature.patches import Patches
+from sdgbench.perturbations.feature.base import FeaturePerturbation
+from sdgbench.perturbations.feature.patches import Patches
 
 _EPS = 1e-5
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from perturbations.feature.patches import Patches
+from sdgbench.perturbations.feature.patches import Patches
 
 
 class UniStyle(nn.Module):

@@ -3,8 +3,8 @@
 import torch
 from torch import Generator, Tensor
 
-from perturbations.image.operations import IDENTITY, Operation, operate
-from perturbations.image.policies import random_signs
+from sdgbench.perturbations.image.operations import IDENTITY, Operation, operate
+from sdgbench.perturbations.image.policies import random_signs
 
 # None of them overlaps with the corruptions of ImageNet-C, as changes of colour, contrast and sharpness would.
 _NAMES = ("AutoContrast", "Equalize", "Posterize", "Rotate", "Solarize", "ShearX", "ShearY", "TranslateX", "TranslateY")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Generator, Tensor
 
-from perturbations.image.crop import random_flip
+from sdgbench.perturbations.image.crop import random_flip
 
 
 def strong_view(images: Tensor, jitter: float, greyscale: float, flip: bool, generator: Generator) -> Tensor:

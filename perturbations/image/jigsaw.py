@@ -5,7 +5,7 @@ from functools import cache
 import torch
 from torch import Generator, Tensor
 
-from perturbations.image.colour import random_greyscale
+from sdgbench.perturbations.image.colour import random_greyscale
 
 _GRID = 3
 

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor
 
-from perturbations.image.operations import IDENTITY, Operation, operate
+from sdgbench.perturbations.image.operations import IDENTITY, Operation, operate
 
 Policy = Literal["imagenet", "cifar10", "svhn"]
 

@@ -4,13 +4,13 @@ import pickle
 import numpy as np
 import pytest
 
-from orchestrator.benchmarks.cifar import CIFAR10, CIFAR100
-from orchestrator.data import corruptions
-from orchestrator.data.images import AbsentError
-from orchestrator.errors import InputError
-from orchestrator.launch.data_check import AvailableData
-from orchestrator.planning.plan import make_plan
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.benchmarks.cifar import CIFAR10, CIFAR100
+from sdgbench.orchestrator.data import corruptions
+from sdgbench.orchestrator.data.images import AbsentError
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.launch.data_check import AvailableData
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking.store import Store
 from tests import miniature
 from tests.miniature import CORRUPTIONS
 

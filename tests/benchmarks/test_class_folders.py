@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from orchestrator.benchmarks.domainnet import DomainNet
-from orchestrator.benchmarks.imagenet import ImageNet
-from orchestrator.benchmarks.office_home import OfficeHome
-from orchestrator.data.images import AbsentError
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.benchmarks.domainnet import DomainNet
+from sdgbench.orchestrator.benchmarks.imagenet import ImageNet
+from sdgbench.orchestrator.benchmarks.office_home import OfficeHome
+from sdgbench.orchestrator.data.images import AbsentError
+from sdgbench.orchestrator.errors import InputError
 from tests import miniature
 from tests.miniature import WNIDS
 

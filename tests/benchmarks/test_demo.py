@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 
-from orchestrator.benchmarks.demo import Demo
+from sdgbench.orchestrator.benchmarks.demo import Demo
 
 
 def test_targets_look_different_from_the_source_and_from_each_other():

@@ -9,9 +9,9 @@ import pytest
 import torch
 from PIL import Image
 
-from orchestrator.benchmarks.digits import Digits
-from orchestrator.data.images import AbsentError, ImageFiles
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.benchmarks.digits import Digits
+from sdgbench.orchestrator.data.images import AbsentError, ImageFiles
+from sdgbench.orchestrator.errors import InputError
 from tests.miniature_digits import digits, drawn, idx, matlab, signed, svhn, write
 
 GREY, COLOUR = drawn("grey", 20, side=28, channels=1), drawn("colour", 20)

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from orchestrator.benchmarks.folder import Folder
-from orchestrator.errors import InputError
-from orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.benchmarks.folder import Folder
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
 from tests import miniature
 
 

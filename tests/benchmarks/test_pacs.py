@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from orchestrator.benchmarks.pacs import PACS
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.benchmarks.pacs import PACS
+from sdgbench.orchestrator.errors import InputError
 from tests import miniature
 from tests.miniature import PACS_CLASSES
 

@@ -1,5 +1,5 @@
-from orchestrator.benchmarks.reid import ReID
-from orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.benchmarks.reid import ReID
+from sdgbench.orchestrator.evaluation.scores import Evaluation
 from tests import miniature
 
 

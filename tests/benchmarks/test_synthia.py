@@ -8,17 +8,17 @@ import torch
 from PIL import Image
 from sklearn.metrics import jaccard_score
 
-from models.backbone import IMAGENET
-from models.fcn import FCN
-from orchestrator.benchmarks.synthia import Synthia
-from orchestrator.data.cache import Cache
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import AbsentError
-from orchestrator.data.synthia import read_sequence
-from orchestrator.errors import InputError
-from orchestrator.planning.plan import make_plan
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import train
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.fcn import FCN
+from sdgbench.orchestrator.benchmarks.synthia import Synthia
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import AbsentError
+from sdgbench.orchestrator.data.synthia import read_sequence
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
 from tests import miniature_synthia
 from tests.miniature_synthia import FRAMES, LABELS, label_png
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from PIL import Image
 
-from orchestrator.benchmarks.pacs import PACS
-from orchestrator.execution.ray import tune
-from orchestrator.tracking.store import PinnedDomain
+from sdgbench.orchestrator.benchmarks.pacs import PACS
+from sdgbench.orchestrator.execution.ray import tune
+from sdgbench.orchestrator.tracking.store import PinnedDomain
 from tests.support import sdgbench
 
 SMOKE = ("run", "table-01", "--scale", "smoke")

@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
-from models import weights
-from orchestrator.data import download_urls
-from orchestrator.data.download import Download
-from orchestrator.launch import dataset_setup
+from sdgbench.models import weights
+from sdgbench.orchestrator.data import download_urls
+from sdgbench.orchestrator.data.download import Download
+from sdgbench.orchestrator.launch import dataset_setup
 from tests import miniature, miniature_digits, miniature_synthia
 
 

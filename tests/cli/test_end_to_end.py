@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from orchestrator.data.cache import Cache
-from orchestrator.planning.plan import make_plan
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import train
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
 from tests import miniature
 from tests.support import client, mlflow_runs, sdgbench
 

@@ -5,16 +5,16 @@ import os
 
 import pytest
 
-from models.backbone import IMAGENET
-from orchestrator.launch.estimate import Estimator
-from orchestrator.launch.probe import proportionate_steps
-from orchestrator.planning.catalog import BACKBONES
-from orchestrator.planning.plan import make_plan
-from orchestrator.planning.settings import declared
-from orchestrator.training.device import hardware
-from orchestrator.training.events import Finished, Started
-from orchestrator.training.job import Job
-from orchestrator.training.trainer import serialised
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.orchestrator.launch.estimate import Estimator
+from sdgbench.orchestrator.launch.probe import proportionate_steps
+from sdgbench.orchestrator.planning.catalog import BACKBONES
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.training.device import hardware
+from sdgbench.orchestrator.training.events import Finished, Started
+from sdgbench.orchestrator.training.job import Job
+from sdgbench.orchestrator.training.trainer import serialised
 from tests.speed.memory import in_one_worker
 from tests.support import PAIR, record_launch, sdgbench
 
@@ -69,7 +69,7 @@ def test_other_hardware_and_other_workloads_are_named(store, command):
 
 
 def test_without_timings_it_says_so_and_a_probe_takes_some(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("orchestrator.launch.probe._SECONDS", 0.1)
+    monkeypatch.setattr("sdgbench.orchestrator.launch.probe._SECONDS", 0.1)
     assert "by arithmetic alone" in command("plan", "demo").stdout
     found = estimate(command, "demo", "--only", "row=ERM,CPerb", "--probe", "--device", "cpu", "--cache", "cache")[
         "time"

@@ -26,11 +26,11 @@ def call(*line, cwd):
 @pytest.mark.slow
 def test_the_wheel_runs_the_demo_and_a_table_beside_a_users_models_py(tmp_path):
     source, project, venv = (tmp_path / name for name in ("source", "project", "venv"))
-    for name in PACKAGES:
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in [*PACKAGES, "sdgbench"]:
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    files = {str(path.relative_to(source)) for name in PACKAGES for path in (source / name).rglob("*.*")}
+    files = {f"sdgbench/{path.relative_to(source)}" for name in PACKAGES for path in (source / name).rglob("*.*")}
     call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, cwd=source)
     shutil.rmtree(source)
     (wheel,) = tmp_path.glob("*.whl")

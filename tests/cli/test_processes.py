@@ -9,8 +9,8 @@ import urllib.request
 
 import pytest
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking.records import read_records
 from tests.support import client, free_port, mlflow_runs, record_launch, sdgbench, started, wait_for
 
 pytestmark = pytest.mark.slow

@@ -9,16 +9,16 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from orchestrator.data.cache import Cache
-from orchestrator.launch.pending import missing_jobs
-from orchestrator.planning.plan import make_plan
-from orchestrator.report.model_selection import Results
-from orchestrator.report.table import Table
-from orchestrator.tracking.records import read_records
-from orchestrator.training.events import Diverged, Failed, Finished, Picture
-from orchestrator.training.inputs import worker_dataset
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import train
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Picture
+from sdgbench.orchestrator.training.inputs import worker_dataset
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
 from tests import miniature_digits
 from tests.support import mlflow_runs, record_launch, sdgbench
 

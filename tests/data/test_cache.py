@@ -5,20 +5,20 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from orchestrator.data import images as images_module
-from orchestrator.data.cache import Cache
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import ImageArray, ImageFiles
-from orchestrator.data.stream import in_order, streamed
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.data import images as images_module
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import ImageArray, ImageFiles
+from sdgbench.orchestrator.data.stream import in_order, streamed
+from sdgbench.orchestrator.errors import InputError
 
 # Decodes slowly, and leaves a mark for each image that it decodes.
 BUILDER = """
 import sys, time, numpy
 from pathlib import Path
-from orchestrator.data.cache import Cache
-from orchestrator.data.framing import Framing
-from orchestrator.data.images import ImageArray
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.images import ImageArray
 
 class Slow(ImageArray):
     def open(self, index):

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.stats import ks_2samp
 from torchvision import transforms
 
-from orchestrator.data.framing import Framing, random_box
+from sdgbench.orchestrator.data.framing import Framing, random_box
 
 
 @given(width=st.integers(30, 500), height=st.integers(30, 500))

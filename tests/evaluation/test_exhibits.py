@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from models.backbone import IMAGENET
-from models.convnet import ConvNet
-from models.resnet import ResNet18
-from orchestrator.evaluation.channels import channel_statistics
-from orchestrator.evaluation.gradcam import cam_position, grad_cam
-from perturbations.image.fourier import low_pass
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.convnet import ConvNet
+from sdgbench.models.resnet import ResNet18
+from sdgbench.orchestrator.evaluation.channels import channel_statistics
+from sdgbench.orchestrator.evaluation.gradcam import cam_position, grad_cam
+from sdgbench.perturbations.image.fourier import low_pass
 
 
 @pytest.mark.parametrize("radius", [4, 5, 12])

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from orchestrator.benchmarks.cifar import CIFAR10
-from orchestrator.benchmarks.imagenet import A_LABELS, ImageNet
-from orchestrator.data.images import ImageSet
-from orchestrator.evaluation.accuracy import accuracy
-from orchestrator.evaluation.corruption import mean_corruption_error
-from orchestrator.evaluation.retrieval import cosine_distances, retrieval_scores
+from sdgbench.orchestrator.benchmarks.cifar import CIFAR10
+from sdgbench.orchestrator.benchmarks.imagenet import A_LABELS, ImageNet
+from sdgbench.orchestrator.data.images import ImageSet
+from sdgbench.orchestrator.evaluation.accuracy import accuracy
+from sdgbench.orchestrator.evaluation.corruption import mean_corruption_error
+from sdgbench.orchestrator.evaluation.retrieval import cosine_distances, retrieval_scores
 from tests.miniature import CORRUPTIONS
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from orchestrator.evaluation.segmentation import confusion, mean_iou
+from sdgbench.orchestrator.evaluation.segmentation import confusion, mean_iou
 
 # Two images. Of five classes, 3 is only predicted and 4 is nowhere.
 TRUE = torch.tensor([[[0, 0, 1], [1, 1, 1]], [[2, 2, 2], [1, 0, 2]]])

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.tracking import database
-from orchestrator.tracking.records import read_records
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.store import Store
 from tests.support import running, sdgbench, started, wait_for
 
 ROOT = Path(__file__).parents[2]

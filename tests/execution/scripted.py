@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from orchestrator import Method
+from sdgbench.orchestrator import Method
 
 
 class Scripted(Method):

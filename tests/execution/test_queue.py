@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.errors import InputError
-from orchestrator.execution.queue import Queue
-from orchestrator.execution.resources import Node, ResourceRequest, TrialResources, share_for
-from orchestrator.launch.pending import missing_jobs
-from orchestrator.planning.plan import make_plan
-from orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved
-from orchestrator.training.job import Job
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.queue import Queue
+from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources, share_for
+from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved
+from sdgbench.orchestrator.training.job import Job
 
 JOBS = [Job(run) for run in make_plan(["pden-few-shot"], seeds=1).runs]
 NODES = [Node("head", 0, 0), Node("small", 4, 0), Node("big", 16, 2)]

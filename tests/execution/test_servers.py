@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.tracking import database
-from orchestrator.tracking.reader import read_artifact, read_curves
-from orchestrator.tracking.records import read_records
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.reader import read_artifact, read_curves
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.store import Store
 from tests.support import free_port, running, sdgbench, wait_for
 
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)

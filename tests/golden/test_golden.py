@@ -6,12 +6,12 @@ import shutil
 import pytest
 import yaml
 
-from orchestrator.data.cache import Cache
-from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.plan import make_plan
-from orchestrator.training.events import Finished, Progress
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import train
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.events import Finished, Progress
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
 from tests.golden.record import HERE
 from tests.support import sdgbench
 

@@ -9,15 +9,15 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import cross_entropy
 
-from models.convnet import ConvNet
-from models.digitnet import DigitNet
-from orchestrator.methods import alt
-from orchestrator.methods.aba import ABA
-from orchestrator.methods.advprop import AdvProp
-from orchestrator.methods.alt import ALT
-from orchestrator.methods.base import Batch, Context, Setup
-from orchestrator.methods.l2d import L2D, class_mmd, club, supervised_contrastive
-from orchestrator.methods.networks.style_complement import GaussianNeck
+from sdgbench.models.convnet import ConvNet
+from sdgbench.models.digitnet import DigitNet
+from sdgbench.orchestrator.methods import alt
+from sdgbench.orchestrator.methods.aba import ABA
+from sdgbench.orchestrator.methods.advprop import AdvProp
+from sdgbench.orchestrator.methods.alt import ALT
+from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.l2d import L2D, class_mmd, club, supervised_contrastive
+from sdgbench.orchestrator.methods.networks.style_complement import GaussianNeck
 
 
 def build(cls, classes=4, side=8, backbone=ConvNet, **settings):
@@ -54,7 +54,7 @@ def test_advprop_keeps_clean_and_adversarial_images_in_separate_batch_norms(monk
 
 
 def test_advprop_attacks_through_the_twins_towards_a_wrong_class(monkeypatch):
-    monkeypatch.setattr("orchestrator.methods.advprop._RANDOM_START", 0)
+    monkeypatch.setattr("sdgbench.orchestrator.methods.advprop._RANDOM_START", 0)
     method, clean = build(AdvProp, classes=2), batch(classes=2)
     reference = deepcopy(method.model).eval()
     for norm in norms(method.model):

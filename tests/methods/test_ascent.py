@@ -10,15 +10,15 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, interpolate, mse_loss
 
-from models.convnet import ConvNet
-from orchestrator.errors import InputError
-from orchestrator.methods import m_ada
-from orchestrator.methods.ada import ADA
-from orchestrator.methods.base import Batch, Context, Setup
-from orchestrator.methods.common.disk_tensors import DiskTensorList
-from orchestrator.methods.m_ada import MADA, fit_autoencoder
-from orchestrator.methods.me_ada import MEADA
-from orchestrator.methods.networks.autoencoder import AutoEncoder, thumbnails
+from sdgbench.models.convnet import ConvNet
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods import m_ada
+from sdgbench.orchestrator.methods.ada import ADA
+from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
+from sdgbench.orchestrator.methods.m_ada import MADA, fit_autoencoder
+from sdgbench.orchestrator.methods.me_ada import MEADA
+from sdgbench.orchestrator.methods.networks.autoencoder import AutoEncoder, thumbnails
 
 
 class Segmenter(ConvNet):

@@ -6,14 +6,14 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from models.backbone import IMAGENET
-from models.convnet import ConvNet
-from models.resnet import ResNet18
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.cperb import CPerb, consistency_loss
-from orchestrator.planning.plan import make_plan
-from perturbations import MixPatch
-from perturbations.image.colour import strong_view
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.convnet import ConvNet
+from sdgbench.models.resnet import ResNet18
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.cperb import CPerb, consistency_loss
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.perturbations import MixPatch
+from sdgbench.perturbations.image.colour import strong_view
 
 
 def literal_loss(logits, labels, weight):

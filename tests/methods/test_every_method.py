@@ -8,17 +8,17 @@ import pytest
 import safetensors.torch
 import torch
 
-from orchestrator.data.cache import Cache
-from orchestrator.errors import InputError
-from orchestrator.planning.catalog import BACKBONES, METHODS, setting_owners
-from orchestrator.planning.plan import make_plan
-from orchestrator.planning.settings import declared
-from orchestrator.training.device import Device
-from orchestrator.training.events import Finished, Progress, Resumed, Saved
-from orchestrator.training.inputs import worker_dataset
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import evaluate, train
-from orchestrator.training.trainer import assemble
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS, setting_owners
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.events import Finished, Progress, Resumed, Saved
+from sdgbench.orchestrator.training.inputs import worker_dataset
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import evaluate, train
+from sdgbench.orchestrator.training.trainer import assemble
 
 NAMES = sorted(METHODS.classes)
 TINY = {"wideresnet": "wideresnet.depth: 10\nwideresnet.width: 1", "digitnet": "", "convnet": ""}

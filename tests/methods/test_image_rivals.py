@@ -8,21 +8,21 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from models.backbone import IMAGENET
-from models.convnet import ConvNet
-from models.digitnet import DigitNet
-from models.resnet import ResNet18
-from orchestrator.data import corruptions
-from orchestrator.errors import InputError
-from orchestrator.methods import acvc, unimatch
-from orchestrator.methods.acvc import ACVC
-from orchestrator.methods.base import Batch, Context, Setup
-from orchestrator.methods.common.consistency import jensen_shannon
-from orchestrator.methods.randconv import RandConv
-from orchestrator.planning.catalog import METHODS
-from perturbations.image.jigsaw import tile_orders
-from perturbations.image.policies import auto_augment, rand_augment
-from perturbations.image.randconv import progressive_convolution, random_convolution
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.convnet import ConvNet
+from sdgbench.models.digitnet import DigitNet
+from sdgbench.models.resnet import ResNet18
+from sdgbench.orchestrator.data import corruptions
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods import acvc, unimatch
+from sdgbench.orchestrator.methods.acvc import ACVC
+from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
+from sdgbench.orchestrator.methods.randconv import RandConv
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.perturbations.image.jigsaw import tile_orders
+from sdgbench.perturbations.image.policies import auto_augment, rand_augment
+from sdgbench.perturbations.image.randconv import progressive_convolution, random_convolution
 
 MEAN, STD = (torch.tensor(values).view(3, 1, 1) for values in IMAGENET)
 

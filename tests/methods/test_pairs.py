@@ -5,10 +5,10 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from models.convnet import ConvNet
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.ccsa import CCSA, semantic_alignment
-from orchestrator.methods.d_sne import DSNE, neighbourhood_loss
+from sdgbench.models.convnet import ConvNet
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.ccsa import CCSA, semantic_alignment
+from sdgbench.orchestrator.methods.d_sne import DSNE, neighbourhood_loss
 
 POINTS = torch.tensor([[0.0], [1], [3], [3.5]])
 LABELS = torch.tensor([0, 0, 0, 1])

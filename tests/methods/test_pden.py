@@ -5,10 +5,17 @@ from pathlib import Path
 import pytest
 import torch
 
-from models.digitnet import DigitNet
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.networks.generators import AdaINGenerator, CycleGenerator, Generated, STNGenerator
-from orchestrator.methods.pden import PDEN, Domain, adversarial_loss, diversity_loss, generator_losses, infonce_loss
+from sdgbench.models.digitnet import DigitNet
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.networks.generators import AdaINGenerator, CycleGenerator, Generated, STNGenerator
+from sdgbench.orchestrator.methods.pden import (
+    PDEN,
+    Domain,
+    adversarial_loss,
+    diversity_loss,
+    generator_losses,
+    infonce_loss,
+)
 
 REFERENCE = json.loads(Path(__file__).with_name("pden.json").read_text())
 PLAIN = (0, 0, 0), (1, 1, 1)

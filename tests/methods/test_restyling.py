@@ -3,21 +3,21 @@
 import pytest
 import torch
 
-from models.backbone import IMAGENET
-from models.convnet import ConvNet
-from models.resnet import ResNet18
-from models.wideresnet import WideResNet
-from orchestrator.errors import InputError
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.planning.catalog import METHODS
-from orchestrator.planning.plan import make_plan
-from perturbations.feature.advstyle import AdvStyle
-from perturbations.feature.crossnorm import CrossNorm, random_box
-from perturbations.feature.dsu import DSU
-from perturbations.feature.efdmix import EFDMix
-from perturbations.feature.mixstyle import MixStyle
-from perturbations.feature.padain import PermutedAdaIN
-from perturbations.feature.sometimes import Sometimes
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.convnet import ConvNet
+from sdgbench.models.resnet import ResNet18
+from sdgbench.models.wideresnet import WideResNet
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.perturbations.feature.advstyle import AdvStyle
+from sdgbench.perturbations.feature.crossnorm import CrossNorm, random_box
+from sdgbench.perturbations.feature.dsu import DSU
+from sdgbench.perturbations.feature.efdmix import EFDMix
+from sdgbench.perturbations.feature.mixstyle import MixStyle
+from sdgbench.perturbations.feature.padain import PermutedAdaIN
+from sdgbench.perturbations.feature.sometimes import Sometimes
 
 RESNET = ["conv1", "maxpool", "layer1", "layer2", "layer3", "layer4"]
 

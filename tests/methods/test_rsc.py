@@ -6,11 +6,11 @@ import pytest
 import torch
 from torch import nn
 
-from models.backbone import IMAGENET
-from models.wideresnet import WideResNet
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.networks.asr import ASRNorm
-from orchestrator.planning.catalog import METHODS
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.wideresnet import WideResNet
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.networks.asr import ASRNorm
+from sdgbench.orchestrator.planning.catalog import METHODS
 
 
 @pytest.fixture(autouse=True)

@@ -3,11 +3,11 @@ import math
 import pytest
 import torch
 
-from models.backbone import IMAGENET
-from models.convnet import ConvNet
-from models.resnet import ResNet18
-from orchestrator.methods.base import Batch, Context, Setup
-from orchestrator.methods.xded import XDED, distillation_loss
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.convnet import ConvNet
+from sdgbench.models.resnet import ResNet18
+from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.xded import XDED, distillation_loss
 
 
 def built(**settings):

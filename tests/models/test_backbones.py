@@ -8,10 +8,10 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-import models
-from models.backbone import IMAGENET
-from orchestrator.planning.catalog import BACKBONES
-from orchestrator.planning.settings import declared
+from sdgbench import models
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.orchestrator.planning.catalog import BACKBONES
+from sdgbench.orchestrator.planning.settings import declared
 
 
 @pytest.fixture(scope="module", params=BACKBONES.classes)

@@ -3,8 +3,8 @@ import torch
 from torch.nn.functional import conv2d, interpolate
 from torchvision.models import resnet50
 
-from models.backbone import IMAGENET
-from models.fcn import FCN
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.fcn import FCN
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from models.backbone import IMAGENET
-from models.osnet import OSNet
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.osnet import OSNet
 
 REFERENCE = json.loads(Path(__file__).with_name("osnet_x1_0.json").read_text())
 UNCHANGED = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)

@@ -3,9 +3,9 @@ import safetensors.torch
 import torch
 import torchvision
 
-from models.backbone import IMAGENET
-from models.resnet import ResNet18, ResNet50
-from models.weights import WeightsError
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.resnet import ResNet18, ResNet50
+from sdgbench.models.weights import WeightsError
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import safetensors.torch
 import timm
 import torch
 
-from models.backbone import IMAGENET
-from models.vit import ViT
-from models.weights import WeightsError
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.vit import ViT
+from sdgbench.models.weights import WeightsError
 
 
 @pytest.fixture(scope="module")

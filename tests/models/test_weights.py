@@ -4,11 +4,11 @@ import pytest
 import torch
 from PIL import Image
 
-from models.backbone import IMAGENET
-from models.osnet import OSNet
-from models.resnet import ResNet18, ResNet50
-from models.vit import ViT
-from models.weights import WeightsError, locate, read
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.osnet import OSNet
+from sdgbench.models.resnet import ResNet18, ResNet50
+from sdgbench.models.vit import ViT
+from sdgbench.models.weights import WeightsError, locate, read
 
 
 class Recipe:

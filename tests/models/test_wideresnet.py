@@ -3,8 +3,8 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 from torch.nn import functional as F
 
-from models.wideresnet import WideResNet
-from orchestrator.planning.settings import declared
+from sdgbench.models.wideresnet import WideResNet
+from sdgbench.orchestrator.planning.settings import declared
 
 UNCHANGED = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from orchestrator.planning.catalog import PERTURBATIONS
+from sdgbench.orchestrator.planning.catalog import PERTURBATIONS
 
 pytestmark = pytest.mark.parametrize("part", PERTURBATIONS.classes.values(), ids=PERTURBATIONS.classes)
 

@@ -8,10 +8,10 @@ import torch
 from PIL import Image, ImageOps
 from torchvision.transforms import AutoAugment, AutoAugmentPolicy, v2
 
-from perturbations.image import augmix, fourier, policies, randconv
-from perturbations.image.blur import gaussian_blur
-from perturbations.image.jigsaw import jigsaw, tile_orders
-from perturbations.image.operations import operate
+from sdgbench.perturbations.image import augmix, fourier, policies, randconv
+from sdgbench.perturbations.image.blur import gaussian_blur
+from sdgbench.perturbations.image.jigsaw import jigsaw, tile_orders
+from sdgbench.perturbations.image.operations import operate
 
 
 def seeded(seed=0):

@@ -8,8 +8,8 @@ from scipy.stats import ks_2samp
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2 import functional as tv
 
-from perturbations.image.colour import colour_jitter, random_jitter, strong_view
-from perturbations.image.crop import draw_boxes, random_crop, random_shift, resized_crop
+from sdgbench.perturbations.image.colour import colour_jitter, random_jitter, strong_view
+from sdgbench.perturbations.image.crop import draw_boxes, random_crop, random_shift, resized_crop
 
 
 def seeded(seed=0):

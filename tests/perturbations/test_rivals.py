@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from perturbations.feature.cpss import CPSS
-from perturbations.feature.dsu import DSU
-from perturbations.feature.efdmix import EFDMix
-from perturbations.feature.mixstyle import MixStyle
+from sdgbench.perturbations.feature.cpss import CPSS
+from sdgbench.perturbations.feature.dsu import DSU
+from sdgbench.perturbations.feature.efdmix import EFDMix
+from sdgbench.perturbations.feature.mixstyle import MixStyle
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
 

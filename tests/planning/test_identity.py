@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.planning.catalog import PERTURBATIONS
-from orchestrator.planning.plan import make_plan
-from perturbations import MixPatch
+from sdgbench.orchestrator.planning.catalog import PERTURBATIONS
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.perturbations import MixPatch
 
 
 def run_id(*overrides, scale="small"):

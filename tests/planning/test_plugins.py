@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.planning import plugins
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning import plugins
 from tests import miniature
 from tests.report.support import compiled, needs_latex
 from tests.support import sdgbench

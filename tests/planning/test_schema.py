@@ -5,9 +5,9 @@ import jsonschema
 import pytest
 import yaml
 
-import sweeps
-from orchestrator.planning.names import shipped
-from orchestrator.planning.sweep import OWN_KEYS
+from sdgbench import sweeps
+from sdgbench.orchestrator.planning.names import shipped
+from sdgbench.orchestrator.planning.sweep import OWN_KEYS
 from tests.support import sdgbench
 from tests.test_docs import blocks
 

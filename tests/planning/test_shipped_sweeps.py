@@ -1,9 +1,9 @@
 import pytest
 
-from orchestrator.planning import published
-from orchestrator.planning.names import shipped
-from orchestrator.planning.plan import make_plan
-from orchestrator.planning.sweep import load
+from sdgbench.orchestrator.planning import published
+from sdgbench.orchestrator.planning.names import shipped, shipped_tables
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.sweep import load
 
 
 def ids(sweep, row):
@@ -120,3 +120,13 @@ def test_every_row_of_pdens_sweeps_can_exist_and_is_an_adaptation_outside_digits
         assert not any(cell.impossible or cell.published for cell in layout.cells)
         adapted = {cell.adaptation for cell in layout.cells if cell.row.startswith(("PDEN", "K=", "STN"))}
         assert adapted == {"digits" not in layout.domains}
+
+
+@pytest.mark.parametrize("sweep", [*shipped_tables(), "pden-digits", "pden-synthia"])
+def test_medium_keeps_the_papers_batch_and_schedule_and_is_shorter(sweep):
+    keys = "batch_size", "accumulate", "lr", "schedule", "drops"
+    papers, mediums = (make_plan([sweep], scale=scale, seeds=1).runs for scale in ("paper", "medium"))
+    for paper, medium in zip(papers, mediums, strict=True):
+        kept = [{key: run.spec.recipe.settings.get(key) for key in keys} for run in (paper, medium)]
+        assert kept[0] == kept[1]
+        assert medium.core_seconds < paper.core_seconds / 2

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.errors import InputError
-from orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
 
 HEAD = "benchmark: pacs\nmethod: cperb\n"
 GRID = HEAD + "grid:\n  source: [photo, sketch]\n  split: [p2-ud-random, p4-equal]\n  lambda: [1, 5]\n"

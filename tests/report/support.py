@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.report.formats.text import texts
-from orchestrator.report.model_selection import Results
-from orchestrator.report.table import Table
-from orchestrator.report.views.paper import paper_sheet
-from orchestrator.tracking.records import RunRecord, read_records
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.report.formats.text import texts
+from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.store import Store
 from tests.support import record_launch
 
 needs_latex = pytest.mark.skipif(

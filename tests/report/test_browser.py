@@ -8,8 +8,8 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking.records import read_records
 from tests.support import PAIR, free_port, record_launch, started, wait_for
 
 pytestmark = [

@@ -15,26 +15,26 @@ import torch
 import torchvision
 from PIL import Image
 
-import orchestrator
-from models.backbone import IMAGENET
-from models.resnet import ResNet18
-from models.vit import ViT
-from orchestrator.data.cache import Cache
-from orchestrator.launch.pending import missing_jobs
-from orchestrator.methods.erm import ERM
-from orchestrator.planning.layout import FigureLayout
-from orchestrator.planning.names import shipped
-from orchestrator.planning.plan import make_plan
-from orchestrator.planning.sweep import load
-from orchestrator.report.figures import exhibits, scores
-from orchestrator.tracking.reader import read_artifact
-from orchestrator.tracking.records import read_records
-from orchestrator.tracking.spool import SpooledEvent
-from orchestrator.tracking.store import Store
-from orchestrator.training.events import Finished
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import evaluate, train
-from orchestrator.training.trainer import serialised
+from sdgbench import orchestrator
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.resnet import ResNet18
+from sdgbench.models.vit import ViT
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning.layout import FigureLayout
+from sdgbench.orchestrator.planning.names import shipped
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.sweep import load
+from sdgbench.orchestrator.report.figures import exhibits, scores
+from sdgbench.orchestrator.tracking.reader import read_artifact
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.events import Finished
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import evaluate, train
+from sdgbench.orchestrator.training.trainer import serialised
 from tests.report.support import unstored_table
 from tests.support import client, open_writer, record_launch
 

@@ -1,12 +1,12 @@
 import pytest
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.report.formats.latex import latex
-from orchestrator.report.formats.text import texts
-from orchestrator.report.marginals import Grid
-from orchestrator.report.views.best_settings import best_sheet, effects_sheet
-from orchestrator.report.views.paper import paper_sheet
-from orchestrator.training.events import Finished, Progress
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.formats.latex import latex
+from sdgbench.orchestrator.report.formats.text import texts
+from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.views.best_settings import best_sheet, effects_sheet
+from sdgbench.orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import compiled, needs_latex, stored_table, unstored_table
 from tests.support import record_launch
 

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.plan import make_plan
 from tests.report.support import compiled, needs_latex
 from tests.support import client, record_launch
 

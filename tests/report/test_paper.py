@@ -8,14 +8,14 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-import sweeps
-from orchestrator.benchmarks.cifar import CIFAR10
-from orchestrator.data.corruptions import ALL
-from orchestrator.planning.plan import make_plan
-from orchestrator.report.formats.text import texts
-from orchestrator.report.views.published import published_sheet
-from orchestrator.tracking.store import PinnedDomain, Store
-from orchestrator.training.events import Diverged, Finished
+from sdgbench import sweeps
+from sdgbench.orchestrator.benchmarks.cifar import CIFAR10
+from sdgbench.orchestrator.data.corruptions import ALL
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.formats.text import texts
+from sdgbench.orchestrator.report.views.published import published_sheet
+from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
+from sdgbench.orchestrator.training.events import Diverged, Finished
 from tests.report.support import compiled, needs_latex, stored_table, unstored_table
 from tests.support import PAIR, record_launch, sdgbench
 

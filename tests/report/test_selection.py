@@ -1,10 +1,10 @@
 import pandas as pd
 import pytest
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.report.formats.text import texts
-from orchestrator.report.views.selection_rules import inflation_sheet
-from orchestrator.training.events import Finished, Progress
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.formats.text import texts
+from sdgbench.orchestrator.report.views.selection_rules import inflation_sheet
+from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import grid, stored_table, words
 from tests.support import record_launch
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.report.formats.text import texts
-from orchestrator.report.statistics import Difference, corrected, paired
-from orchestrator.report.views.comparisons import compare, comparisons_sheet
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.formats.text import texts
+from sdgbench.orchestrator.report.statistics import Difference, corrected, paired
+from sdgbench.orchestrator.report.views.comparisons import compare, comparisons_sheet
 from tests.report.support import unstored_table
 
 ROWS = "benchmark: pacs\nmethod: cperb\nsource: photo\nrows: {A: {lr: 0.1}, B: {lr: 0.2}, C: {lr: 0.3}, D: {lr: 0.4}}"

@@ -4,16 +4,16 @@ import io
 import pandas as pd
 import pytest
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.report.files import write_report
-from orchestrator.report.formats import frames
-from orchestrator.report.formats.latex import latex
-from orchestrator.report.formats.text import markdown
-from orchestrator.report.sweep_report import compose
-from orchestrator.report.views.paper import paper_sheet
-from orchestrator.tracking.records import read_records
-from orchestrator.tracking.store import PinnedDomain
-from orchestrator.training.events import Diverged, Failed, Finished
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.files import write_report
+from sdgbench.orchestrator.report.formats import frames
+from sdgbench.orchestrator.report.formats.latex import latex
+from sdgbench.orchestrator.report.formats.text import markdown
+from sdgbench.orchestrator.report.sweep_report import compose
+from sdgbench.orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.store import PinnedDomain
+from sdgbench.orchestrator.training.events import Diverged, Failed, Finished
 from tests.report.support import grid, stored_table, words
 from tests.support import PAIR, record_launch
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from orchestrator.methods.erm import ERM
-from orchestrator.planning.plan import make_plan
-from orchestrator.report.caption import command as filling
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.caption import command as filling
 from tests.report.support import unstored_table
 from tests.support import record_launch
 

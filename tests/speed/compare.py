@@ -9,12 +9,12 @@ from statistics import median
 
 import torch
 
-from models.backbone import IMAGENET
-from models.resnet import ResNet18
-from orchestrator.data.cache import Cache
-from orchestrator.execution.resources import this_machine
-from orchestrator.training.device import hardware
-from orchestrator.training.job import WorkerConfig
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.resnet import ResNet18
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.execution.resources import this_machine
+from sdgbench.orchestrator.training.device import hardware
+from sdgbench.orchestrator.training.job import WorkerConfig
 from tests.speed.steps import mixpatch_seconds, step_seconds
 from tests.speed.tables import table_seconds
 

@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from orchestrator import load_runs
+from sdgbench.orchestrator import load_runs
 from tests.support import sdgbench
 
 

@@ -5,11 +5,11 @@ import time
 import torch
 from torch.nn.functional import cross_entropy
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.training.device import Device
-from orchestrator.training.events import Progress
-from orchestrator.training.loop import train
-from perturbations import MixPatch
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.events import Progress
+from sdgbench.orchestrator.training.loop import train
+from sdgbench.perturbations import MixPatch
 from tests.speed import plain
 
 REPORTS = 50  # of a run's progress

@@ -18,7 +18,7 @@ SIZES = (4000, 40_000)
 
 
 def write_tree(data, count):
-    from orchestrator.benchmarks.imagenet import ImageNet
+    from sdgbench.orchestrator.benchmarks.imagenet import ImageNet
 
     random = np.random.RandomState(0)
     for part, images in {"train": count, "val": count // 4}.items():
@@ -31,14 +31,14 @@ def write_tree(data, count):
 def measure(folder):
     import torch
 
-    from orchestrator.data.cache import Cache
-    from orchestrator.launch.data_check import AvailableData
-    from orchestrator.launch.pending import missing_jobs
-    from orchestrator.planning.plan import make_plan
-    from orchestrator.tracking.store import Store
-    from orchestrator.training import readiness
-    from orchestrator.training.job import WorkerConfig
-    from orchestrator.training.loop import train
+    from sdgbench.orchestrator.data.cache import Cache
+    from sdgbench.orchestrator.launch.data_check import AvailableData
+    from sdgbench.orchestrator.launch.pending import missing_jobs
+    from sdgbench.orchestrator.planning.plan import make_plan
+    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.training import readiness
+    from sdgbench.orchestrator.training.job import WorkerConfig
+    from sdgbench.orchestrator.training.loop import train
 
     torch.set_num_threads(1)
     settings = ["backbone=convnet", "image_size=32", "batch_size=64", "epochs=1"]

@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.tracking.address import Address
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.tracking.address import Address
 from tests.support import free_port
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from mlflow.store.db.utils import _get_alembic_config
 
-from orchestrator.tracking.address import Address
+from sdgbench.orchestrator.tracking.address import Address
 from tests.support import client, mlflow_runs
 
 FIXTURE = Path(__file__).with_name("format-1")

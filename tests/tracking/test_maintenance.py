@@ -2,10 +2,10 @@
 
 import json
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.tracking import maintenance
-from orchestrator.tracking.records import read_records
-from orchestrator.training.events import Diverged, Failed
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.training.events import Diverged, Failed
 from tests.support import PAIR, client, record_launch
 
 

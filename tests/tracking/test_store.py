@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.planning.plan import make_plan
-from orchestrator.tracking import database
-from orchestrator.tracking.store import Store
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.store import Store
 from tests.support import client, mlflow_runs, record_launch
 
 

@@ -3,13 +3,13 @@ from contextlib import closing
 
 import pytest
 
-from orchestrator.errors import InputError
-from orchestrator.planning.plan import make_plan
-from orchestrator.tracking import maintenance, reader
-from orchestrator.tracking.records import read_records
-from orchestrator.tracking.spool import Spool, SpooledEvent
-from orchestrator.tracking.spool_uploader import SpoolUploader
-from orchestrator.training.events import Diverged, Failed, Finished, Picture, Progress, Resumed, Saved, Started
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking import maintenance, reader
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
+from sdgbench.orchestrator.tracking.spool_uploader import SpoolUploader
+from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Picture, Progress, Resumed, Saved, Started
 from tests.support import PAIR, client, mlflow_runs, open_writer, record_launch, wait_for
 
 PLAN = make_plan([PAIR], seeds=1, only=["source=photo"])

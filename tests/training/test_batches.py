@@ -3,16 +3,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.convnet import ConvNet
-from orchestrator.benchmarks.demo import Demo
-from orchestrator.data.cache import Cache
-from orchestrator.data.framing import Framing
-from orchestrator.methods.base import Setup
-from orchestrator.methods.erm import ERM
-from orchestrator.recipe import Recipe
-from orchestrator.training import batches
-from orchestrator.training.device import Device
-from orchestrator.training.inputs import Framed
+from sdgbench.models.convnet import ConvNet
+from sdgbench.orchestrator.benchmarks.demo import Demo
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.training import batches
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.inputs import Framed
 
 IMAGES = Demo().read(None, "plain").sets["val"]
 CPU = Device.named("cpu")

@@ -9,20 +9,20 @@ import pytest
 import safetensors.torch
 import torch
 
-from models.convnet import ConvNet
-from orchestrator.benchmarks.demo import Demo
-from orchestrator.data.cache import Cache
-from orchestrator.data.framing import Framing
-from orchestrator.errors import InputError
-from orchestrator.methods.cperb import CPerb
-from orchestrator.methods.erm import ERM
-from orchestrator.planning.catalog import BACKBONES, PERTURBATIONS
-from orchestrator.planning.plan import make_plan
-from orchestrator.training.device import Device
-from orchestrator.training.events import Diverged, Finished, Progress, Restarted, Resumed, Saved
-from orchestrator.training.inputs import Dataset
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import evaluate, train
+from sdgbench.models.convnet import ConvNet
+from sdgbench.orchestrator.benchmarks.demo import Demo
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods.cperb import CPerb
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning.catalog import BACKBONES, PERTURBATIONS
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.events import Diverged, Finished, Progress, Restarted, Resumed, Saved
+from sdgbench.orchestrator.training.inputs import Dataset
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import evaluate, train
 
 FEATURES = list(PERTURBATIONS.classes)
 CLASSIFIERS = [name for name, backbone in BACKBONES.classes.items() if not backbone.segments]
@@ -169,10 +169,10 @@ def test_a_plain_script_trains_without_ray_or_mlflow(cache):
 import sys
 sys.modules["ray"] = sys.modules["mlflow"] = None
 from pathlib import Path
-from orchestrator.data.cache import Cache
-from orchestrator.planning.plan import make_plan
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import train
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
 print(list(train(make_plan(["demo"], scale="smoke").runs[0], WorkerConfig(None, Cache(Path({str(cache)!r})))))[-1])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).startswith("Finished(step=4")

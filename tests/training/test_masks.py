@@ -6,17 +6,17 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.convnet import ConvNet
-from orchestrator.data.cache import Cache
-from orchestrator.data.framing import Framing
-from orchestrator.data.synthia import read_sequence
-from orchestrator.methods.base import Setup
-from orchestrator.methods.erm import ERM
-from orchestrator.recipe import Recipe
-from orchestrator.training import batches
-from orchestrator.training.device import Device
-from orchestrator.training.inputs import Framed
-from perturbations.image.masks import cropped_masks
+from sdgbench.models.convnet import ConvNet
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.synthia import read_sequence
+from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.training import batches
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.inputs import Framed
+from sdgbench.perturbations.image.masks import cropped_masks
 from tests import miniature_synthia
 
 CPU = Device.named("cpu")

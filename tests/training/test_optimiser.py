@@ -5,9 +5,9 @@ import torch
 from torch import nn
 from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR, StepLR
 
-from orchestrator.planning.plan import make_plan
-from orchestrator.recipe import Recipe
-from orchestrator.training.optimiser import Optimiser
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.training.optimiser import Optimiser
 
 
 @pytest.mark.parametrize(

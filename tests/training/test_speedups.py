@@ -11,29 +11,29 @@ import torch
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 
-from models.backbone import IMAGENET
-from models.convnet import ConvNet
-from models.norms import folded
-from models.resnet import ResNet18
-from orchestrator.data.cache import Cache
-from orchestrator.errors import InputError
-from orchestrator.methods import base
-from orchestrator.methods.base import Batch, Setup
-from orchestrator.methods.cperb import CPerb
-from orchestrator.methods.erm import ERM
-from orchestrator.planning import plugins
-from orchestrator.planning.catalog import BACKBONES, METHODS
-from orchestrator.planning.plan import make_plan
-from orchestrator.planning.settings import declared
-from orchestrator.planning.spec import Part
-from orchestrator.recipe import Recipe
-from orchestrator.training.device import Device
-from orchestrator.training.job import WorkerConfig
-from orchestrator.training.loop import train
-from orchestrator.training.optimiser import Optimiser
-from orchestrator.training.readiness import check_compiler
-from perturbations import FeaturePerturbation, MixPatch
-from perturbations.feature.dsu import DSU
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.convnet import ConvNet
+from sdgbench.models.norms import folded
+from sdgbench.models.resnet import ResNet18
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods import base
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.cperb import CPerb
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.planning.spec import Part
+from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
+from sdgbench.orchestrator.training.optimiser import Optimiser
+from sdgbench.orchestrator.training.readiness import check_compiler
+from sdgbench.perturbations import FeaturePerturbation, MixPatch
+from sdgbench.perturbations.feature.dsu import DSU
 from tests.speed import plain
 
 WITH_BATCH_NORM = [name for name, cls in BACKBONES.classes.items() if "batch norm" in cls.traits]

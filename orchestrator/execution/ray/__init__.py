@@ -1,5 +1,5 @@
 """Running jobs as Ray Tune trials. No other package imports Ray."""
 
-from orchestrator.offline import keep_offline
+from sdgbench.orchestrator.offline import keep_offline
 
 keep_offline()

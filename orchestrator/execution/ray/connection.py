@@ -1,13 +1,13 @@
 """A Ray of our own on this machine, which listens on loopback and contacts nothing, or a cluster that exists."""
 
 import contextlib
-import importlib
 import logging
 import os
 import signal
 import socket
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
@@ -16,10 +16,10 @@ import ray
 from ray._private import node, ray_constants, services, utils
 from ray.exceptions import AuthenticationError
 
-from orchestrator.errors import InputError
-from orchestrator.execution.resources import Node
+import sdgbench
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.resources import Node
 
-_PACKAGES = ("models", "orchestrator", "perturbations", "sweeps")
 # Each trial has a new thread. With a heap for each, which glibc never fully gives back, a reused worker would grow.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
@@ -51,7 +51,7 @@ def local_ray(machine: Node) -> Iterator[None]:
 def joined_ray(address: str) -> Iterator[None]:
     """This machine must be a node of the cluster. Our code travels to the others."""
     head, own_ip = reachable(address)
-    code = {"py_modules": [importlib.import_module(name) for name in _PACKAGES], "excludes": ["__pycache__"]}
+    code = {"py_modules": [str(Path(sdgbench.__file__).parent)], "excludes": ["__pycache__"]}
     with contextlib.ExitStack() as held:
         held.enter_context(known_as(own_ip))
         try:

@@ -6,9 +6,9 @@ import traceback
 import torch
 from ray.exceptions import RayTaskError
 
-from orchestrator.errors import FULL_DISK
-from orchestrator.planning.plugins import blamed
-from orchestrator.training.events import Failed, Lack
+from sdgbench.orchestrator.errors import FULL_DISK
+from sdgbench.orchestrator.planning.plugins import blamed
+from sdgbench.orchestrator.training.events import Failed, Lack
 
 # cuDNN and cuBLAS find a full card before PyTorch's allocator does.
 _FULL_CARD = re.compile(r"CUDA (error: )?out of memory|CU(DNN|BLAS)_STATUS_ALLOC_FAILED")

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Literal
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator import heartbeat
+from sdgbench.orchestrator import heartbeat
 
 Key = tuple[Literal["weights", "checkpoint"], str]  # with a run's id
 

@@ -5,7 +5,7 @@ import socket
 import tempfile
 from contextlib import chdir
 
-from orchestrator.errors import InputError
+from sdgbench.orchestrator.errors import InputError
 
 
 def serve(head: str | None, ip: str, port: int, cpus: int | None, gpus: int | None) -> None:
@@ -19,7 +19,7 @@ def serve(head: str | None, ip: str, port: int, cpus: int | None, gpus: int | No
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     from ray.scripts.scripts import start
 
-    from orchestrator.execution.ray.connection import known_as, reachable, without_api_server
+    from sdgbench.orchestrator.execution.ray.connection import known_as, reachable, without_api_server
 
     if head:
         reachable(head)

@@ -8,11 +8,11 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.errors import InputError
-from orchestrator.execution.ray.failure import failure
-from orchestrator.execution.resources import Node
-from orchestrator.training import readiness
-from orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.ray.failure import failure
+from sdgbench.orchestrator.execution.resources import Node
+from sdgbench.orchestrator.training import readiness
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 
 def check_nodes(nodes: Sequence[Node], jobs: Sequence[Job], worker: WorkerConfig) -> None:

@@ -11,14 +11,14 @@ from pathlib import Path
 import torch
 from ray import tune
 
-from orchestrator import heartbeat
-from orchestrator.execution.queue import Attempt
-from orchestrator.execution.ray.failure import failure
-from orchestrator.execution.ray.file_transfer import Key, RemoteRunFiles
-from orchestrator.training import readiness
-from orchestrator.training.events import Event, Finished, Saved
-from orchestrator.training.job import Job, WorkerConfig
-from orchestrator.training.loop import evaluate, train
+from sdgbench.orchestrator import heartbeat
+from sdgbench.orchestrator.execution.queue import Attempt
+from sdgbench.orchestrator.execution.ray.failure import failure
+from sdgbench.orchestrator.execution.ray.file_transfer import Key, RemoteRunFiles
+from sdgbench.orchestrator.training import readiness
+from sdgbench.orchestrator.training.events import Event, Finished, Saved
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.training.loop import evaluate, train
 
 _MANY_OBJECTS = 100_000
 

@@ -15,15 +15,15 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from orchestrator.errors import HaltError
-from orchestrator.execution.queue import Attempt, Queue
-from orchestrator.execution.ray.connection import live_nodes
-from orchestrator.execution.ray.failure import failure
-from orchestrator.execution.ray.file_transfer import RemoteRunFiles
-from orchestrator.execution.ray.trial import trial
-from orchestrator.execution.resources import ResourceRequest
-from orchestrator.training.events import Event, Failed
-from orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.errors import HaltError
+from sdgbench.orchestrator.execution.queue import Attempt, Queue
+from sdgbench.orchestrator.execution.ray.connection import live_nodes
+from sdgbench.orchestrator.execution.ray.failure import failure
+from sdgbench.orchestrator.execution.ray.file_transfer import RemoteRunFiles
+from sdgbench.orchestrator.execution.ray.trial import trial
+from sdgbench.orchestrator.execution.resources import ResourceRequest
+from sdgbench.orchestrator.training.events import Event, Failed
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 Listener = Callable[[Job, Event], None]
 

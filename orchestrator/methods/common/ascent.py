@@ -8,10 +8,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from models.backbone import Backbone
-from orchestrator.errors import InputError
-from orchestrator.methods.base import Context, Method, Setup
-from orchestrator.methods.common.inner import evaluating, slope
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods.base import Context, Method, Setup
+from sdgbench.orchestrator.methods.common.inner import evaluating, slope
 
 Phases = Annotated[int, Field(ge=1, le=16)]
 Interval = Annotated[float, Field(gt=0, lt=1)]

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from orchestrator.methods.base import Batch, Method
+from sdgbench.orchestrator.methods.base import Batch, Method
 
 
 class Augmentation(Method):

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from orchestrator import heartbeat
+from sdgbench.orchestrator import heartbeat
 
 Net = TypeVar("Net", bound=nn.Module)
 

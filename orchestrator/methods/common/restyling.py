@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from models.backbone import Backbone
-from orchestrator.errors import choose
-from orchestrator.methods.base import Context
-from orchestrator.methods.erm import ERM
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.methods.base import Context
+from sdgbench.orchestrator.methods.erm import ERM
 
 
 class Restyling(ERM):

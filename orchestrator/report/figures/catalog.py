@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from orchestrator.planning.layout import FigureKind, FigureLayout, Shown
-from orchestrator.report import caption
-from orchestrator.report.figures import exhibits, scores
-from orchestrator.report.figures.canvas import Drawing, finished, styled
-from orchestrator.report.figures.effects import grid_figures
-from orchestrator.report.marginals import Grid
-from orchestrator.report.model_selection import Results
-from orchestrator.report.table import Table
-from orchestrator.tracking.reader import read_artifact
+from sdgbench.orchestrator.planning.layout import FigureKind, FigureLayout, Shown
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.figures import exhibits, scores
+from sdgbench.orchestrator.report.figures.canvas import Drawing, finished, styled
+from sdgbench.orchestrator.report.figures.effects import grid_figures
+from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.tracking.reader import read_artifact
 
 _OF_EXHIBITS: dict[FigureKind, Callable[[FigureLayout, list[exhibits.Found]], tuple[Figure, str]]] = {
     "route-statistics": exhibits.statistics,

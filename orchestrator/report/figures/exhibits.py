@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
 
-from orchestrator.evaluation.exhibits import LOW_PASS_RADII
-from orchestrator.planning.layout import FigureLayout
-from orchestrator.report.figures.canvas import panels, short
+from sdgbench.orchestrator.evaluation.exhibits import LOW_PASS_RADII
+from sdgbench.orchestrator.planning.layout import FigureLayout
+from sdgbench.orchestrator.report.figures.canvas import panels, short
 
 _TREATMENTS = {
     "route-statistics": {"O": "O", "I": "I", "F": "F", "IF": "IF"},

@@ -8,10 +8,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from orchestrator.evaluation.scores import metric_of
-from orchestrator.report.cells import Cell
-from orchestrator.report.figures.canvas import panels, short
-from orchestrator.report.table import Table
+from sdgbench.orchestrator.evaluation.scores import metric_of
+from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.figures.canvas import panels, short
+from sdgbench.orchestrator.report.table import Table
 
 # `lambda 5`, `K=3`, `MulMs 2+cons`, `PDEN, shots=4`
 _POINT = re.compile(r"(?:(?P<before>.+), )?(?P<panel>[^ =]+)[ =](?P<x>[^+ ]+)(?P<after>\+.+)?")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import pandas as pd
 import pyarrow as pa
 
-from orchestrator.report.table import Table
-from orchestrator.report.views.comparisons import Comparison
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.comparisons import Comparison
 
 CELL_SCHEMA = pa.schema(
     {

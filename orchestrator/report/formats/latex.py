@@ -5,9 +5,9 @@ from bisect import bisect_right
 from dataclasses import replace
 from itertools import accumulate
 
-from orchestrator.files import safe_name
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
-from orchestrator.report.formats.tex_text import escaped
+from sdgbench.orchestrator.files import safe_name
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
+from sdgbench.orchestrator.report.formats.tex_text import escaped
 
 _EMPHASIS = {None: "{}", "best": r"\textbf{{{}}}", "second": r"\underline{{{}}}"}
 _PAGE_LINES = 41  # of an article's page, in a table

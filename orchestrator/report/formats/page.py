@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from orchestrator.planning.names import shipped
-from orchestrator.report import caption
-from orchestrator.report.cells import Cell
-from orchestrator.report.sweep_report import SweepReport
-from orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.planning.names import shipped
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.sweep_report import SweepReport
+from sdgbench.orchestrator.tracking.records import RunRecord
 
 _VIEW_NAMES = {
     "best": "Best settings",

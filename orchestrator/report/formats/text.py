@@ -3,8 +3,8 @@
 import re
 import textwrap
 
-from orchestrator.console import columns, ruled
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
+from sdgbench.orchestrator.console import columns, ruled
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
 
 _EMPHASIS = {None: "{}", "best": "**{}**", "second": "<ins>{}</ins>"}
 

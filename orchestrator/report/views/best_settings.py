@@ -3,12 +3,12 @@
 from dataclasses import replace
 from statistics import fmean
 
-from orchestrator.evaluation.scores import validation_key
-from orchestrator.report import caption
-from orchestrator.report.cells import Cell
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
-from orchestrator.report.marginals import Grid
-from orchestrator.report.table import Table
+from sdgbench.orchestrator.evaluation.scores import validation_key
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.table import Table
 
 BALANCED = "Each mean is over the same settings of the other axes: those that were measured for every value."
 

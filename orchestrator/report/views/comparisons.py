@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from orchestrator.report import caption
-from orchestrator.report.cells import Cell
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
-from orchestrator.report.statistics import LEAST_SEEDS, Difference, corrected, paired
-from orchestrator.report.table import Table
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, Difference, corrected, paired
+from sdgbench.orchestrator.report.table import Table
 
 
 @dataclass(frozen=True)

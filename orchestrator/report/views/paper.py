@@ -1,10 +1,10 @@
 """The table itself, in the shape that the paper gives it."""
 
-from orchestrator.planning.layout import CellLayout
-from orchestrator.report import caption
-from orchestrator.report.cells import Cell
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, Rank
-from orchestrator.report.table import Table
+from sdgbench.orchestrator.planning.layout import CellLayout
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, Rank
+from sdgbench.orchestrator.report.table import Table
 
 _TICKED_TABLES = ("II", "III")
 _COMPONENTS = {"I": "I", "IF": "IF", "F": "F", "cons": "Cons."}

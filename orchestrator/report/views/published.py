@@ -1,15 +1,15 @@
 """The paper's numbers beside ours."""
 
-from orchestrator.planning import published
-from orchestrator.planning.expansion import Expansion
-from orchestrator.planning.sweep import load
-from orchestrator.planning.tabulation import tabulate
-from orchestrator.report import caption
-from orchestrator.report.cells import Cell
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
-from orchestrator.report.statistics import LEAST_SEEDS, prediction_margin
-from orchestrator.report.table import Table
-from orchestrator.report.views.paper import columns_by_panel, heading, row_label
+from sdgbench.orchestrator.planning import published
+from sdgbench.orchestrator.planning.expansion import Expansion
+from sdgbench.orchestrator.planning.sweep import load
+from sdgbench.orchestrator.planning.tabulation import tabulate
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, prediction_margin
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.paper import columns_by_panel, heading, row_label
 
 _ROUNDING = 0.05  # the paper prints one decimal
 _RULE = (

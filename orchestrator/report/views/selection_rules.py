@@ -1,10 +1,10 @@
 """A table's summary under each selection rule, and what the oracle would have added."""
 
-from orchestrator.report import caption
-from orchestrator.report.cells import Cell, measure
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
-from orchestrator.report.model_selection import RULES
-from orchestrator.report.table import Table
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.cells import Cell, measure
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from sdgbench.orchestrator.report.model_selection import RULES
+from sdgbench.orchestrator.report.table import Table
 
 
 def inflation_sheet(table: Table) -> DisplayTable | None:

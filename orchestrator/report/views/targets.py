@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from orchestrator.benchmarks.base import AVERAGE
-from orchestrator.planning.layout import CellLayout
-from orchestrator.report import caption
-from orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
-from orchestrator.report.table import Table
-from orchestrator.report.views.paper import row_label
+from sdgbench.orchestrator.benchmarks.base import AVERAGE
+from sdgbench.orchestrator.planning.layout import CellLayout
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.paper import row_label
 
 
 def targets_sheet(table: Table) -> DisplayTable | None:
