@@ -2,16 +2,71 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self
 
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
-from sdgbench.orchestrator.data.images import ImageSet
+    from sdgbench.orchestrator.data.images import ImageSet
 
 SOURCE_VAL = "source_val"
 TARGET_MEAN = "target_mean"
 
 Task = Literal["classification", "retrieval", "segmentation"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A kind of score, named as the part of a score's name before the first slash."""
+
+    name: str
+    higher_is_better: bool = True
+
+
+@dataclass(frozen=True)
+class ScoreKey:
+    """Which score of a run is meant. It prints as the name that the store has, such as `stage_3/accuracy_500/svhn`."""
+
+    metric: str
+    domain: str
+    detail: tuple[str, ...] = ()  # such as a corruption and its severity
+    images: int | None = None  # the size of a fixed sample, so that its score cannot pass for the whole set's
+    readout: str = ""  # "" for the final model, or such as "stage_3"
+
+    def __str__(self) -> str:
+        if not self.domain:  # a plugin's score that is about no domain
+            return in_readout(self.readout, self.metric)
+        metric = self.metric if self.images is None else f"{self.metric}_{self.images}"
+        return in_readout(self.readout, "/".join([metric, self.domain, *self.detail]))
+
+    @classmethod
+    def named(cls, name: str, images: int | None = None, readout: str = "") -> Self:
+        """The key of what a benchmark calls `<metric>/<domain>`, with any further parts."""
+        metric, *rest = name.split("/")
+        return cls(metric, rest[0] if rest else "", tuple(rest[1:]), images, readout)
+
+    @classmethod
+    def parse(cls, stored: str) -> Self:
+        """The key that prints as `stored`. Only for stored data, since `top_5` cannot be told from a sample of 5."""
+        readout, name = stored.split("/", 1) if re.match(r"stage_\d+/", stored) else ("", stored)
+        key = cls.named(name, readout=readout)
+        sampled = re.fullmatch(r"(.+)_([1-9][0-9]*)", key.metric) if key.domain else None
+        return replace(key, metric=sampled[1], images=int(sampled[2])) if sampled else key
+
+    @property
+    def on_validation(self) -> Self:
+        """The score of the same metric, sample size and readout on the source's validation set."""
+        return replace(self, domain=SOURCE_VAL, detail=())
+
+
+def stage_readout(stage: int | None) -> str:
+    return "" if stage is None else f"stage_{stage}"
+
+
+def in_readout(readout: str, key: str) -> str:
+    """Where a readout stores the score that the final model stores under `key`."""
+    return f"{readout}/{key}" if readout else key
 
 
 class Evaluation(NamedTuple):
@@ -25,21 +80,11 @@ class Evaluation(NamedTuple):
     @property
     def key(self) -> str:
         """A run that has this score has the whole evaluation."""
-        return staged(score_key(f"{self.metric}/{self.domain}", self.images), self.stage)
-
-
-def score_key(score: str, images: int | None) -> str:
-    """Where `<metric>/<domain>...` is stored. A sample's score has its own key, so it cannot pass for a whole set's."""
-    return score if images is None else score.replace("/", f"_{images}/", 1)
-
-
-def staged(key: str, stage: int | None) -> str:
-    return key if stage is None else f"stage_{stage}/{key}"
+        return str(ScoreKey(self.metric, self.domain, images=self.images, readout=stage_readout(self.stage)))
 
 
 def metric_of(key: str) -> str:
-    """Such as `accuracy`, whatever the stage and the sample."""
-    return re.sub(r"_\d+$", "", _prefix(key).rpartition("/")[2])
+    return ScoreKey.parse(key).metric
 
 
 def lower_is_better(key: str) -> bool:
@@ -47,20 +92,14 @@ def lower_is_better(key: str) -> bool:
 
 
 def validation_key(key: str) -> str:
-    """Where the score of the same kind, sample size and stage is stored for the source's validation set."""
-    return f"{_prefix(key)}/{SOURCE_VAL}"
-
-
-def _prefix(key: str) -> str:
-    """What stands before the domain."""
-    return "/".join(key.split("/")[: 2 if re.match(r"stage_\d+/", key) else 1])
+    return str(ScoreKey.parse(key).on_validation)
 
 
 class Tested(Protocol):
     """A trained model, as a benchmark questions it."""
 
-    def accuracy(self, images: ImageSet, among: Sequence[int] | None = None) -> float: ...
+    def accuracy(self, images: "ImageSet", among: Sequence[int] | None = None) -> float: ...
 
-    def embeddings(self, images: ImageSet) -> Tensor: ...
+    def embeddings(self, images: "ImageSet") -> "Tensor": ...
 
-    def confusion(self, images: ImageSet) -> Tensor: ...
+    def confusion(self, images: "ImageSet") -> "Tensor": ...

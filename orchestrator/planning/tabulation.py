@@ -5,7 +5,7 @@ from typing import Any
 
 from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column
 from sdgbench.orchestrator.errors import InputError, choose, located
-from sdgbench.orchestrator.evaluation.scores import score_key, staged
+from sdgbench.orchestrator.evaluation.scores import ScoreKey, stage_readout
 from sdgbench.orchestrator.planning import plugins, published
 from sdgbench.orchestrator.planning.captions import describe_method
 from sdgbench.orchestrator.planning.catalog import METHODS, ROLES
@@ -110,7 +110,7 @@ def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, 
     adaptation = METHODS[method.name].is_adaptation(method.settings, block.benchmark.name)
 
     def reading(spec: RunSpec, scores: list[str]) -> Reading:
-        keys = [staged(score_key(score, scoring.eval_images), scoring.stage) for score in scores]
+        keys = [str(ScoreKey.named(score, scoring.eval_images, stage_readout(scoring.stage))) for score in scores]
         return Reading(spec.id, keys, spec.parent.id if spec.parent else None)
 
     cells = []

@@ -9,7 +9,7 @@ from pathlib import Path
 from torch import nn
 
 from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
-from sdgbench.orchestrator.evaluation.scores import staged
+from sdgbench.orchestrator.evaluation.scores import in_readout, stage_readout
 from sdgbench.orchestrator.methods.base import Method, Setup
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.catalog import METHODS
@@ -103,7 +103,9 @@ def train(
                 method.train()
                 metrics |= scores
                 if step in stages:
-                    tally.by_stage |= {staged(key, stages[step]): value for key, value in scores.items()}
+                    tally.by_stage |= {
+                        in_readout(stage_readout(stages[step]), key): value for key, value in scores.items()
+                    }
             if not all(map(math.isfinite, metrics.values())):
                 yield Diverged(step)
                 return

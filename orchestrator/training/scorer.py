@@ -16,7 +16,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet
 from sdgbench.orchestrator.evaluation.accuracy import accuracy
-from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN, Evaluation, score_key
+from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN, Evaluation, ScoreKey
 from sdgbench.orchestrator.evaluation.segmentation import confusion
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
@@ -54,7 +54,7 @@ class Scorer:
             for evaluation in evaluations:
                 sets, tested = self.tested(evaluation)
                 named = benchmark.score(evaluation.domain, sets, tested)
-                scores |= {score_key(name, evaluation.images): value for name, value in named.items()}
+                scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
                 self._images += sum(map(len, sets.values()))
         self._seconds += time.perf_counter() - clock
         for size, metric in {(each.images, each.metric) for each in evaluations if benchmark.averages_targets}:
