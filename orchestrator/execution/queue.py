@@ -47,7 +47,7 @@ class Queue:
 
         One more starts than fits, since Tune keeps a finished trial's worker only for a trial that waits.
         """
-        if not self._waiting or len(self.live) == self._request.max_concurrent:
+        if not self._waiting or len(self.live) == self._request.most_at_once:
             return None
         load = sum(1 / max(attempt.share.slots(nodes), 1) for attempt in self.live)
         if load > 1 + 1e-9 + (_DEMAND / max(self._waiting[0].share.slots(nodes), 1) if self._request.autoscale else 0):
@@ -76,7 +76,7 @@ class Queue:
     def _fitted(self, attempt: Attempt) -> Attempt:
         """Unless the user chose a share, a workload's first run has a whole card, and later ones what that took."""
         need = self._needs.get(workload(attempt.job.run.spec)) if self._needs else None
-        if need is None or attempt.is_retry or self._request.gpus_per_trial is not None:
+        if need is None or attempt.is_retry or self._request.is_local or self._request.gpus_per_trial is not None:
             return attempt
         whole, stated = attempt.share, self._request.cpus_per_trial
         count = max(min(int(_USABLE / need), _MOST_ON_A_CARD, _MOST_ON_A_CARD if stated else whole.cpus), 1)

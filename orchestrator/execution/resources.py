@@ -23,9 +23,15 @@ class ResourceRequest:
     autoscale: bool = False
     retries: int = defaults.RETRIES
     stall_seconds: float = defaults.STALL_SECONDS
+    executor: str = "ray"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", choose("device", self.device, ["auto", "cpu", "cuda"]))
+        object.__setattr__(self, "executor", choose("executor", self.executor, ["ray", "local"]))
+        if self.is_local and self.address:
+            raise InputError("--executor local trains in this process, so it cannot use the cluster at --address")
+        if self.is_local and (self.max_concurrent or 1) > 1:
+            raise InputError("--executor local trains one run at a time. Leave it out, or leave out --max-concurrent.")
         gpus = self.gpus_per_trial
         if gpus is not None and not (gpus == 0 or 0.01 <= gpus <= 1):
             raise InputError(f"--gpus-per-trial is {gpus:g}. One trial uses at most one GPU: give 0.01 to 1, or 0.")
@@ -33,6 +39,14 @@ class ResourceRequest:
             raise InputError("--device cuda asks for a GPU, and --gpus-per-trial 0 for none")
         if self.autoscale and not self.address:
             raise InputError("--autoscale describes a cluster, and needs its --address")
+
+    @property
+    def is_local(self) -> bool:
+        return self.executor == "local"
+
+    @property
+    def most_at_once(self) -> int | None:
+        return 1 if self.is_local else self.max_concurrent
 
     def device_for(self, share: "TrialResources") -> str:
         return "cuda" if share.gpus and self.device != "cpu" else "cpu"
@@ -66,7 +80,10 @@ def this_machine() -> Node:
 
 
 def share_for(request: ResourceRequest, nodes: Sequence[Node]) -> TrialResources:
-    """By default a CPU trial takes one core, and a GPU trial its card's share of the cores, for decoding."""
+    """By default a CPU trial takes one core, and a GPU trial its card's share of the cores, for decoding.
+
+    The local executor's one trial has every core, and a whole card.
+    """
     cards = [node for node in nodes if node.gpus]
     gpus = request.gpus_per_trial
     if gpus is None:
@@ -74,6 +91,8 @@ def share_for(request: ResourceRequest, nodes: Sequence[Node]) -> TrialResources
             raise InputError("no node has a GPU yet, so --autoscale needs --device cuda or --device cpu")
         gpus = float(request.device == "cuda" or (request.device == "auto" and bool(cards)))
     cores = min((node.cpus // TrialResources(1, gpus).slots([node]) for node in cards if gpus and node.cpus), default=1)
+    if request.is_local:
+        cores, gpus = nodes[0].cpus, float(gpus > 0)
     share = TrialResources(request.cpus_per_trial or cores, gpus)
     if share.slots(nodes) or request.autoscale:
         return share

@@ -10,6 +10,7 @@ from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, sha
 from sdgbench.orchestrator.launch import preflight
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+from sdgbench.orchestrator.launch.trials import run_trials
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.tracking import maintenance
@@ -76,9 +77,6 @@ def launch(
             store.pin_data(dataset, domains)
         layouts = store.save_layouts(plan.layouts)
         if jobs:
-            # Importing Ray takes seconds, which a launch with nothing to do should not pay.
-            from sdgbench.orchestrator.launch.trials import run_trials
-
             run_trials(jobs, worker, request, share, nodes, store, writer)
             records = maintenance.close_open_runs(store)
     return Outcome(layouts, records, len(missing_jobs(plan, records, store, available.absent)))

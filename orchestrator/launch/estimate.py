@@ -191,7 +191,7 @@ def _time(
     if share := _share_here(request, insist=probed):
         device = request.device_for(share)
         here = hardware_name(hardware(device, share.cpus))
-        slots = min(share.slots([this_machine()]), request.max_concurrent or len(jobs))
+        slots = min(share.slots([this_machine()]), request.most_at_once or len(jobs))
         if probed and (timings := _probed(jobs, replace(worker, device=device), share.cpus)):
             return estimator.duration("probe", here, timings, slots)
         if here in stored:

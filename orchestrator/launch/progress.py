@@ -37,7 +37,7 @@ def training_cost(jobs: Sequence[Job]) -> str:
 
 
 class LaunchProgress:
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[Job], may_redraw: bool = True) -> None:
         # Time left is weighed by cost, since a CPerb run takes several times an ERM run.
         self._cost = {job.run.spec.id: job.run.core_seconds * (0.02 if job.from_weights else 1) for job in jobs}
         self._share = dict.fromkeys(self._cost, 0.0)
@@ -47,7 +47,7 @@ class LaunchProgress:
         self._resumed: set[str] = set()
         self._start: float | None = None
         self._last_line = time.monotonic()
-        self._live = sys.stderr.isatty()
+        self._live = may_redraw and sys.stderr.isatty()
         self._bar = bars.Progress(
             bars.BarColumn(),
             bars.TextColumn("{task.description}"),

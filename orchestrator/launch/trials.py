@@ -1,15 +1,14 @@
 """Running a launch's jobs, and sending what they tell to the store and the screen."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
+from sdgbench.orchestrator.execution.executor import Executor, Key
+from sdgbench.orchestrator.execution.local import LocalExecutor
 from sdgbench.orchestrator.execution.queue import Queue
-from sdgbench.orchestrator.execution.ray import tune
-from sdgbench.orchestrator.execution.ray.connection import local_ray
-from sdgbench.orchestrator.execution.ray.file_transfer import Key, RemoteRunFiles
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.launch.progress import LaunchProgress
 from sdgbench.orchestrator.tracking import maintenance
@@ -33,25 +32,19 @@ def run_trials(
     writer: Writer,
 ) -> None:
     """Returns when MLflow has every event, also after Ctrl-C."""
-    slots = min(share.slots(nodes), request.max_concurrent or len(jobs), len(jobs))
+    slots = min(share.slots(nodes), request.most_at_once or len(jobs), len(jobs))
     say(f"Starting the trials: {slots} at a time, with {share} each.")
     queue, uploader = Queue(jobs, share, request), SpoolUploader(store, writer)
     halt: HaltError | None = None
     try:
-        with (
-            suppress(KeyboardInterrupt),
-            LaunchProgress(jobs) as progress,
-            nullcontext() if request.address else local_ray(nodes[0]),
-        ):
+        # A bar that redraws itself would write over a debugger's prompt.
+        with suppress(KeyboardInterrupt), LaunchProgress(jobs, may_redraw=not request.is_local) as progress:
 
             def listen(job: Job, event: Event) -> None:
                 _keep(job, event, store, uploader)
                 progress.update(job, event)
 
-            files = RemoteRunFiles(_paths(jobs, store))
-            if not files.can_write(store.folder):
-                raise InputError(f"Ray on this node cannot write to {store.folder}. Start it as the same user.")
-            tune.run_jobs(queue, worker, request, files, listen)
+            _executor(jobs, worker, request, nodes[0], store).run(queue, listen)
     except HaltError as error:
         halt = error
     finally:
@@ -63,6 +56,16 @@ def run_trials(
         raise halt
     if waiting:
         raise HaltError(f"{waiting:,} results wait in {store.spool} for the next `run`: {uploader.trouble}")
+
+
+def _executor(
+    jobs: Sequence[Job], worker: WorkerConfig, request: ResourceRequest, machine: Node, store: Store
+) -> Executor:
+    if request.is_local:
+        return LocalExecutor(worker, machine, _paths(jobs, store))
+    from sdgbench.orchestrator.execution.ray.tune import TuneExecutor  # importing Ray takes seconds
+
+    return TuneExecutor(worker, request, machine, _paths(jobs, store), store.folder)
 
 
 def _keep(job: Job, event: Event, store: Store, uploader: SpoolUploader) -> None:

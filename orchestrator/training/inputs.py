@@ -115,3 +115,7 @@ def worker_dataset(spec: RunSpec, worker: WorkerConfig) -> Dataset:
     if key not in _open or _open[key][0] != worker:
         _open[key] = worker, Dataset(spec.benchmark, worker.data, worker.fingerprints.get(spec.dataset))
     return _open[key][1]
+
+
+def close_datasets() -> None:
+    _open.clear()

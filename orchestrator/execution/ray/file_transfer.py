@@ -3,14 +3,13 @@
 import os
 import uuid
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sdgbench.orchestrator import heartbeat
-
-Key = tuple[Literal["weights", "checkpoint"], str]  # with a run's id
+from sdgbench.orchestrator.execution.executor import Key
 
 _CHUNK = 32 * 2**20  # a checkpoint with generated images can be larger than Ray's object store
 

@@ -9,7 +9,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.execution.ray.failure import failure
+from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.resources import Node
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.job import Job, WorkerConfig

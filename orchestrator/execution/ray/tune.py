@@ -7,7 +7,8 @@ import os
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -15,26 +16,42 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from sdgbench.orchestrator.errors import HaltError
+from sdgbench.orchestrator.errors import HaltError, InputError
+from sdgbench.orchestrator.execution.executor import Key, Listener
+from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.queue import Attempt, Queue
-from sdgbench.orchestrator.execution.ray.connection import live_nodes
-from sdgbench.orchestrator.execution.ray.failure import failure
+from sdgbench.orchestrator.execution.ray.connection import live_nodes, local_ray
 from sdgbench.orchestrator.execution.ray.file_transfer import RemoteRunFiles
 from sdgbench.orchestrator.execution.ray.trial import trial
-from sdgbench.orchestrator.execution.resources import ResourceRequest
+from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
 from sdgbench.orchestrator.training.events import Event, Failed
-from sdgbench.orchestrator.training.job import Job, WorkerConfig
-
-Listener = Callable[[Job, Event], None]
+from sdgbench.orchestrator.training.job import WorkerConfig
 
 _HEARTBEAT_SECONDS = 30.0
 _CENSUS_SECONDS = 2.0
 
 
-def run_jobs(
+@dataclass(frozen=True)
+class TuneExecutor:
+    """On the cluster that this process has joined, or else on a Ray of its own on `machine`."""
+
+    worker: WorkerConfig
+    request: ResourceRequest
+    machine: Node
+    paths: dict[Key, Path]
+    store_folder: Path
+
+    def run(self, queue: Queue, listener: Listener) -> None:
+        with contextlib.nullcontext() if self.request.address else local_ray(self.machine):
+            files = RemoteRunFiles(self.paths)
+            if not files.can_write(self.store_folder):
+                raise InputError(f"Ray on this node cannot write to {self.store_folder}. Start it as the same user.")
+            _run_experiment(queue, self.worker, self.request, files, listener)
+
+
+def _run_experiment(
     queue: Queue, worker: WorkerConfig, request: ResourceRequest, files: RemoteRunFiles, listener: Listener
 ) -> None:
-    """Pass every event to `listener`, in this process. Returns early on Ctrl-C. Ray must be connected."""
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "10000"  # the queue decides
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     callback = QueueCallback(queue, request, listener)

@@ -4,14 +4,16 @@ import re
 import traceback
 
 import torch
-from ray.exceptions import RayTaskError
 
-from sdgbench.orchestrator.errors import FULL_DISK
 from sdgbench.orchestrator.planning.plugins import blamed
 from sdgbench.orchestrator.training.events import Failed, Lack
 
 # cuDNN and cuBLAS find a full card before PyTorch's allocator does.
 _FULL_CARD = re.compile(r"CUDA (error: )?out of memory|CU(DNN|BLAS)_STATUS_ALLOC_FAILED")
+
+
+class StoreFullError(Exception):
+    """The store's disk is full, as opposed to a worker's own."""
 
 
 def failure(error: BaseException | None) -> Failed:
@@ -22,6 +24,8 @@ def failure(error: BaseException | None) -> Failed:
     lacked: Lack | None = None
     if isinstance(cause, torch.OutOfMemoryError) or _FULL_CARD.search(message):
         lacked = "gpu memory"
-    elif isinstance(error, RayTaskError) and isinstance(cause, OSError) and cause.errno in FULL_DISK:
-        lacked = "room in the store"  # only the file server's errors reach a trial from another process
+    elif isinstance(cause, StoreFullError):
+        lacked = "room in the store"
+    elif isinstance(cause, SystemExit):
+        message += " (sys.exit() was called before the run had ended)"
     return Failed(message, trace, lacked)

@@ -1,0 +1,74 @@
+"""What a launch asks of an executor, and the work that every executor does for one job."""
+
+import io
+import tempfile
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO, Literal, Protocol
+
+from sdgbench.orchestrator.errors import FULL_DISK
+from sdgbench.orchestrator.execution.failure import StoreFullError
+from sdgbench.orchestrator.execution.queue import Queue
+from sdgbench.orchestrator.training import readiness
+from sdgbench.orchestrator.training.events import Event, Finished, Saved
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.training.loop import evaluate, train
+
+Key = tuple[Literal["weights", "checkpoint"], str]  # with a run's id
+Listener = Callable[[Job, Event], None]
+
+
+class Executor(Protocol):
+    def run(self, queue: Queue, listener: Listener) -> None:
+        """Work through the queue, and pass every event to `listener` in this process. Ctrl-C ends it early."""
+
+
+class RunFiles(Protocol):
+    """The weights and checkpoints in the store, as a worker reaches them."""
+
+    def has(self, key: Key) -> bool: ...
+
+    def get(self, key: Key, target: BinaryIO) -> None: ...
+
+    def put(self, key: Key, source: BinaryIO) -> None:
+        """The earlier file stays until the new one is whole."""
+
+
+def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Event]:
+    """Train or evaluate, from the run's checkpoint if it has one. Files are stored before their event is told."""
+    spec = job.run.spec
+    readiness.require(job, worker)
+    if job.from_weights:
+        yield from evaluate(job.run, worker, _fetched(files, ("weights", spec.id)))
+        return
+    with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
+        checkpoint = Path(scratch) / "checkpoint.pt"
+        if files.has(("checkpoint", spec.id)):
+            with checkpoint.open("wb") as file:
+                files.get(("checkpoint", spec.id), file)
+        parent_weights = _fetched(files, ("weights", spec.parent.id)) if spec.parent else None
+        for event in train(job.run, worker, parent_weights, checkpoint):
+            if isinstance(event, Saved):
+                with checkpoint.open("rb") as saved:
+                    checkpoint.unlink()  # so that a killed worker leaves nothing large behind
+                    _store(files, ("checkpoint", spec.id), saved)
+            elif isinstance(event, Finished) and event.weights is not None:
+                _store(files, ("weights", spec.id), io.BytesIO(event.weights))
+                event = replace(event, weights=None)
+            yield event
+
+
+def _fetched(files: RunFiles, key: Key) -> bytes:
+    files.get(key, content := io.BytesIO())
+    return content.getvalue()
+
+
+def _store(files: RunFiles, key: Key, source: BinaryIO) -> None:
+    try:
+        files.put(key, source)
+    except OSError as error:
+        # Ray keeps an error that crossed processes as `cause`.
+        if getattr(error, "cause", error).errno in FULL_DISK:
+            raise StoreFullError from error
+        raise

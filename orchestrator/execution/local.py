@@ -1,0 +1,67 @@
+"""Running jobs one at a time in this process, where `print` and `breakpoint()` reach the user. Starts no Ray."""
+
+import shutil
+from bdb import BdbQuit
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import torch
+
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.execution.executor import Key, Listener, job_events
+from sdgbench.orchestrator.execution.failure import failure
+from sdgbench.orchestrator.execution.queue import Attempt, Queue
+from sdgbench.orchestrator.execution.resources import Node
+from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.training.events import Event, Failed
+from sdgbench.orchestrator.training.inputs import close_datasets
+from sdgbench.orchestrator.training.job import WorkerConfig
+
+
+@dataclass(frozen=True)
+class LocalRunFiles:
+    paths: dict[Key, Path]
+
+    def has(self, key: Key) -> bool:
+        return self.paths[key].exists()
+
+    def get(self, key: Key, target: BinaryIO) -> None:
+        with self.paths[key].open("rb") as source:
+            shutil.copyfileobj(source, target)
+
+    def put(self, key: Key, source: BinaryIO) -> None:
+        with replacing(self.paths[key]) as partial, partial.open("wb") as target:
+            shutil.copyfileobj(source, target)
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    worker: WorkerConfig
+    machine: Node
+    paths: dict[Key, Path]
+
+    def run(self, queue: Queue, listener: Listener) -> None:
+        threads = torch.get_num_threads()
+        try:
+            while attempt := queue.start([self.machine]):
+                with closing(self._events(attempt)) as events:
+                    for event in events:
+                        heard = queue.hear(attempt, event)
+                        if isinstance(heard, Failed) and not (heard.retried or heard.lacked):
+                            say(heard.traceback)
+                        listener(attempt.job, heard)
+        finally:
+            torch.set_num_threads(threads)
+            close_datasets()
+
+    def _events(self, attempt: Attempt) -> Generator[Event]:
+        torch.set_num_threads(attempt.share.cpus)
+        try:
+            yield from job_events(attempt.job, self.worker, LocalRunFiles(self.paths))
+        except BdbQuit:
+            raise KeyboardInterrupt from None  # `quit` in the debugger: a retry would only stop there again
+        except (Exception, SystemExit) as error:
+            yield failure(error)
