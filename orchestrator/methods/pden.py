@@ -20,7 +20,7 @@ from sdgbench.orchestrator.methods.networks.generators import (
     Generator,
     STNGenerator,
 )
-from sdgbench.perturbations.image.policies import rand_augment
+from sdgbench.orchestrator.methods.randaugment import RAND_AUGMENT, OperationSet
 
 _TEMPERATURE = 0.07
 _EPS = 1e-6
@@ -48,10 +48,13 @@ class PDEN(Method):
     tasks = ("classification", "retrieval", "segmentation")
     presets: ClassVar = {
         "digits": {"stage_length": 0.6, "stage_batch": 0.5},
+        "medium": {"generators": 5, "stage_length": 0.18},
+        "digits/medium": {"generators": 10},
         "small": {"generators": 3, "stage_length": 0.2, "stage_batch": 1},
         "digits/small": {"generators": 6, "stage_length": 0.0667},
         "smoke": {"generators": 2, "stage_length": 0.5},
     }
+    added_settings: ClassVar = {"operation_set": "torchvision"}
     known_for = ("digits",)
     deviation = "adds its expansion stages to the recipe's steps"
 
@@ -68,6 +71,7 @@ class PDEN(Method):
         stage_length: Annotated[float, Field(gt=0, le=100)] = 0.05,
         stage_batch: Annotated[float, Field(gt=0, le=1)] = 1.0,
         rand_augment: bool = False,
+        operation_set: OperationSet = "pden",
     ) -> None:
         super().__init__(setup)
         self.projection = nn.Linear(setup.model.embedding_size, _PROJECTION)
@@ -79,10 +83,14 @@ class PDEN(Method):
         self.stage_ends = [setup.steps + k * self.stage_steps for k in range(1, generators + 1)]
         self.stage_batch = stage_batch
         self.rand_augment = rand_augment
+        self._rand_augment = RAND_AUGMENT[operation_set]
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         idle = {"w_cyc"} if settings["generator"] == "stn" else set()
+        # A plugin's own constructor may give the name another meaning.
+        if cls.__init__ is PDEN.__init__ and not settings["rand_augment"]:
+            idle.add("operation_set")
         return cls.name, {name: value for name, value in settings.items() if name not in idle}
 
     @classmethod
@@ -110,7 +118,7 @@ class PDEN(Method):
         count = max(round(self.stage_batch * len(batch.images)), 2) if expanding else None
         images, labels = batch.images[:count], batch.labels[:count]
         if self.rand_augment:
-            images = rand_augment(images, 3, 4, batch.generator)
+            images = self._rand_augment(images, 3, 4, batch.generator)
         if not expanding:
             loss = self.cross_entropy(self.model(images), labels)
             return {"total": loss, "classification": loss}

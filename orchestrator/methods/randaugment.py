@@ -1,21 +1,27 @@
 """RandAugment, from Cubuk, Zoph, Shlens and Le, "RandAugment: Practical Automated Data Augmentation with a Reduced
 Search Space" (NeurIPS 2020)."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Setup
 from sdgbench.orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.perturbations.image.pden_randaugment import pden_rand_augment
 from sdgbench.perturbations.image.policies import rand_augment
+
+# The two give a magnitude quite different meanings.
+OperationSet = Literal["torchvision", "pden"]
+RAND_AUGMENT = {"torchvision": rand_augment, "pden": pden_rand_augment}
 
 
 class RandAugment(Augmentation):
     """Puts each image through a few random operations of one magnitude."""
 
     name = "randaugment"
-    presets: ClassVar = {"digits": {"operations": 3, "magnitude": 4}}  # PDEN's, which draws from 16 operations, not 14
+    presets: ClassVar = {"digits": {"operations": 3, "magnitude": 4, "operation_set": "pden"}}
+    added_settings: ClassVar = {"operation_set": "torchvision"}
     known_for = ("imagenet",)
 
     def __init__(
@@ -24,10 +30,12 @@ class RandAugment(Augmentation):
         *,
         operations: Annotated[int, Field(ge=1, le=16)] = 2,
         magnitude: Annotated[int, Field(ge=0, le=30)] = 9,
+        operation_set: OperationSet = "torchvision",
     ) -> None:
         super().__init__(setup)
         self.operations = operations
         self.magnitude = magnitude
+        self._rand_augment = RAND_AUGMENT[operation_set]
 
     def augment(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return rand_augment(batch.images, self.operations, self.magnitude, batch.generator), batch.labels
+        return self._rand_augment(batch.images, self.operations, self.magnitude, batch.generator), batch.labels

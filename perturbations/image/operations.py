@@ -50,7 +50,9 @@ def _kernels(bilinear: bool) -> dict[str, Callable[[Tensor, float], Tensor]]:
         "Contrast": lambda images, change: functional.adjust_contrast(images, 1 + change),
         "Sharpness": lambda images, change: functional.adjust_sharpness(images, 1 + change),
         "Posterize": lambda images, bits: functional.posterize(images, int(bits)),
-        "Solarize": functional.solarize,
+        # torchvision refuses a threshold above white, which inverts nothing.
+        "Solarize": lambda images, threshold: functional.solarize(images, threshold) if threshold <= 1 else images,
+        "SolarizeAdd": lambda images, addition: functional.solarize((images + addition).clamp(max=1), 0.5),
         "AutoContrast": lambda images, _: functional.autocontrast(images),
         "Equalize": lambda images, _: functional.equalize(images),
         "Invert": lambda images, _: functional.invert(images),
