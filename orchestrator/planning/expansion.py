@@ -15,7 +15,7 @@ from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.overrides import Overrides
 from sdgbench.orchestrator.planning.resolve import Resolved, last, required, resolve
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.sweep import Axis, Row, Sweep
+from sdgbench.orchestrator.planning.sweep import SEED_COUNT, Axis, Row, Sweep
 
 MOST_RUNS = 100_000
 _NOT_ROWS = ("benchmark", "source", "seed")  # these axes make columns and repeats
@@ -83,7 +83,7 @@ class Expansion:
             raise InputError("--seeds and --set seed=... both give the seeds. Keep one.")
         if self.names_seeds:
             return sorted(map(int, self.sweep.axes["seed"]))
-        return list(range(count or self.sweep.seeds))
+        return list(range(self.sweep.seeds if count is None else SEED_COUNT.parse(count)))
 
     def _block(self, choice: list[Assignment]) -> Block:
         name, shared, overrides = self.sweep.name, self.sweep.assignments + choice, self.overrides.assignments

@@ -27,6 +27,9 @@ def spelled_out(names: Iterable[str]) -> list[str]:
 
 
 def file_sweep_name(path: str) -> str:
-    """A user's file must not pass for the shipped sweep that it was copied from."""
-    stem = Path(path).stem
-    return f"{stem}-custom" if fold(stem) in map(fold, [PAPER, *shipped()]) else stem
+    return own_sweep_name(Path(path).stem)
+
+
+def own_sweep_name(name: str) -> str:
+    """A user's sweep must not pass for the shipped one that it was copied from."""
+    return f"{name}-custom" if fold(name) in map(fold, [PAPER, *shipped()]) else name

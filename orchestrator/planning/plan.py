@@ -1,6 +1,7 @@
 """The distinct runs that some sweeps need."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from sdgbench.orchestrator.planning.cost import core_seconds
 from sdgbench.orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import subjects
 from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.python_values import Options, only_options, set_options
 from sdgbench.orchestrator.planning.run_filter import Selection
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.sweep import Sweep, load_all
+from sdgbench.orchestrator.planning.sweep import Sweep, SweepSource, load_all
 from sdgbench.orchestrator.planning.tabulation import tabulate
 
 
@@ -50,21 +52,25 @@ class Plan:
     runs: list[PlannedRun]  # seed by seed, so that a whole table arrives early
     layouts: list[Layout]
     weight_files: dict[str, Path]  # by checksum
+    warnings: list[str] = field(default_factory=list)  # about input that may not do what its author meant
 
 
 def make_plan(
-    sweeps: Sequence[str],
+    sweeps: SweepSource | Sequence[SweepSource],
     *,
     scale: str | None = None,
     seeds: int | None = None,
-    overrides: Sequence[str] = (),
-    only: Sequence[str] = (),
+    overrides: Options = (),
+    only: Options = (),
 ) -> Plan:
+    overrides, only = set_options(overrides), only_options(only)
     expansions: list[Expansion] = []
-    for sweep in load_all(sweeps):
+    for sweep in load_all([sweeps] if isinstance(sweeps, str | os.PathLike | Mapping) else sweeps):
         expansions.append(Expansion(sweep, scale, seeds, overrides))
         if (count := sum(each.size for each in expansions)) > MOST_RUNS:
             raise InputError(f"these sweeps have {count:,} runs or more; a plan may have {MOST_RUNS:,}")
+    if not expansions:
+        raise InputError("no sweep is given")
     points = [(each.sweep, block, point) for each in expansions for block in each.blocks for point in block.points]
     _refuse_namesakes([point.resolved.spec for _, _, point in points])
     selection = Selection(only, [block for each in expansions for block in each.blocks])

@@ -1,26 +1,28 @@
 """A sweep as its file states it."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any, TypeAlias, cast, get_args
 
 from pydantic import Field
 
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.planning import published, yaml_reader
+from sdgbench.orchestrator.planning import published, python_values, yaml_reader
 from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, reached
 from sdgbench.orchestrator.planning.catalog import ROLES
 from sdgbench.orchestrator.planning.layout import FigureKind
-from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, shipped, spelled_out
+from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
 from sdgbench.orchestrator.planning.settings import REQUIRED, Setting
 from sdgbench.orchestrator.planning.spec import digest
 from sdgbench.orchestrator.planning.yaml_reader import Entry, Value
 
 MOST_SEEDS = 1000
+SEED_COUNT = Setting("seeds", "seeds", Annotated[int, Field(ge=1, le=MOST_SEEDS)], REQUIRED)
 OWN_KEYS = (
     "extends",
     "title",
@@ -37,6 +39,7 @@ OWN_KEYS = (
 )
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
+SweepSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a shipped name, a file, or a file's content
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Figure:
 @dataclass(frozen=True)
 class Sweep:
     name: str
-    address: str = field(compare=False)  # what names it to `run`, from any folder
+    address: str = field(compare=False)  # what names it to `run`, from any folder; empty for a dict
     definition: str  # a digest of what the file says
     title: str
     note: str  # for the caption
@@ -72,20 +75,38 @@ class Sweep:
     figure: Figure | None
 
 
-def load_all(names: Iterable[str]) -> list[Sweep]:
+def load_all(sources: Iterable[SweepSource]) -> list[Sweep]:
     loaded: dict[str, Sweep] = {}
-    for sweep in map(load, spelled_out(names)):
-        if loaded.setdefault(sweep.name, sweep) != sweep:
-            raise InputError(f"two sweeps are called {sweep.name}, so their tables would collide. Rename one file.")
+    for source in sources:
+        for sweep in map(load, spelled_out([source])) if isinstance(source, str) else [load(source)]:
+            if loaded.setdefault(sweep.name, sweep) != sweep:
+                advice = "Rename one file." if sweep.address else "Give each dict its own `name`."
+                raise InputError(f"two sweeps are called {sweep.name}, so their tables would collide. {advice}")
     return list(loaded.values())
 
 
-def load(name: str) -> Sweep:
-    """A shipped sweep by its name, or a file by its path."""
-    path = absolute(name) if is_path(name) else shipped()[choose("sweep", name, shipped())]
-    if is_path(name):
-        return _sweep(yaml_reader.read(path, name), path, name, file_sweep_name(name))
-    return _sweep(yaml_reader.read(path, path.stem), path, path.stem, path.stem)
+def load(source: SweepSource) -> Sweep:
+    """A shipped sweep by its name, a file by its path, or a dict."""
+    if isinstance(source, Mapping):
+        return _from_dict(source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a sweep is a shipped name, a path or a dict, not {source!r}")
+    if isinstance(source, str) and not is_path(source):
+        name = choose("sweep", source, shipped())
+        return _sweep(yaml_reader.read(shipped()[name], name), shipped()[name].parent, name, name, name)
+    typed = os.fspath(source)
+    path = absolute(typed)
+    return _sweep(yaml_reader.read(path, typed), path.parent, typed, file_sweep_name(typed), str(path))
+
+
+def _from_dict(source: Mapping[str, Any]) -> Sweep:
+    """Its key `name` stands for a file's name, and its relative paths start at the working folder."""
+    content = yaml_reader.mapping(python_values.read(source, "sweep"), "sweep")
+    named = content.pop("name", Entry("sweep", ""))
+    name = yaml_reader.text(named.value, named.where)
+    if not re.fullmatch(r"\w[\w .+-]{0,199}", name) or is_path(name):
+        raise InputError(f"{named.where}: {name!r} cannot name a table's files. Use letters, digits, - and _.")
+    return _sweep(content, Path.cwd(), "sweep", own_sweep_name(name), "")
 
 
 def axis(key: str, values: Value, where: str, folder: Path) -> Axis:
@@ -95,7 +116,10 @@ def axis(key: str, values: Value, where: str, folder: Path) -> Axis:
     if isinstance(values, str) and "," in values:
         raise InputError(f"{where}: several values go in brackets: {key}: [{values}]")
     choices = [assign(key, value, where, folder) for value in (values if isinstance(values, list) else [values])]
-    return {describe(choice): choice for choice in choices}
+    distinct = {describe(choice): choice for choice in choices}
+    if key == "seed" and len(distinct) > MOST_SEEDS:
+        raise InputError(f"{where}: these are {len(distinct):,} seeds; a sweep may have {MOST_SEEDS:,}")
+    return distinct
 
 
 def flattened(axis: Axis) -> list[Assignment]:
@@ -103,8 +127,8 @@ def flattened(axis: Axis) -> list[Assignment]:
     return list({assignment.key: assignment for choice in axis.values() for assignment in choice}.values())
 
 
-def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
-    entries = _extended(_entries(content, origin, OWN_KEYS), path.parent)
+def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -> Sweep:
+    entries = _extended(_entries(content, origin, OWN_KEYS), folder)
     own = {key: entries.pop(key) for key in OWN_KEYS if key in entries}
 
     def stated(key: str, annotation: Any, default: Any) -> Any:
@@ -121,8 +145,8 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
             grid[key] = entries.pop(key)
     if "seed" in grid and "seeds" in own:
         raise InputError(f"{own['seeds'].where}: `seeds` and `seed` both give the seeds. Keep one.")
-    axes = {key: axis(key, entry.value, entry.where, path.parent) for key, entry in grid.items()}
-    rows = list(_rows(own["rows"], path.parent)) if "rows" in own else []
+    axes = {key: axis(key, entry.value, entry.where, folder) for key, entry in grid.items()}
+    rows = list(_rows(own["rows"], folder)) if "rows" in own else []
     _refuse_clashes(axes, rows)
 
     def one_of(key: str, names: Iterable[str]) -> str | None:
@@ -133,17 +157,17 @@ def _sweep(content: Value, path: Path, origin: str, name: str) -> Sweep:
 
     return Sweep(
         name=name,
-        address=str(path) if is_path(origin) else name,
+        address=address,
         definition=digest(repr(content)),
         title=_one_line(stated("title", str, name)),
         note=_one_line(stated("note", str, "")),
-        assignments=_assignments(entries, path.parent),
+        assignments=_assignments(entries, folder),
         axes=axes,
         rows=rows,
         baseline=one_of("baseline", [row.name for row in rows]),
         published=one_of("published", published.tables()),
         scale=stated("scale", str, None),
-        seeds=stated("seeds", Annotated[int, Field(ge=1, le=MOST_SEEDS)], 3 if rows else 1),
+        seeds=stated("seeds", SEED_COUNT.annotation, 3 if rows else 1),
         keep_weights=stated("keep_weights", bool, bool(rows)),
         further_columns=stated("further_columns", bool, False),
         figure=_figure(own["figure"]) if "figure" in own else None,

@@ -55,7 +55,7 @@ def parse(text: bytes | str, origin: str) -> Value:
 
 
 def mapping(value: Value, what: str) -> dict[str, Entry]:
-    if value == "":
+    if value in ("", "null", "~"):
         return {}
     if not isinstance(value, dict):
         raise InputError(f"{what} must be a mapping of `key: value` lines, not {value!r}")
@@ -87,17 +87,26 @@ class _Loader(yaml.BaseLoader):
         return node
 
 
-class _Reader:
-    """Counts again, since aliases multiply values."""
+class Limits:
+    """Counts each use of a value, since aliases multiply them."""
 
     def __init__(self, origin: str) -> None:
         self._origin = origin
         self._values = 0
 
-    def read(self, node: yaml.Node, depth: int) -> Value:
+    def count(self, depth: int) -> None:
         self._values += 1
         if depth > _MOST_DEPTH or self._values > _MOST_VALUES:
             raise _too_much(self._origin)
+
+
+class _Reader:
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._limits = Limits(origin)
+
+    def read(self, node: yaml.Node, depth: int) -> Value:
+        self._limits.count(depth)
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
