@@ -73,8 +73,7 @@ def report(
     from sdgbench.orchestrator.report.caption import outdated_code
     from sdgbench.orchestrator.report.files import write_report
     from sdgbench.orchestrator.report.model_selection import Results, rule_named
-    from sdgbench.orchestrator.report.summary import summary
-    from sdgbench.orchestrator.report.sweep_report import compose
+    from sdgbench.orchestrator.report.sweep_report import compose, summary
     from sdgbench.orchestrator.report.table import Table
     from sdgbench.orchestrator.report.variants import Request, choose_layouts
     from sdgbench.orchestrator.tracking.records import read_records
@@ -85,11 +84,11 @@ def report(
     records = read_records(opened)
     layouts, messages = choose_layouts(sweeps or (), Request(scale, seeds, overrides or ()), opened.layouts(), records)
     tables = [Table(Results(layout, records, opened), rule) for layout in layouts]
-    chapters = [compose(table) for table in tables]
+    composed = [compose(table) for table in tables]
     ui_address = opened.address.public if opened.address.is_server else f"http://{UI_HOST}:{port}"
-    write_report(chapters, records.values(), absolute(out), ui_address)
+    write_report(composed, records.values(), absolute(out), ui_address)
     print("\n".join(summary(table) for table in tables if sweeps or table.has_results))
-    messages += [f"{c.sheet.sweep}: {line}" for c in chapters for line in [*outdated_code(c.table), *c.lacking]]
+    messages += [f"{c.table.layout.sweep}: {line}" for c in composed for line in [*outdated_code(c.table), *c.lacking]]
     written = f"Wrote {', '.join(layout.sweep for layout in layouts)} to {out}. Open {out / 'index.html'}"
     for message in [*messages, *waiting_note(opened), written]:
         typer.echo(message, err=True)

@@ -19,7 +19,7 @@ def run(given: LaunchOptions) -> None:
     """Train what is missing, then print the tables."""
     from sdgbench.orchestrator.launch.driver import launch
     from sdgbench.orchestrator.report.model_selection import Results, rule_named
-    from sdgbench.orchestrator.report.summary import summary
+    from sdgbench.orchestrator.report.sweep_report import summary
     from sdgbench.orchestrator.report.table import Table
     from sdgbench.orchestrator.tracking.store import Store
 

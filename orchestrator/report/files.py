@@ -16,31 +16,33 @@ _FORMATS = {"md": markdown, "tex": latex}
 _FIGURES = "figures"
 
 
-def write_report(chapters: list[SweepReport], records: Iterable[RunRecord], out: Path, ui: str) -> None:
+def write_report(reports: list[SweepReport], records: Iterable[RunRecord], out: Path, ui: str) -> None:
     """`ui` is the address of the MLflow UI, for links."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        for chapter in chapters:
-            _remove_earlier(chapter.sheet.sweep, out)
-            for name, content in _files(chapter).items():
+        for report in reports:
+            _remove_earlier(report.table.layout.sweep, out)
+            for name, content in _files(report).items():
                 (out / name).parent.mkdir(parents=True, exist_ok=True)
                 (out / name).write_bytes(content)
-        (out / "index.html").write_text(page(chapters, ui), encoding="utf-8")
-        cells = frames.cells_frame(chapter.table for chapter in chapters)
+        (out / "index.html").write_text(page(reports, ui), encoding="utf-8")
+        cells = frames.cells_frame(report.table for report in reports)
         cells.to_parquet(out / "cells.parquet", index=False, schema=frames.CELL_SCHEMA)
-        comparisons = frames.comparisons_frame({chapter.sheet.sweep: chapter.comparisons for chapter in chapters})
+        comparisons = frames.comparisons_frame({report.table.layout.sweep: report.comparisons for report in reports})
         comparisons.to_parquet(out / "comparisons.parquet", index=False)
         runs_frame(records).to_parquet(out / "runs.parquet", index=False)
     except OSError as error:
         raise InputError(f"cannot write the report to {out}: {error.strerror or error}") from None
 
 
-def _files(chapter: SweepReport) -> dict[Path, bytes]:
-    sweep = chapter.sheet.sweep
-    files = {Path(f"{sweep}.csv"): frames.csv(chapter.table).encode()}
-    for sheet in (chapter.sheet, *chapter.views):
-        files |= {Path(sheet.view, f"{sweep}.{suffix}"): render(sheet).encode() for suffix, render in _FORMATS.items()}
-    for drawing in chapter.drawings:
+def _files(report: SweepReport) -> dict[Path, bytes]:
+    sweep = report.table.layout.sweep
+    files = {Path(f"{sweep}.csv"): frames.csv(report.table).encode()}
+    for display in (report.display, *report.views):
+        files |= {
+            Path(display.view, f"{sweep}.{suffix}"): render(display).encode() for suffix, render in _FORMATS.items()
+        }
+    for drawing in report.drawings:
         contents = {"pdf": drawing.pdf, "png": drawing.png, "txt": f"{drawing.caption}\n".encode()}
         files |= {Path(_FIGURES, f"{drawing.name}.{suffix}"): content for suffix, content in contents.items()}
     return files

@@ -1,18 +1,21 @@
 """Everything that a report says about one sweep."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.report.display_table import DisplayTable
-from sdgbench.orchestrator.report.figures.canvas import Drawing
-from sdgbench.orchestrator.report.figures.catalog import draw
+from sdgbench.orchestrator.report.formats.text import plain
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.report.views.best_settings import best_sheet, effects_sheet
-from sdgbench.orchestrator.report.views.comparisons import Comparison, compare, comparisons_sheet
-from sdgbench.orchestrator.report.views.paper import paper_sheet
-from sdgbench.orchestrator.report.views.published import published_sheet
-from sdgbench.orchestrator.report.views.selection_rules import inflation_sheet
-from sdgbench.orchestrator.report.views.targets import targets_sheet
+from sdgbench.orchestrator.report.views.best_settings import best_settings_view, effects_view
+from sdgbench.orchestrator.report.views.comparisons import Comparison, compare, comparisons_view
+from sdgbench.orchestrator.report.views.paper import paper_view
+from sdgbench.orchestrator.report.views.published import published_view
+from sdgbench.orchestrator.report.views.selection_rules import selection_rules_view
+from sdgbench.orchestrator.report.views.targets import targets_view
+
+if TYPE_CHECKING:
+    from sdgbench.orchestrator.report.figures.canvas import Drawing
 
 VIEWS = ("best", "effects", "statistics", "published", "targets", "selection")
 
@@ -20,23 +23,34 @@ VIEWS = ("best", "effects", "statistics", "published", "targets", "selection")
 @dataclass(frozen=True)
 class SweepReport:
     table: Table
-    sheet: DisplayTable
+    display: DisplayTable
     views: list[DisplayTable]
     comparisons: list[Comparison]
-    drawings: list[Drawing]
+    drawings: list["Drawing"]
     lacking: list[str]  # of its figure
 
 
 def compose(table: Table) -> SweepReport:
+    from sdgbench.orchestrator.report.figures.catalog import draw  # `run` prints a summary, and needs no matplotlib
+
     if table.layout.figure and table.layout.figure.shown:  # its scores are beside the point
-        return SweepReport(table, paper_sheet(table), [], [], *draw(table))
+        return SweepReport(table, paper_view(table), [], [], *draw(table))
     grid, comparisons = Grid(table), compare(table)
     views = [
-        best_sheet(grid),
-        effects_sheet(grid),
-        comparisons_sheet(table, comparisons),
-        published_sheet(table),
-        targets_sheet(table) if table.has_results else None,
-        inflation_sheet(table),
+        best_settings_view(grid),
+        effects_view(grid),
+        comparisons_view(table, comparisons),
+        published_view(table),
+        targets_view(table) if table.has_results else None,
+        selection_rules_view(table),
     ]
-    return SweepReport(table, paper_sheet(table), [view for view in views if view], comparisons, *draw(table))
+    return SweepReport(table, paper_view(table), [view for view in views if view], comparisons, *draw(table))
+
+
+def summary(table: Table) -> str:
+    """What a terminal shows: the table; then a grid's best settings, or the comparisons if any could be tested."""
+    further = best_settings_view(Grid(table))
+    comparisons = [] if further else compare(table)
+    if any(each.difference.p is not None for each in comparisons):
+        further = comparisons_view(table, comparisons)
+    return "\n".join(plain(display) for display in (paper_view(table, marks=False), further) if display)

@@ -10,7 +10,7 @@ import pytest
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.store import Store
 from tests.support import record_launch
@@ -38,12 +38,12 @@ def unstored_table(plan, score):
 
 
 def grid(table, panel=0):
-    return texts(paper_sheet(table, marks=False).panels[panel])
+    return texts(paper_view(table, marks=False).panels[panel])
 
 
 def words(table):
-    sheet = paper_sheet(table)
-    return f"{sheet.caption} {sheet.notes}"
+    display = paper_view(table)
+    return f"{display.caption} {display.notes}"
 
 
 def compiled(folder, files):

@@ -4,8 +4,8 @@ from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.marginals import Grid
-from sdgbench.orchestrator.report.views.best_settings import best_sheet, effects_sheet
-from sdgbench.orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.report.views.best_settings import best_settings_view, effects_view
+from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import compiled, needs_latex, stored_table, unstored_table
 from tests.support import record_launch
@@ -26,7 +26,7 @@ def additive(run):
 def test_a_point_that_cannot_exist_favours_no_value(sweep_file):
     # At small scale nine patches do not fit layer4. A plain mean would give p9 a lead of 7, where it has 2.
     grid = Grid(unstored_table(make_plan([sweep_file(GRID)], scale="small"), additive))
-    assert texts(effects_sheet(grid).panels[0])[1:] == [
+    assert texts(effects_view(grid).panels[0])[1:] == [
         ["split", "p4-equal", "43.0", "-1.0", "2"],
         ["", "p9-equal", "45.0", "+1.0", "2"],
         ["lambda", "1", "38.3", "-2.0", "3"],
@@ -45,13 +45,13 @@ def test_the_best_settings_say_that_the_targets_picked_them(store, sweep_file):
             1, {e.key: 100 - additive(run) if e.domain == "source_val" else additive(run) for e in run.evaluations}
         )
 
-    sheet = best_sheet(Grid(stored_table(store, make_plan([sweep_file(GRID)], scale="small"), outcome)))
-    assert texts(sheet.panels[0])[:2] == [
+    display = best_settings_view(Grid(stored_table(store, make_plan([sweep_file(GRID)], scale="small"), outcome)))
+    assert texts(display.panels[0])[:2] == [
         ["split", "lambda", "position", "Photo", "Source validation"],
         ["p9-equal", "5", "layer1", "47.0", "53.0"],
     ]
-    assert "picked on target accuracy" in sheet.caption
-    assert "picks split=p4-equal, lambda=1, position=layer4, which scores 31.0" in sheet.caption
+    assert "picked on target accuracy" in display.caption
+    assert "picks split=p4-equal, lambda=1, position=layer4, which scores 31.0" in display.caption
 
 
 @pytest.mark.parametrize("rule", ["last", "source-val", "oracle"])
@@ -67,7 +67,10 @@ def test_the_pick_by_validation_owes_nothing_to_the_targets(store, sweep_file, r
         return [Progress(1, 2, early), Finished(2, late)]
 
     plan = make_plan([sweep_file("benchmark: pacs\nmethod: cperb\nsource: photo\ngrid: {lambda: [5, 1]}")])
-    assert "picks lambda=1, which scores 40.0" in best_sheet(Grid(stored_table(store, plan, outcome, rule))).caption
+    assert (
+        "picks lambda=1, which scores 40.0"
+        in best_settings_view(Grid(stored_table(store, plan, outcome, rule))).caption
+    )
 
 
 def test_a_stage_is_picked_by_its_own_validation_score(store, sweep_file):
@@ -75,7 +78,7 @@ def test_a_stage_is_picked_by_its_own_validation_score(store, sweep_file):
         return Finished(1, {e.key: {1: 90, 2: 99, None: 80}[e.stage] for e in run.evaluations})
 
     plan = make_plan([sweep_file("benchmark: digits\nmethod: pden\ngenerators: 3\ngrid: {stage: [1, 2, none]}")])
-    assert "picks stage=2," in best_sheet(Grid(stored_table(store, plan, outcome))).caption
+    assert "picks stage=2," in best_settings_view(Grid(stored_table(store, plan, outcome))).caption
 
 
 def test_a_lower_error_is_better_at_a_stage_too(store, sweep_file):
@@ -104,5 +107,5 @@ def test_a_long_grid_with_long_labels_loses_no_row_to_the_pages_edge(sweep_file,
     table = unstored_table(
         make_plan([sweep_file(f"benchmark: pacs\nmethod: cperb\nsource: photo\ngrid: {axes}")]), additive
     )
-    (tmp_path / "grid.tex").write_text(latex(paper_sheet(table)))
+    (tmp_path / "grid.tex").write_text(latex(paper_view(table)))
     assert compiled(tmp_path, [tmp_path / "grid.tex"]).count("45.0") == 54

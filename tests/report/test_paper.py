@@ -13,7 +13,7 @@ from sdgbench.orchestrator.benchmarks.cifar import CIFAR10
 from sdgbench.orchestrator.data.corruptions import ALL
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.text import texts
-from sdgbench.orchestrator.report.views.published import published_sheet
+from sdgbench.orchestrator.report.views.published import published_view
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training.events import Diverged, Finished
 from tests.report.support import compiled, needs_latex, stored_table, unstored_table
@@ -126,8 +126,8 @@ def test_empty_tables_compile_and_say_how_to_fill_them(store, command, tmp_path)
 
 
 def verdicts(table):
-    sheet = published_sheet(table)
-    return [row[2:] for row in texts(sheet.panels[0]) if row[1] == "Verdict"], sheet.caption
+    display = published_view(table)
+    return [row[2:] for row in texts(display.panels[0]) if row[1] == "Verdict"], display.caption
 
 
 def test_a_verdict_follows_the_prediction_interval():
@@ -135,7 +135,7 @@ def test_a_verdict_follows_the_prediction_interval():
     erm = {"art_painting": 68.6 + 5.0, "cartoon": 70.2 + 5.1, "photo": 40.5 - 5.1, "sketch": 36.0 - 5.0}
     table = unstored_table(make_plan([PAIR], only=["row=ERM"]), lambda run: erm[run.spec.source] + run.spec.seed - 1)
     assert verdicts(table)[0][0] == ["agrees", "higher", "lower", "agrees", "agrees"]
-    assert texts(published_sheet(table).panels[0])[3][2:] == ["+5.0", "+5.1", "-5.1", "-5.0", "+0.0"]
+    assert texts(published_view(table).panels[0])[3][2:] == ["+5.0", "+5.1", "-5.1", "-5.0", "+0.0"]
     assert (
         verdicts(unstored_table(make_plan([PAIR], seeds=2), lambda run: run.spec.seed))[0][1] == ["too few seeds"] * 5
     )

@@ -3,7 +3,7 @@ import pytest
 
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.text import texts
-from sdgbench.orchestrator.report.views.selection_rules import inflation_sheet
+from sdgbench.orchestrator.report.views.selection_rules import selection_rules_view
 from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import grid, stored_table, words
 from tests.support import record_launch
@@ -47,7 +47,7 @@ def test_each_rule_rebuilds_the_table(store, plan, command, tmp_path, rule, row,
 
 
 def test_the_oracles_gain_is_shown(store, plan):
-    assert texts(inflation_sheet(stored_table(store, plan, events)).panels[0])[1] == [
+    assert texts(selection_rules_view(stored_table(store, plan, events)).panels[0])[1] == [
         "ERM",
         "Avg",
         "45.0",

@@ -4,7 +4,7 @@ import pytest
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.statistics import Difference, corrected, paired
-from sdgbench.orchestrator.report.views.comparisons import compare, comparisons_sheet
+from sdgbench.orchestrator.report.views.comparisons import compare, comparisons_view
 from tests.report.support import unstored_table
 
 ROWS = "benchmark: pacs\nmethod: cperb\nsource: photo\nrows: {A: {lr: 0.1}, B: {lr: 0.2}, C: {lr: 0.3}, D: {lr: 0.4}}"
@@ -30,7 +30,7 @@ def test_a_tables_comparisons_worked_by_hand(sweep_file):
     gains = {"A": [0, 0, 0], "B": [1, 2, 3], "C": [9, 10, 11], "D": [-21, -20, -19]}
     plan = make_plan([sweep_file(ROWS.replace("{lr: 0.4}", "{lr: 0.4}, Twin: {lr: 0.1}"))])
     table = unstored_table(plan, lambda run: base[run.spec.seed] + gains[run.rows[0][1]][run.spec.seed])
-    against, top = comparisons_sheet(table, compare(table)).panels
+    against, top = comparisons_view(table, compare(table)).panels
     # p is 0.0742, 0.00332 and 0.000832, among three tests. C minus B is 8 on every seed, and Twin is A.
     assert [row[:1] + row[2:] for row in texts(against)[1:] + texts(top)[1:]] == [
         ["B", "+2.0", "-0.5 to +4.5", "0.074", "3", "within seed noise"],
@@ -65,7 +65,7 @@ def test_too_few_seeds_are_named(sweep_file, seeds):
         make_plan([sweep_file(ROWS)], seeds=seeds), lambda run: run.spec.parameters()["lr"] * (100 + run.spec.seed)
     )
     assert {(each.verdict, each.difference.p) for each in compare(table)} == {("too few seeds", None)}
-    assert "a test needs 3" in comparisons_sheet(table, compare(table)).caption
+    assert "a test needs 3" in comparisons_view(table, compare(table)).caption
 
 
 @pytest.mark.parametrize(("seeds", "gain", "least", "most"), [(3, 0, 0.01, 0.06), (5, 0, 0.01, 0.06), (5, 4, 0.9, 1)])

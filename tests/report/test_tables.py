@@ -10,7 +10,7 @@ from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.text import markdown
 from sdgbench.orchestrator.report.sweep_report import compose
-from sdgbench.orchestrator.report.views.paper import paper_sheet
+from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.store import PinnedDomain
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished
@@ -137,8 +137,8 @@ def test_the_caption_says_where_a_file_leaves_the_recipe_and_which_rows_coincide
 def test_a_users_row_name_stays_text(store, sweep_file, name, in_markdown, in_latex, in_csv):
     path = sweep_file(f"benchmark: pacs\nmethod: erm\nsource: photo\nrows:\n  '{name}': {{}}")
     made = stored_table(store, make_plan([path], seeds=2), lambda run: 40 + 2 * run.spec.seed)
-    assert f"| {in_markdown} | 41.0 ± 1.4 |" in markdown(paper_sheet(made))
-    assert f"\n{in_latex} & 41.0 $\\pm$ 1.4 \\\\\n" in latex(paper_sheet(made))
+    assert f"| {in_markdown} | 41.0 ± 1.4 |" in markdown(paper_view(made))
+    assert f"\n{in_latex} & 41.0 $\\pm$ 1.4 \\\\\n" in latex(paper_view(made))
     (line,) = csv.DictReader(io.StringIO(frames.csv(made)))
     assert (line["row"], line["mean"], line["seeds"]) == (in_csv, "41.0", "2")
 
@@ -149,19 +149,19 @@ def test_adaptations_and_departures_from_the_recipe_are_marked(store, sweep_file
     assert grid(made)[1:] == [["ERM", "40.0"], ["PDEN‡", "40.0"]]
     assert "‡ An adaptation" in words(made)
     assert "PDEN: adds its expansion stages" in words(made)
-    assert r"PDEN$^\ddagger$ & \textbf{40.0}" in latex(paper_sheet(made))
+    assert r"PDEN$^\ddagger$ & \textbf{40.0}" in latex(paper_view(made))
     assert frames.cells_frame([made])[["row", "adaptation"]].to_numpy().tolist() == [["ERM", False], ["PDEN", True]]
 
 
 def test_each_corruption_at_level_5_stands_in_its_groups_panel(store):
     scores = {"accuracy/corrupted/shot_noise/5": 12.0, "accuracy/corrupted/shot_noise/4": 34.0}
     made = stored_table(store, make_plan(["pden-cifar"], seeds=1, only=["row=ERM"]), lambda run: Finished(10, scores))
-    assert sum(len(panel.headings) - 1 for panel in paper_sheet(made).panels) == 6 + 19
+    assert sum(len(panel.headings) - 1 for panel in paper_view(made).panels) == 6 + 19
     assert grid(made, 1)[:2] == [
         ["CIFAR10-C Level 5, noise", "gaussian noise", "shot noise", "impulse noise"],
         ["ERM", "missing", "12.0", "missing"],
     ]
-    assert latex(paper_sheet(made)).count(r"\toprule") == markdown(paper_sheet(made)).count("| ERM ") == 6
+    assert latex(paper_view(made)).count(r"\toprule") == markdown(paper_view(made)).count("| ERM ") == 6
 
 
 def test_a_row_with_a_stage_reads_that_stage(store):

@@ -1,4 +1,4 @@
-"""Sheets in LaTeX, ready for `\\input`. They need booktabs, graphicx, amssymb and multirow."""
+"""Tables in LaTeX, ready for `\\input`. They need booktabs, graphicx, amssymb and multirow."""
 
 import textwrap
 from bisect import bisect_right
@@ -14,23 +14,23 @@ _PAGE_LINES = 41  # of an article's page, in a table
 _LINE_CHARACTERS = 70
 _PANEL_LINES = 3  # for its header and rules
 _LONGEST_CAPTION = 1400  # LaTeX first sets a caption as one line, whose length it limits
-_LONGEST_ENTRY = 60
+_LONGEST_TEXT = 60
 _WIDE = 8  # with this many columns of scores, a table spans both columns of a two-column page
 
 
-def latex(sheet: DisplayTable) -> str:
+def latex(display: DisplayTable) -> str:
     """A table that is too long for a page goes on in further floats under the same number."""
-    whole = f"{sheet.title.removesuffix('.')}. {sheet.caption}"
+    whole = f"{display.title.removesuffix('.')}. {display.caption}"
     caption, *overflow = textwrap.wrap(whole, _LONGEST_CAPTION, break_on_hyphens=False)
-    notes = " ".join([*overflow, sheet.notes]).strip()
-    first, *further = _pages(sheet.panels, (len(caption) + len(notes)) // _LINE_CHARACTERS + 2)
-    label = ":".join(filter(None, ["tab", safe_name(sheet.sweep), sheet.view]))
+    notes = " ".join([*overflow, display.notes]).strip()
+    first, *further = _pages(display.panels, (len(caption) + len(notes)) // _LINE_CHARACTERS + 2)
+    label = ":".join(filter(None, ["tab", safe_name(display.sweep), display.view]))
     floats = [_float([rf"\caption{{{escaped(caption)}}}", rf"\label{{{label}}}"], first, notes)]
     # Without a page break, LaTeX would run out of room for floats that wait.
     floats += [
         "\\clearpage\n" + _float([r"\addtocounter{table}{-1}", r"\caption[]{Continued.}"], page, "") for page in further
     ]
-    comments = [f"% To fill it: {' '.join(sheet.command.split())}\n"] if sheet.command else []
+    comments = [f"% To fill it: {' '.join(display.command.split())}\n"] if display.command else []
     return "".join([*floats, *comments])
 
 
@@ -53,16 +53,16 @@ def _pages(panels: list[Panel], text_lines: int) -> list[list[Panel]]:
 
 
 def _height(row: list[DisplayCell]) -> int:
-    return max(len(_wrapped(entry.text)) for entry in row)
+    return max(len(_wrapped(shown.text)) for shown in row)
 
 
 def _wrapped(text: str) -> list[str]:
     """A long name takes several lines, or the whole table would be shrunk for it."""
-    return [text] if len(text) <= _LONGEST_ENTRY else textwrap.wrap(text, _LONGEST_ENTRY)
+    return [text] if len(text) <= _LONGEST_TEXT else textwrap.wrap(text, _LONGEST_TEXT)
 
 
 def _float(head: list[str], panels: list[Panel], notes: str) -> str:
-    is_wide = any(sum(entry.cell is not None for entry in row) >= _WIDE for panel in panels for row in panel.rows)
+    is_wide = any(sum(shown.cell is not None for shown in row) >= _WIDE for panel in panels for row in panel.rows)
     kind, spacing = ("table*", [r"\setlength{\tabcolsep}{3pt}"]) if is_wide else ("table", [])
     lines = [rf"\begin{{{kind}}}[htbp]", r"\centering", *head, *spacing, r"\smallskip"]
     lines.append("\n\\par\\medskip\n".join(map(_tabular, panels)))
@@ -78,7 +78,7 @@ def _tabular(panel: Panel) -> str:
     body = []
     for number, (row, remark) in enumerate(zip(panel.rows, remarks, strict=True)):
         body += [r"\addlinespace"] if number and row[0].text and not panel.rows[number - 1][0].text else []
-        body.append(" & ".join(map(_entry, row)) + rf" \\{remark}")
+        body.append(" & ".join(map(_cell, row)) + rf" \\{remark}")
     lines = [
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * panel.labels}{'c' * (len(panel.headings) - panel.labels)}}}",
@@ -107,9 +107,9 @@ def _header(panel: Panel) -> list[str]:
     return [" & ".join(upper) + r" \\", rules, " & ".join(lower) + r" \\"]
 
 
-def _entry(entry: DisplayCell) -> str:
-    gain = rf" {{\scriptsize {escaped(entry.gain)}}}" if entry.gain else ""
-    return _EMPHASIS[entry.rank].format(_boxed(entry.text)) + gain
+def _cell(shown: DisplayCell) -> str:
+    gain = rf" {{\scriptsize {escaped(shown.gain)}}}" if shown.gain else ""
+    return _EMPHASIS[shown.rank].format(_boxed(shown.text)) + gain
 
 
 def _boxed(text: str) -> str:

@@ -33,7 +33,7 @@ class _Line:
     reading: tuple[int, float] | None  # the step and the value, if the cell counts it
 
 
-def page(chapters: list[SweepReport], ui: str) -> str:
+def page(reports: list[SweepReport], ui: str) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, ""),
         autoescape=True,
@@ -41,10 +41,10 @@ def page(chapters: list[SweepReport], ui: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    reported = {chapter.sheet.sweep for chapter in chapters}
+    reported = {report.table.layout.sweep for report in reports}
     return environment.get_template("page.html").render(
-        chapters=[chapter for chapter in chapters if chapter.table.has_results or len(chapters) == 1],
-        gaps=[(chapter, gap) for chapter in chapters if (gap := _gap(chapter))],
+        reports=[report for report in reports if report.table.has_results or len(reports) == 1],
+        gaps=[(report, gap) for report in reports if (gap := _gap(report))],
         others=[name for name in shipped() if name not in reported and name.startswith(("figure", "pden"))],
         view_names=_VIEW_NAMES,
         ui=ui,
@@ -65,9 +65,9 @@ def _lines(cell: Cell, records: dict[str, RunRecord]) -> list[_Line]:
     ]
 
 
-def _gap(chapter: SweepReport) -> str:
-    table, records = chapter.table, chapter.table.results.records
-    parts = list(chapter.lacking)
+def _gap(report: SweepReport) -> str:
+    table, records = report.table, report.table.results.records
+    parts = list(report.lacking)
     if not caption.is_complete(table):
         cells = sum(cell.state == "missing" or cell.lacks_seeds for cell in table.cells)
         states = Counter(records[run].state if run in records else "new" for run in table.layout.run_ids())

@@ -1,4 +1,4 @@
-"""Sheets for the terminal and in Markdown."""
+"""Tables for the terminal and in Markdown."""
 
 import re
 import textwrap
@@ -11,27 +11,27 @@ _EMPHASIS = {None: "{}", "best": "**{}**", "second": "<ins>{}</ins>"}
 
 def texts(panel: Panel) -> list[list[str]]:
     """The header and then the rows."""
-    return [[heading.plain for heading in panel.headings], *([entry.plain for entry in row] for row in panel.rows)]
+    return [[heading.plain for heading in panel.headings], *([shown.plain for shown in row] for row in panel.rows)]
 
 
-def plain(sheet: DisplayTable) -> str:
-    caption = textwrap.fill(f"{sheet.caption} {sheet.notes}", 100, break_on_hyphens=False, break_long_words=False)
+def plain(display: DisplayTable) -> str:
+    caption = textwrap.fill(f"{display.caption} {display.notes}", 100, break_on_hyphens=False, break_long_words=False)
     parts = [
-        sheet.title if sheet.view else f"{sheet.sweep}: {sheet.title}",
-        *(columns(texts(panel)) for panel in sheet.panels),
+        display.title if display.view else f"{display.sweep}: {display.title}",
+        *(columns(texts(panel)) for panel in display.panels),
         caption,
     ]
-    return "\n\n".join(parts + [f"To fill it: {sheet.command}"] * bool(sheet.command)) + "\n"
+    return "\n\n".join(parts + [f"To fill it: {display.command}"] * bool(display.command)) + "\n"
 
 
-def markdown(sheet: DisplayTable) -> str:
+def markdown(display: DisplayTable) -> str:
     parts = [
-        f"## {_escaped(sheet.title)}",
-        *map(_piped, sheet.panels),
-        _escaped(f"{sheet.caption} {sheet.notes}".strip()),
+        f"## {_escaped(display.title)}",
+        *map(_piped, display.panels),
+        _escaped(f"{display.caption} {display.notes}".strip()),
     ]
-    if sheet.command:
-        parts += ["To fill it:", textwrap.indent(sheet.command, "    ")]
+    if display.command:
+        parts += ["To fill it:", textwrap.indent(display.command, "    ")]
     return "\n\n".join(parts) + "\n"
 
 
@@ -40,8 +40,8 @@ def _piped(panel: Panel) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in ruled(rows))
 
 
-def _marked(entry: DisplayCell) -> str:
-    return f"{_EMPHASIS[entry.rank].format(_escaped(entry.text))} {entry.gain}".strip()
+def _marked(shown: DisplayCell) -> str:
+    return f"{_EMPHASIS[shown.rank].format(_escaped(shown.text))} {shown.gain}".strip()
 
 
 def _escaped(text: str) -> str:

@@ -1,1 +1,1 @@
-"""The ways of looking at a table. Each gives a sheet, which every format can render."""
+"""The ways of looking at a table. Each gives a `DisplayTable`, which every format can render."""

@@ -15,7 +15,7 @@ BALANCED = "Each mean is over the same settings of the other axes: those that we
 _BEST_SHOWN = 10
 
 
-def best_sheet(grid: Grid) -> DisplayTable | None:
+def best_settings_view(grid: Grid) -> DisplayTable | None:
     table, panels, honest = grid.table, [], []
     for column in table.summary_columns if grid.axes else []:
         ranked = table.ranked(column)
@@ -39,7 +39,7 @@ def best_sheet(grid: Grid) -> DisplayTable | None:
     return DisplayTable(table.layout.sweep, "best", f"{table.layout.title}: the best settings", panels, text)
 
 
-def effects_sheet(grid: Grid) -> DisplayTable | None:
+def effects_view(grid: Grid) -> DisplayTable | None:
     table, panels = grid.table, []
     for column in table.summary_columns if len(grid.axes) > 1 else []:
         rows = []

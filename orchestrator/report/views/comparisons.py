@@ -47,7 +47,7 @@ def compare(table: Table) -> list[Comparison]:
     ]
 
 
-def comparisons_sheet(table: Table, comparisons: list[Comparison]) -> DisplayTable | None:
+def comparisons_view(table: Table, comparisons: list[Comparison]) -> DisplayTable | None:
     if not comparisons:
         return None
     headings = [Heading(text) for text in ("Column", "Difference", "95% interval", "p, corrected", "Seeds", "Verdict")]

@@ -10,7 +10,7 @@ _TICKED_TABLES = ("II", "III")
 _COMPONENTS = {"I": "I", "IF": "IF", "F": "F", "cons": "Cons."}
 
 
-def paper_sheet(table: Table, marks: bool = True) -> DisplayTable:
+def paper_view(table: Table, marks: bool = True) -> DisplayTable:
     """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
     ranks = _ranks(table) if marks else {}
     ticks = marks and table.layout.published_table in _TICKED_TABLES and any(map(_components, table.rows))
@@ -21,7 +21,7 @@ def paper_sheet(table: Table, marks: bool = True) -> DisplayTable:
             [
                 DisplayCell(row_label(cells)),
                 *(_ticks(row) if ticks else []),
-                *(_entry(table, cells[place.column], ranks.get((row, place.column))) for place in columns),
+                *(_display_cell(table, cells[place.column], ranks.get((row, place.column))) for place in columns),
             ]
             for row, cells in table.rows.items()
         ]
@@ -56,7 +56,7 @@ def row_label(cells: dict[str, Cell]) -> str:
     return next(iter(cells.values())).row + "‡" * any(cell.place.adaptation for cell in cells.values())
 
 
-def _entry(table: Table, cell: Cell, rank: Rank | None) -> DisplayCell:
+def _display_cell(table: Table, cell: Cell, rank: Rank | None) -> DisplayCell:
     gain, base = "", table.rows[table.layout.baseline][cell.column]
     if table.errors and cell is not base and cell.mean is not None and base.mean is not None:
         # Of the printed values, so that a reader's own subtraction agrees.

@@ -18,7 +18,7 @@ _RULE = (
 )
 
 
-def published_sheet(table: Table) -> DisplayTable | None:
+def published_view(table: Table) -> DisplayTable | None:
     number = table.layout.published_table
     if number is None or not any(cell.published is not None and not cell.cited for cell in table.layout.cells):
         return None

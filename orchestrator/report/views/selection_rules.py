@@ -7,7 +7,7 @@ from sdgbench.orchestrator.report.model_selection import RULES
 from sdgbench.orchestrator.report.table import Table
 
 
-def inflation_sheet(table: Table) -> DisplayTable | None:
+def selection_rules_view(table: Table) -> DisplayTable | None:
     shown = [row[column] for column in table.summary_columns for row in table.rows.values() if row[column].readings]
     by_rule = [[measure(cell.place, table.results, rule) for rule in RULES] for cell in shown]
     if not by_rule:

@@ -10,7 +10,7 @@ from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.paper import row_label
 
 
-def targets_sheet(table: Table) -> DisplayTable | None:
+def targets_view(table: Table) -> DisplayTable | None:
     layout = table.layout
     # One run a seed, so one source. An average's parts have columns of their own.
     means = {
