@@ -1,5 +1,6 @@
 """CIFAR-10 and CIFAR-100 (Krizhevsky, 2009) to their corrupted test sets (Hendrycks and Dietterich, ICLR 2019)."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -7,10 +8,18 @@ from sdgbench.orchestrator.benchmarks.base import AVERAGE, Benchmark, Column, cl
 from sdgbench.orchestrator.data import cifar, corruptions, folders
 from sdgbench.orchestrator.data.corruptions import ALL, SEVERITIES, STANDARD, Corrupted
 from sdgbench.orchestrator.data.images import Domain, ImageFiles, ImageSet
+from sdgbench.orchestrator.data.simple_corruptions import SIMPLE, SimplyCorrupted
 from sdgbench.orchestrator.evaluation.corruption import mean_accuracy
 from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
 
 _CLEAN = "clean"
+# The domains that are computed from the clean test set, and what their captions say.
+_CAVEATS = {
+    "computed": "The corruptions are computed here at ImageNet-C's strengths. At 32 px they are far harsher than "
+    "CIFAR-C's, and not comparable with the released files.",
+    "simple": "The corruptions are computed here at CIFAR-C's strengths. They are only the simple ones of its 19, so "
+    "their means are not comparable with the released files.",
+}
 
 
 class CIFAR(Benchmark):
@@ -53,10 +62,11 @@ class CIFAR(Benchmark):
     _batches: ClassVar[dict[str, list[str]]]
     _label_key: ClassVar[str]
 
-    def __init__(self, *, corruptions: Literal["released", "computed"] = "released") -> None:
+    def __init__(self, *, corruptions: Literal["released", "computed", "simple"] = "released") -> None:
         # Computed images are a domain of their own, so their scores never share a key or a cell with the released.
-        self._target = "corrupted" if corruptions == "released" else "computed"
-        self._heading = self.name.upper() + ("-C" if corruptions == "released" else " computed")
+        self._target = "corrupted" if corruptions == "released" else corruptions
+        self._corruptions = SIMPLE if corruptions == "simple" else ALL
+        self._heading = self.name.upper() + ("-C" if corruptions == "released" else f" {corruptions}")
         self.domains = {_CLEAN: self.title, "corrupted": f"{self.title}-C"}
 
     def read(self, data: Path, domain: str) -> Domain:
@@ -64,11 +74,9 @@ class CIFAR(Benchmark):
             return self._read_clean(data)
         if domain == "computed":
             note = f"Corruptions were computed with {corruptions.library_version()}."
-            clean = self._read_clean(data).sets["test"]
-            sets: dict[str, ImageSet] = {
-                f"{name}/{level}": Corrupted(clean.labels, clean, name, level) for name in ALL for level in SEVERITIES
-            }
-            return Domain(sets, "computed from the clean test set", [note])
+            return self._computed(data, Corrupted, ALL, [note])
+        if domain == "simple":
+            return self._computed(data, SimplyCorrupted, SIMPLE, [])
         root = folders.inside(folders.dataset_folder(data, f"{self.title}-C"), f"{self.title}-C")
         if any(root.glob("[!.]*.npy")):
             return Domain(dict(cifar.read_corrupted(root, ALL, len(self.classes))), f"arrays in {root}")
@@ -76,23 +84,26 @@ class CIFAR(Benchmark):
         return Domain(sets, f"image folders in {root}", [self._exported(f"{self.title}-C")])
 
     def shortfalls(self, name: str, domain: Domain) -> list[str]:
-        return [] if name == "computed" else super().shortfalls(name, domain)
+        return [] if name in _CAVEATS else super().shortfalls(name, domain)
 
     def targets(self, source: str) -> list[str]:
         return [_CLEAN, self._target]
 
     def expected_test_images(self, source: str, evaluation: Evaluation) -> int:
         released = evaluation if evaluation.domain == _CLEAN else evaluation._replace(domain="corrupted")
-        return super().expected_test_images(source, released)
+        images = super().expected_test_images(source, released)
+        return images * len(SIMPLE) // len(ALL) if evaluation.domain == "simple" else images
 
     def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
         if target == _CLEAN:
             return super().score(target, sets, model)
         each = {name: model.accuracy(images) for name, images in sets.items()}
-        means = {f"level_{severity}": mean_accuracy(each, ALL, [severity]) for severity in SEVERITIES}
-        means["standard_15"] = mean_accuracy(each, STANDARD)
+        names = SIMPLE if target == "simple" else ALL
+        means = {f"level_{severity}": mean_accuracy(each, names, [severity]) for severity in SEVERITIES}
+        if names == ALL:
+            means["standard_15"] = mean_accuracy(each, STANDARD)
         named = {f"accuracy/{target}/{name}": value for name, value in (each | means).items()}
-        return named | {f"accuracy/{target}": mean_accuracy(each, ALL)}
+        return named | {f"accuracy/{target}": mean_accuracy(each, names)}
 
     def columns(self, sources: list[str]) -> list[Column]:
         heading, score = self._heading, f"accuracy/{self._target}"
@@ -106,13 +117,19 @@ class CIFAR(Benchmark):
             Column(f"{panel}: {name.replace('_', ' ')}", {_CLEAN: [f"accuracy/{self._target}/{name}/5"]}, panel)
             for panel, names in panels.items()
             for name in names
+            if name in self._corruptions
         ]
 
     def describe_columns(self) -> str:
-        sentence = f"Mean accuracy (%) over {len(ALL)} corruptions at each severity."
-        if self._target == "computed":
-            sentence += " The corruptions are computed here, and not comparable with the released files."
-        return sentence
+        sentence = f"Mean accuracy (%) over {len(self._corruptions)} corruptions at each severity."
+        return f"{sentence} {_CAVEATS[self._target]}" if self._target in _CAVEATS else sentence
+
+    def _computed(self, data: Path, kind: type[Corrupted], names: Sequence[str], notes: list[str]) -> Domain:
+        clean = self._read_clean(data).sets["test"]
+        sets: dict[str, ImageSet] = {
+            f"{name}/{level}": kind(clean.labels, clean, name, level) for name in names for level in SEVERITIES
+        }
+        return Domain(sets, "computed from the clean test set", notes)
 
     def _read_clean(self, data: Path) -> Domain:
         root = folders.inside(folders.dataset_folder(data, self._archive, self.name), self._archive)

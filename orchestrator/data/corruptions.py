@@ -83,10 +83,17 @@ class Corrupted(ImageSet):
     def open(self, index: int) -> Image.Image:
         pixels = np.asarray(self.clean.open(index))
         seed = zlib.crc32(f"{self.corruption} {self.severity}".encode() + pixels.tobytes())
-        return Image.fromarray(corrupt(pixels, self.corruption, self.severity, seed))
+        return Image.fromarray(self._corrupt(pixels, seed))
+
+    def _corrupt(self, pixels: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
+        return corrupt(pixels, self.corruption, self.severity, seed)
+
+    def _maker(self) -> str:
+        """What computes the images, for their fingerprint."""
+        return f"{library_version()} {_REVISION}"
 
     def _content(self) -> str:
-        recipe = f"{self.clean.fingerprint.content} {self.corruption} {self.severity} {library_version()} {_REVISION}"
+        recipe = f"{self.clean.fingerprint.content} {self.corruption} {self.severity} {self._maker()}"
         return hashlib.sha256(recipe.encode()).hexdigest()
 
     def subset(self, chosen: Numbers) -> Self:

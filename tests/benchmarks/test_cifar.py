@@ -83,13 +83,13 @@ def test_dassls_image_folders_are_read_and_noted(tmp_path):
     assert "JPEG" in corrupted.notes[0]
 
 
-def test_computed_scores_share_runs_but_no_cell_key_or_published_value():
-    released, computed = (
-        make_plan(["table-03"], overrides=[f"corruptions={kind}"]) for kind in ("released", "computed")
-    )
+@pytest.mark.parametrize(("kind", "caveat"), [("computed", "far harsher"), ("simple", "over 9 corruptions")])
+def test_computed_scores_share_runs_but_no_cell_key_or_published_value(kind, caveat):
+    released, computed = (make_plan(["table-03"], overrides=[f"corruptions={each}"]) for each in ("released", kind))
+    assert caveat in computed.layouts[0].description
     assert [run.spec.id for run in released.runs] == [run.spec.id for run in computed.runs]
     for one, other in zip(released.layouts[0].cells, computed.layouts[0].cells, strict=True):
-        assert "computed" in other.column
+        assert kind in other.column
         assert one.seeds[0][0].scores != other.seeds[0][0].scores
         assert (one.published is None, other.published is None) == (False, True)
     assert "not comparable with the released" in computed.layouts[0].description
