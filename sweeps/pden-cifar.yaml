@@ -1,4 +1,4 @@
-# PDEN's Tables 2 and 3. 9 runs a seed; five are shared with figure-05.
+# PDEN's Tables 2 and 3. 9 runs a seed, on PDEN's WideResNet-16-4, so none is shared with figure-05.
 title: Comparison on corrupted CIFAR-10
 benchmark: cifar10
 further_columns: true

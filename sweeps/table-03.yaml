@@ -2,6 +2,8 @@
 title: Ablation of CPerb's routes and consistency loss under corruption
 published: III
 method: cperb
+wideresnet.depth: 40  # CPerb follows ME-ADA, whose code has WideResNet-40-2
+wideresnet.width: 2
 grid:
   benchmark: [cifar10, cifar100]
 rows:

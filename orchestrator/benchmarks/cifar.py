@@ -34,7 +34,7 @@ class CIFAR(Benchmark):
     cited_table = "III"
 
     normalisation = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
-    # CPerb follows ME-ADA's set-up.
+    # CPerb follows ME-ADA's set-up. The default network is PDEN's 16-4; CPerb's sweeps ask for ME-ADA's 40-2.
     recipe: ClassVar = {
         "backbone": "wideresnet",
         "image_size": 32,
@@ -46,7 +46,7 @@ class CIFAR(Benchmark):
     }
     scales: ClassVar = {
         "paper": {"batch_size": 128, "epochs": 100, "evaluations": 10},
-        "medium": {"batch_size": 128, "steps": 1000, "wideresnet.width": 2, "eval_images": 1000},
+        "medium": {"batch_size": 128, "steps": 300, "eval_images": 1000},
         "small": {"batch_size": 32, "steps": 500, "lr": 0.05, "wideresnet.width": 2, "eval_images": 200},
         "smoke": {
             "batch_size": 8,

@@ -129,3 +129,22 @@ def test_one_launch_can_score_a_run_on_computed_and_released_corruptions(tmp_pat
         "computed",
         "corrupted",
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "networks"),
+    [
+        ("benchmark: cifar10\nmethod: erm", [], [(16, 4)]),
+        ("extends: table-03", [], [(40, 2)]),
+        ("extends: figure-05", ["wideresnet.depth=28"], [(28, 2)]),
+        ("extends: table-03\ndepth: 16\nwideresnet.width: 4", [], [(16, 4)]),
+        ("extends: table-03\nbackbone: {name: wideresnet, depth: 28, width: 10}", [], [(28, 10)]),
+        ("extends: table-03\ngrid: {depth: [16, 28]}", [], [(16, 2), (28, 2)]),
+        ("extends: table-03\nrows: {Wide: {routes: [O], width: 8}}", [], [(40, 2), (40, 8)]),
+        ("extends: table-03\nbackbone: resnet18", [], [(None, None)]),
+        ("extends: table-03", ["backbone=convnet"], [(None, None)]),
+    ],
+)
+def test_only_cperbs_sweeps_ask_for_its_network_and_a_user_can_replace_it(sweep_file, text, overrides, networks):
+    found = [run.spec.backbone.settings for run in make_plan([sweep_file(text)], overrides=overrides, seeds=1).runs]
+    assert sorted({(each.get("depth"), each.get("width")) for each in found}) == networks

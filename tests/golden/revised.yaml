@@ -7,3 +7,11 @@ pden-randaugment:
     pden-digits: [RandAugment, PDEN+RA]
     pden-cifar: [PDEN+RA]
   restored_by: [operation_set=torchvision]
+cifar-network:
+  rows:
+    table-03: [O, O+F, O+I, O+IF, O+I+F, O+I+F+cons, O+I+IF, O+I+IF+cons, O+IF+F, O+IF+F+cons, O+I+IF+F, O+I+IF+F+cons]
+    figure-05: [ERM, M-ADA, PDEN, AutoAugment, RandAugment, Cutout, CutMix, Mixup, CPerb]
+  restored_by:
+    paper: [wideresnet.depth=16, wideresnet.width=4]
+    small: [wideresnet.depth=16]
+    smoke: [wideresnet.depth=10, wideresnet.width=1]

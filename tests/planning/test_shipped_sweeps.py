@@ -72,7 +72,8 @@ def test_the_paper_scale_is_the_default_and_the_published_recipe():
 @pytest.mark.parametrize(
     ("table", "expected"),
     [
-        ("table-03", {"backbone": "wideresnet", "depth": 16, "width": 4, "lr": 0.1, "epochs": 100, "nesterov": True}),
+        ("table-03", {"backbone": "wideresnet", "depth": 40, "width": 2, "lr": 0.1, "epochs": 100, "nesterov": True}),
+        ("pden-cifar", {"backbone": "wideresnet", "depth": 16, "width": 4}),
         ("table-06", {"weights": "timm/resnet50.tv_in1k", "lr": 0.004, "batch_size": 128}),
         ("table-07", {"backbone": "osnet", "image_size": 256, "epochs": 60, "label_smoothing": 0.1, "seed": 4}),
         ("table-08", {"backbone": "resnet50", "weights": None, "epochs": 105, "batch_size": 256}),
