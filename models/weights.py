@@ -1,5 +1,8 @@
 """Finding and reading pretrained weights."""
 
+import pickle
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
@@ -8,13 +11,34 @@ from torch import Tensor, nn
 
 FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
 
+_WRAPPERS = "state_dict", "model_state_dict", "model"  # the keys under which training scripts keep the tensors
+_PREFIXES = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")  # DataParallel's and torch.compile's
+_CLASSIFIERS = "fc.weight", "head.weight", "classifier.weight", "classifier.1.weight"
+# What training scripts save beside the tensors, such as their options and best score.
+_EXTRAS = (
+    *("argparse.Namespace", "types.SimpleNamespace", "pathlib.PosixPath", "pathlib._local.PosixPath"),
+    *("numpy.dtype", "numpy.ndarray"),
+    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
+)
+
 
 class WeightsError(Exception):
     """Weights cannot be had, or do not fit. Training never goes on from a random start instead."""
 
 
+class _Skipped:
+    """Stands in for each of the extras, so that none of their code runs."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
 def is_file_name(weights: str) -> bool:
-    return weights.lower().endswith(FILE_SUFFIXES)
+    # torchreid and Dassl append the epoch, as in model.pth.tar-60.
+    return re.sub(r"(?<=\.tar)-\d+$", "", weights.lower()).endswith(FILE_SUFFIXES)
 
 
 def cached(weights: str, hub_file: str) -> Path | None:
@@ -40,23 +64,58 @@ def locate(weights: str, hub_file: str) -> Path:
 
 
 def read(weights: str, hub_file: str) -> dict[str, Tensor]:
-    """A checkpoint's tensors, without the `state_dict` wrapper of training scripts or DataParallel's prefix."""
+    """A checkpoint's tensors, without what training scripts wrap around them and put before their names."""
     path = locate(weights, hub_file)
     try:
-        state = load_file(path) if path.suffix.lower() == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        state = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickled(path)
     except Exception as error:
-        raise WeightsError(f"cannot read the weights in {path}: {error}") from error
+        raise WeightsError(f"cannot read the weights in {path}: {str(error) or 'the file ends early'}") from error
     if isinstance(state, dict):
-        state = state.get("state_dict", state)
+        state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), dict)), state)
     if not isinstance(state, dict) or not all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items()):
-        raise WeightsError(f"cannot read the weights in {path}: expected named tensors, alone or under `state_dict`")
-    return {key.removeprefix("module."): value for key, value in state.items()}
+        found = f", and it has {_some(map(str, state))}" if isinstance(state, dict) else ""
+        raise WeightsError(
+            f"cannot read the weights in {path}: expected named tensors, alone or under `state_dict` or `model`{found}"
+        )
+    return {_PREFIXES.sub("", key): value for key, value in state.items()}
+
+
+def classifier_size(state: dict[str, Tensor]) -> int | None:
+    """The number of classes of a checkpoint's own classifier, if it has one."""
+    return next((len(state[key]) for key in _CLASSIFIERS if key in state), None)
 
 
 def load_all_but_head(net: nn.Module, state: dict[str, Tensor], head: str, origin: str) -> None:
     """Load `state`, which must match every tensor of `net` outside the module named `head`."""
-    kept = {key: value for key, value in net.state_dict().items() if key.startswith(f"{head}.")}
+    own = net.state_dict()
+    state = state | {key: value for key, value in own.items() if key.startswith(f"{head}.")}
     try:
-        net.load_state_dict(state | kept)
+        net.load_state_dict(state)
     except RuntimeError as error:
-        raise WeightsError(f"the weights {origin} do not fit this backbone: {str(error)[:400]}") from error
+        faults = {
+            "Missing from the file": [key for key in own if key not in state and "num_batches_tracked" not in key],
+            "Unexpected in the file": [key for key in state if key not in own],
+            "Of another shape": [
+                f"{key} is {list(state[key].shape)} and not {list(own[key].shape)}"
+                for key in own
+                if key in state and state[key].shape != own[key].shape
+            ],
+        }
+        told = " ".join(f"{fault}: {_some(keys)}." for fault, keys in faults.items() if keys)
+        raise WeightsError(f"the weights {origin} do not fit this backbone. {told or str(error)[:400]}") from error
+
+
+def _unpickled(path: Path) -> object:
+    try:
+        with torch.serialization.safe_globals([(_Skipped, name) for name in _EXTRAS]):
+            return torch.load(path, "cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        # PyTorch's own message advises letting the file run code.
+        named = re.search(r"GLOBAL (\S+)", str(error))
+        cause = f"it holds {named[1]}, and loading that could run code" if named else "it is damaged, or holds objects"
+        raise WeightsError(f"{cause}. Save the tensors alone, with torch.save(model.state_dict(), ...).") from None
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:3]) + (f" and {len(listed) - 3} more" if len(listed) > 3 else "")

@@ -30,6 +30,19 @@ def image(path, size=(24, 20)):
     Image.fromarray(random.randint(0, 256, (size[1], size[0], 3), np.uint8)).save(path)
 
 
+def birds(folder, count=20):
+    """Two domains, each with red owls and green tits, in noise."""
+    random = np.random.RandomState(0)
+    for domain in ("day", "night"):
+        for channel, name in enumerate(("owl", "tit")):
+            (folder / domain / name).mkdir(parents=True)
+            for number in range(count):
+                pixels = random.randint(0, 64, (16, 16, 3), np.uint8)
+                pixels[..., channel] += 160
+                Image.fromarray(pixels).save(folder / domain / name / f"{number:02}.png")
+    return folder
+
+
 def pacs(data):
     """For each class, two training images and one for validation."""
     (data / "pacs/splits").mkdir(parents=True)

@@ -70,6 +70,11 @@ class Benchmark:
         """How a domain differs from the official one, for captions."""
         heading = self.domains[name]
         sizes = [(part, len(domain.sets[part]), count) for part, count in self.official.get(name, {}).items()]
+        if NO_LISTS in domain.notes:
+            # The split is then ours, and only the whole can be compared.
+            split = [size for size in sizes if size[0] != "test"]
+            whole = "train with val", sum(size[1] for size in split), sum(size[2] for size in split)
+            sizes = [size for size in sizes if size[0] == "test"] or [whole]
         odd = [f"{part} has {found:,} images, not {count:,}" for part, found, count in sizes if found != count]
         more = f"; {len(odd)} sets differ in all" if len(odd) > 2 else ""
         notes = [f"{heading} is not the official data: {'; '.join(odd[:2])}{more}."] if odd else []

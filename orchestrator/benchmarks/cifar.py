@@ -77,7 +77,8 @@ class CIFAR(Benchmark):
             return self._computed(data, Corrupted, ALL, [note])
         if domain == "simple":
             return self._computed(data, SimplyCorrupted, SIMPLE, [])
-        root = folders.inside(folders.dataset_folder(data, f"{self.title}-C"), f"{self.title}-C")
+        top = folders.dataset_folder(data, f"{self.title}-C", marks=["labels.npy", "*/labels.npy"])
+        root = folders.inside(top, f"{self.title}-C")
         if any(root.glob("[!.]*.npy")):
             return Domain(dict(cifar.read_corrupted(root, ALL, len(self.classes))), f"arrays in {root}")
         sets = corruptions.read_folders(root, ALL, self._class_files)

@@ -48,9 +48,13 @@ class Transfer(Benchmark):
         },
     }
 
+    def folder_names(self, domain: str) -> tuple[str, ...]:
+        """What toolkits call a domain's folder, apart from case and punctuation."""
+        return (domain,)
+
     def refuse_uneven_classes(self, images: ImageFiles, root: Path) -> None:
         """A class that one domain in `root` has, all must have."""
-        folders = [folder for domain in self.domains if (folder := child(root, domain))]
+        folders = [folder for domain in self.domains if (folder := child(root, *self.folder_names(domain)))]
         present = {name for folder in folders for name in class_folders(child(folder, "train") or folder)}
         refuse_missing_classes(images, self.classes, [name for name in self.classes if bare(name) in present])
 

@@ -43,7 +43,7 @@ class DomainNet(Transfer):
         return [label for label in super().expected_labels(domain) if (domain, label) != ("painting", _SYRINGE)]
 
     def read(self, data: Path, domain: str) -> Domain:
-        root = folders.dataset_folder(data, "domainnet")
+        root = folders.dataset_folder(data, "domainnet", marks=["*_test.txt", "*/*_test.txt"])
         present = folders.class_files(folders.needed_child(root, domain), self.classes)
         train, test = (_listing(root, f"{domain}_{part}.txt") for part in ("train", "test"))
         if test is None:

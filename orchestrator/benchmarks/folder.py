@@ -1,7 +1,6 @@
 """A user's own dataset."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +10,10 @@ from pydantic import Field
 
 from sdgbench.orchestrator.benchmarks.base import AVERAGE, NO_LISTS
 from sdgbench.orchestrator.benchmarks.class_folders import Transfer, split_sets
+from sdgbench.orchestrator.data import class_level as levels
 from sdgbench.orchestrator.data import folders
 from sdgbench.orchestrator.data.images import Domain
+from sdgbench.orchestrator.data.own_images import own_images
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, TARGET_MEAN
 
@@ -21,11 +22,18 @@ class Folder(Transfer):
     """Your images as <path>/<domain>/<class>/<image>, with PACS's recipes and tables."""
 
     name = "folder"
-    outside_id = ("path",)
+    outside_id = ("path", "class_level")  # they find the data, which the store knows by its fingerprints
     needs_data = False
 
-    def __init__(self, *, path: Path, label: Annotated[str, Field(min_length=1, max_length=200)] | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        path: Path,
+        label: Annotated[str, Field(min_length=1, max_length=200)] | None = None,
+        class_level: Annotated[int, Field(ge=1, le=20)] | None = None,
+    ) -> None:
         path = Path(path)
+        self._class_level = class_level
         self.title = label or path.name
         try:
             found = folders.class_folders(path, _domain_name)
@@ -48,40 +56,41 @@ class Folder(Transfer):
 
     @cached_property
     def classes(self) -> Sequence[str]:  # type: ignore[override]
-        return sorted({name for folder in self._folders.values() for name in _class_folders(folder)})
+        parents = [parent for parents in self._class_parents.values() for parent in parents]
+        if self._class_level is None:
+            levels.refuse_other_levels(parents)
+        classes = sorted({name for parent in parents for name in levels.with_images(parent)})
+        if len(classes) < 2:
+            raise InputError(
+                f"{parents[0]} has only one class, {classes[0]!r}, so every score would be 100. {levels.LEVEL_ADVICE}"
+            )
+        return classes
+
+    @cached_property
+    def _class_parents(self) -> dict[str, list[Path]]:
+        return {name: levels.class_parents(folder, self._class_level) for name, folder in self._folders.items()}
 
     def describe_columns(self) -> str:
         domains = ", ".join(self.domains.values())
         return f"{len(self.classes)} classes in the domains {domains}. {super().describe_columns()}"
 
     def read(self, data: Path, domain: str) -> Domain:
-        present = folders.class_files(self._folders[domain], self.classes, _class_name)
-        folders.refuse_missing_classes(present, self.classes, self.classes)
-        return Domain(
-            split_sets(present, *folders.split_90_10(present)), f"class folders in {present.root}", [NO_LISTS]
-        )
+        files = folders.class_files(self._folders[domain], self.classes, levels.class_name, self._class_parents[domain])
+        folders.refuse_missing_classes(files, self.classes, self.classes)
+        present, notes = own_images(files), [NO_LISTS]
+        if present.bits < 16:
+            notes.append(f"The 16-bit images of {self.domains[domain]} were read as holding {present.bits} bits.")
+        return Domain(split_sets(present, *folders.split_90_10(present)), f"class folders in {present.root}", notes)
 
 
 def _is_domain(folder: Path) -> bool:
     """A folder without subfolders is a stray. One that is only nearly a domain must not drop out of the averages."""
-    classes = set(_class_folders(folder))
-    if folders.subfolders(folder) and not classes:
+    filled = levels.with_images(folder)
+    if folders.subfolders(folder) and not filled:
         raise InputError(f"{folder} has subfolders but no images in them. Fill it, or move it away.")
-    if "train" in classes and classes <= {"train", "val", "valid", "validation", "crossval", "test"}:
-        raise InputError(f"{folder} holds splits where classes belong. The layout is <domain>/<class>/<image>.")
-    return bool(classes)
-
-
-def _class_folders(domain: Path) -> list[str]:
-    found = folders.class_folders(domain, _class_name)
-    return [name for name, folder in found.items() if any(folders.image_names(folder))]
-
-
-def _class_name(name: str) -> str:
-    # Punctuation is kept, since it may be all that tells `1-11` from `11-1`. macOS decomposes accents.
-    return unicodedata.normalize("NFC", name).casefold()
+    return bool(filled)
 
 
 def _domain_name(name: str) -> str:
     """A name that is safe in MLflow's metric keys and in `--only`."""
-    return re.sub(r"[^\w-]+", "_", _class_name(name))
+    return re.sub(r"[^\w-]+", "_", levels.class_name(name))

@@ -10,7 +10,7 @@ from sdgbench.orchestrator.benchmarks.base import Benchmark, Column, class_names
 from sdgbench.orchestrator.data import corruptions, folders
 from sdgbench.orchestrator.data.corruptions import SEVERITIES, STANDARD
 from sdgbench.orchestrator.data.framing import Framing
-from sdgbench.orchestrator.data.imagenet import read_flat
+from sdgbench.orchestrator.data.imagenet import read_flat, read_sorted
 from sdgbench.orchestrator.data.images import Domain, ImageSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.corruption import mean_corruption_error
@@ -141,6 +141,6 @@ class ImageNet(Benchmark):
         train = folders.class_files(folders.needed_child(root, "train"), self.classes)
         val = folders.needed_child(root, "val")
         if folders.class_folders(val).keys() & set(self.classes):
-            return Domain({"train": train, "test": folders.class_files(val, self.classes)}, f"class folders in {root}")
+            return Domain({"train": train, "test": read_sorted(val, self.classes)}, f"class folders in {root}")
         test = read_flat(val, top.parent if top.name == "ILSVRC" else top, self.classes)
         return Domain({"train": train, "test": test}, f"class folders in {root}, with a flat validation folder")

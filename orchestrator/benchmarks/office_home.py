@@ -27,9 +27,12 @@ class OfficeHome(Transfer):
     cited_table = "XI"
     recipe: ClassVar = Transfer.recipe | {"backbone": "resnet50"}
 
+    def folder_names(self, domain: str) -> tuple[str, ...]:
+        return (domain, "real") if domain == "real_world" else (domain,)
+
     def read(self, data: Path, domain: str) -> Domain:
-        root = folders.inside(folders.dataset_folder(data, "office_home", "office_home_dg", _ARCHIVE), _ARCHIVE)
-        folder = folders.needed_child(root, domain)
+        root = folders.inside(folders.dataset_folder(data, _ARCHIVE, "office_home", "office_home_dg"), _ARCHIVE)
+        folder = folders.needed_child(root, *self.folder_names(domain))
         train = folders.child(folder, "train")
         parts = [train, folders.needed_child(folder, "val")] if train else []
         present = folders.class_files(folder, self.classes, parts=parts)

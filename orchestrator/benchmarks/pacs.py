@@ -15,6 +15,8 @@ from sdgbench.orchestrator.recipe import Recipe
 
 _NATIVE_SIZE = 227
 _DAMAGED_SKETCH = "n02103406_4068-1.png"
+_LISTS = "correct_txt_lists", "pacs_label"  # folders that may also lie beside the dataset's
+_WITH_LISTS = ["*/*_kfold.txt"]
 
 
 class PACS(Transfer):
@@ -39,13 +41,13 @@ class PACS(Transfer):
 
     def read(self, data: Path, domain: str) -> Domain:
         # The authors' archive unpacks as kfold, with no folder around it.
-        unwrapped = folders.child(data, "pacs") is None and folders.child(data, "kfold") is not None
-        top = data if unwrapped else folders.dataset_folder(data, "pacs")
-        root = folders.inside(top, "images", "kfold")
+        unwrapped = folders.child(data, "pacs", marks=_WITH_LISTS) is None and folders.child(data, "kfold") is not None
+        top = data if unwrapped else folders.dataset_folder(data, "pacs", marks=_WITH_LISTS)
+        root = folders.inside(top, "kfold", "images")
         present = folders.class_files(folders.needed_child(root, domain), self.classes)
         present = _without_damaged_sketch(present)
         self.refuse_uneven_classes(present, root)
-        splits = folders.child(top, "splits", "correct_txt_lists") or folders.child(data, "correct_txt_lists")
+        splits = folders.child(top, "splits", *_LISTS) or folders.child(data, *_LISTS)
         if splits is None:
             sets = split_sets(present, *folders.split_90_10(present))
             return Domain(sets, f"class folders in {present.root}, without lists", [NO_LISTS])

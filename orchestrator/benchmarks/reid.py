@@ -69,9 +69,9 @@ class ReID(Benchmark):
 
     def read(self, data: Path, domain: str) -> Domain:
         if domain == "grid":
-            root = folders.inside(folders.dataset_folder(data, "grid", "underground_reid"), "underground_reid")
+            root = folders.inside(folders.dataset_folder(data, "underground_reid", "grid"), "underground_reid")
             return Domain(reid.read_grid(root), f"probe and gallery in {root}")
-        root = folders.inside(folders.dataset_folder(data, "market1501", _MARKET_ARCHIVE), _MARKET_ARCHIVE)
+        root = folders.inside(folders.dataset_folder(data, _MARKET_ARCHIVE, "market1501"), _MARKET_ARCHIVE)
         return Domain(reid.read_market(root), f"bounding boxes and queries in {root}")
 
     def expected_labels(self, domain: str) -> Sequence[int]:

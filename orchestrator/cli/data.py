@@ -12,23 +12,26 @@ from sdgbench.orchestrator.files import absolute
 Benchmarks = Annotated[
     list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="By default, all that need --data.")
 ]
+Decode = Annotated[bool, typer.Option("--decode", help="Also decode every image file, and name the damaged ones.")]
 
 app = typer.Typer(help="Check or download datasets and pretrained weights.", no_args_is_help=True)
 
 
 @app.command()
-def check(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
-    """Say what is in the data folder, in which layout, and where to get the rest."""
+def check(benchmarks: Benchmarks = None, data: options.Data = None, decode: Decode = False) -> None:
+    """Say what is in the data folder, in which layout, and where to get the rest. Fails if any of it is damaged."""
     folder = _folder(data)
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}")
 
     from sdgbench.orchestrator.launch import dataset_setup
 
+    damaged = 0
     for benchmark in dataset_setup.named_benchmarks(benchmarks or (), folder):
-        for line in dataset_setup.check(benchmark, folder):
-            print(line, flush=True)
+        damaged += dataset_setup.check(benchmark, folder, decode)
         print()
+    if damaged:
+        raise typer.Exit(1)
 
 
 @app.command()

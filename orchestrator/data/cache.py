@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 
-from sdgbench.orchestrator.console import counted
+from sdgbench.orchestrator.console import counted, say
+from sdgbench.orchestrator.data import cache_file
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageArray, ImageSet, Pixels
 from sdgbench.orchestrator.data.stream import in_order, streamed
-from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.errors import InputError
 
-_FORMAT = 1  # raise when decoding changes
+_FORMAT = 2  # raise when decoding or the files change
 _CHUNK = 32
 _MOST_LIMITS = 4
 
@@ -35,20 +35,20 @@ class Cache:
     def decoded(self, images: ImageSet, framing: Framing) -> Pixels | None:
         """The images as a read-only N x channels x H x W array, or None if they have to be streamed.
 
-        The first process to ask builds the file while the others wait. It gets its name only when it is complete, and
-        the name comes from the content, so a file that exists can be trusted.
+        The first process to ask builds the file while the others wait. Its name comes from the content, and it is
+        built again if its checksum fails.
         """
         if isinstance(images, ImageArray) and framing == Framing(images.pixels.shape[1], images.pixels.shape[2]):
+            images.refuse_changed()
             return images.pixels.transpose(0, 3, 1, 2)
         shape = len(images), 1 if images.is_mask else 3, framing.height, framing.width
         if framing.crop == "random" or math.prod(shape) > self.limit:
             return None
         path = self._path(images, f"{framing.crop}-{framing.height}x{framing.width}.npy")
-        if not path.exists():
+        if (pixels := cache_file.read(path, shape)) is None:
             with FileLock(path.with_suffix(".lock")):
-                if not path.exists():
-                    self._build(images, framing, shape, path)
-        pixels: Pixels = np.load(path, mmap_mode="r")
+                if (pixels := cache_file.read(path, shape)) is None:
+                    pixels = self._build(images, framing, shape, path)
         return pixels
 
     def prepare(self, images: ImageSet, framing: Framing) -> None:
@@ -64,12 +64,13 @@ class Cache:
         self.folder.mkdir(parents=True, exist_ok=True)
         return self.folder / f"v{_FORMAT}-{images.cache_key[:32]}-{kind}"
 
-    def _build(self, images: ImageSet, framing: Framing, shape: tuple[int, ...], path: Path) -> None:
-        # Plain writes, since a full disk kills a process that writes through a memory map.
-        with replacing(path) as partial, partial.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-            for pixels in self._each(images, framing, "Decoding images"):
-                file.write(pixels.tobytes())
+    def _build(self, images: ImageSet, framing: Framing, shape: tuple[int, ...], path: Path) -> Pixels:
+        if path.exists():
+            say(f"{path} is damaged, so its images are decoded again.")
+        cache_file.write(path, shape, self._each(images, framing, "Decoding images"))
+        if (pixels := cache_file.read(path, shape)) is None:
+            raise InputError(f"{path} does not hold what was just written to it. Choose another --cache.")
+        return pixels
 
     def _each(self, images: ImageSet, framing: Framing, doing: str) -> Iterator[Pixels]:
         batches = streamed(images, framing, in_order(len(images), _CHUNK), self.workers)

@@ -25,10 +25,17 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not _is_hidden(path.name) and path.is_dir())
 
 
-def child(folder: Path, *names: str) -> Path | None:
-    """The subfolder with one of the names, whatever its case and punctuation."""
-    wanted = set(map(bare, names))
-    return _only([path for path in subfolders(folder) if bare(path.name) in wanted], names[0])
+def child(folder: Path, *names: str, marks: Sequence[str] = ()) -> Path | None:
+    """The subfolder with the earliest of the names, whatever its case and punctuation.
+
+    Among several of that name, one is preferred that holds any of `marks`, the patterns of the original's files.
+    """
+    present = subfolders(folder)
+    for name in names:
+        if found := [path for path in present if bare(path.name) == bare(name)]:
+            originals = [path for path in found if len(found) > 1 and any(any(path.glob(mark)) for mark in marks)]
+            return _only(originals or found, name)
+    return None
 
 
 def inside(folder: Path, *names: str) -> Path:
@@ -36,9 +43,9 @@ def inside(folder: Path, *names: str) -> Path:
     return child(folder, *names) or folder
 
 
-def dataset_folder(data: Path, *names: str) -> Path:
-    """A dataset's folder in `--data`, or `--data` itself if that is the one."""
-    found = child(data, *names) or (data if bare(data.name) in map(bare, names) else None)
+def dataset_folder(data: Path, *names: str, marks: Sequence[str] = ()) -> Path:
+    """A dataset's folder in `--data`, or `--data` itself if that is the one. Name the original first."""
+    found = child(data, *names, marks=marks) or (data if bare(data.name) in map(bare, names) else None)
     if found is None:
         raise AbsentError(f"{data} has no folder {' or '.join(names)}")
     return found

@@ -1,8 +1,13 @@
-"""Labelled images, wherever they come from."""
+"""Labelled images, wherever they come from.
+
+Once a set has been hashed, it and its subsets give the content that was hashed, or refuse.
+"""
 
 import hashlib
+import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +15,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.errors import InputError
@@ -24,6 +29,8 @@ UNREADABLE = OSError, SyntaxError, ValueError, Image.DecompressionBombError  # w
 _MOST_HASHED = 20_000
 _HASHED_SAMPLE = 1000
 
+_LARGEST_PROFILE = 64 << 20  # bytes of a PNG's colour profile or text; Pillow's own limit is 1 MB
+
 
 class Fingerprint(NamedTuple):
     """What a set of images holds, whatever its files are called and wherever they lie."""
@@ -31,6 +38,10 @@ class Fingerprint(NamedTuple):
     images: int
     content: str
     labels: str
+
+    @property
+    def is_of_one_class(self) -> bool:
+        return self.labels == _digest([np.zeros(self.images, "<i8").tobytes()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,60 +89,91 @@ class ImageArray(ImageSet):
     pixels: Pixels  # N x H x W x 3, perhaps a memory map
 
     def open(self, index: int) -> Image.Image:
+        self.refuse_changed()
         return Image.fromarray(self.pixels[index])
 
+    def refuse_changed(self) -> None:
+        """A memory map shows whatever is written to its file."""
+        if self._mapped and self._mapped[0].exists() and _stamp(self._mapped[0]) != self._mapped[1]:
+            raise ChangedError(self._mapped[0])
+
+    @cached_property
+    def _mapped(self) -> tuple[Path, tuple[int, int]] | None:
+        name = self.pixels.filename if isinstance(self.pixels, np.memmap) and self.pixels.mode == "r" else None
+        return (Path(name), _stamp(Path(name))) if name and Path(name).exists() else None
+
     def _content(self) -> str:
+        self.refuse_changed()
         return _digest(image.tobytes() for image in self.pixels)
 
     def subset(self, chosen: Numbers) -> Self:
+        self.refuse_changed()
         return replace(super().subset(chosen), pixels=self.pixels[chosen])
+
+
+@dataclass
+class _Seen:
+    """What hashing found, with a row for each file."""
+
+    digests: NDArray[np.uint8] | None = None  # SHA-256
+    stamps: Numbers | None = None  # size and time of change, in a set that is too large to hash whole
 
 
 @dataclass(frozen=True, eq=False)
 class ImageFiles(ImageSet):
     root: Path
     names: NDArray[np.bytes_]  # paths below the root; as Path objects, ImageNet's would take a gigabyte
+    _seen: _Seen = field(default_factory=_Seen, init=False, repr=False)
 
     def path(self, index: int) -> Path:
         return self.root / os.fsdecode(self.names[index])
 
+    def read(self, index: int) -> bytes:
+        """A file's bytes, which must be those that were hashed."""
+        path, seen = self.path(index), self._seen
+        content = path.read_bytes()
+        if seen.digests is not None:
+            if hashlib.sha256(content).digest() != seen.digests[index].tobytes():
+                raise ChangedError(path)
+        elif seen.stamps is not None and _stamp(path) != tuple(seen.stamps[index]):
+            raise ChangedError(path)
+        return content
+
     def open(self, index: int) -> Image.Image:
-        try:
-            with Image.open(self.path(index)) as image:
-                # Pillow would clip deeper grey to white.
-                if image.mode == "F":
-                    raise ValueError("floating-point pixels have no known range")
-                if image.mode.startswith("I"):
-                    return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)).convert("RGB")
-                return image.convert("RGB")
-        except UNREADABLE as error:
-            raise InputError(f"cannot decode the image {self.path(index)}: {error}") from None
+        with decoding(self.path(index)), opened(self.read(index)) as image:
+            return as_rgb(image)
 
     def _content(self) -> str:
         if len(self) > _MOST_HASHED:
+            sizes = self._stamps()[:, 0]
             sample = self.sample(_HASHED_SAMPLE)
             # Uncompressed files all have one size, which then says nothing.
-            if len({sample.path(index).stat().st_size for index in range(len(sample))}) != 1:
-                return _digest([sample._content().encode(), self._sizes_and_times[0]])
-        indices = counted(range(len(self)), f"Reading {self.root}", len(self))
-        return _digest(self.path(index).read_bytes() for index in indices)
+            if len(set(sample._stamps()[:, 0])) != 1:
+                return _digest([sample._content().encode(), _digest_of_numbers(sizes)])
+        if self._seen.digests is None:
+            indices = counted(range(len(self)), f"Reading {self.root}", len(self))
+            digests = b"".join(hashlib.sha256(self.read(index)).digest() for index in indices)
+            self._seen.digests = np.frombuffer(digests, np.uint8).reshape(-1, 32)
+        return hashlib.sha256(self._seen.digests.tobytes()).hexdigest()
 
     def subset(self, chosen: Numbers) -> Self:
-        return replace(super().subset(chosen), names=self.names[chosen])
+        subset = replace(super().subset(chosen), names=self.names[chosen])
+        subset._seen.digests = None if self._seen.digests is None else self._seen.digests[chosen]
+        subset._seen.stamps = None if self._seen.stamps is None else self._seen.stamps[chosen]
+        return subset
 
     @cached_property
     def cache_key(self) -> str:
         content = self.fingerprint.content
-        return _digest([content.encode(), self._sizes_and_times[1]]) if len(self) > _MOST_HASHED else content
+        if len(self) <= _MOST_HASHED:
+            return content
+        return _digest([content.encode(), _digest_of_numbers(self._stamps()[:, 1])])
 
-    @cached_property
-    def _sizes_and_times(self) -> tuple[bytes, bytes]:
-        sizes, times = hashlib.sha256(), hashlib.sha256()
-        for index in counted(range(len(self)), f"Indexing {self.root}", len(self)):
-            status = self.path(index).stat()
-            sizes.update(b"%d," % status.st_size)
-            times.update(b"%d," % status.st_mtime_ns)
-        return sizes.digest(), times.digest()
+    def _stamps(self) -> Numbers:
+        if self._seen.stamps is None:
+            indices = counted(range(len(self)), f"Indexing {self.root}", len(self))
+            self._seen.stamps = np.fromiter((_stamp(self.path(index)) for index in indices), np.dtype((np.int64, 2)))
+        return self._seen.stamps
 
 
 @dataclass(frozen=True)
@@ -150,9 +192,50 @@ class AbsentError(InputError):
     """A domain is not there. For a target that is no error: its cells stay missing until it arrives."""
 
 
+class ChangedError(InputError):
+    """The file that is its argument no longer holds what was hashed."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} changed while it was in use. Leave the data as it is during a launch, and run again."
+
+
+@contextmanager
+def decoding(path: Path, kind: str = "image") -> Iterator[None]:
+    """Name the file that Pillow cannot read."""
+    try:
+        yield
+    except UNREADABLE as error:
+        cause = "it is in no known image format" if isinstance(error, UnidentifiedImageError) else error
+        raise InputError(f"cannot decode the {kind} {path}: {cause}") from None
+
+
+def opened(content: bytes) -> ImageFile.ImageFile:
+    # Pillow takes this limit only as a global.
+    PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _LARGEST_PROFILE)
+    return Image.open(io.BytesIO(content))
+
+
+def as_rgb(image: Image.Image, bits: int = 16) -> Image.Image:
+    """`bits` is how many of them grey images of more than 8 use. Pillow would clip those to white."""
+    if image.mode == "F":
+        raise ValueError("floating-point pixels have no known range")
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> (bits - 8)).astype(np.uint8))
+    return image.convert("RGB")
+
+
 def fixed_sample(size: int, count: int) -> Numbers:
     # NumPy promises that RandomState's stream never changes; its newer generators may.
     return np.sort(np.random.RandomState(0).permutation(size)[:count])
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _digest_of_numbers(numbers: Numbers) -> bytes:
+    return hashlib.sha256(b"".join(b"%d," % number for number in numbers.tolist())).digest()
 
 
 def _digest(chunks: Iterable[bytes]) -> str:

@@ -1,5 +1,6 @@
 """SYNTHIA's video sequences: the left front camera's frames, each with a label image of the same number."""
 
+import io
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sdgbench.orchestrator.data import folders
-from sdgbench.orchestrator.data.images import UNREADABLE, AbsentError, ImageFiles
+from sdgbench.orchestrator.data.images import AbsentError, ImageFiles, decoding
 from sdgbench.orchestrator.errors import InputError
 
 CLASSES = (
@@ -36,10 +37,8 @@ class LabelFiles(ImageFiles):
 
     def open(self, index: int) -> Image.Image:
         path = self.path(index)
-        try:
-            ids = _first_channel(path)
-        except UNREADABLE as error:
-            raise InputError(f"cannot decode the label image {path}: {error}") from None
+        with decoding(path, "label image"):
+            ids = _first_channel(self.read(index))
         largest = int(ids.max())
         if largest >= len(_CLASS_OF_ID):
             raise InputError(f"the label image {path} holds the id {largest}, and those of SYNTHIA-SEQS end at 15")
@@ -82,22 +81,22 @@ def read_sequence(root: Path, count: int) -> ImageFiles:
     return ImageFiles(images.labels, root, images.names, masks=masks)
 
 
-def _first_channel(path: Path) -> NDArray[np.integer[Any]]:
+def _first_channel(content: bytes) -> NDArray[np.integer[Any]]:
     """Of a PNG, with all its bits.
 
     Pillow keeps only the high bytes of 16-bit colour, which would make every pixel void. Told that the bytes are in
     the other order, it gives the low ones.
     """
-    with Image.open(path, formats=["PNG"]) as image:
+    with Image.open(io.BytesIO(content), formats=["PNG"]) as image:
         layout = image.tile[0].args if image.tile else None
         if layout not in (*_READ_WHOLE, *_SWAPPED):
             raise ValueError(f"its pixels are of the kind {layout}, and not grey or RGB of 8 or 16 bits")
         image.verify()  # decoding skips the checksums
-    with Image.open(path, formats=["PNG"]) as image:
+    with Image.open(io.BytesIO(content), formats=["PNG"]) as image:
         values: NDArray[np.integer[Any]] = np.atleast_3d(np.asarray(image))[:, :, 0]
     if layout in _READ_WHOLE:
         return values
-    with Image.open(path, formats=["PNG"]) as image:
+    with Image.open(io.BytesIO(content), formats=["PNG"]) as image:
         image.tile = [tile._replace(args=_SWAPPED[str(layout)]) for tile in image.tile]
         return values.astype(np.uint16) * 256 + np.asarray(image, np.uint8)[:, :, 0]
 
@@ -124,8 +123,5 @@ def _refuse_other_size(frame: Path, label: Path) -> None:
 
 
 def _size(path: Path) -> str:
-    try:
-        with Image.open(path) as image:
-            return f"{image.width} x {image.height}"
-    except UNREADABLE as error:
-        raise InputError(f"cannot decode the image {path}: {error}") from None
+    with decoding(path), Image.open(path) as image:
+        return f"{image.width} x {image.height}"

@@ -1,13 +1,16 @@
 """Which of a plan's data is at hand, and whether it is the data that the store knows."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.download_urls import STEPS
 from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
+from sdgbench.orchestrator.data.own_images import AS_SHOWN
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.pending import is_trained
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -22,7 +25,7 @@ class AvailableData:
     """
 
     def __init__(self, plan: Plan, records: dict[str, RunRecord], data: Path | None, store: Store) -> None:
-        self._data = data
+        self._plan, self._data = plan, data
         self._datasets: dict[str, Dataset] = {}
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
         self.absent: set[tuple[str, str]] = set()
@@ -49,6 +52,18 @@ class AvailableData:
     def refuse_other_data(self, store: Store) -> None:
         for dataset, domains in self.found.items():
             pinned = store.pinned_data(dataset)
+            if reread := [name for name in domains if name in pinned and _is_read_anew(pinned[name], domains[name])]:
+                raise InputError(
+                    f"the runs in {store.folder} read the images of {dataset} ({', '.join(reread)}) as an earlier "
+                    "release did. Images are now turned upright by their EXIF orientation, laid over white where they "
+                    "are transparent, and keep their levels if they have 16 bits. That changes the pixels of these, so "
+                    "use another --store. `sdgbench report` still shows the stored results."
+                )
+            if any(_was_one_class(pinned[name], domains[name]) for name in domains if name in pinned):
+                raise InputError(
+                    f"the runs in {store.folder} took all of {dataset}'s images for one class, so their scores mean "
+                    "nothing. Its classes are found now: use another --store."
+                )
             if differences := [
                 d for name in domains if name in pinned for d in _differences(name, pinned[name], domains[name])
             ]:
@@ -58,7 +73,9 @@ class AvailableData:
                 )
 
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(n for domains in self.found.values() for d in domains.values() for n in d.notes))
+        """What to say before training, about the images and the user's own weights."""
+        notes = [note for domains in self.found.values() for domain in domains.values() for note in domain.notes]
+        return list(dict.fromkeys(notes + _replaced_classifiers(self._plan)))
 
     def _read(self, spec: RunSpec, name: str, is_source: bool) -> None:
         dataset = self.dataset(spec)
@@ -80,6 +97,36 @@ class AvailableData:
 def _trained_on(spec: RunSpec) -> list[str]:
     few_shot = BENCHMARKS[spec.benchmark.name].few_shot_domain if spec.parent else None
     return [spec.source, few_shot] if few_shot else [spec.source]
+
+
+def _replaced_classifiers(plan: Plan) -> list[str]:
+    # A plugin's backbone decides for itself what it loads.
+    shipped = [
+        run.spec.backbone
+        for run in plan.runs
+        if BACKBONES[run.spec.backbone.name].__module__.startswith("sdgbench.models.")
+    ]
+    notes = []
+    for name, file in plan.weight_files.items():
+        if any(backbone.settings.get("weights") == name for backbone in shipped):
+            with suppress(pretrained.WeightsError):  # reported if a run has to start from it
+                if classes := pretrained.classifier_size(pretrained.read(str(file), "")):
+                    notes.append(
+                        f"The classifier in {file} ({classes:,} classes) is replaced by a new one. "
+                        "Training starts from the file's other weights."
+                    )
+    return notes
+
+
+def _is_read_anew(then: PinnedDomain, now: PinnedDomain) -> bool:
+    """Whether the files are the same, and only their reading has changed."""
+    return {name: each._replace(content=AS_SHOWN + each.content) for name, each in then.sets.items()} == now.sets
+
+
+def _was_one_class(then: PinnedDomain, now: PinnedDomain) -> bool:
+    """As the first release read a tree with one more folder around its classes."""
+    before, after = then.sets.get("test"), now.sets.get("test")
+    return bool(before and after and before.is_of_one_class and not after.is_of_one_class)
 
 
 def _differences(domain: str, then: PinnedDomain, now: PinnedDomain) -> list[str]:

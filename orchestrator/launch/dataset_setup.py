@@ -1,20 +1,22 @@
 """Checking a `--data` folder, and downloading what it lacks."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.benchmarks.base import Benchmark
-from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.console import counted, say
 from sdgbench.orchestrator.data.download import DownloadError, fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
-from sdgbench.orchestrator.data.images import AbsentError, Domain
+from sdgbench.orchestrator.data.images import AbsentError, Domain, ImageFiles
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS
 from sdgbench.orchestrator.planning.names import PAPER
 from sdgbench.orchestrator.planning.plan import make_plan
+
+_MOST_NAMED = 20
 
 
 def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:
@@ -25,30 +27,40 @@ def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:
     return [cls(**({"path": data} if cls.name == "folder" else {})) for cls in classes]
 
 
-def check(benchmark: Benchmark, data: Path) -> Iterator[str]:
-    """Lines on what was found, in which layout and how much, and on what is missing."""
-    yield f"{benchmark.name}: {benchmark.title}"
+def check(benchmark: Benchmark, data: Path, decode: bool = False) -> int:
+    """Print what was found, in which layout and how much, and what is missing. Returns how many domains are damaged."""
+    print(f"{benchmark.name}: {benchmark.title}", flush=True)
     if not benchmark.official:
-        yield f"  classes: {', '.join(benchmark.classes)}"
+        print(f"  classes: {', '.join(benchmark.classes)}", flush=True)
     advice: dict[str, None] = {}
+    damaged = 0
     for name in benchmark.domains:
         try:
             domain = benchmark.read(data, name)
         except AbsentError as error:
-            yield f"  {name}: missing: {error}"
+            print(f"  {name}: missing: {error}", flush=True)
             if (benchmark.name, name) in DOWNLOADS:
                 advice[f"`sdgbench data download {benchmark.name}` fetches what has a public address."] = None
             advice[STEPS.get((benchmark.name, name), "")] = None
         except (InputError, OSError) as error:
-            yield f"  {name}: damaged: {error}"
+            print(f"  {name}: damaged: {error}", flush=True)
+            damaged += 1
         else:
-            yield f"  {name}: found, as {domain.layout}"
-            yield f"    {_counts(benchmark, name, domain)}"
-            yield from (f"    {note}" for note in domain.notes + benchmark.shortfalls(name, domain))
-    yield from (f"  To get it: {line}" for line in advice if line)
+            faults = _undecodable(domain) if decode else []
+            damaged += bool(faults)
+            state = f"damaged: {len(faults):,} of its images cannot be read," if faults else "found,"
+            print(f"  {name}: {state} as {domain.layout}", flush=True)
+            for fault in faults[:_MOST_NAMED]:
+                print(f"    {fault}", flush=True)
+            print(f"    {_counts(benchmark, name, domain)}", flush=True)
+            for note in domain.notes + benchmark.shortfalls(name, domain):
+                print(f"    {note}", flush=True)
+    for line in filter(None, advice):
+        print(f"  To get it: {line}", flush=True)
     for weights, hub_file in _checkpoints(benchmark).items():
         state = "found" if pretrained.cached(weights, hub_file) else "not downloaded yet"
-        yield f"  weights {weights}: {state}"
+        print(f"  weights {weights}: {state}", flush=True)
+    return damaged
 
 
 def download(benchmark: Benchmark, data: Path) -> int:
@@ -89,6 +101,23 @@ def _download_domain(benchmark: Benchmark, data: Path, name: str) -> None:
     if not data.is_dir():
         raise AbsentError(f"there is no folder {data}")
     benchmark.read(data, name)
+
+
+def _undecodable(domain: Domain) -> list[str]:
+    """What is wrong with each image file or mask. Sets share files, and each is decoded once."""
+    faults = []
+    done: dict[Path, set[bytes]] = {}
+    for images in (each for part in domain.sets.values() for each in (part, part.masks)):
+        if isinstance(images, ImageFiles):
+            names = done.setdefault(images.root, set())
+            for index, name in enumerate(counted(images.names.tolist(), f"Decoding {images.root}", len(images))):
+                if name not in names:
+                    names.add(name)
+                    try:
+                        images.open(index)
+                    except InputError as error:
+                        faults.append(str(error))
+    return faults
 
 
 def _counts(benchmark: Benchmark, name: str, domain: Domain) -> str:

@@ -50,7 +50,7 @@ def test_domainbeds_layout_gets_a_fixed_split_and_a_note(tiny_pacs, tmp_path):
     assert {name[-5:] for name in photo.sets["val"].names} == {b"2.png"}
     assert {name[-5:] for name in photo.sets["train"].names} == {b"0.png", b"1.png"}
     assert "90/10" in photo.notes[0]
-    assert "train has 14 images, not 1,499" in PACS().shortfalls("photo", photo)[0]
+    assert PACS().shortfalls("photo", photo) == ["Photo is not the official data: test has 21 images, not 1,670."]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_domainbeds_layout_gets_a_fixed_split_and_a_note(tiny_pacs, tmp_path):
         (lambda data: (data / LIST).write_text("photo/dog/1.png 0"), "dog has the label 1, not 0"),
         (lambda data: (data / LIST).write_text("photo/dog/1.png"), "line 1: expected"),
         (lambda data: (data / LIST).write_text("photo/dog/0.png 1"), "in both"),
-        (lambda data: (data / "PA-CS").mkdir(), "could both be"),
+        (lambda data: shutil.copytree(data / "pacs", data / "PA-CS"), "could both be"),
     ],
 )
 def test_damaged_data_is_named(tiny_pacs, damage, message):

@@ -46,7 +46,7 @@ def test_check_says_what_is_found_missing_and_damaged(command, tiny_pacs):
     shutil.rmtree(tiny_pacs / "pacs/images/sketch/dog")
     before = sorted(tiny_pacs.rglob("*"))
     done = command("data", "check", "--data", tiny_pacs)
-    assert done.returncode == 0
+    assert done.returncode == 1
     for fact in [
         "photo: found, as class folders",
         "train 14 (official: 1,499)",
@@ -59,6 +59,21 @@ def test_check_says_what_is_found_missing_and_damaged(command, tiny_pacs):
     ]:
         assert fact in done.stdout
     assert sorted(tiny_pacs.rglob("*")) == before
+
+
+def test_check_decodes_on_request_and_names_each_damaged_image_once(command, tiny_pacs):
+    line = "data", "check", "pacs", "--data", tiny_pacs
+    shutil.rmtree(tiny_pacs / "pacs/images/cartoon")
+    assert command(*line, "--decode").returncode == 0  # a missing domain is no damage
+    for name in ("photo/dog/1.png", "photo/horse/0.png"):
+        path = tiny_pacs / "pacs/images" / name
+        path.write_bytes(path.read_bytes()[:200])
+    assert command(*line).returncode == 0
+    done = command(*line, "--decode")
+    assert done.returncode == 1
+    assert "photo: damaged: 2 of its images" in done.stdout
+    assert re.findall(r"cannot decode the image \S+/photo/(\S+):", done.stdout) == ["dog/1.png", "horse/0.png"]
+    assert "sketch: found" in done.stdout
 
 
 def test_download_fetches_once_and_prints_the_steps_for_the_rest(command, archive, tmp_path):

@@ -1,3 +1,6 @@
+import argparse
+import os
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -8,26 +11,29 @@ from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.osnet import OSNet
 from sdgbench.models.resnet import ResNet18, ResNet50
 from sdgbench.models.vit import ViT
-from sdgbench.models.weights import WeightsError, locate, read
+from sdgbench.models.weights import WeightsError, load_all_but_head, locate, read
 
 
 class Recipe:
     """Not a tensor, so unpickling it could run any code."""
 
 
-@pytest.mark.parametrize("prefix", ["", "module."])
-@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("prefix", ["", "module.", "_orig_mod.", "module._orig_mod.", "_orig_mod.module."])
+@pytest.mark.parametrize("wrapped", [None, "state_dict", "model", "model_state_dict"])
 def test_wrappers_and_prefixes_are_removed(tmp_path, prefix, wrapped):
     state = {f"{prefix}stem.module.weight": torch.ones(2)}
-    torch.save({"state_dict": state, "epoch": 3} if wrapped else state, tmp_path / "saved.pth")
+    torch.save({wrapped: state, "epoch": 3} if wrapped else state, tmp_path / "saved.pth")
     torch.testing.assert_close(read(str(tmp_path / "saved.pth"), "unused"), {"stem.module.weight": torch.ones(2)})
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"state_dict": {"weight": torch.ones(2)}, "recipe": Recipe()}, "Weights only load failed"),
-        ({"model": {"weight": torch.ones(2)}}, "expected named tensors"),
+        (
+            {"state_dict": {"weight": torch.ones(2)}, "recipe": Recipe()},
+            r"holds tests\S+Recipe, and loading that could run code",
+        ),
+        ({"teacher": {"weight": torch.ones(2)}}, "expected named tensors.*it has teacher"),
         (torch.ones(2), "expected named tensors"),
     ],
 )
@@ -35,6 +41,42 @@ def test_a_file_of_anything_but_named_tensors_is_refused(tmp_path, content, mess
     torch.save(content, tmp_path / "saved.pth")
     with pytest.raises(WeightsError, match=message):
         read(str(tmp_path / "saved.pth"), "unused")
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize(
+    ("name", "extras"),
+    [
+        ("model_best.pth.tar", {"args": argparse.Namespace(lr=0.1, mean=np.ones(3)), "version": 2}),
+        ("model.pth.tar-60", {"rank1": np.float32(0.9), "mAP": np.float64(0.8), "epoch": 60}),
+    ],
+)
+def test_checkpoints_of_timm_and_torchreid_are_read(tmp_path, name, extras, zipped):
+    state = {"weight": torch.arange(3.0)}
+    torch.save({"state_dict": state, **extras}, tmp_path / name, _use_new_zipfile_serialization=zipped)
+    torch.testing.assert_close(read(str(tmp_path / name), "unused"), state)
+
+
+def test_a_checkpoint_runs_no_code_and_its_refusal_does_not_advise_it(tmp_path):
+    class Folder:
+        def __reduce__(self):
+            return os.makedirs, (str(tmp_path / "made"),)
+
+    torch.save({"state_dict": {}, "args": argparse.Namespace(out=Folder())}, tmp_path / "saved.pth")
+    with pytest.raises(WeightsError, match="Save the tensors alone") as refusal:
+        read(str(tmp_path / "saved.pth"), "unused")
+    assert "weights_only" not in str(refusal.value)
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("prefix", ["encoder_q.", "backbone."])
+def test_weights_that_do_not_fit_show_the_keys_of_both_sides(prefix):
+    net = torch.nn.ModuleDict({"stem": torch.nn.Linear(2, 3), "fc": torch.nn.Linear(3, 2)})
+    state = {f"{prefix}stem.weight": torch.ones(3, 2), "stem.bias": torch.ones(4)}
+    with pytest.raises(WeightsError) as refusal:
+        load_all_but_head(net, state, "fc", "mine.pth")
+    for fact in ("Missing from the file: stem.weight.", f"in the file: {prefix}stem.weight.", "is [4] and not [3]"):
+        assert fact in str(refusal.value)
 
 
 def test_a_missing_file_is_an_error(tmp_path):
