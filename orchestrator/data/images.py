@@ -205,7 +205,7 @@ def decoding(path: Path, kind: str = "image") -> Iterator[None]:
     try:
         yield
     except UNREADABLE as error:
-        cause = "it is in no known image format" if isinstance(error, UnidentifiedImageError) else error
+        cause = "cannot identify its format" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(f"cannot decode the {kind} {path}: {cause}") from None
 
 
