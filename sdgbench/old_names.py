@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
-_PACKAGES = ("models", "orchestrator", "perturbations")
+PACKAGES = ("models", "orchestrator", "perturbations")
 _MOVED = {
     "orchestrator.benchmarks.recipe": "orchestrator.recipe",
     "orchestrator.benchmarks.transfer": "orchestrator.benchmarks.class_folders",
@@ -33,10 +33,16 @@ _NO_FOLDER: list[str] = []
 
 def serve(package: str) -> None:
     """Each of the three packages calls this with its `__name__`. Under today's name, nothing happens."""
-    if package in _PACKAGES:
+    if package in PACKAGES:
         sys.modules[package].__path__ = _NO_FOLDER
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
+
+
+def is_served(module: str) -> bool:
+    """Whether that name has been imported as one of ours, and not as a package of the user's."""
+    top = module.partition(".")[0]
+    return top in PACKAGES and getattr(sys.modules.get(top), "__path__", None) is _NO_FOLDER
 
 
 def plugin_import(
@@ -48,30 +54,30 @@ def plugin_import(
 ) -> ModuleType:
     """`__import__` inside a plugin, where the three names are ours even if the user's own `models` comes first."""
     top = name.partition(".")[0]
-    if level or top not in _PACKAGES:
+    if level or top not in PACKAGES:
         return builtins.__import__(name, globals, locals, fromlist or (), level)
     for old in (name, *(f"{name}.{item}" for item in fromlist or ())):
         if old in _MOVED:
             parent, _, child = old.rpartition(".")
-            setattr(import_module(_today(parent)), child, import_module(_today(old)))
-    module = builtins.__import__(_today(name), fromlist=fromlist or ["__name__"])
-    return module if fromlist else import_module(_today(top))
+            setattr(import_module(today(parent)), child, import_module(today(old)))
+    module = builtins.__import__(today(name), fromlist=fromlist or ["__name__"])
+    return module if fromlist else import_module(today(top))
 
 
-def _today(old: str) -> str:
+def today(old: str) -> str:
     return f"sdgbench.{_MOVED.get(old, old)}"
 
 
 class _Finder(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if path is not _NO_FOLDER or not (found := find_spec(_today(name))):
+        if path is not _NO_FOLDER or not (found := find_spec(today(name))):
             return None
         spec = ModuleSpec(name, self, origin=found.origin)
         spec.submodule_search_locations = None if found.submodule_search_locations is None else _NO_FOLDER
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
-        names = vars(import_module(_today(module.__name__)))
+        names = vars(import_module(today(module.__name__)))
         vars(module).update({name: value for name, value in names.items() if not name.startswith("__")})
 
 

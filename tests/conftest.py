@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from sdgbench.orchestrator.cli.app import main
+from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.tracking import (
     database,  # also switches off Ray's and MLflow's telemetry, before tests import them
 )
@@ -45,6 +46,14 @@ def cache(tmp_path_factory):
         patch.delenv("SDGBENCH_TRACKING_URI", raising=False)
         patch.delenv("SDGBENCH_DATA", raising=False)
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def shipped_parts_only():
+    """A test may load plugins in this process."""
+    yield
+    if plugins.ORIGINS:
+        plugins.load_all(())
 
 
 @pytest.fixture

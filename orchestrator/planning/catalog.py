@@ -20,11 +20,25 @@ from sdgbench.perturbations.feature.base import FeaturePerturbation
 
 T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation)
 
+# The first release's names. Add none: a user may have taken any other name before we did, and their part then wins.
+_RESERVED = {
+    "benchmark": ("cifar10 cifar100 demo digits domainnet folder imagenet office-home pacs reid synthia"),
+    "backbone": ("convnet digitnet fcn osnet resnet18 resnet50 vit wideresnet"),
+    "method": (
+        "aba acvc ada advprop alt asa asr-norm augmix autoaugment ccsa cperb crossnorm cutmix cutout d-sne dsu "
+        "efdmix erm jigen l2d m-ada me-ada mixstyle mixup padain pden pro-randconv randaugment randconv rsc rsc- "
+        "asr unimatch xded"
+    ),
+    "perturbation": ("cpss dsu efdmix mixpatch mixstyle"),
+}
+
 
 class Catalog(Generic[T]):
     def __init__(self, kind: str, base: type[T]) -> None:
         self.kind = kind
         self._base = base
+        self._added: list[str] = []
+        self._before: dict[str, type[T]] = {}
 
     @cached_property
     def classes(self) -> dict[str, type[T]]:
@@ -42,12 +56,24 @@ class Catalog(Generic[T]):
     def add(self, part: type[T]) -> None:
         if not isinstance(part.name, str) or not re.fullmatch(r"[\w-]+", part.name):
             raise InputError(f"{part.name!r} cannot name a {self.kind}. Use letters, digits, - and _.")
-        if fold(part.name) in map(fold, self.classes):
+        if fold(part.name) in map(fold, [*_RESERVED[self.kind].split(), *self._added]):
             raise InputError(f"there is already a {self.kind} called {part.name!r}. Choose another name.")
         for setting in declared(part).values():
             if setting.annotation is REQUIRED:
                 raise InputError(f"the setting {setting.name} of {part.name} needs a type, as in `weight: float = 1`")
+        if not self._added:
+            self._before = dict(self.classes)
+        for name in [name for name in self.classes if fold(name) == fold(part.name)]:
+            del self.classes[name]
         self.classes[part.name] = part
+        self._added.append(part.name)
+
+    def remove_added(self) -> None:
+        """This also brings back the shipped parts whose names they took."""
+        if self._added:
+            self.classes.clear()
+            self.classes.update(self._before)
+            self._added.clear()
 
     def __getitem__(self, name: str) -> type[T]:
         return self.classes[choose(self.kind, name, self.classes, f"A {self.kind} of your own needs --plugin FILE.")]
@@ -77,6 +103,16 @@ ROLES: dict[str, Catalog[Any]] = {
     "method": METHODS,
     "feature": PERTURBATIONS,
 }
+
+
+def catalog_of(part: type[Any]) -> Catalog[Any]:
+    for catalog in ROLES.values():
+        if catalog.is_part(part):
+            return catalog
+    raise InputError(
+        f"the class {part.__name__} is no part. It must be a subclass of a method, a feature perturbation, a backbone "
+        'or a benchmark, with a line `name = "..."` of its own.'
+    )
 
 
 def build_backbone(spec: RunSpec, classes: int, normalisation: Normalisation, start: Path | None) -> Backbone:

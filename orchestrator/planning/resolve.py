@@ -10,6 +10,7 @@ from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.methods.base import Context, Method
 from sdgbench.orchestrator.planning.assignments import LENGTHS, Assignment
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.revisions import revision
 from sdgbench.orchestrator.planning.settings import REQUIRED, declared
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
@@ -100,7 +101,7 @@ def _part(part: type[Any], settings: dict[str, Any]) -> Part:
     old = getattr(part, "added_settings", {})
     unhashed = tuple(name for name, value in settings.items() if name in old and old[name] == value)
     outside = {name: settings.pop(name) for name in getattr(part, "outside_id", ())}
-    return Part(part.name, part.revision, settings, unhashed, outside)
+    return Part(part.name, revision(part, settings), settings, unhashed, outside)
 
 
 def _fine_tuning(benchmark: type[Benchmark], assignments: Sequence[Assignment], sweep: str) -> Part | None:

@@ -8,7 +8,7 @@ from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import ScoreKey, stage_readout
 from sdgbench.orchestrator.planning import plugins, published
 from sdgbench.orchestrator.planning.captions import describe_method
-from sdgbench.orchestrator.planning.catalog import METHODS, ROLES
+from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
 from sdgbench.orchestrator.planning.layout import CellLayout, Layout, Reading
@@ -43,7 +43,8 @@ def tabulate(expansion: Expansion) -> Layout:
         for block in blocks
     ]
     shape = [[cell.row, cell.column, cell.cited] for cell in cells]
-    overrides, used = expansion.overrides.text(), _plugins(blocks)
+    overrides = expansion.overrides.text()
+    given, used = plugins.used_by(point.resolved.spec for block in blocks for point in block.points)
     return Layout(
         sweep=sweep.name,
         definition=sweep.definition,
@@ -60,7 +61,7 @@ def tabulate(expansion: Expansion) -> Layout:
         arguments=[
             sweep.address,
             *(word for option in expansion.overrides.typed for word in ("--set", option)),
-            *(word for path in used for word in ("--plugin", path)),
+            *(word for path in given for word in ("--plugin", path)),
             *(["--data", "DIR"] if any(block.benchmark.needs_data for block in blocks) else []),
         ],
         plugins=used,
@@ -72,12 +73,6 @@ def tabulate(expansion: Expansion) -> Layout:
         },
         figure=figure_layout(expansion),
     )
-
-
-def _plugins(blocks: list[Block]) -> dict[str, str]:
-    specs = [point.resolved.spec for block in blocks for point in block.points] if plugins.ORIGINS else []
-    used = {ROLES[role][part.name] for spec in specs for role, part in spec.named_parts}
-    return dict(origin for part, origin in plugins.ORIGINS.items() if part in used)
 
 
 def _columns(blocks: list[Block], further: bool) -> list[list[Column]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.planning.revisions import is_revised
 from sdgbench.orchestrator.report.table import Table
 
 _SCALE_REMARKS = {
@@ -50,8 +51,8 @@ def outdated_code(table: Table) -> list[str]:
     if not table.has_results:
         return []
     specs = [table.results.records[run].spec for run in _runs(table)]
-    used = {(role, part.name, part.revision) for spec in specs for role, part in spec.named_parts}
-    revised = {name for role, name, old in used if getattr(ROLES[role].classes.get(name), "revision", old) != old}
+    used = [(ROLES[role].classes.get(part.name), part) for spec in specs for role, part in spec.named_parts]
+    revised = {part.name for cls, part in used if cls and is_revised(cls, part)}
     edited = {Path(path).name for path, code in table.layout.plugins.items() if plugins.is_edited(path, code)}
     changed = sorted(revised or edited)
     return [f"These results are of earlier code: {' and '.join(changed)} changed after they were run."] * bool(changed)

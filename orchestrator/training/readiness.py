@@ -32,8 +32,7 @@ def problems(jobs: Sequence[Job], worker: WorkerConfig) -> list[str]:
     if worker.device == "cuda" and not torch.cuda.is_available():
         found.append("it declares a GPU, and PyTorch finds none there")
     try:
-        for plugin in worker.plugins:
-            plugins.load(plugin)
+        plugins.require(worker.plugins, [job.run.spec for job in jobs])
     except InputError as error:
         return [*found, str(error)]  # the other checks need its parts
     checks: list[Callable[[], None]] = [
@@ -54,8 +53,7 @@ def require(job: Job, worker: WorkerConfig) -> None:
     """Before each trial, since a node may have joined after the others were checked. Reading the data checks that."""
     if differences := other_versions(versions(), worker.versions):
         raise InputError(f"node {socket.gethostname()}: {'; '.join(differences)}")
-    for plugin in worker.plugins:
-        plugins.load(plugin)
+    plugins.require(worker.plugins, [job.run.spec])
     for spec in pretrained_specs([job]):
         check_weights(spec, worker)
 
