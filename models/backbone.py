@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,11 @@ IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 # With a pooled map, the classifier reads the mean of `final_map` over positions.
 Trait = Literal["batch norm", "residual blocks", "a pooled map"]
+
+# The type of a method's setting that names one of the backbone's positions. Planning replaces None by the default.
+Position = Annotated[str | None, "position"]
+# The type of a backbone's setting that names its start: a Hugging Face model, a file, or None for a random one.
+Weights = Annotated[str | None, "weights"]
 
 
 class Backbone(nn.Module):

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from sdgbench.models.backbone import Backbone, Normalisation, Trait
+from sdgbench.models.backbone import Backbone, Normalisation, Trait, Weights
 from sdgbench.models.resnet import ResNet, ResNet50
 
 
@@ -22,7 +22,7 @@ class FCN(ResNet):
     macs_per_pixel = ResNet50.macs_per_pixel
 
     def __init__(
-        self, classes: int, normalisation: Normalisation, *, weights: str | None = "timm/resnet50.tv_in1k"
+        self, classes: int, normalisation: Normalisation, *, weights: Weights = "timm/resnet50.tv_in1k"
     ) -> None:
         # ResNet's own constructor would look for a torchvision model of this class's name.
         Backbone.__init__(self, classes, normalisation)

@@ -11,7 +11,7 @@ from typing import ClassVar, cast
 from torch import Tensor, nn
 
 from sdgbench.models import weights as pretrained
-from sdgbench.models.backbone import Backbone, Normalisation
+from sdgbench.models.backbone import Backbone, Normalisation, Weights
 
 
 class OSNet(Backbone):
@@ -29,9 +29,7 @@ class OSNet(Backbone):
 
     net: nn.ModuleDict
 
-    def __init__(
-        self, classes: int, normalisation: Normalisation, *, weights: str | None = "kaiyangzhou/osnet"
-    ) -> None:
+    def __init__(self, classes: int, normalisation: Normalisation, *, weights: Weights = "kaiyangzhou/osnet") -> None:
         super().__init__(classes, normalisation)
         self.net = nn.ModuleDict(
             {

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, cast
 from torch import nn
 
 from sdgbench.models import weights as pretrained
-from sdgbench.models.backbone import Backbone, Normalisation, Trait
+from sdgbench.models.backbone import Backbone, Normalisation, Trait, Weights
 
 
 class ResNet(Backbone):
@@ -20,7 +20,7 @@ class ResNet(Backbone):
 
     net: Any
 
-    def __init__(self, classes: int, normalisation: Normalisation, *, weights: str | None) -> None:
+    def __init__(self, classes: int, normalisation: Normalisation, *, weights: Weights) -> None:
         # Importing torchvision takes seconds, which planning should not pay.
         from torchvision.models import get_model
 
@@ -63,9 +63,7 @@ class ResNet18(ResNet):
     macs_per_pixel = 36_150
     plain_model = "torchvision.models.resnet18(num_classes={classes})"
 
-    def __init__(
-        self, classes: int, normalisation: Normalisation, *, weights: str | None = "microsoft/resnet-18"
-    ) -> None:
+    def __init__(self, classes: int, normalisation: Normalisation, *, weights: Weights = "microsoft/resnet-18") -> None:
         super().__init__(classes, normalisation, weights=weights)
 
 
@@ -79,7 +77,7 @@ class ResNet50(ResNet):
     plain_model = "torchvision.models.resnet50(num_classes={classes})"
 
     def __init__(
-        self, classes: int, normalisation: Normalisation, *, weights: str | None = "timm/resnet50.tv_in1k"
+        self, classes: int, normalisation: Normalisation, *, weights: Weights = "timm/resnet50.tv_in1k"
     ) -> None:
         super().__init__(classes, normalisation, weights=weights)
 

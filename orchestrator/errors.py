@@ -2,10 +2,13 @@
 
 import difflib
 import errno
+import math
 import re
 from collections.abc import Iterable
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+_MOST_WRONG = 0.4  # the share of a name's letters that a typo may affect
+_LEAST_SHARED = 0.65  # of two names' letters; this tells foto and photo from delta and depth
 
 
 class InputError(Exception):
@@ -57,9 +60,36 @@ def choose(kind: str, typed: str, names: Iterable[str], advice: str = "") -> str
 
 
 def nearest(typed: str, names: Iterable[str]) -> str | None:
-    bare = {_bare(name): name for name in names}
-    matches = difflib.get_close_matches(_bare(typed)[:500], bare, n=1, cutoff=0.4)
-    return bare[matches[0]] if matches else None
+    """The name that was most likely meant, if any is close."""
+    distances = {name: _distance(_bare(typed)[:500], _bare(name)[:500]) for name in names}
+    return min((name for name in distances if distances[name] < math.inf), key=distances.__getitem__, default=None)
+
+
+def _distance(typed: str, name: str) -> float:
+    """Infinite unless each piece of a key or a path is close, since a shared `recipe.` says nothing."""
+    ours, theirs = re.split("[./]", typed), re.split("[./]", name)
+    if len(ours) == len(theirs):
+        return sum(map(_typos, ours, theirs))
+    # Only an owner or a folder is missing, or the dot itself.
+    return 0.5 if typed in (theirs[-1], "".join(theirs)) else math.inf
+
+
+def _typos(typed: str, name: str) -> float:
+    """How many letters are wrong, missing, extra or swapped; infinite if too many."""
+    most = _MOST_WRONG * max(len(typed), len(name))
+    if len(typed) >= 4 and name.startswith(typed):
+        return min(len(name) - len(typed), most)
+    if abs(len(typed) - len(name)) > most or difflib.SequenceMatcher(None, typed, name).ratio() < _LEAST_SHARED:
+        return math.inf
+    rows = [list(range(len(name) + 1))]
+    for i, letter in enumerate(typed):
+        row = [i + 1]
+        for j, other in enumerate(name):
+            count = min(row[j] + 1, rows[i][j + 1] + 1, rows[i][j] + (letter != other))
+            swapped = i and j and (letter, typed[i - 1]) == (name[j - 1], other)
+            row.append(min(count, rows[i - 1][j - 1] + 1) if swapped else count)
+        rows.append(row)
+    return rows[-1][-1] if rows[-1][-1] <= most else math.inf
 
 
 def _bare(name: str) -> str:

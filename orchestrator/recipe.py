@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from sdgbench.orchestrator.errors import InputError
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+Length = Annotated[PositiveInt | None, "length"]  # stating one setting of this type clears the others
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +21,8 @@ class Recipe:
 
     batch_size: Annotated[int, Field(ge=2)]
     accumulate: PositiveInt = 1  # parts in which a batch goes through the network; batch norm sees one at a time
-    epochs: PositiveInt | None = None  # stating one of `epochs` and `steps` clears the other
-    steps: PositiveInt | None = None
+    epochs: Length = None
+    steps: Length = None
     train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
 
     optimiser: Literal["sgd", "adam"] = "sgd"

@@ -8,9 +8,9 @@ consistency: false
 routes: [O, F]
 rows:
   ERM: {method: erm}
-  O+I colour: {routes: [O, I], strong_view: colour}
-  O+I randaugment: {routes: [O, I], strong_view: randaugment}
-  O+I both: {routes: [O, I], strong_view: both}
+  O+I colour: {routes: [O, I], cperb.strong_view: colour}
+  O+I randaugment: {routes: [O, I], cperb.strong_view: randaugment}
+  O+I both: {routes: [O, I], cperb.strong_view: both}
   O+F image layer1: {scope: image, position: layer1}
   O+F batch-variance layer1: {scope: batch-variance, position: layer1}
   O+F batch layer1: {scope: batch, position: layer1}
@@ -20,12 +20,12 @@ rows:
   O+F image layer3: {scope: image, position: layer3}
   O+F batch-variance layer3: {scope: batch-variance, position: layer3}
   O+F batch layer3: {scope: batch, position: layer3}
-  O+F batch layer1 detached: {scope: batch, position: layer1, detach: true}
-  O+F batch layer2 detached: {scope: batch, position: layer2, detach: true}
-  O+F batch layer3 detached: {scope: batch, position: layer3, detach: true}
+  O+F batch layer1 detached: {scope: batch, position: layer1, mixpatch.detach: true}
+  O+F batch layer2 detached: {scope: batch, position: layer2, mixpatch.detach: true}
+  O+F batch layer3 detached: {scope: batch, position: layer3, mixpatch.detach: true}
   O+F batch layer1 P9: {scope: batch, position: layer1, split: p9-equal}
   O+F batch layer2 P9: {scope: batch, position: layer2, split: p9-equal}
   O+F batch layer3 P9: {scope: batch, position: layer3, split: p9-equal}
-  O+F batch layer1 P9 detached: {scope: batch, position: layer1, split: p9-equal, detach: true}
-  O+F batch layer2 P9 detached: {scope: batch, position: layer2, split: p9-equal, detach: true}
-  O+F batch layer3 P9 detached: {scope: batch, position: layer3, split: p9-equal, detach: true}
+  O+F batch layer1 P9 detached: {scope: batch, position: layer1, split: p9-equal, mixpatch.detach: true}
+  O+F batch layer2 P9 detached: {scope: batch, position: layer2, split: p9-equal, mixpatch.detach: true}
+  O+F batch layer3 P9 detached: {scope: batch, position: layer3, split: p9-equal, mixpatch.detach: true}

@@ -1,6 +1,5 @@
 """Checking a `--data` folder, and downloading what it lacks."""
 
-import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +11,10 @@ from sdgbench.orchestrator.data.download import DownloadError, fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
 from sdgbench.orchestrator.data.images import AbsentError, Domain, ImageFiles
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretrained_weights
 from sdgbench.orchestrator.planning.names import PAPER
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.settings import weights_setting
 
 _MOST_NAMED = 20
 
@@ -139,7 +139,7 @@ def _checkpoints(benchmark: Benchmark) -> dict[str, str]:
     backbones = [spec.backbone for spec in specs if spec.benchmark.name == benchmark.name]
     if not backbones and benchmark.needs_data:
         return _own_checkpoints(benchmark)
-    return {b.settings["weights"]: BACKBONES[b.name].hub_file for b in backbones if b.settings.get("weights")}
+    return {name: BACKBONES[part.name].hub_file for part in backbones if (name := pretrained_weights(part))}
 
 
 def _own_checkpoints(benchmark: Benchmark) -> dict[str, str]:
@@ -148,7 +148,7 @@ def _own_checkpoints(benchmark: Benchmark) -> dict[str, str]:
     for differences in benchmark.scales.values():
         recipe = benchmark.recipe | differences
         backbone = BACKBONES[str(recipe["backbone"])]
-        setting = inspect.signature(backbone).parameters.get("weights")
-        if setting and (weights := recipe.get("weights", setting.default)):
+        setting = weights_setting(backbone)
+        if setting and (weights := recipe.get(setting.name, setting.default)):
             found[str(weights)] = backbone.hub_file
     return found

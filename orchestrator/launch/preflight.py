@@ -12,7 +12,7 @@ from sdgbench.orchestrator.files import checksum
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.progress import training_cost
 from sdgbench.orchestrator.planning.assignments import CHECKSUM
-from sdgbench.orchestrator.planning.catalog import BACKBONES
+from sdgbench.orchestrator.planning.catalog import BACKBONES, pretrained_weights
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
@@ -50,7 +50,7 @@ def _fetch_weights(plan: Plan, jobs: Sequence[Job], available: AvailableData) ->
     """Find or download each checkpoint, and load it once to see that it fits."""
     files = dict(plan.weight_files)
     for spec in readiness.pretrained_specs(jobs):
-        backbone, name = spec.backbone.name, spec.backbone.settings["weights"]
+        backbone, name = spec.backbone.name, str(pretrained_weights(spec.backbone))
         if name.startswith(CHECKSUM) and name not in files:
             raise InputError(f"training needs the weights file itself, not its checksum {name}")
         try:

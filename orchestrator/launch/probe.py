@@ -11,7 +11,7 @@ import torch
 
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.launch.estimate import Timing, timing
-from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.catalog import METHODS, with_random_start
 from sdgbench.orchestrator.planning.cost import workload
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
@@ -62,11 +62,10 @@ def _timed(run: PlannedRun, worker: WorkerConfig, steps: int) -> Timing | None:
     """None if it diverged. A random start is as fast as a pretrained one, and needs no download."""
     spec = run.spec
     short = {"epochs": None, "steps": steps, "train_images": _BATCHES * spec.recipe.settings["batch_size"]}
-    start = {"weights": None} if "weights" in spec.backbone.settings else {}
     spec = replace(
         spec,
         recipe=replace(spec.recipe, settings=spec.recipe.settings | short),
-        backbone=replace(spec.backbone, settings=spec.backbone.settings | start),
+        backbone=with_random_start(spec.backbone),
     )
     tested = [e._replace(images=min(e.images or _TEST_IMAGES, _TEST_IMAGES), stage=None) for e in run.evaluations[:1]]
     *_, last = train(PlannedRun(spec, run.scale, 0, evaluations=tested), worker)

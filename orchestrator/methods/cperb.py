@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Generator, Tensor
 
-from sdgbench.models.backbone import Backbone
+from sdgbench.models.backbone import Backbone, Position
 from sdgbench.models.norms import per_route
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
 from sdgbench.orchestrator.methods.common.inner import evaluating
@@ -21,6 +21,7 @@ from sdgbench.perturbations.image.policies import rand_augment
 
 Route = Literal["O", "F", "I", "IF"]
 
+_ROUTES: tuple[Route, ...] = get_args(Route)
 _COLOUR_SETTINGS = ("jitter", "greyscale")
 _RANDAUGMENT_SETTINGS = ("strong_operations", "strong_magnitude")
 
@@ -40,10 +41,10 @@ class CPerb(Method):
         self,
         setup: Setup,
         *,
-        routes: Annotated[tuple[Route, ...], Field(min_length=1, max_length=32)] = ("O", "F", "I", "IF"),
+        routes: Annotated[tuple[Route, ...], Field(min_length=1, max_length=32)] = _ROUTES,
         lambda_: NonNegativeFloat = 5.0,
         consistency: bool = True,
-        position: str | None = None,
+        position: Position = None,
         probability: Chance = 1.0,
         jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.4,
         greyscale: Chance = 0.1,
@@ -71,26 +72,27 @@ class CPerb(Method):
         routes = simple["routes"] if "O" in simple["routes"] else ["O", *simple["routes"]]
         if len(routes) == 1:
             return ERM.name, {}
-        simple["routes"] = sorted(routes, key=get_args(Route).index)
+        simple["routes"] = sorted(routes, key=_ROUTES.index)
         if not simple.pop("consistency"):
             simple["lambda"] = 0.0
         idle = [] if {"F", "IF"} & set(routes) else ["position", "probability"]
         if not {"I", "IF"} & set(routes):
             idle += ["strong_view", *_COLOUR_SETTINGS, *_RANDAUGMENT_SETTINGS]
-        elif (view := simple.get("strong_view", "colour")) != "both":
-            idle += _RANDAUGMENT_SETTINGS if view == "colour" else _COLOUR_SETTINGS
-        # A subclass may have settings of its own under the names that were added later.
-        own = set() if cls.__init__ is CPerb.__init__ else {"strong_view", *_RANDAUGMENT_SETTINGS}
-        return cls.name, {name: value for name, value in simple.items() if name not in idle or name in own}
+        elif simple.get("strong_view") == "randaugment":
+            idle += _COLOUR_SETTINGS
+        elif simple.get("strong_view") != "both":
+            idle += _RANDAUGMENT_SETTINGS
+        return cls.name, {name: value for name, value in simple.items() if name not in idle}
 
     @classmethod
     def default_feature(cls, settings: Mapping[str, Any]) -> str | None:
-        return "mixpatch" if {"F", "IF"} & set(settings["routes"]) else None
+        # A subclass's constructor need not offer the routes.
+        return "mixpatch" if {"F", "IF"} & set(settings.get("routes", _ROUTES)) else None
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:
         """About a third of the network lies before the default position, and is passed once for each view."""
-        routes = settings["routes"]
+        routes = settings.get("routes", _ROUTES)
         return float(1 + max(routes.count("I"), routes.count("IF")) + 2 * len(routes)) / 3
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:

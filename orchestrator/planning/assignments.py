@@ -2,80 +2,106 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from sdgbench.models.backbone import Backbone
 from sdgbench.models.weights import FILE_SUFFIXES, is_file_name
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.files import absolute, checksum
-from sdgbench.orchestrator.planning import yaml_reader
-from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
-from sdgbench.orchestrator.planning.settings import REQUIRED, Setting, as_list, declared
+from sdgbench.orchestrator.planning import released, yaml_reader
+from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
+from sdgbench.orchestrator.planning.owners import Owner, bind_keys, default_owners
+from sdgbench.orchestrator.planning.settings import REQUIRED, Kind, Setting, as_list, declared
 from sdgbench.orchestrator.planning.spec import as_text
 
 CHECKSUM = "sha256:"
-LENGTHS = {"epochs", "steps"}
-_SEED = Setting("seed", "seed", Annotated[int, Field(ge=0, lt=2**63)], REQUIRED)
-_SOURCE = Setting("source", "source", str, REQUIRED)
+REPEATS = {
+    "source": Setting("source", "source", str, REQUIRED),
+    "seed": Setting("seed", "seed", Annotated[int, Field(ge=0, lt=2**63)], REQUIRED),
+}
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """`name` is set to `value`: on the part or role called `owner`, or without one on every part that declares it."""
+    """A value for the settings that a key is bound to. A key that names a part, the source or the seed has none."""
 
-    owner: str | None
-    name: str
-    value: Any
+    key: str
+    value: Any  # as labels show it
     where: str
-    file: Path | None = None  # local weights, of which `value` is the checksum
+    owners: dict[tuple[str, str], Owner] = field(default_factory=dict, compare=False)  # by role and part
+    # What was typed, as each kind of setting reads it, or why it cannot.
+    readings: dict[Kind, object] = field(default_factory=dict, compare=False)
+    file: Path | None = None  # local weights, of which their reading is the checksum
 
     @property
-    def key(self) -> str:
-        return f"{self.owner}.{self.name}" if self.owner else self.name
+    def is_bare(self) -> bool:
+        return "." not in self.key
 
-    def reaches(self, role: str, part: type[Any]) -> bool:
-        return self.name in declared(part) and self.owner in (None, role, part.name)
+    @cached_property
+    def _slots(self) -> frozenset[object]:
+        return frozenset([owner.slot for owner in self.owners.values()] or [self.key])
 
     def overlaps(self, other: "Assignment") -> bool:
         """Whether one could undo the other."""
-        if self.name != other.name:
-            return {self.name, other.name} == LENGTHS
-        return self.owner == other.owner or any(self.reaches(*o) and other.reaches(*o) for o in setting_owners())
+        return not self._slots.isdisjoint(other._slots)
+
+    def replaces(self, earlier: "Assignment") -> bool:
+        """Whether nothing is left of the earlier one."""
+        return self._slots >= earlier._slots
+
+    def value_for(self, owner: Owner) -> Any:
+        """Each owner reads what was typed by its own type."""
+        if isinstance(reading := self.readings[owner.kind], InputError):
+            raise reading
+        return owner.setting.parse(reading)
+
+    def as_default(self, backbone: type[Backbone]) -> "Assignment":
+        """As it applies when a benchmark states it."""
+        meant = default_owners(list(self.owners.values()), backbone)
+        return replace(self, owners=_by_part(meant)) if self.is_bare else self
 
 
 @cache
-def keys() -> dict[str, list[Setting]]:
-    """Every key, bare and as `part.setting` or `role.setting`, with the settings that it can reach."""
-    found: dict[str, list[Setting]] = {role: [] for role in ROLES} | {"source": [_SOURCE], "seed": [_SEED]}
-    for role, part in setting_owners():
-        for name, setting in declared(part).items():
-            for key in (name, f"{part.name}.{name}", f"{role}.{name}"):
-                found.setdefault(key, []).append(setting)
-    return found
+def keys() -> dict[str, list[Owner]]:
+    """Every key with its owners. The cache is cleared whenever a user's part is added."""
+    return bind_keys()
+
+
+def free_keys(own_keys: Iterable[str]) -> list[str]:
+    """Those of a file's own keys that it may use: a later one gives way to a user's setting of that name."""
+    users = {fold(key) for key, owners in keys().items() if any(owner.origin == "user" for owner in owners)}
+    return [key for key in own_keys if key in released.FILE_KEYS or fold(key) not in users]
 
 
 def choose_key(typed: str, own_keys: Iterable[str] = ()) -> str:
     """A setting's key, or one of the keys that the place where it stands has for itself."""
     if fold(typed) in {"scale", "seeds"} - set(own_keys):
         raise InputError(f"{typed} is not a setting. Use --{fold(typed)}, or state it at the top of a sweep file.")
+    if typed in keys():
+        return typed
     return choose("key", typed, [*own_keys, *keys()], "A plugin's own settings need --plugin FILE.")
 
 
 def assign(key: str, value: object, where: str, folder: Path) -> list[Assignment]:
     """Check a key and its value. A part's mapping gives several assignments. Relative paths start at `folder`."""
     with located(where):
-        return _assign(choose_key(key), value, where, folder)
+        key = choose_key(key)
+        if key in ROLES:
+            return _parts(key, value, where, folder)
+        if key in REPEATS:
+            return [Assignment(key, REPEATS[key].parse(value), where)]
+        return [_bound(key, keys()[key], value, where, folder)]
 
 
 def reached(key: str) -> set[tuple[str, str]]:
     """The parts and settings that a key sets: the same for `split` and `mixpatch.split`."""
-    owner, _, name = key.rpartition(".")
-    probe = Assignment(owner or None, name, None, "")
-    return {(part.name, name) for role, part in setting_owners() if probe.reaches(role, part)} or {("", key)}
+    return {(owner.part, owner.setting.name) for owner in keys().get(key, [])} or {("", key)}
 
 
 def describe(assignments: Iterable[Assignment]) -> str:
@@ -85,30 +111,35 @@ def describe(assignments: Iterable[Assignment]) -> str:
     return as_text(first.value) + (f" ({details})" if rest else "")
 
 
-def _assign(key: str, value: object, where: str, folder: Path) -> list[Assignment]:
-    if key in ROLES:
-        return _parts(key, value, where, folder)
-    owner, _, name = key.rpartition(".")
-    if keys()[key][0].annotation is Path:
-        value = absolute(yaml_reader.text(value, key), folder)
-    value, file = _parsed(keys()[key], value), None
-    if name == "weights" and value is not None:
-        value, file = _weights(value, folder)
-    if name == "position" and isinstance(value, str):
-        # Only its spelling. Whether it exists is for the run's backbone to say, which can name its nearest.
-        places = {fold(place): place for cls in BACKBONES.classes.values() for place in cls.strides}
-        value = value if value in places.values() else places.get(fold(value), value)
-    return [Assignment(owner or None, name, value, where, file)]
+def _by_part(owners: list[Owner]) -> dict[tuple[str, str], Owner]:
+    return {(owner.role, owner.part): owner for owner in owners}
 
 
-def _parsed(settings: list[Setting], value: object) -> Any:
-    """Values are checked even where they will have no effect, so a typo never passes because a row is ERM."""
-    for setting in settings[1:]:
+def _bound(key: str, owners: list[Owner], typed: object, where: str, folder: Path) -> Assignment:
+    readings: dict[Kind, object] = {}
+    file = None
+    for kind in {owner.kind for owner in owners}:
         try:
-            return setting.parse(value)
-        except InputError:
-            continue
-    return settings[0].parse(value)
+            if kind == "weights":
+                readings[kind], file = _weights(_optional_text(key).parse(typed), folder)
+            elif kind == "position":
+                readings[kind] = _position(_optional_text(key).parse(typed))
+            else:
+                readings[kind] = absolute(yaml_reader.text(typed, key), folder) if kind == "path" else typed
+        except InputError as error:
+            readings[kind] = error
+    assignment = Assignment(key, None, where, _by_part(owners), readings, file)
+    # Some owner must take the value even if no row has it, so that a typo never passes because a row is ERM.
+    # The order decides a value's spelling in labels, and so a launch's variant.
+    for owner in owners[1:]:
+        with suppress(InputError):
+            return replace(assignment, value=assignment.value_for(owner))
+    return replace(assignment, value=assignment.value_for(owners[0]))
+
+
+@cache
+def _optional_text(key: str) -> Setting:
+    return Setting(key.rpartition(".")[2], "", str | None, None)
 
 
 def _parts(role: str, value: Any, where: str, folder: Path) -> list[Assignment]:
@@ -122,14 +153,23 @@ def _parts(role: str, value: Any, where: str, folder: Path) -> list[Assignment]:
         names.append(part.name)
         for key, entry in entries.items():
             setting = choose(f"setting of {part.name}", key, declared(part))
-            settings += _assign(f"{part.name}.{setting}", entry.value, entry.where, folder)
+            qualified = f"{part.name}.{setting}"
+            settings.append(_bound(qualified, keys()[qualified], entry.value, entry.where, folder))
     if not names or len(set(names)) < len(names):
         raise InputError(f"{role} takes one or more different perturbations, not {names}")
-    return [Assignment(None, role, names if role == "feature" else names[0], where), *settings]
+    return [Assignment(role, names if role == "feature" else names[0], where), *settings]
 
 
-def _weights(value: str, folder: Path) -> tuple[str, Path | None]:
+def _position(value: str | None) -> str | None:
+    """Only its spelling. Whether it exists is for the run's backbone to say, which can name its nearest."""
+    places = {fold(place): place for cls in BACKBONES.classes.values() for place in cls.strides}
+    return value if value is None or value in places.values() else places.get(fold(value), value)
+
+
+def _weights(value: str | None, folder: Path) -> tuple[str | None, Path | None]:
     """A file enters a run's id by its checksum, so that moving it changes nothing and replacing it does."""
+    if value is None:
+        return None, None
     if is_file_name(value):
         file = absolute(value, folder)
         try:

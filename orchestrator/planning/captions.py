@@ -6,9 +6,10 @@ from sdgbench.orchestrator.benchmarks.base import AVERAGE
 from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.owners import Slot
+from sdgbench.orchestrator.planning.settings import weights_setting
 from sdgbench.orchestrator.planning.spec import as_text
 from sdgbench.orchestrator.planning.sweep import Sweep
-from sdgbench.orchestrator.recipe import Recipe, Scoring
 
 _MOST_NAMED = 4
 
@@ -23,10 +24,13 @@ def describe_method(expansion: Expansion) -> str:
     sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.points]
     if any(point.resolved.scoring.stage for point in points):
         sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
-    if changes := _recipe_changes(_not_varied(expansion.sweep), expansion.overrides.assignments):
+    parts = {("recipe", "recipe"), ("scoring", "scoring")}
+    parts |= {("backbone", point.resolved.spec.backbone.name) for point in points}
+    overridden = _slots(expansion.overrides.assignments)
+    if changes := _recipe_changes(expansion.sweep.assignments, parts, overridden | _varied(expansion.sweep)):
         sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
     for row in expansion.rows:
-        if changes := _recipe_changes(row.assignments, expansion.overrides.assignments):
+        if changes := _recipe_changes(row.assignments, parts, overridden):
             sentences.append(f"The row {row.name} has its own recipe: {changes}.")
     return " ".join(dict.fromkeys(filter(None, [*sentences, *_twins(expansion.blocks[0]), expansion.sweep.note])))
 
@@ -39,8 +43,9 @@ def _columns(block: Block) -> Iterator[str]:
 
 def _backbone(point: Point) -> str:
     part = point.resolved.spec.backbone
-    details = [f"{name} {as_text(value)}" for name, value in part.settings.items() if name != "weights"]
-    weights = part.settings.get("weights")
+    setting, others = weights_setting(BACKBONES[part.name]), dict(part.settings)
+    weights = others.pop(setting.name, None) if setting else None
+    details = [f"{name} {as_text(value)}" for name, value in others.items()]
     details.append("no pretrained weights" if weights is None else f"weights {weights}")
     return f"Backbone: {part.name} ({', '.join(details)})"
 
@@ -77,19 +82,20 @@ def _by_value(points: list[Point], statements: list[str]) -> list[str]:
     return [f"{statement} for {_listed(labels)}." for statement, labels in rows.items() if statement]
 
 
-def _not_varied(sweep: Sweep) -> list[Assignment]:
-    """What the top of the file states and no axis replaces throughout."""
-    return [
-        stated
-        for stated in sweep.assignments
-        if not any(all(any(map(stated.overlaps, choice)) for choice in axis.values()) for axis in sweep.axes.values())
-    ]
+def _slots(assignments: list[Assignment]) -> set[Slot]:
+    return {owner.slot for assignment in assignments for owner in assignment.owners.values()}
 
 
-def _recipe_changes(assignments: list[Assignment], overrides: list[Assignment]) -> str:
-    owners = [("recipe", Recipe), ("scoring", Scoring), *(("backbone", cls) for cls in BACKBONES.classes.values())]
-    changes = [a for a in assignments if a.name != "stage" and any(a.reaches(*owner) for owner in owners)]
-    return ", ".join(f"{a.key}={as_text(a.value)}" for a in changes if not any(map(a.overlaps, overrides)))
+def _varied(sweep: Sweep) -> set[Slot]:
+    """The settings that an axis replaces throughout."""
+    return {slot for axis in sweep.axes.values() for slot in set.intersection(*map(_slots, axis.values()))}
+
+
+def _recipe_changes(assignments: list[Assignment], parts: set[tuple[str, str]], replaced: set[Slot]) -> str:
+    """What is stated for these parts, and holds. The stage has a sentence of its own."""
+    told = replaced | {("scoring", "scoring", "stage")}
+    changes = [a for a in assignments if any(part in parts and o.slot not in told for part, o in a.owners.items())]
+    return ", ".join(f"{a.key}={as_text(a.value)}" for a in changes)
 
 
 def _twins(block: Block) -> list[str]:

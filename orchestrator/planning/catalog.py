@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -13,7 +14,7 @@ from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError, choose, fold
 from sdgbench.orchestrator.methods.base import Method
-from sdgbench.orchestrator.planning.settings import REQUIRED, declared
+from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, weights_setting
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
 from sdgbench.perturbations.feature.base import FeaturePerturbation
@@ -81,7 +82,7 @@ class Catalog(Generic[T]):
     def build(self, part: Part, *arguments: object, **replaced: object) -> T:
         """The part itself. `arguments` go before its settings, and `replaced` takes the place of some."""
         cls: Any = self[part.name]
-        settings = part.settings | part.outside | replaced
+        settings = all_settings(cls, part) | replaced
         built: T = cls(*arguments, **{declared(cls)[name].argument: value for name, value in settings.items()})
         if issubclass(cls, nn.Module) and not hasattr(built, "_modules"):
             code = cls.__init__.__code__
@@ -115,12 +116,29 @@ def catalog_of(part: type[Any]) -> Catalog[Any]:
     )
 
 
+def all_settings(cls: type[Any], part: Part) -> dict[str, Any]:
+    """A spec that was stored before its part gained a setting ran with the old value, whatever the default is now."""
+    return added_settings(cls) | part.settings | part.outside
+
+
+def pretrained_weights(backbone: Part) -> str | None:
+    """The Hugging Face name or the file's checksum, or None for a random start."""
+    setting = weights_setting(BACKBONES[backbone.name])
+    return (setting and backbone.settings.get(setting.name)) or None
+
+
+def with_random_start(backbone: Part) -> Part:
+    setting = weights_setting(BACKBONES[backbone.name])
+    return replace(backbone, settings=backbone.settings | {setting.name: None}) if setting else backbone
+
+
 def build_backbone(spec: RunSpec, classes: int, normalisation: Normalisation, start: Path | None) -> Backbone:
     """`start` is the file of the spec's pretrained weights, or None where others will replace them."""
-    if not spec.backbone.settings.get("weights"):
+    setting = weights_setting(BACKBONES[spec.backbone.name])
+    if not (setting and pretrained_weights(spec.backbone)):
         return BACKBONES.build(spec.backbone, classes, normalisation)
     # Pretrained weights expect the normalisation that they were trained with.
-    return BACKBONES.build(spec.backbone, classes, IMAGENET, weights=start and str(start))
+    return BACKBONES.build(spec.backbone, classes, IMAGENET, **{setting.name: start and str(start)})
 
 
 def setting_owners() -> list[tuple[str, type[Any]]]:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, all_settings, with_random_start
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import own_recipe, total_steps
 
@@ -22,9 +22,11 @@ class Workload(NamedTuple):
 
 def workload(spec: RunSpec) -> Workload:
     recipe, method = spec.recipe.settings, spec.method
-    sizes = [value for name, value in spec.backbone.settings.items() if name != "weights"]
+    # A stored run's plugin may not be loaded.
+    backbone = with_random_start(spec.backbone) if spec.backbone.name in BACKBONES.classes else spec.backbone
+    sizes = sorted(backbone.hashed.items())
     network = [spec.backbone.name, sizes, recipe["image_size"], recipe["batch_size"], recipe["accumulate"]]
-    structure = [value for value in method.settings.values() if not isinstance(value, float)]
+    structure = sorted((name, value) for name, value in method.hashed.items() if not isinstance(value, float))
     rule = ["erm", []] if spec.parent else [method.name, structure, *(part.name for part in spec.features)]
     return Workload(repr(network), repr(rule))
 
@@ -38,7 +40,8 @@ def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
 
 
 def training_image_seconds(spec: RunSpec) -> float:
-    passes = 1 if spec.parent else METHODS.classes[spec.method.name].passes(spec.method.settings)
+    method = METHODS.classes[spec.method.name]
+    passes = 1 if spec.parent else method.passes(all_settings(method, spec.method))
     return passes * _TRAINING_PASSES * scored_image_seconds(spec)
 
 

@@ -4,17 +4,18 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark, Settings
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.planning.assignments import Assignment, assign
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.overrides import Overrides
 from sdgbench.orchestrator.planning.resolve import Resolved, last, required, resolve
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.subclasses import presets
 from sdgbench.orchestrator.planning.sweep import SEED_COUNT, Axis, Row, Sweep
 
 MOST_RUNS = 100_000
@@ -91,12 +92,13 @@ class Expansion:
         scale = (
             next(iter(cls.scales)) if self._scale is None else choose(f"scale of {cls.name}", self._scale, cls.scales)
         )
-        recipes = _recipes(cls, scale)
+        common = _assigned(cls, cls.recipe) + _assigned(cls, cls.scales[scale])
+        recipe_for = cache(partial(_recipe, cls, scale, common))
+        presets_for = cache(partial(_presets, cls.name, scale))
 
         def resolved(stated: list[Assignment]) -> Resolved:
-            backbone = required("backbone", recipes[""] + stated, name)
-            presets = _presets(required("method", stated, name), cls.name, scale)
-            return resolve(recipes.get(backbone, recipes[""]) + presets + stated, name)
+            recipe = recipe_for(required("backbone", common + stated, name))
+            return resolve(recipe + presets_for(required("method", stated, name)) + stated, name)
 
         points = []
         for row, values, varied in self._lines():
@@ -129,25 +131,22 @@ def source_name(benchmark: Benchmark, typed: str) -> str:
     return choose(f"source of {benchmark.name}", typed, benchmark.sources)
 
 
-def _recipes(benchmark: type[Benchmark], scale: str) -> dict[str, list[Assignment]]:
-    """A scale's settings, under "" and under each backbone for which they differ."""
-
-    def assigned(settings: Settings) -> list[Assignment]:
-        where = f"the recipe of {benchmark.name}"
-        return [each for key, value in settings.items() for each in assign(key, value, where, Path())]
-
-    common = assigned(benchmark.recipe) + assigned(benchmark.scales[scale])
-    own = {name: common + assigned(scales.get(scale, {})) for name, scales in benchmark.backbone_scales.items()}
-    return own | {"": common}
+def _assigned(benchmark: type[Benchmark], settings: Settings) -> list[Assignment]:
+    where = f"the recipe of {benchmark.name}"
+    return [each for key, value in settings.items() for each in assign(key, value, where, Path())]
 
 
-@cache
-def _presets(method: str, benchmark: str, scale: str) -> list[Assignment]:
-    presets = METHODS[method].presets
+def _recipe(benchmark: type[Benchmark], scale: str, common: list[Assignment], backbone: str) -> list[Assignment]:
+    """The benchmark's defaults for a scale and a backbone. `common` are those for every backbone."""
+    own = _assigned(benchmark, benchmark.backbone_scales.get(backbone, {}).get(scale, {}))
+    return [assignment.as_default(BACKBONES[backbone]) for assignment in common + own]
+
+
+def _presets(benchmark: str, scale: str, method: str) -> list[Assignment]:
     return [
         each
         for place in (benchmark, scale, f"{benchmark}/{scale}")
-        for key, value in presets.get(place, {}).items()
+        for key, value in presets(METHODS[method], place).items()
         for each in assign(f"{method}.{key}", value, f"the settings of {method} for {place}", Path())
     ]
 

@@ -37,12 +37,19 @@ class Overrides:
                 self.axes[replaced[0]] = axis(key, list(values) if isinstance(values, list) else values, where, Path())
             else:
                 for new in assign(key, parsed, where, Path()):
-                    self.assignments = [old for old in self.assignments if not old.overlaps(new)] + [new]
+                    self.assignments = [old for old in self.assignments if not new.replaces(old)] + [new]
 
     def text(self) -> list[str]:
         """The options in one spelling and order. They name a variant of a launch, and appear in its captions."""
-        values = [f"{a.key}={as_text(a.value)}" for a in self.assignments]
-        return sorted(values + [f"{name}={','.join(axis)}" for name, axis in self.axes.items()])
+        # One that undoes a part of another stays after it, so that the text can be given again.
+        ranks: list[int] = []
+        for later in self.assignments:
+            undone = [rank for rank, earlier in zip(ranks, self.assignments, strict=False) if later.overlaps(earlier)]
+            ranks.append(max(undone, default=-1) + 1)
+        values = [(rank, f"{a.key}={as_text(a.value)}") for rank, a in zip(ranks, self.assignments, strict=True)]
+        return [
+            text for _, text in sorted(values + [(0, f"{key}={','.join(axis)}") for key, axis in self.axes.items()])
+        ]
 
     def applied_to(self, sweep: Sweep) -> Sweep:
         """The sweep with its axes replaced. Refuses an override that would make its labels untrue."""
@@ -51,7 +58,7 @@ class Overrides:
         for override in self.assignments:
             by_row = [[a.value for a in row.assignments if a.overlaps(override)] for row in trained]
             if any(values != by_row[0] for values in by_row):
-                raise InputError(f"{override.where}: the rows of {sweep.name} vary {override.name}. Use --only.")
+                raise InputError(f"{override.where}: the rows of {sweep.name} vary {override.key}. Use --only.")
         for name, values in axes.items():
             others = self.assignments + [a for row in trained for a in row.assignments]
             others += [a for other in axes.values() if other is not values for a in flattened(other)]

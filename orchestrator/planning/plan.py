@@ -11,6 +11,7 @@ from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.planning.cost import core_seconds
 from sdgbench.orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import subjects
+from sdgbench.orchestrator.planning.key_warnings import key_warnings
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.python_values import Options, only_options, set_options
 from sdgbench.orchestrator.planning.run_filter import Selection
@@ -95,7 +96,8 @@ def make_plan(
     return Plan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
         layouts=[tabulate(expansion) for expansion in expansions],
-        weight_files={a.value: a.file for _, _, point in points for a in point.stated if a.file},
+        weight_files={str(a.readings["weights"]): a.file for _, _, point in points for a in point.stated if a.file},
+        warnings=key_warnings([point for _, _, point in points]),
     )
 
 

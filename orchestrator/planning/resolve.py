@@ -8,11 +8,13 @@ from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.methods.base import Context, Method
-from sdgbench.orchestrator.planning.assignments import LENGTHS, Assignment
+from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.owners import SHARED_ROLES, kind_of
 from sdgbench.orchestrator.planning.revisions import revision
-from sdgbench.orchestrator.planning.settings import REQUIRED, declared
+from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, shipped_base
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
+from sdgbench.orchestrator.planning.subclasses import simplified
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
 
 
@@ -21,10 +23,13 @@ class Resolved:
     spec: RunSpec  # with no source or seed yet
     scoring: Scoring
     impossible: str | None  # why this run cannot exist
+    parts: frozenset[tuple[str, str]]  # the role and name of each part whose settings were read
+    warnings: list[str]
 
 
-def last(name: str, assignments: Sequence[Assignment]) -> Assignment | None:
-    return next((a for a in reversed(assignments) if a.name == name), None)
+def last(role: str, assignments: Sequence[Assignment]) -> Assignment | None:
+    """The one that names the part for a role."""
+    return next((a for a in reversed(assignments) if a.key == role), None)
 
 
 def required(name: str, assignments: Sequence[Assignment], sweep: str) -> Any:
@@ -39,9 +44,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     backbone = BACKBONES[required("backbone", assignments, sweep)]
     stated_method = METHODS[required("method", assignments, sweep)]
 
-    length = [a for a in assignments if a.name in LENGTHS and a.value is not None][-1].name
-    recipe = _settings("recipe", Recipe, assignments)
-    recipe |= dict.fromkeys(LENGTHS - {length})
+    recipe = _with_one_length(_settings("recipe", Recipe, assignments), assignments)
     with located(sweep):
         recipe = Recipe.simplify(recipe)
 
@@ -52,13 +55,13 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         raise InputError(f"{sweep}: {benchmark.name} is a {benchmark.task} task, which {backbone.name} cannot serve")
     context = Context(benchmark.name, benchmark.task, backbone, shape, recipe["batch_size"] // recipe["accumulate"])
 
-    position = _position(backbone, last("position", assignments))
-    name, settings = stated_method.simplify(_settings("method", stated_method, assignments))
+    warnings: list[str] = []
+    positions = _positions(stated_method, backbone, assignments, warnings)
+    name, settings = simplified(stated_method, _settings("method", stated_method, assignments))
     method = METHODS[name]
-    if "position" in settings:
-        settings["position"] = position
+    settings |= {name: position for name, position in positions.items() if name in settings}
     with located(sweep):
-        settings = method.complete(settings, context)
+        settings = _completed(method, settings, context)
 
     features: list[Part] = []
     if default := method.default_feature(settings):
@@ -76,19 +79,39 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         seed=0,
         fine_tuning=_fine_tuning(benchmark, assignments, sweep),
     )
+    position = next(iter(positions.values()), backbone.default_position)
     height, width = (backbone.map_size(position, side) for side in shape)
     scoring = Scoring(**_settings("scoring", Scoring, assignments))
     impossible = method.obstacle(settings, context) or _misfit(features, position, height, width)
-    return Resolved(spec, scoring, impossible or _lacking_stage(method, spec, scoring.stage))
+    parts = [(role, role) for role in SHARED_ROLES] + [(role, part.name) for role, part in spec.named_parts]
+    parts.append(("method", stated_method.name))
+    return Resolved(
+        spec, scoring, impossible or _lacking_stage(method, spec, scoring.stage), frozenset(parts), warnings
+    )
+
+
+def _stated(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Assignment]:
+    """The last for each of the part's settings."""
+    key = role, part.name
+    return {a.owners[key].setting.name: a for a in assignments if key in a.owners}
+
+
+def _value(role: str, part: type[Any], stated: Assignment) -> Any:
+    owner = stated.owners[role, part.name]
+    try:
+        return stated.value_for(owner)
+    except InputError as error:
+        advice = ""
+        if stated.is_bare and len(stated.owners) > 1:
+            advice = f" This key also sets {owner.key}. To set one part alone, write PART.{stated.key}."
+        raise InputError(f"{stated.where}: {error}{advice}") from None
 
 
 def _settings(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
-    settings, values = declared(part), {}
-    stated = {a.name: a for a in assignments if a.name in settings and a.reaches(role, part)}
-    for name, setting in settings.items():
+    stated, values = _stated(role, part, assignments), {}
+    for name, setting in declared(part).items():
         if name in stated:
-            with located(stated[name].where):
-                values[name] = setting.parse(stated[name].value)
+            values[name] = _value(role, part, stated[name])
         elif setting.default is REQUIRED:
             raise InputError(f"{part.name} needs the setting {name}")
         else:
@@ -96,9 +119,38 @@ def _settings(role: str, part: type[Any], assignments: Sequence[Assignment]) -> 
     return values
 
 
+def _with_one_length(recipe: dict[str, Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
+    """The length that was stated last clears the others."""
+    lengths = {name: None for name, setting in declared(Recipe).items() if setting.kind == "length"}
+    for stated in reversed(assignments):
+        owner = stated.owners.get(("recipe", Recipe.name))
+        if owner and owner.kind == "length" and _value("recipe", Recipe, stated) is not None:
+            return recipe | lengths | {owner.setting.name: recipe[owner.setting.name]}
+    return recipe
+
+
+def _completed(method: type[Method], settings: dict[str, Any], context: Context) -> dict[str, Any]:
+    base = shipped_base(method)
+    if base is None or base is method:
+        return method.complete(settings, context)
+    # The hooks that it inherits may read a setting that its constructor lacks. Guessing could misstate the run.
+    try:
+        settings = method.complete(settings, context)
+        method.obstacle(settings, context)
+        method.passes(settings)
+        method.stage_count(settings)
+    except KeyError as error:
+        if error.args[0] in declared(method) or error.args[0] not in declared(base):
+            raise
+        raise InputError(
+            f"{method.name} builds on {base.name}, which cannot be planned without the setting {error.args[0]}. "
+            "Declare it in the constructor, and pass it on."
+        ) from None
+    return settings
+
+
 def _part(part: type[Any], settings: dict[str, Any]) -> Part:
-    """A part that gains a setting lists, in `added_settings`, the value that its older runs had."""
-    old = getattr(part, "added_settings", {})
+    old = added_settings(part)
     unhashed = tuple(name for name, value in settings.items() if name in old and old[name] == value)
     outside = {name: settings.pop(name) for name in getattr(part, "outside_id", ())}
     return Part(part.name, revision(part, settings), settings, unhashed, outside)
@@ -120,11 +172,38 @@ def _lacking_stage(method: type[Method], spec: RunSpec, stage: int | None) -> st
     return f"{method.name} has {count or 'no'} stages here" if stage > count else None
 
 
-def _position(backbone: type[Backbone], stated: Assignment | None) -> str:
-    if stated is None or stated.value is None:
+def _positions(
+    method: type[Method], backbone: type[Backbone], assignments: Sequence[Assignment], warnings: list[str]
+) -> dict[str, str]:
+    """The value of each setting that names a position."""
+    stated, found = _stated("method", method, assignments), {}
+    for name, setting in declared(method).items():
+        if kind_of(method, setting) != "position":
+            continue
+        if name in stated:
+            found[name] = _position(backbone, _value("method", method, stated[name]), stated[name].where)
+        elif setting.default in backbone.strides:
+            found[name] = setting.default
+        else:
+            found[name] = backbone.default_position
+            if setting.has_default:
+                warnings.append(
+                    f"{backbone.name} has no position {setting.default}, the default of {method.name}.{name}, "
+                    f"so {backbone.default_position} is used."
+                )
+    if not found:
+        # So that a typo never passes because a row is ERM.
+        idle = [a for a in assignments if "position" in a.readings and len(a.readings) == 1 and a.is_bare]
+        for assignment in idle[-1:]:
+            _position(backbone, assignment.value, assignment.where)
+    return found
+
+
+def _position(backbone: type[Backbone], stated: str | None, where: str) -> str:
+    if stated is None:
         return backbone.default_position
-    with located(stated.where):
-        return choose(f"position of {backbone.name}", stated.value, backbone.strides)
+    with located(where):
+        return choose(f"position of {backbone.name}", stated, backbone.strides)
 
 
 def _misfit(features: list[Part], position: str, height: int, width: int) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import choose, fold, located
-from sdgbench.orchestrator.planning.assignments import assign, choose_key, describe
+from sdgbench.orchestrator.planning.assignments import assign, choose_key, describe, keys
 from sdgbench.orchestrator.planning.expansion import Block, Point
 from sdgbench.orchestrator.planning.overrides import split_option
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text
@@ -54,10 +54,9 @@ def _values(key: str, point: Point, spec: RunSpec) -> list[str]:
         return [str(getattr(spec, key))]
     if key in point.values:
         return [point.values[key]]
-    owner, _, name = key.rpartition(".")
-    parts = [("recipe", spec.recipe), *spec.named_parts]
-    values = [names] if (names := [part.name for role, part in parts if role == key]) else []
-    values += [p.settings[name] for role, p in parts if name in p.settings and owner in ("", role, p.name)]
-    values += [spec.fine_tuning.settings[name]] if spec.fine_tuning and name in spec.fine_tuning.settings else []
+    values: list[object] = [names] if (names := [part.name for role, part in spec.named_parts if role == key]) else []
+    for role, part in [("recipe", spec.recipe), ("fine-tuning", spec.fine_tuning), *spec.named_parts]:
+        owned = (owner.setting.name for owner in keys()[key] if part and (owner.role, owner.part) == (role, part.name))
+        values += [part.settings[name] for name in owned if part and name in part.settings]
     values += [assignment.value for assignment in point.row.assignments if assignment.key == key]
     return [as_text(value) for value in values]

@@ -4,11 +4,12 @@ import json
 from typing import Any, get_args
 
 from sdgbench.orchestrator.planning import published
-from sdgbench.orchestrator.planning.assignments import keys
+from sdgbench.orchestrator.planning.assignments import REPEATS, keys
 from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
 from sdgbench.orchestrator.planning.layout import FigureKind
 from sdgbench.orchestrator.planning.names import shipped
-from sdgbench.orchestrator.planning.settings import Setting, declared
+from sdgbench.orchestrator.planning.owners import Owner
+from sdgbench.orchestrator.planning.settings import declared
 from sdgbench.orchestrator.planning.sweep import MOST_SEEDS
 
 Schema = dict[str, Any]
@@ -33,7 +34,7 @@ def schema_text() -> str:
 
 
 def _schema() -> Schema:
-    values = {key: _role(key) if key in ROLES else _value(settings) for key, settings in sorted(keys().items())}
+    values = {key: _role(key) if key in ROLES else _value(key, owners) for key, owners in sorted(keys().items())}
     refs = {key: _ref(key) for key in values}
     row = {key: ref for key, ref in refs.items() if key not in _SHARED} | {"cited": {"type": "boolean"}}
     figure = {"enum": list(get_args(FigureKind))}
@@ -70,12 +71,11 @@ def _role(role: str) -> Schema:
     return _one_or_more(one) if role == "feature" else one
 
 
-def _value(settings: list[Setting]) -> Schema:
-    if settings[0].name == "position":
-        return {"enum": sorted({place for backbone in BACKBONES.classes.values() for place in backbone.strides})}
+def _value(key: str, owners: list[Owner]) -> Schema:
+    positions = {"enum": sorted({place for backbone in BACKBONES.classes.values() for place in backbone.strides})}
+    schemas = [positions if owner.kind == "position" else owner.setting.json_schema() for owner in owners]
     forms: list[Schema] = []
-    for setting in settings:
-        schema = setting.json_schema()
+    for schema in schemas or [REPEATS[key].json_schema()]:
         for form in schema.get("anyOf", [schema]):
             forms += [form, form["items"]] if "items" in form else [form]
             forms += [{"const": "none"}] if form.get("type") == "null" else []

@@ -3,16 +3,23 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from sdgbench.models.backbone import Backbone
+from sdgbench.models.weights import is_file_name
 from sdgbench.orchestrator.errors import InputError, choose
 
 REQUIRED = inspect.Parameter.empty
+_LARGEST = 2**63 - 1
+
+# What planning does with a value besides checking it. The types `Length`, `Position` and `Weights` carry their kind.
+Kind = Literal["plain", "path", "length", "position", "weights"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,17 @@ class Setting:
     argument: str  # differs from the name for Python's keywords: `lambda_`
     annotation: Any
     default: Any
+    is_shipped: bool = True  # or else a user's constructor declares it
+    kind: Kind = "plain"
+
+    @property
+    def has_default(self) -> bool:
+        """One that says something: not None or an empty text."""
+        return self.default not in (REQUIRED, None, "")
+
+    @cached_property
+    def is_text(self) -> bool:
+        return _alternatives(self.annotation) - {NoneType} <= {str, Path, Any}
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
@@ -47,6 +65,9 @@ class Setting:
         except ValidationError as error:
             hint = " Several values go in a list under `grid`." if isinstance(typed, list) else ""
             raise InputError(f"{self.name} cannot be {typed!r}. {error.errors()[0]['msg']}.{hint}") from None
+        numbers = value if isinstance(value, tuple) else [value]
+        if self.is_shipped and any(isinstance(number, int) and abs(number) > _LARGEST for number in numbers):
+            raise InputError(f"{self.name} is too large. A whole number may be {_LARGEST:,} at most.")
         if isinstance(value, float):
             return value + 0.0  # -0.0 would hash differently
         return self._adapter.dump_python(value, mode="json")
@@ -65,19 +86,76 @@ class Setting:
 
 
 def declared(part: type[Any]) -> dict[str, Setting]:
-    return _keyword_arguments(part.__init__)
+    return _keyword_arguments(part.__init__, part)
+
+
+def weights_setting(backbone: type[Backbone]) -> Setting | None:
+    """The one that names its pretrained weights."""
+    return next((setting for setting in declared(backbone).values() if setting.kind == "weights"), None)
+
+
+def added_settings(part: type[Any]) -> dict[str, Any]:
+    """Each setting that the part gained, with the value that its older runs had.
+
+    A class adds to the `added_settings` of its bases. A shipped class's say nothing about a user's constructor.
+    """
+    settings, found = declared(part), {}
+    for cls in reversed(part.__mro__):
+        for name, value in vars(cls).get("added_settings", {}).items():
+            if name in settings and (settings[name].is_shipped or not is_shipped(cls)):
+                found[name] = settings[name].parse(value)
+    return found
+
+
+def is_shipped(cls: type[Any]) -> bool:
+    return cls.__module__.startswith("sdgbench.")
+
+
+def shipped_base(part: type[Any]) -> type[Any] | None:
+    """The part itself, or the nearest shipped part that it builds on."""
+    return next((cls for cls in part.__mro__ if is_shipped(cls) and "name" in vars(cls)), None)
+
+
+def definer(part: type[Any], attribute: str) -> type[Any]:
+    return next(cls for cls in part.__mro__ if attribute in vars(cls))
 
 
 @cache
-def _keyword_arguments(constructor: Callable[..., None]) -> dict[str, Setting]:
-    arguments = inspect.signature(constructor, eval_str=True).parameters.values()
-    return {
-        argument.name.rstrip("_"): Setting(
-            argument.name.rstrip("_"), argument.name, argument.annotation, argument.default
-        )
-        for argument in arguments
+def _keyword_arguments(constructor: Callable[..., None], part: type[Any]) -> dict[str, Setting]:
+    shipped = is_shipped(definer(part, "__init__"))
+    settings = [
+        Setting(argument.name.rstrip("_"), argument.name, argument.annotation, argument.default, shipped)
+        for argument in inspect.signature(constructor, eval_str=True).parameters.values()
         if argument.kind is argument.KEYWORD_ONLY
-    }
+    ]
+    return {setting.name: replace(setting, kind=_kind(setting, part)) for setting in settings}
+
+
+def _kind(setting: Setting, part: type[Any]) -> Kind:
+    marks = getattr(setting.annotation, "__metadata__", ())
+    if issubclass(part, Backbone) and ("weights" in marks or _is_untyped_weights(setting)):
+        return "weights"
+    if setting.annotation is Path:
+        return "path"
+    if "length" in marks:
+        return "length"
+    return "position" if "position" in marks else "plain"
+
+
+def _is_untyped_weights(setting: Setting) -> bool:
+    """Plugins that are older than the type `Weights` declare them as plain text."""
+    if setting.name != "weights" or not setting.is_text:
+        return False
+    return not setting.has_default or "/" in str(setting.default) or is_file_name(str(setting.default))
+
+
+def _alternatives(annotation: Any) -> set[Any]:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _alternatives(arguments[0])
+    if origin in (Union, UnionType):
+        return {each for argument in arguments for each in _alternatives(argument)}
+    return {origin or annotation}
 
 
 def as_list(typed: object) -> list[Any]:

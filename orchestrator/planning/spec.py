@@ -6,6 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from sdgbench.orchestrator.planning import released
+
+# A plugin's setting of such a name is listed under its qualified key.
+_RESERVED = {"id", "state", *released.SETTINGS["recipe", "recipe"]}
+
 
 @dataclass(frozen=True)
 class Part:
@@ -17,8 +22,13 @@ class Part:
     unhashed: tuple[str, ...] = ()  # settings that were added later, and hold the value that older runs had
     outside: dict[str, Any] = field(default_factory=dict)  # settings that cannot change training, such as a path
 
+    @property
+    def hashed(self) -> dict[str, Any]:
+        """The same for a spec that was stored before the part gained a setting."""
+        return {name: value for name, value in self.settings.items() if name not in self.unhashed}
+
     def identity(self) -> list[object]:
-        return [self.name, self.revision, {k: v for k, v in self.settings.items() if k not in self.unhashed}]
+        return [self.name, self.revision, self.hashed]
 
 
 @dataclass(frozen=True)
@@ -79,14 +89,26 @@ class RunSpec:
         }
         if self.features:
             flat["feature"] = [part.name for part in self.features]
-        for part in (self.benchmark, self.recipe, self.backbone, self.method):
-            for name, value in part.settings.items():
-                flat[f"{part.name}.{name}" if name in flat else name] = value
+        tuning = [("fine-tuning", self.fine_tuning)] if self.fine_tuning else []
+        parts = [("benchmark", self.benchmark), ("recipe", self.recipe), ("backbone", self.backbone)]
+        settings = [
+            (role, part.name, name, value)
+            for role, part in [*parts, ("method", self.method), *tuning]
+            for name, value in part.settings.items()
+        ]
+        taken = _RESERVED | ({"parent", *released.SETTINGS["fine-tuning", "fine-tuning"]} if tuning else set())
+        # A setting that was added later gets its bare name only if no other has it.
+        for role, owner, name, value in sorted(settings, key=lambda each: released.is_added(*each[:3])):
+            if role in ("recipe", "fine-tuning"):
+                is_bare = not released.is_added(role, owner, name)
+            else:
+                is_bare = name not in flat and name not in taken
+            flat[name if is_bare else f"{owner}.{name}"] = value
         for part in self.features:
             for name, value in part.settings.items():
                 flat[name if name == "split" and name not in flat else f"{part.name}.{name}"] = value
-        if self.fine_tuning and self.parent:
-            flat |= self.fine_tuning.settings | {"parent": self.parent.id}
+        if self.parent:
+            flat["parent"] = self.parent.id
         return {name: as_text(value) if isinstance(value, list) else value for name, value in flat.items()}
 
 

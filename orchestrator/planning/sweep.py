@@ -13,7 +13,7 @@ from pydantic import Field
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import published, python_values, yaml_reader
-from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, reached
+from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, free_keys, reached
 from sdgbench.orchestrator.planning.catalog import ROLES
 from sdgbench.orchestrator.planning.layout import FigureKind
 from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
@@ -37,6 +37,7 @@ OWN_KEYS = (
     "grid",
     "rows",
 )
+ROW_KEYS = ("cited",)
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 SweepSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a shipped name, a file, or a file's content
@@ -128,8 +129,9 @@ def flattened(axis: Axis) -> list[Assignment]:
 
 
 def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -> Sweep:
-    entries = _extended(_entries(content, origin, OWN_KEYS), folder)
-    own = {key: entries.pop(key) for key in OWN_KEYS if key in entries}
+    own_keys = free_keys(OWN_KEYS)
+    entries = _extended(_entries(content, origin, own_keys), folder)
+    own = {key: entries.pop(key) for key in own_keys if key in entries}
 
     def stated(key: str, annotation: Any, default: Any) -> Any:
         if key not in own:
@@ -241,12 +243,12 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
     named = yaml_reader.mapping(rows.value, f"{rows.where}: rows")
     if not named:
         raise InputError(f"{rows.where}: `rows` is empty")
-    names = set()
+    names, row_keys = set(), free_keys(ROW_KEYS)
     for typed, row in named.items():
         if (name := _one_line(typed)) in names:
             raise InputError(f"{row.where}: {name!r} is repeated")
         names.add(name)
-        entries = _entries(row.value, f"{row.where}: a row", ["cited"])
+        entries = _entries(row.value, f"{row.where}: a row", row_keys)
         with located(row.where):
             if fixed := sorted(entries.keys() & {"benchmark", "source", "seed"}):
                 raise InputError(f"all rows share the {fixed[0]}; state it above them")

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.errors import InputError, choose, fold
 from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.planning import released
 from sdgbench.orchestrator.planning.catalog import BENCHMARKS
 from sdgbench.orchestrator.planning.expansion import Expansion
 from sdgbench.orchestrator.planning.layout import Layout
@@ -61,20 +62,27 @@ def choose_layouts(
 def _layout(typed: str, request: Request, launched: list[Layout], stored_runs: Collection[str]) -> Layout:
     known = [layout.sweep for layout in launched]
     from_file = is_path(typed) and typed not in known
-    name = file_sweep_name(typed) if from_file else choose("sweep", typed, [*known, *shipped()])
+    claimed = {fold(layout.sweep) for layout in launched if _is_users(layout)}
+    unclaimed = [name for name in shipped() if fold(name) not in claimed]
+    name = file_sweep_name(typed) if from_file else choose("sweep", typed, [*known, *unclaimed])
     variants = [layout for layout in launched if layout.sweep == name]
     sweep = None
     if from_file and (absolute(typed).exists() or not variants):
         # A file is shown as it stands now; what it once said is shown by its name.
         sweep = load(typed)
         variants = [layout for layout in variants if layout.definition == sweep.definition]
-    if layout := _launched(variants, request):
+    if layout := _launched(list(filter(_is_users, variants)), request) or _launched(variants, request):
         return layout
-    if sweep is None and name not in shipped():
+    if sweep is None and name not in unclaimed:
         raise InputError(
             f"{name} was not launched with these options, only with: {'; '.join(map(_describe, variants))}"
         )
     return _afresh(sweep or load(name), request, launched, stored_runs)
+
+
+def _is_users(layout: Layout) -> bool:
+    """Such a sweep wins over one of its name that was shipped later."""
+    return layout.sweep not in released.SWEEPS and layout.arguments[:1] != [layout.sweep]
 
 
 def _launched(variants: list[Layout], request: Request) -> Layout | None:

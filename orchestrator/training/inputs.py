@@ -14,7 +14,13 @@ from sdgbench.orchestrator.data.images import Domain, Fingerprint, ImageSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.planning.assignments import CHECKSUM
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
+from sdgbench.orchestrator.planning.catalog import (
+    BACKBONES,
+    BENCHMARKS,
+    all_settings,
+    build_backbone,
+    pretrained_weights,
+)
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
 from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.training import seeding
@@ -61,7 +67,7 @@ class Dataset:
         return (spec.fine_tuning and self.benchmark.few_shot_domain) or spec.source
 
     def training(self, spec: RunSpec) -> Framed:
-        recipe = Recipe(**spec.recipe.settings)
+        recipe = Recipe(**all_settings(Recipe, spec.recipe))
         if spec.fine_tuning:
             images = self._shots(self.training_domain(spec), spec.fine_tuning.settings["shots"], spec.seed)
         else:
@@ -74,7 +80,7 @@ class Dataset:
         return sets, self.benchmark.test_framing(evaluation.domain, spec.recipe.settings["image_size"])
 
     def backbone(self, spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
-        start = weights_file(spec, weight_files) if pretrained and spec.backbone.settings.get("weights") else None
+        start = weights_file(spec, weight_files) if pretrained and pretrained_weights(spec.backbone) else None
         classes = self.benchmark.class_count(self._whole_source(spec))
         return build_backbone(spec, classes, self.benchmark.normalisation, start)
 
@@ -97,7 +103,7 @@ class Dataset:
 
 def weights_file(spec: RunSpec, files: dict[str, Path]) -> Path:
     """The pretrained weights on this machine. Another node's hub cache need not lie where the driver's does."""
-    name = spec.backbone.settings["weights"]
+    name = str(pretrained_weights(spec.backbone))
     at_hand = name in files and (name.startswith(CHECKSUM) or files[name].exists())
     return locate(str(files[name]) if at_hand else name, BACKBONES[spec.backbone.name].hub_file).absolute()
 

@@ -13,7 +13,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import checksum
 from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.catalog import METHODS, pretrained_weights
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import own_recipe
 from sdgbench.orchestrator.training.device import can_compile
@@ -85,13 +85,13 @@ def check_compiler(worker: WorkerConfig) -> None:
 def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:
     """One for each backbone and pretrained weights that the jobs start from."""
     specs = [job.run.spec for job in jobs if not (job.from_weights or job.run.spec.parent)]
-    distinct = {(spec.backbone.name, spec.backbone.settings.get("weights")): spec for spec in specs}
+    distinct = {(spec.backbone.name, pretrained_weights(spec.backbone)): spec for spec in specs}
     return [spec for (_, weights), spec in distinct.items() if weights]
 
 
 def check_weights(spec: RunSpec, worker: WorkerConfig) -> None:
     """The driver has loaded its copy, so a file with the same checksum loads too."""
-    name = spec.backbone.settings["weights"]
+    name = pretrained_weights(spec.backbone)
     if (
         name in worker.weight_sums
         and _checksum(file := weights_file(spec, worker.weight_files)) != worker.weight_sums[name]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sdgbench.orchestrator.errors import InputError, located
-from sdgbench.orchestrator.planning import assignments, expansion
+from sdgbench.orchestrator.planning import assignments
 from sdgbench.orchestrator.planning.catalog import ROLES, catalog_of
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.plugins import importer
@@ -162,4 +162,3 @@ def _unload() -> None:
     REVISIONS.clear()
     _LOADED.clear()
     assignments.keys.cache_clear()
-    expansion._presets.cache_clear()
