@@ -9,7 +9,16 @@ import numpy as np
 from sdgbench.models.backbone import IMAGENET, Normalisation
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import Domain, ImageSet
-from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Task, Tested
+from sdgbench.orchestrator.evaluation.scores import (
+    SOURCE_VAL,
+    Evaluation,
+    Metric,
+    ScoreKey,
+    Task,
+    Tested,
+    capitalised,
+    common_name,
+)
 from sdgbench.orchestrator.recipe import Recipe
 
 AVERAGE = "Avg"
@@ -25,6 +34,7 @@ class Column(NamedTuple):
     scores: dict[str, list[str]]
     panel: str = ""  # the part of a wide table that it stands in; its name then starts with `<panel>: `
     group: str = ""  # the heading that it shares with its neighbours; its name then starts with `<group> `
+    is_average: bool | None = None  # of other columns; None for one that is if its name ends with `Avg`
 
 
 class Benchmark:
@@ -41,6 +51,8 @@ class Benchmark:
     classes: Sequence[str]  # in label order
     official: ClassVar[Mapping[str, Mapping[str, int]]] = {}  # the images of each domain's sets
     task: ClassVar[Task] = "classification"
+    # The kinds of score that `score` gives. Unless `columns` says otherwise, tables show the first.
+    metrics: ClassVar[Sequence[Metric]] = (Metric("accuracy"), Metric("mCE", higher_is_better=False))
     few_shot_domain: ClassVar[str | None] = None  # whose `train` set runs are fine-tuned on; it is no target
     scores_every_stage: ClassVar[bool] = False  # whether that is cheap enough to do unasked
     has_source_val: ClassVar[bool] = True
@@ -107,7 +119,7 @@ class Benchmark:
 
     def evaluations(self, source: str, images: int | None) -> list[Evaluation]:
         domains = [SOURCE_VAL, *self.targets(source)] if self.has_source_val else self.targets(source)
-        return [Evaluation(domain, images) for domain in domains]
+        return [Evaluation(domain, images, _first_metric(self)) for domain in domains]
 
     def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
         """The images that `score` is given."""
@@ -134,15 +146,15 @@ class Benchmark:
 
     def columns(self, sources: list[str]) -> list[Column]:
         """A column for each source or, where the benchmark has only one, for each target; then their mean."""
-        scores = {source: [f"accuracy/{target}" for target in self.targets(source)] for source in sources}
+        metric = _first_metric(self)
+        scores = {source: [f"{metric}/{target}" for target in self.targets(source)] for source in sources}
         if len(self.sources) == 1:
             (source,) = sources
-            columns = [
-                Column(self.domains[target], {source: [f"accuracy/{target}"]}) for target in self.targets(source)
-            ]
+            parts = {target: {source: [f"{metric}/{target}"]} for target in self.targets(source)}
         else:
-            columns = [Column(self.domains[source], {source: scores[source]}) for source in sources]
-        return [*columns, Column(AVERAGE, scores)] if len(columns) > 1 else columns
+            parts = {source: {source: scores[source]} for source in sources}
+        columns = [Column(self.domains[domain], own, is_average=False) for domain, own in parts.items()]
+        return [*columns, Column(AVERAGE, scores, is_average=True)] if len(columns) > 1 else columns
 
     def further_columns(self, sources: list[str]) -> list[Column]:
         """Those that a sweep shows only if it names them, or their panel."""
@@ -152,9 +164,23 @@ class Benchmark:
         return f"Scored on a fixed sample of at most {images} images of each test set"
 
     def describe_columns(self) -> str:
+        lists = [scores for column in self.columns(list(self.sources)) for scores in column.scores.values()]
+        metric = common_name(ScoreKey.named(score).metric for scores in lists for score in scores)
         if len(self.sources) == 1:
-            return f"Accuracy (%) on each target domain, trained on {self.domains[next(iter(self.sources))]}."
-        return "Columns are source domains; a cell is the mean accuracy (%) over the other domains."
+            source = self.domains[next(iter(self.sources))]
+            return f"{capitalised(metric)} (%) on each target domain, trained on {source}."
+        return f"Columns are source domains; a cell is the mean {metric} (%) over the other domains."
+
+
+def declared_metrics(benchmark: Benchmark) -> dict[str, Metric]:
+    """Its own by name, and then the usual ones. A plugin of the first release may mean something else by `metrics`."""
+    stated = benchmark.metrics if isinstance(benchmark.metrics, Sequence) else ()
+    own = {metric.name: metric for metric in stated if isinstance(metric, Metric)}
+    return own | {metric.name: metric for metric in Benchmark.metrics if metric.name not in own}
+
+
+def _first_metric(benchmark: Benchmark) -> str:
+    return next(iter(declared_metrics(benchmark)))
 
 
 def class_names(dataset: str) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from sdgbench.orchestrator.data import folders, reid
 from sdgbench.orchestrator.data.images import Domain, ImageSet, fixed_sample
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.retrieval import METRICS, cosine_distances, retrieval_scores, true_matches
-from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
+from sdgbench.orchestrator.evaluation.scores import Evaluation, Metric, Tested
 
 _MARKET_ARCHIVE = "Market-1501-v15.09.15"
 
@@ -34,6 +34,7 @@ class ReID(Benchmark):
     sources = {"market1501": 12_936, "grid": 250}
     has_source_val = False
     splits_by_seed = True
+    metrics = tuple(map(Metric, METRICS))
     averages_targets = False
     cited_table = "VII"
 

@@ -9,7 +9,7 @@ from sdgbench.orchestrator.benchmarks.base import AVERAGE, Benchmark, Column
 from sdgbench.orchestrator.data import synthia
 from sdgbench.orchestrator.data.images import Domain, ImageSet
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
+from sdgbench.orchestrator.evaluation.scores import Evaluation, Metric, Tested
 from sdgbench.orchestrator.evaluation.segmentation import mean_iou
 
 _FRAMES = 900
@@ -34,6 +34,7 @@ class Synthia(Benchmark):
 
     name = "synthia"
     task = "segmentation"
+    metrics = tuple(map(Metric, _METRICS.values()))
     title = "SYNTHIA"
     outside_id = ("void",)
     domains = {name: heading for name, (_, heading) in _SEQUENCES.items()}

@@ -1,8 +1,9 @@
 """What is measured on a run, and the names under which it is stored."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 SOURCE_VAL = "source_val"
 TARGET_MEAN = "target_mean"
+POOLED = "pooled"  # the detail of a mean over targets that weighs each by its images
 
 Task = Literal["classification", "retrieval", "segmentation"]
 
@@ -22,6 +24,11 @@ class Metric:
 
     name: str
     higher_is_better: bool = True
+
+    @classmethod
+    def undeclared(cls, name: str) -> Self:
+        """As the first release took every metric."""
+        return cls(name, higher_is_better=not name.startswith("mCE"))
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,22 @@ def in_readout(readout: str, key: str) -> str:
     return f"{readout}/{key}" if readout else key
 
 
+def common_name(metrics: Iterable[str]) -> str:
+    """What a caption calls scores of these metrics."""
+    names = set(metrics)
+    return names.pop() if len(names) == 1 else "score"
+
+
+def capitalised(metric: str) -> str:
+    """At the start of a sentence. A name such as mIoU keeps its spelling."""
+    return metric.capitalize() if metric.islower() else metric
+
+
+def pooled(accuracies: Sequence[float], images: Sequence[int]) -> float:
+    """The accuracy on several targets' images taken together, as Dassl scores them."""
+    return fmean(accuracies, images)
+
+
 class Evaluation(NamedTuple):
     """The scores on a target domain or on `SOURCE_VAL`. They are records on a run, not part of its id."""
 
@@ -81,18 +104,6 @@ class Evaluation(NamedTuple):
     def key(self) -> str:
         """A run that has this score has the whole evaluation."""
         return str(ScoreKey(self.metric, self.domain, images=self.images, readout=stage_readout(self.stage)))
-
-
-def metric_of(key: str) -> str:
-    return ScoreKey.parse(key).metric
-
-
-def lower_is_better(key: str) -> bool:
-    return metric_of(key).startswith("mCE")
-
-
-def validation_key(key: str) -> str:
-    return str(ScoreKey.parse(key).on_validation)
 
 
 class Tested(Protocol):

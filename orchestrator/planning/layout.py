@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from sdgbench.orchestrator.data.images import Fingerprint
+from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey
+from sdgbench.orchestrator.planning import labels
+from sdgbench.orchestrator.planning.labels import PlotPoint
+
 FigureKind = Literal[
     "bars",
     "lines",
@@ -38,10 +43,12 @@ class CellLayout:
     panel: str = ""
     group: str = ""
 
-    @property
-    def first_score(self) -> str:
-        """Its key tells what kind of scores the cell holds."""
-        return next(iter(self.seeds.values()))[0].scores[0]
+
+@dataclass(frozen=True)
+class ColumnLayout:
+    heading: str  # its name without its panel or group
+    metric: Metric
+    is_average: bool  # of other columns
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,18 @@ class Layout:
     headings: dict[str, str] = field(default_factory=dict)  # by domain
     points: dict[str, dict[str, str]] = field(default_factory=dict)  # in a grid, each row's value on each axis
     figure: FigureLayout | None = None
+    cited_table: str | None = None  # where cited rows are from, if not from `published_table`
+    # For a launch that lacks these, they are inferred.
+    columns: dict[str, ColumnLayout] = field(default_factory=dict)
+    keys: dict[str, ScoreKey] = field(default_factory=dict)  # of the readings' scores
+    plot_points: dict[str, PlotPoint] = field(default_factory=dict)  # by row
+    components: dict[str, list[str]] = field(default_factory=dict)  # those that are ticked, by row
+    # Only in a report of a file that names its own images: what they are now, by dataset, domain and set.
+    images: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.columns:
+            _infer(self)
 
     def seeds(self) -> list[int]:
         return sorted({seed for cell in self.cells for seed in cell.seeds})
@@ -97,3 +116,22 @@ class Layout:
     def limited_to(self, seeds: int) -> "Layout":
         cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]
         return replace(self, cells=cells)
+
+
+def _infer(layout: Layout) -> None:
+    """Fill in what the first release did not store, from the names and keys that it read in its place."""
+    metrics: dict[str, str] = {}
+    for cell in layout.cells:
+        for stored in (key for readings in cell.seeds.values() for reading in readings for key in reading.scores):
+            if stored not in layout.keys:
+                layout.keys[stored] = ScoreKey.parse(stored)
+            metrics.setdefault(cell.column, layout.keys[stored].metric)
+    for cell in {cell.column: cell for cell in layout.cells}.values():
+        layout.columns[cell.column] = ColumnLayout(
+            labels.column_heading(cell.column, cell.panel, cell.group),
+            Metric.undeclared(metrics.get(cell.column, "accuracy")),
+            labels.names_average(cell.column),
+        )
+    trained = dict.fromkeys((cell.row for cell in layout.cells if not cell.cited), ())
+    layout.plot_points.update(labels.plot_points(trained, layout.points))
+    layout.components.update(labels.components({cell.row for cell in layout.cells}, layout.published_table))

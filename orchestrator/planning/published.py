@@ -1,6 +1,7 @@
 """The numbers printed in the CPerb paper."""
 
 import csv
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,16 @@ BENCHMARKS = {table: ["pacs"] for table in ("I", "II", "IV", "V", "VI", "IX", "X
     "X": ["domainnet"],
     "XI": ["office-home"],
 }
+BACKBONES = dict.fromkeys(("I", "II", "IV", "V", "X", "XII"), "resnet18") | {
+    "III": "wideresnet",
+    "VI": "resnet50",
+    "VII": "osnet",
+    "VIII": "resnet50",
+    "IX": "vit",
+    "XI": "resnet50",
+}
+# Rows that it probably quotes from code built on Dassl, which pools the targets' images. It does not say so.
+PROBABLY_POOLED = {"I": ("pAdaIN", "EFDMix"), "VI": ("MixStyle", "EFDMix")}
 # The paper gives no recipe for these, so ours cannot be held to its numbers.
 WITHOUT_RECIPE = ("VIII", "IX", "X", "XI")
 _NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
@@ -21,6 +32,12 @@ _NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", 
 
 def shipped_sweep(table: str) -> str:
     return f"table-{_NUMERALS.index(table) + 1:02}"
+
+
+def counterpart(table: str, backbones: Collection[str]) -> str | None:
+    """The table, or else the first on its benchmark, that was measured with one of the backbones."""
+    alike = [table, *(other for other in _NUMERALS if BENCHMARKS[other] == BENCHMARKS[table])]
+    return next((other for other in alike if BACKBONES[other] in backbones), None)
 
 
 @cache

@@ -1,35 +1,41 @@
 """An expanded sweep as the layout of its table."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
-from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column
+from sdgbench.models.vit import ViT
+from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column, declared_metrics
 from sdgbench.orchestrator.errors import InputError, choose, located
-from sdgbench.orchestrator.evaluation.scores import ScoreKey, stage_readout
-from sdgbench.orchestrator.planning import plugins, published
+from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey, stage_readout
+from sdgbench.orchestrator.methods.common.restyling import Restyling
+from sdgbench.orchestrator.planning import labels, plugins, published
 from sdgbench.orchestrator.planning.captions import describe_method
-from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
-from sdgbench.orchestrator.planning.layout import CellLayout, Layout, Reading
-from sdgbench.orchestrator.planning.spec import RunSpec, digest
+from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Reading
+from sdgbench.orchestrator.planning.spec import RunSpec, as_text, digest
+from sdgbench.orchestrator.recipe import Scoring
 
 
 def tabulate(expansion: Expansion) -> Layout:
     sweep, blocks = expansion.sweep, expansion.blocks
-    cited = any(row.cited for row in expansion.rows)
-    table = sweep.published or (blocks[0].benchmark.cited_table if cited else None)
+    citation = _citation(expansion)
 
     lines: dict[str, dict[str, list[CellLayout]]] = {row.name: {} for row in expansion.rows}
+    described: dict[str, ColumnLayout] = {}
+    keys: dict[str, ScoreKey] = {}
     for block, columns in zip(blocks, _columns(blocks, sweep.further_columns), strict=True):
+        described |= {column.name: _column_layout(block, column) for column in columns}
+        keys |= _keys(block, columns)
         for row in (row for row in expansion.rows if row.cited):
-            values = _published(block, table, _cited_name(sweep.name, table, row.name))
+            values = _published(block, citation.table, _cited_name(sweep.name, citation, row.name))
             cells = [_cell(row.name, column, values, cited=True) for column in columns]
             lines[row.name].setdefault(row.name, []).extend(cells)
         for point in block.points:
             cells = _cells(block, point, columns, _published(block, sweep.published, point.label))
             lines[point.row.name].setdefault(point.label, []).extend(cells)
-    cells = [cell for labels in lines.values() for line in labels.values() for cell in line]
+    cells = [cell for by_label in lines.values() for line in by_label.values() for cell in line]
     if len({(cell.row, cell.column) for cell in cells}) < len(cells):
         raise InputError(f"two rows or two columns of {sweep.name} would have the same name")
 
@@ -45,12 +51,18 @@ def tabulate(expansion: Expansion) -> Layout:
     shape = [[cell.row, cell.column, cell.cited] for cell in cells]
     overrides = expansion.overrides.text()
     given, used = plugins.used_by(point.resolved.spec for block in blocks for point in block.points)
+    points = {
+        point.label: ({"row": point.row.name} if point.row.name else {}) | point.values
+        for point in blocks[0].points
+        if point.values
+    }
+    table = sweep.published or citation.table or citation.asked
     return Layout(
         sweep=sweep.name,
         definition=sweep.definition,
         variant=digest([sweep.name, blocks[0].scale, overrides, list(sweep.axes.get("seed", [])), shape, content]),
         title=sweep.title,
-        description=describe_method(expansion),
+        description=" ".join([describe_method(expansion), *_undeclared(blocks, described), *citation.remarks]),
         domains=_domains(blocks),
         scale=blocks[0].scale,
         overrides=overrides,
@@ -66,12 +78,13 @@ def tabulate(expansion: Expansion) -> Layout:
         ],
         plugins=used,
         headings={name: heading for block in blocks for name, heading in block.benchmark.domains.items()},
-        points={
-            point.label: ({"row": point.row.name} if point.row.name else {}) | point.values
-            for point in blocks[0].points
-            if point.values
-        },
+        points=points,
         figure=figure_layout(expansion),
+        cited_table=citation.table,
+        columns=described,
+        keys=keys,
+        plot_points=labels.plot_points({point.label: _listed(point) for point in blocks[0].points}, points),
+        components=labels.components(lines, table),
     )
 
 
@@ -92,6 +105,49 @@ def _titled(column: Column, title: str) -> Column:
     return column._replace(name=f"{title} {column.name}", group=f"{title} {column.group}".strip())
 
 
+def _column_layout(block: Block, column: Column) -> ColumnLayout:
+    name = ScoreKey.named(next(iter(column.scores.values()))[0]).metric
+    return ColumnLayout(
+        labels.column_heading(column.name, column.panel, column.group),
+        declared_metrics(block.benchmark).get(name) or Metric.undeclared(name),
+        labels.names_average(column.name) if column.is_average is None else column.is_average,
+    )
+
+
+def _undeclared(blocks: list[Block], columns: dict[str, ColumnLayout]) -> list[str]:
+    declared = {name for block in blocks for name in declared_metrics(block.benchmark)}
+    return [
+        f"The benchmark's `metrics` do not list {metric.name}, so {'higher' if metric.higher_is_better else 'lower'} "
+        "is taken to be better."
+        for metric in dict.fromkeys(column.metric for column in columns.values())
+        if metric.name not in declared
+    ]
+
+
+def _key(score: str, scoring: Scoring) -> ScoreKey:
+    return ScoreKey.named(score, scoring.eval_images, stage_readout(scoring.stage))
+
+
+def _keys(block: Block, columns: list[Column]) -> dict[str, ScoreKey]:
+    scores = [score for column in columns for listed in column.scores.values() for score in listed]
+    scorings = dict.fromkeys(point.resolved.scoring for point in block.points)
+    return {str(key): key for key in (_key(score, scoring) for scoring in scorings for score in scores)}
+
+
+def _listed(point: Point) -> list[str]:
+    """The items of the lists that its row sets."""
+    lists = [each.value for each in point.row.assignments if isinstance(each.value, list | tuple)]
+    return [as_text(item) for items in lists for item in items]
+
+
+def _is_adaptation(spec: RunSpec) -> bool:
+    """Feature perturbations were published for the maps of convolutions, which tokens must be arranged to resemble."""
+    method = METHODS[spec.method.name]
+    perturbs_features = bool(spec.features) or issubclass(method, Restyling)
+    on_tokens = perturbs_features and issubclass(BACKBONES[spec.backbone.name], ViT)
+    return on_tokens or method.is_adaptation(spec.method.settings, spec.benchmark.name)
+
+
 def _cell(row: str, column: Column, values: dict[str, float | None], **content: Any) -> CellLayout:
     return CellLayout(
         row, column.name, published=values.get(column.name), panel=column.panel, group=column.group, **content
@@ -101,11 +157,11 @@ def _cell(row: str, column: Column, values: dict[str, float | None], **content: 
 def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, float | None]) -> list[CellLayout]:
     if reason := point.resolved.impossible:
         return [_cell(point.label, column, values, impossible=reason) for column in columns]
-    specs, scoring, method = block.specs(point), point.resolved.scoring, point.resolved.spec.method
-    adaptation = METHODS[method.name].is_adaptation(method.settings, block.benchmark.name)
+    specs, scoring = block.specs(point), point.resolved.scoring
+    adaptation = _is_adaptation(point.resolved.spec)
 
     def reading(spec: RunSpec, scores: list[str]) -> Reading:
-        keys = [str(ScoreKey.named(score, scoring.eval_images, stage_readout(scoring.stage))) for score in scores]
+        keys = [str(_key(score, scoring)) for score in scores]
         return Reading(spec.id, keys, spec.parent.id if spec.parent else None)
 
     cells = []
@@ -116,11 +172,41 @@ def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, 
     return cells
 
 
-def _cited_name(sweep: str, table: str | None, row: str) -> str:
-    if table is None:
+class _Citation(NamedTuple):
+    asked: str | None  # the table that the sweep or its benchmark names
+    table: str | None  # the one that was measured with the sweep's backbone
+    remarks: list[str]  # for the caption
+
+
+def _citation(expansion: Expansion) -> _Citation:
+    """A number that was measured with another backbone is no rival to the sweep's rows."""
+    cited = [row.name for row in expansion.rows if row.cited]
+    if not cited:
+        return _Citation(None, None, [])
+    asked = expansion.sweep.published or expansion.blocks[0].benchmark.cited_table
+    blocks = [block for block in expansion.blocks if asked and block.benchmark.name in published.BENCHMARKS[asked]]
+    if asked is None or not blocks:
+        return _Citation(asked, asked, [])
+    backbones = sorted({point.resolved.spec.backbone.name for block in blocks for point in block.points})
+    table, remarks = published.counterpart(asked, backbones), []
+    if table and len(backbones) > 1:
+        remarks.append(f"Cited rows were measured with {published.BACKBONES[table]}.")
+    names = {row: _cited_name(expansion.sweep.name, _Citation(asked, table, []), row) for row in cited}
+    if lacking := [row for row in cited if table is None or names[row] not in published.tables()[table]]:
+        remarks.append(
+            f"Nothing is cited for {'; '.join(lacking)}: Table {asked} of the CPerb paper was measured with "
+            f"{published.BACKBONES[asked]}, and not with {' or '.join(backbones)}."
+        )
+    return _Citation(asked, table, remarks)
+
+
+def _cited_name(sweep: str, citation: _Citation, row: str) -> str:
+    if citation.asked is None:
         raise InputError(f"{sweep}: the row {row!r} is cited, but no `published` table is named")
+    tables = list(dict.fromkeys(filter(None, [citation.table, citation.asked])))
+    names = {name: None for table in tables for name in published.tables()[table]}
     with located(sweep):
-        return choose(f"row of Table {table}", row, published.tables()[table])
+        return choose(f"row of Table {' or '.join(tables)}", row, names)
 
 
 def _published(block: Block, table: str | None, row: str) -> dict[str, float | None]:

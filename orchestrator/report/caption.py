@@ -2,11 +2,14 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.catalog import ROLES
 from sdgbench.orchestrator.planning.revisions import is_revised
+from sdgbench.orchestrator.recipe import FineTuning, Recipe
+from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
 
 _SCALE_REMARKS = {
@@ -14,6 +17,7 @@ _SCALE_REMARKS = {
     "small": " (a short recipe at low resolution, not comparable with published numbers)",
     "smoke": " (a check of the wiring; the numbers mean nothing)",
 }
+_MOST_NAMED = 4
 
 
 def caption(table: Table) -> str:
@@ -53,13 +57,20 @@ def outdated_code(table: Table) -> list[str]:
     specs = [table.results.records[run].spec for run in _runs(table)]
     used = [(ROLES[role].classes.get(part.name), part) for spec in specs for role, part in spec.named_parts]
     revised = {part.name for cls, part in used if cls and is_revised(cls, part)}
+    revised |= {"the training loop" for spec in specs if spec.recipe.revision != Recipe.revision}
+    revised |= {part.name for spec in specs if (part := spec.fine_tuning) and part.revision != FineTuning.revision}
     edited = {Path(path).name for path, code in table.layout.plugins.items() if plugins.is_edited(path, code)}
     changed = sorted(revised or edited)
     return [f"These results are of earlier code: {' and '.join(changed)} changed after they were run."] * bool(changed)
 
 
 def data_notes(table: Table) -> list[str]:
-    pinned = [(table.results.store.pinned_data(dataset), used) for dataset, used in table.layout.domains.items()]
+    results = table.results
+    pinned = [
+        (results.store.pinned_data(dataset), used)
+        for dataset, used in table.layout.domains.items()
+        if dataset not in results.other_images
+    ]
     return list(
         dict.fromkeys(n for domains, used in pinned for name in domains if name in used for n in domains[name].notes)
     )
@@ -70,14 +81,28 @@ def legend(table: Table) -> list[str]:
     states, sentences = {cell.state for cell in table.cells}, []
     if "diverged" in states:
         sentences.append("N/A: training diverged.")
-    if "cited" in states:
-        sentences.append(
-            f"† Cited from Table {table.layout.published_table} of the CPerb paper, not measured here, and not ranked."
-        )
+    if any(cell.cited and cell.published is not None for cell in table.layout.cells):
+        number = table.layout.cited_table or table.layout.published_table
+        sentences.append(f"† Cited from Table {number} of the CPerb paper, not measured here, and not ranked.")
     if any(cell.adaptation for cell in table.layout.cells):
         sentences.append("‡ An adaptation: its paper leaves parts or settings open, and they are sdgbench's.")
-    reasons = dict.fromkeys(cell.reason for cell in table.cells if cell.reason)
-    return sentences + [f"Not applicable: {reason}." for reason in reasons]
+    return [*sentences, *not_applicable(table.cells), *_failures(table)]
+
+
+def not_applicable(cells: Iterable[Cell]) -> list[str]:
+    return list(dict.fromkeys(f"Not applicable: {cell.reason}." for cell in cells if cell.state == "not-applicable"))
+
+
+def _failures(table: Table) -> list[str]:
+    errors = {run: error for cell in table.cells for run, error in cell.failures.items()}
+    if not errors:
+        return []
+    rows = list(dict.fromkeys(cell.row for cell in table.cells if cell.failures))
+    named = "; ".join(rows[:_MOST_NAMED]) + f" and {len(rows) - _MOST_NAMED} more rows" * (len(rows) > _MOST_NAMED)
+    first = next(iter(errors.values())).removesuffix(".")
+    if len(errors) == 1:
+        return [f"A run of {named} failed: {first}."]
+    return [f"{len(errors):,} runs of {named} failed, which `sdgbench status` lists. The first: {first}."]
 
 
 def command(table: Table) -> str:
@@ -108,12 +133,17 @@ def _selection(table: Table) -> str:
     span = " to ".join(map(str, dict.fromkeys([min(counts), max(counts)]))) if counts else ""
     among = f", among {span} evaluated" if span else ""
     if table.rule == "source-val":
-        return f"source-val, each run's step with the best accuracy on the source's validation set{among}"
+        metric = table.metric_name(table.layout.columns)
+        return f"source-val, each run's step with the best {metric} on the source's validation set{among}"
     return f"oracle, each run's step with the best mean on the targets themselves{among}, which inflates the scores"
 
 
 def _absent_data(table: Table) -> list[str]:
-    notes = []
+    notes = [
+        f"The stored runs on {dataset} used other images than this file names, so none is shown. "
+        "Give these images another `label`, or use another store."
+        for dataset in sorted(table.results.other_images)
+    ]
     for dataset, used in table.layout.domains.items():
         pinned = table.results.store.pinned_data(dataset)
         if pinned and (absent := [name for name in used if name not in pinned]):

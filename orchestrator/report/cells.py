@@ -6,8 +6,11 @@ from typing import Literal
 
 from sdgbench.orchestrator.planning.layout import CellLayout
 from sdgbench.orchestrator.report.model_selection import Results, Rule, UnservedError
+from sdgbench.orchestrator.tracking.records import RunRecord
 
 CellState = Literal["measured", "missing", "diverged", "cited", "not-applicable"]
+
+_LONGEST_ERROR = 200
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,8 @@ class Cell:
     values: dict[int, float] = field(default_factory=dict)  # by seed, for those with a complete result
     readings: dict[str, tuple[int, float]] = field(default_factory=dict)  # the step and value of each run in those
     diverged: dict[int, list[str]] = field(default_factory=dict)  # the runs that did, by seed
-    reason: str | None = None  # why it is not applicable
+    reason: str | None = None  # why it is not applicable, or which failure left it incomplete
+    failures: dict[str, str] = field(default_factory=dict)  # the error of each run that it lacks for that reason
 
     @property
     def row(self) -> str:
@@ -67,12 +71,19 @@ def measure(place: CellLayout, results: Results, rule: Rule) -> Cell:
         return Cell(place, "not-applicable", reason=place.impossible)
 
     records, diverged, complete = results.records, {}, {}
+    failures: dict[str, str] = {}
     for seed, readings in sorted(place.seeds.items()):
         runs = [run for reading in readings for run in (reading.parent, reading.run) if run]
         if lost := [run for run in runs if run in records and records[run].state == "diverged"]:
             diverged[seed] = lost
         elif all(map(results.has, readings)):
             complete[seed] = readings
+        else:
+            lacking = [reading for reading in readings if not results.has(reading)]
+            parents = [records[reading.parent] for reading in lacking if reading.parent and reading.parent in records]
+            waited = [parent.id for parent in parents if parent.state == "failed"]
+            stopped = [run for run in [*waited, *(reading.run for reading in lacking)] if run in records]
+            failures |= {run: error for run in stopped if (error := _failure(records[run]))}
     try:
         read = {r.run: results.read(rule, place.row, r) for readings in complete.values() for r in readings}
     except UnservedError as error:
@@ -80,4 +91,14 @@ def measure(place: CellLayout, results: Results, rule: Rule) -> Cell:
             Cell(place, "diverged", diverged=diverged) if diverged else Cell(place, "not-applicable", reason=str(error))
         )
     values = {seed: fmean(read[reading.run][1] for reading in readings) for seed, readings in complete.items()}
-    return Cell(place, "diverged" if diverged else "measured" if values else "missing", values, read, diverged)
+    state: CellState = "diverged" if diverged else "measured" if values else "missing"
+    reason = next((f"the run {run} failed: {error}" for run, error in failures.items()), None)
+    return Cell(place, state, values, read, diverged, reason, failures)
+
+
+def _failure(record: RunRecord) -> str | None:
+    """A finished run has an error if a further evaluation of it failed."""
+    if record.state != "failed" and not (record.state == "finished" and record.error):
+        return None
+    error = " ".join((record.error or "no error was stored").split())
+    return error if len(error) <= _LONGEST_ERROR else f"{error[:_LONGEST_ERROR]}..."

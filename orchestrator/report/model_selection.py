@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Literal, cast, get_args
 
 from sdgbench.orchestrator.errors import choose
-from sdgbench.orchestrator.evaluation.scores import lower_is_better, validation_key
+from sdgbench.orchestrator.evaluation.scores import Metric
 from sdgbench.orchestrator.planning.layout import Layout, Reading
 from sdgbench.orchestrator.tracking.reader import Curves, read_curves
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -32,13 +32,29 @@ class Results:
     records: dict[str, RunRecord]
     store: Store
 
+    def __post_init__(self) -> None:
+        if self.other_images:
+            own = {run: record for run, record in self.records.items() if record.spec.dataset not in self.other_images}
+            object.__setattr__(self, "records", own)
+
     @cached_property
-    def scores(self) -> dict[tuple[str, str], set[str]]:
+    def other_images(self) -> set[str]:
+        """The datasets whose stored runs used other images than the sweep file now names. Run ids cannot tell."""
+        return {
+            dataset
+            for dataset, domains in self.layout.images.items()
+            for name, pinned in self.store.pinned_data(dataset).items()
+            if any(pinned.sets.get(part, found) != found for part, found in domains.get(name, {}).items())
+        }
+
+    @cached_property
+    def scores(self) -> dict[tuple[str, str], dict[str, Metric]]:
         """Those that each row reads from each of its runs."""
-        found: dict[tuple[str, str], set[str]] = {}
+        found: dict[tuple[str, str], dict[str, Metric]] = {}
         for cell in self.layout.cells:
+            metric = self.layout.columns[cell.column].metric
             for reading in (reading for readings in cell.seeds.values() for reading in readings):
-                found.setdefault((cell.row, reading.run), set()).update(reading.scores)
+                found.setdefault((cell.row, reading.run), {}).update(dict.fromkeys(reading.scores, metric))
         return found
 
     @cached_property
@@ -46,7 +62,10 @@ class Results:
         """Read only when a rule other than `last` asks."""
         keys = {key for scores in self.scores.values() for key in scores}
         records = [self.records[run] for run in self.layout.run_ids() if run in self.records]
-        return read_curves(self.store, records, keys | set(map(validation_key, keys)))
+        return read_curves(self.store, records, keys | set(map(self.validation_key, keys)))
+
+    def validation_key(self, key: str) -> str:
+        return str(self.layout.keys[key].on_validation)
 
     def has(self, reading: Reading) -> bool:
         record = self.records.get(reading.run)
@@ -67,19 +86,20 @@ class Results:
 
     def _step(self, rule: Rule, row: str, run: str) -> int:
         """One step for all of a row's columns, since a user deploys one model. A tie goes to the later step."""
-        curves = self.curves[run]
-        keys = sorted(key for key in self.scores[row, run] if key in curves)
-        if any(key.startswith("stage_") for key in keys):
+        curves, keys = self.curves[run], self.layout.keys
+        metrics = {key: metric for key, metric in sorted(self.scores[row, run].items()) if key in curves}
+        if any(keys[key].readout for key in metrics):
             raise UnservedError("a row that names a stage has no other step to select")
         if rule == "source-val":
-            keys = [key for key in dict.fromkeys(map(validation_key, keys)) if key in curves]
-            if not keys:
+            metrics = {own: metric for key, metric in metrics.items() if (own := self.validation_key(key)) in curves}
+            if not metrics:
                 raise UnservedError("there is no source validation set to select by")
-            steps = set(curves[keys[0]])
+            steps = set(curves[next(iter(metrics))])
         else:
             # A target's own summary stands for its parts, as CIFAR-C's mean does for its severities.
-            keys, steps = [key for key in keys if key.count("/") == 1] or keys, self.evaluated_steps(run)
-            if not all(curves[key].keys() == steps for key in keys):
+            metrics = {key: metric for key, metric in metrics.items() if not keys[key].detail} or metrics
+            steps = self.evaluated_steps(run)
+            if not all(curves[key].keys() == steps for key in metrics):
                 raise UnservedError("a target was not scored at every evaluated step, which the oracle needs")
-        signs = {key: -1 if lower_is_better(key) else 1 for key in keys}
+        signs = {key: 1 if metric.higher_is_better else -1 for key, metric in metrics.items()}
         return max(steps, key=lambda step: (round(fmean(sign * curves[k][step] for k, sign in signs.items()), 9), step))

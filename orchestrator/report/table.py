@@ -1,11 +1,11 @@
 """A table as data."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from sdgbench.orchestrator.benchmarks.base import AVERAGE
-from sdgbench.orchestrator.evaluation.scores import lower_is_better
+from sdgbench.orchestrator.evaluation.scores import common_name
 from sdgbench.orchestrator.planning.layout import CellLayout, Layout
 from sdgbench.orchestrator.report.cells import Cell, measure
 from sdgbench.orchestrator.report.model_selection import Results, Rule
@@ -47,7 +47,10 @@ class Table:
     @cached_property
     def errors(self) -> set[str]:
         """The columns in which lower is better."""
-        return {cell.column for cell in self.layout.cells if cell.seeds and lower_is_better(cell.first_score)}
+        return {name for name, column in self.layout.columns.items() if not column.metric.higher_is_better}
+
+    def metric_name(self, columns: Iterable[str]) -> str:
+        return common_name(self.layout.columns[column].metric.name for column in columns)
 
     def ranked(self, column: str) -> list[Cell]:
         """The measured cells, best first."""
@@ -60,4 +63,4 @@ class Table:
         filled = Counter(cell.column for cell in self.cells if cell.run_ids)
         order = dict.fromkeys(cell.column for cell in self.cells)
         full = [column for column in order if 2 * filled[column] > max(filled.values(), default=0)]
-        return [column for column in full if column.split()[-1] == AVERAGE] or full
+        return [column for column in full if self.layout.columns[column].is_average] or full

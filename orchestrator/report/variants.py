@@ -3,7 +3,10 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
 
+from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError, choose, fold
 from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import released
@@ -35,10 +38,10 @@ def choose_layouts(
         request = replace(request, scale=choose("scale", request.scale, scales + [old.scale for old in launched]))
     known = [layout.sweep for layout in reversed(launched)]
     chosen: dict[str, Layout] = {}
-    messages = []
+    messages: list[str] = []
     for typed in spelled_out(names) or dict.fromkeys(known + shipped_tables()):
         try:
-            layout = _layout(typed, request, launched, stored_runs)
+            layout = _layout(typed, request, launched, stored_runs, messages)
         except InputError as error:
             if names:
                 raise
@@ -59,25 +62,80 @@ def choose_layouts(
     return list(chosen.values()), messages
 
 
-def _layout(typed: str, request: Request, launched: list[Layout], stored_runs: Collection[str]) -> Layout:
+def _layout(
+    typed: str, request: Request, launched: list[Layout], stored_runs: Collection[str], messages: list[str]
+) -> Layout:
     known = [layout.sweep for layout in launched]
     from_file = is_path(typed) and typed not in known
     claimed = {fold(layout.sweep) for layout in launched if _is_users(layout)}
     unclaimed = [name for name in shipped() if fold(name) not in claimed]
     name = file_sweep_name(typed) if from_file else choose("sweep", typed, [*known, *unclaimed])
     variants = [layout for layout in launched if layout.sweep == name]
-    sweep = None
     if from_file and (absolute(typed).exists() or not variants):
-        # A file is shown as it stands now; what it once said is shown by its name.
-        sweep = load(typed)
-        variants = [layout for layout in variants if layout.definition == sweep.definition]
+        return _of_file(load(typed), request, launched, stored_runs, messages)
     if layout := _launched(list(filter(_is_users, variants)), request) or _launched(variants, request):
         return layout
-    if sweep is None and name not in unclaimed:
+    if name not in unclaimed:
         raise InputError(
             f"{name} was not launched with these options, only with: {'; '.join(map(_describe, variants))}"
         )
-    return _afresh(sweep or load(name), request, launched, stored_runs)
+    return _afresh(load(name), request, launched, stored_runs)
+
+
+def _of_file(
+    sweep: Sweep, request: Request, launched: list[Layout], stored_runs: Collection[str], messages: list[str]
+) -> Layout:
+    """A file is shown as it stands now, with the weights and images that it names. Its name shows what it once said."""
+    variants = [layout for layout in launched if (layout.sweep, layout.definition) == (sweep.name, sweep.definition)]
+    paths = _named_paths(sweep)
+    absent = [path for path in paths if not path.exists()]
+    if not paths or absent:
+        layout = _launched(variants, request)
+        if layout and absent:
+            messages.append(f"{sweep.name}: showing it as it was launched, since {absent[0]} is not here to compare")
+        return layout or _afresh(sweep, request, launched, stored_runs)
+    # The same words name other files in another folder, or once those are replaced.
+    same = [layout for layout in variants if _is_launch_of(sweep, layout)]
+    layout = _launched(same, request) or _afresh(sweep, request, launched, stored_runs)
+    return replace(layout, images=_images(sweep, layout)) if any(r in stored_runs for r in layout.run_ids()) else layout
+
+
+def _named_paths(sweep: Sweep) -> list[Path]:
+    varied = [each for axis in sweep.axes.values() for choice in axis.values() for each in choice]
+    stated = [*sweep.assignments, *varied, *(each for row in sweep.rows for each in row.assignments)]
+    values = [each.file or each.value for each in stated]
+    return [Path(value) for value in values if isinstance(value, str | Path) and Path(value).is_absolute()]
+
+
+def _is_launch_of(sweep: Sweep, layout: Layout) -> bool:
+    try:
+        return tabulate(_expanded(sweep, layout)).variant == layout.variant
+    except InputError:  # its scale or overrides no longer fit
+        return False
+
+
+def _expanded(sweep: Sweep, layout: Layout) -> Expansion:
+    """An axis of parts with settings reads back only as it was typed. Other overrides may name a file that is gone."""
+    typed = [option for flag, option in pairwise(layout.arguments) if flag == "--set"]
+    has_mapping = any("{" in option for option in typed)
+    return Expansion(sweep, layout.scale, None, typed if has_mapping else layout.overrides)
+
+
+def _images(sweep: Sweep, layout: Layout) -> dict[str, dict[str, dict[str, Fingerprint]]]:
+    """Those of each dataset that the sweep gives by a path, which is no part of a run's id."""
+    found: dict[str, dict[str, dict[str, Fingerprint]]] = {}
+    for block in _expanded(sweep, layout).blocks:
+        spec, benchmark = block.points[0].resolved.spec, block.benchmark
+        if spec.benchmark.outside and not benchmark.needs_data:
+            domains = found.setdefault(spec.dataset, {})
+            for name in layout.domains[spec.dataset]:
+                try:
+                    domains[name] = benchmark.read(Path(), name).fingerprints()
+                except AbsentError:
+                    continue
+                except OSError as error:
+                    raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    return found
 
 
 def _is_users(layout: Layout) -> bool:

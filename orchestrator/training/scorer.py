@@ -16,7 +16,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet
 from sdgbench.orchestrator.evaluation.accuracy import accuracy
-from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN, Evaluation, ScoreKey
+from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, Evaluation, ScoreKey, pooled
 from sdgbench.orchestrator.evaluation.segmentation import confusion
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
@@ -47,20 +47,26 @@ class Scorer:
         self._images, self._seconds = 0, 0.0
 
     def score(self, evaluations: list[Evaluation]) -> dict[str, float]:
-        """The evaluations, and the mean over targets. Leaves the model in evaluation mode."""
+        """The evaluations, and their plain and pooled means over targets. Leaves the model in evaluation mode."""
         benchmark, clock = self._dataset.benchmark, time.perf_counter()
         scores: dict[str, float] = {}
+        images: dict[str, int] = {}
         with testing(self.model, self.device):
             for evaluation in evaluations:
                 sets, tested = self.tested(evaluation)
                 named = benchmark.score(evaluation.domain, sets, tested)
                 scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
                 self._images += sum(map(len, sets.values()))
+                if evaluation.metric == "accuracy" and sets.keys() == {"test"}:
+                    images[evaluation.key] = len(sets["test"])
         self._seconds += time.perf_counter() - clock
         for size, metric in {(each.images, each.metric) for each in evaluations if benchmark.averages_targets}:
             keys = [Evaluation(target, size, metric).key for target in benchmark.targets(self.spec.source)]
             if all(key in scores for key in keys):
                 scores[Evaluation(TARGET_MEAN, size, metric).key] = fmean(scores[key] for key in keys)
+            if all(key in scores and key in images for key in keys):
+                together = pooled([scores[key] for key in keys], [images[key] for key in keys])
+                scores[str(ScoreKey(metric, TARGET_MEAN, (POOLED,), size))] = together
         return scores
 
     def speed(self) -> dict[str, float]:

@@ -145,6 +145,7 @@ def test_a_verdict_follows_the_prediction_interval():
     ("options", "reason"),
     [
         ({"scale": "small"}, "ours are at small scale"),
+        ({"scale": "medium"}, "ours are at medium scale"),
         ({"overrides": ["lr=0.1"]}, "not the runs and scores of the published recipe"),
         ({"overrides": ["eval_images=10"]}, "not the runs and scores of the published recipe"),
     ],

@@ -32,12 +32,14 @@ def report(store, command):
 def test_the_latest_variant_is_shown_unless_one_is_picked(launch, report):
     launch(10)
     launch(20, overrides=["lr=0.01"])
+    launch(40, scale="medium")
     launch(30, scale="smoke")
     cell, messages = report("table-01")
     assert cell["mean"] == 30
     assert "left out --scale small\n" in messages
     assert "left out --scale small --set lr=0.01\n" in messages
     assert report("table-01", "--scale", "small")[0]["mean"] == 10
+    assert report("table-01", "--scale", "medium")[0]["mean"] == 40
     assert report("table-01", "--set", "lr=1e-2")[0]["mean"] == 20
     assert report("table-01", "--scale", "paper")[0]["state"] == "missing"
 

@@ -1,20 +1,17 @@
 """Figures of a table's own cells."""
 
 import math
-import re
 from collections.abc import Iterable
 from itertools import cycle, product
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from sdgbench.orchestrator.evaluation.scores import metric_of
+from sdgbench.orchestrator.evaluation.scores import capitalised
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.figures.canvas import panels, short
 from sdgbench.orchestrator.report.table import Table
 
-# `lambda 5`, `K=3`, `MulMs 2+cons`, `PDEN, shots=4`
-_POINT = re.compile(r"(?:(?P<before>.+), )?(?P<panel>[^ =]+)[ =](?P<x>[^+ ]+)(?P<after>\+.+)?")
 _MARKERS = "osD^v<>P"
 _LEVELS = list(product(["grey", "black", "tan"], ["--", ":", "-."]))  # colours and dashes
 
@@ -22,9 +19,9 @@ _LEVELS = list(product(["grey", "black", "tan"], ["--", ":", "-."]))  # colours 
 def score_label(table: Table, column: str) -> str:
     """Such as `Avg accuracy (%)`. A source's column is no accuracy on that domain, and must not read as one."""
     cell = next(row[column] for row in table.rows.values() if row[column].run_ids)
-    source, key = table.results.records[cell.run_ids[0]].spec.source, cell.place.first_score
-    metric = metric_of(key)
-    if column == table.layout.headings.get(source) and not key.endswith(f"/{source}"):
+    source, metric = table.results.records[cell.run_ids[0]].spec.source, table.metric_name([column])
+    scored = {table.layout.keys[key].domain for readings in cell.place.seeds.values() for key in readings[0].scores}
+    if column == table.layout.headings.get(source) and source not in scored:
         return f"Target {metric} (%), from {short(column)}"
     return short(column) if column.endswith(metric) else f"{short(column)} {metric} (%)"
 
@@ -48,12 +45,12 @@ def bars(table: Table) -> tuple[Figure, str]:
 
 def lines(table: Table, target: str | None) -> tuple[Figure, str]:
     """A panel for each name that rows give a value of. Other rows are level lines."""
-    points = {row: point for row in table.rows if (point := _POINT.fullmatch(row))}
-    columns = _plotted_columns(table, target, variants=len({_variant(point) for point in points.values()}))
+    points = table.layout.plot_points
+    columns = _plotted_columns(table, target, variants=len({point.line for point in points.values()}))
     series: dict[str, dict[str, dict[str, Cell]]] = {}  # by panel, line and x
     for (row, point), column in product(points.items(), columns):
-        name = ", ".join(filter(None, [_variant(point), column * (len(columns) > 1)]))
-        series.setdefault(point["panel"], {}).setdefault(name, {})[point["x"]] = table.rows[row][column]
+        name = ", ".join(filter(None, [point.line, column * (len(columns) > 1)]))
+        series.setdefault(point.panel, {}).setdefault(name, {})[point.x] = table.rows[row][column]
     if not series:
         return bars(table)
     across = len(series) if len(series) < 4 else math.ceil(len(series) / 2)
@@ -95,8 +92,7 @@ def _plotted_columns(table: Table, target: str | None, variants: int) -> list[st
 def _shared_label(table: Table, columns: list[str]) -> str:
     if len(columns) == 1:
         return score_label(table, columns[0])
-    metrics = {metric_of(c.place.first_score) for c in table.cells if c.column in columns and c.run_ids}
-    return f"{metrics.pop().replace('accuracy', 'Accuracy') if len(metrics) == 1 else 'Score'} (%)"
+    return f"{capitalised(table.metric_name(columns))} (%)"
 
 
 def _in_order(values: Iterable[str]) -> list[str]:
@@ -106,10 +102,6 @@ def _in_order(values: Iterable[str]) -> list[str]:
         return sorted(distinct, key=float)
     except ValueError:
         return distinct
-
-
-def _variant(point: re.Match[str]) -> str:
-    return (point["before"] or "") + (point["after"] or "")
 
 
 def _line(ax: Any, values: list[str], cells: dict[str, Cell], **style: str) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from statistics import fmean
 
-from sdgbench.orchestrator.evaluation.scores import validation_key
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
@@ -32,8 +31,8 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
     if not panels:
         return None
     warning = (
-        "These settings were picked on target accuracy, so their scores are optimistic, and no fair rival to a method "
-        "that was not tuned on the targets."
+        f"These settings were picked on target {table.metric_name(table.summary_columns)}, so their scores are "
+        "optimistic, and no fair rival to a method that was not tuned on the targets."
     )
     text = " ".join([warning, *honest, caption.conditions(table)])
     return DisplayTable(table.layout.sweep, "best", f"{table.layout.title}: the best settings", panels, text)
@@ -68,13 +67,13 @@ def _picked_without_targets(table: Table, column: str) -> list[str]:
     scored = [(mean, cell) for cell in cells if (mean := _on_validation(honest, cell).mean) is not None]
     if not scored:
         return []
-    _, chosen = max(scored, key=lambda pair: pair[0])
+    _, chosen = (min if column in table.errors else max)(scored, key=lambda pair: pair[0])
     return [f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
 
 
 def _on_validation(table: Table, cell: Cell) -> Cell:
     seeds = {
-        seed: [replace(reading, scores=[validation_key(reading.scores[0])]) for reading in readings]
+        seed: [replace(reading, scores=[table.results.validation_key(reading.scores[0])]) for reading in readings]
         for seed, readings in cell.place.seeds.items()
     }
     return table.measure(replace(cell.place, seeds=seeds))

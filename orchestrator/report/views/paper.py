@@ -1,31 +1,32 @@
 """The table itself, in the shape that the paper gives it."""
 
+from sdgbench.orchestrator.planning.labels import COMPONENTS
 from sdgbench.orchestrator.planning.layout import CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, Rank
 from sdgbench.orchestrator.report.table import Table
 
-_TICKED_TABLES = ("II", "III")
-_COMPONENTS = {"I": "I", "IF": "IF", "F": "F", "cons": "Cons."}
+_TICK_HEADINGS = [Heading("Cons." if name == "cons" else name, "Component") for name in COMPONENTS]
 
 
 def paper_view(table: Table, marks: bool = True) -> DisplayTable:
     """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
     ranks = _ranks(table) if marks else {}
-    ticks = marks and table.layout.published_table in _TICKED_TABLES and any(map(_components, table.rows))
+    components = table.layout.components
+    ticks = marks and bool(components)
     panels = []
     for name, columns in columns_by_panel(table).items():
-        headings = [Heading(name or "Method"), *(Heading(text, "Component") for text in _COMPONENTS.values() if ticks)]
+        headings = [Heading(name or "Method"), *(_TICK_HEADINGS if ticks else [])]
         rows = [
             [
                 DisplayCell(row_label(cells)),
-                *(_ticks(row) if ticks else []),
+                *(_ticks(components.get(row, [])) if ticks else []),
                 *(_display_cell(table, cells[place.column], ranks.get((row, place.column))) for place in columns),
             ]
             for row, cells in table.rows.items()
         ]
-        ticked = ticks and all(map(_components, table.rows))
+        ticked = ticks and all(row in components for row in table.rows)
         panels.append(Panel([*headings, *(heading(table, place) for place in columns)], rows, ticked=ticked))
     remarks = {
         "Bold: best. Underlined: second.": ranks,
@@ -46,10 +47,9 @@ def columns_by_panel(table: Table) -> dict[str, list[CellLayout]]:
 
 
 def heading(table: Table, place: CellLayout) -> Heading:
-    text = place.column.removeprefix(f"{place.group} " if place.group else f"{place.panel}: ")
     # Arrows are needed only where columns differ in their direction.
     arrow = (" ↓" if place.column in table.errors else " ↑") if table.errors else ""
-    return Heading(text + arrow, place.group.replace("->", " → "))
+    return Heading(table.layout.columns[place.column].heading + arrow, place.group.replace("->", " → "))
 
 
 def row_label(cells: dict[str, Cell]) -> str:
@@ -75,12 +75,5 @@ def _ranks(table: Table) -> dict[tuple[str, str], Rank]:
     return ranks
 
 
-def _components(row: str) -> list[str]:
-    """Those that a name such as O+I+cons lists. Another name lists none."""
-    first, *rest = row.split("+")
-    return [first, *rest] if first == "O" and len(set(rest) & _COMPONENTS.keys()) == len(rest) else []
-
-
-def _ticks(row: str) -> list[DisplayCell]:
-    listed = _components(row)
-    return [DisplayCell(("✓" if component in listed else "-") if listed else "") for component in _COMPONENTS]
+def _ticks(listed: list[str]) -> list[DisplayCell]:
+    return [DisplayCell(("✓" if component in listed else "-") if listed else "") for component in COMPONENTS]

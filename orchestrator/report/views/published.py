@@ -1,5 +1,7 @@
 """The paper's numbers beside ours."""
 
+from collections.abc import Sequence
+
 from sdgbench.orchestrator.planning import published
 from sdgbench.orchestrator.planning.expansion import Expansion
 from sdgbench.orchestrator.planning.sweep import load
@@ -7,6 +9,7 @@ from sdgbench.orchestrator.planning.tabulation import tabulate
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from sdgbench.orchestrator.report.pooling import pooled_cell
 from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, prediction_margin
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.paper import columns_by_panel, heading, row_label
@@ -15,6 +18,10 @@ _ROUNDING = 0.05  # the paper prints one decimal
 _RULE = (
     "A cell agrees if the published value, taken as one run, lies in the 95% prediction interval of our seeds. "
     "Otherwise ours is higher or lower."
+)
+_POOLED = (
+    "Ours is the plain mean over targets, and pooled is the accuracy on all their images together. Both are given for "
+    "{}, which the paper probably quotes from code built on Dassl, which pools. That is inferred: it does not say so."
 )
 
 
@@ -28,19 +35,18 @@ def published_view(table: Table) -> DisplayTable | None:
     if not obstacle and not faithful:
         obstacle = "these are not the runs and scores of the published recipe"
 
-    rows = []
+    rows, both_ways = [], []
     for row in table.begun_rows if printed.keys() & table.begun_rows else table.rows:
         by_column = table.rows[row]
         cells = [by_column[place.column] for place in columns]
         if row not in printed or cells[0].state == "cited":
             continue
-        lines = {
-            "Published": [DisplayCell(_printed(cell, printed[row])) for cell in cells],
-            "Ours": [DisplayCell.of(cell) for cell in cells],
-            "Difference": [DisplayCell(_difference(cell)) for cell in cells],
-        }
-        if not obstacle:
-            lines["Verdict"] = [DisplayCell(_verdict(cell, (row, cell.column) in faithful)) for cell in cells]
+        judged = None if obstacle else [(row, cell.column) in faithful for cell in cells]
+        lines = {"Published": [DisplayCell(_printed(cell, printed[row])) for cell in cells]} | _ours(cells, judged)
+        if row in published.PROBABLY_POOLED.get(number, ()):
+            both_ways.append(row)
+            pooled = _ours([pooled_cell(table, cell) for cell in cells], judged)
+            lines |= {f"{kind}, pooled": line for kind, line in pooled.items()}
         rows += [
             [DisplayCell(row_label(by_column) * (kind == "Published")), DisplayCell(kind), *line]
             for kind, line in lines.items()
@@ -49,12 +55,25 @@ def published_view(table: Table) -> DisplayTable | None:
     sentences = [
         f"Published values are from Table {number} of the CPerb paper; a difference is ours minus theirs.",
         f"No verdict, since the two are not comparable: {obstacle}." if obstacle else _RULE,
+        *([_POOLED.format(" and ".join(both_ways))] if both_ways else []),
         caption.conditions(table),
     ]
     title = f"{table.layout.title}: published beside ours"
     return DisplayTable(
         table.layout.sweep, "published", title, [panel], " ".join(sentences), " ".join(caption.legend(table))
     )
+
+
+def _ours(cells: Sequence[Cell | None], faithful: list[bool] | None) -> dict[str, list[DisplayCell]]:
+    """The lines under a published one. Without `faithful` there is no verdict."""
+    lines = {
+        "Ours": [DisplayCell.of(cell) if cell else DisplayCell("-") for cell in cells],
+        "Difference": [DisplayCell(_difference(cell) if cell else "-") for cell in cells],
+    }
+    if faithful is not None:
+        pairs = zip(cells, faithful, strict=True)
+        lines["Verdict"] = [DisplayCell(_verdict(cell, is_faithful) if cell else "-") for cell, is_faithful in pairs]
+    return lines
 
 
 def _obstacle(table: Table, number: str) -> str | None:

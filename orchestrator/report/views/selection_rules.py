@@ -22,10 +22,11 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         for last, honest, oracle in by_rule
     ]
     headings = [Heading(text) for text in ("Method", "Column", "Last step", "Source-val", "Oracle", "Oracle - last")]
-    reasons = dict.fromkeys(f"Not applicable: {cell.reason}." for cells in by_rule for cell in cells if cell.reason)
+    reasons = caption.not_applicable(cell for cells in by_rule for cell in cells)
     steps = max(len(table.results.evaluated_steps(run)) for cell in shown for run in cell.readings)
+    metric = table.metric_name(table.layout.columns)
     sentences = [
-        "Source-val takes each run's step with the best accuracy on the source's validation set.",
+        f"Source-val takes each run's step with the best {metric} on the source's validation set.",
         "The oracle takes the step with the best mean on the targets, which no real user has.",
         f"Runs were evaluated at up to {steps} steps; more would let the oracle gain more."
         if steps > 1

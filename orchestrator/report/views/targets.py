@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sdgbench.orchestrator.benchmarks.base import AVERAGE
+from sdgbench.orchestrator.evaluation.scores import ScoreKey, capitalised
 from sdgbench.orchestrator.planning.layout import CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
@@ -14,10 +14,11 @@ def targets_view(table: Table) -> DisplayTable | None:
     layout = table.layout
     # One run a seed, so one source. An average's parts have columns of their own.
     means = {
-        (place.row, place.column): _by_target(place)
+        (place.row, place.column): _by_target(place, layout.keys)
         for row in table.begun_rows
         for place in (cell.place for cell in table.rows[row].values())
-        if [len(readings) for readings in place.seeds.values()][:1] == [1] and place.column.split()[-1] != AVERAGE
+        if [len(readings) for readings in place.seeds.values()][:1] == [1]
+        and not layout.columns[place.column].is_average
     }
     means = {key: targets for key, targets in means.items() if len(targets) > 1}
     if not means:
@@ -34,16 +35,17 @@ def targets_view(table: Table) -> DisplayTable | None:
         previous = row
     columns = [Heading(layout.headings.get(name, name), "Target") for name in order]
     panel = Panel([Heading("Method"), Heading("Source"), *columns, Heading("Mean")], rows, labels=2)
-    text = f"Accuracy (%) on each target, by the source that was trained on. {caption.conditions(table)}"
+    metric = capitalised(table.metric_name(column for _, column in means))
+    text = f"{metric} (%) on each target, by the source that was trained on. {caption.conditions(table)}"
     return DisplayTable(
         layout.sweep, "targets", f"{layout.title}: by source and target", [panel], text, " ".join(caption.legend(table))
     )
 
 
-def _by_target(place: CellLayout) -> dict[str, CellLayout]:
+def _by_target(place: CellLayout, keys: dict[str, ScoreKey]) -> dict[str, CellLayout]:
     (first,) = next(iter(place.seeds.values()))
     return {
-        key.rpartition("/")[2]: replace(
+        "/".join([keys[key].domain, *keys[key].detail]): replace(
             place, seeds={seed: [replace(reading, scores=[key])] for seed, (reading,) in place.seeds.items()}
         )
         for key in first.scores

@@ -1,0 +1,65 @@
+"""What the names of rows and columns say. They are read once, when a layout is made."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from sdgbench.orchestrator.errors import fold
+
+COMPONENTS = ("I", "IF", "F", "cons")  # of CPerb, besides the route O
+
+_TICKED_TABLES = ("II", "III")
+# `lambda 5`, `K=3`, `MulMs 2+cons`, `PDEN, shots=4`
+_POINT = re.compile(r"(?:(?P<before>.+), )?(?P<panel>[^ =]+)[ =](?P<x>[^+ ]+)(?P<after>\+.+)?")
+
+
+@dataclass(frozen=True)
+class PlotPoint:
+    """Where a row stands on a line plot."""
+
+    panel: str  # what its x-axis is called
+    x: str
+    line: str  # what tells it from the other rows at this x
+
+
+def plot_points(rows: Mapping[str, Collection[str]], grid: Mapping[str, Mapping[str, str]]) -> dict[str, PlotPoint]:
+    """`rows` has the items of the lists that each row sets, and `grid` each row's value on each axis."""
+    if not grid:
+        return {row: point for row, items in rows.items() if (point := _named_point(row, items))}
+    axes = list(next(iter(grid.values())))
+    varied = [axis for axis in axes if axis != "row" and len({values.get(axis) for values in grid.values()}) > 1]
+    across = (varied or axes)[-1]
+    points = {}
+    for row, values in grid.items():
+        others = [value if axis == "row" else f"{axis}={value}" for axis, value in values.items() if axis != across]
+        points[row] = PlotPoint(across, values[across], ", ".join(others))
+    return points
+
+
+def _named_point(row: str, items: Collection[str]) -> PlotPoint | None:
+    """A plus joins the items of a list, as in `routes O+I`, or else starts the name of a line, as in `K 2+cons`."""
+    if not (named := _POINT.fullmatch(row)):
+        return None
+    x, after, listed = named["x"], (named["after"] or "").split("+")[1:], set(map(fold, items))
+    while after and fold(named["x"]) in listed and fold(after[0]) in listed:
+        x += f"+{after.pop(0)}"
+    return PlotPoint(named["panel"], x, "+".join([named["before"] or "", *after]))
+
+
+def components(rows: Collection[str], published_table: str | None) -> dict[str, list[str]]:
+    """In the paper's ablations, those that each row with a name such as O+I+cons lists."""
+    listed = {row: row.split("+") for row in rows if published_table in _TICKED_TABLES}
+    return {
+        row: [first, *rest]
+        for row, (first, *rest) in listed.items()
+        if first == "O" and len(set(rest) & set(COMPONENTS)) == len(rest)
+    }
+
+
+def column_heading(name: str, panel: str, group: str) -> str:
+    """Without the part that stands above it."""
+    return name.removeprefix(f"{group} " if group else f"{panel}: ")
+
+
+def names_average(column: str) -> bool:
+    return column.split()[-1:] == ["Avg"]

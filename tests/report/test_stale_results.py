@@ -1,0 +1,101 @@
+"""Stored numbers must not pass for those of other code, images or weights."""
+
+import shutil
+
+import pytest
+
+from sdgbench.orchestrator.benchmarks.folder import Folder
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.recipe import FineTuning, Recipe
+from sdgbench.orchestrator.report.formats.page import page
+from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.sweep_report import compose
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.variants import Request, choose_layouts
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.store import PinnedDomain
+from sdgbench.orchestrator.training.events import Failed
+from tests import miniature
+from tests.report.support import grid, stored_table, words
+from tests.support import record_launch
+
+SWEEP = "benchmark: {name: folder, path: birds}\nmethod: erm\nweights: start.pth\n"
+
+
+def reported(store, name):
+    records = read_records(store)
+    (layout,), messages = choose_layouts([str(name)], Request(), store.layouts(), records)
+    return Table(Results(layout, records, store)), messages
+
+
+def average(store, name):
+    return grid(reported(store, name)[0])[1][-1]
+
+
+@pytest.fixture
+def copy(store, tmp_path):
+    """`one/t.yaml` is launched with an override, and then copied to `two` with all that it names."""
+    one = tmp_path / "one"
+    for number in range(40):
+        miniature.image(one / "birds" / ["day", "night"][number % 2] / ["owl", "tit"][number // 20] / f"{number}.png")
+    (one / "start.pth").write_bytes(b"first")
+    (one / "t.yaml").write_text(SWEEP)
+    record_launch(store, make_plan([one / "t.yaml"], scale="smoke", overrides=["lr=0.5"]), lambda run: 70)
+    birds = Folder(path=one / "birds")
+    store.pin_data("folder:birds", {n: PinnedDomain(birds.read(one, n).fingerprints(), []) for n in birds.domains})
+    return shutil.copytree(one, tmp_path / "two")
+
+
+def test_a_copy_with_the_same_images_and_weights_shows_the_same_numbers(store, copy):
+    assert average(store, copy / "t.yaml") == "70.0"
+
+
+@pytest.mark.parametrize("text", [SWEEP, f"{SWEEP}title: Edited\n"])
+def test_a_copy_beside_other_images_is_missing(store, copy, text):
+    miniature.image(copy / "birds/night/owl/1.png", size=(30, 30))
+    (copy / "t.yaml").write_text(text)
+    table, _ = reported(store, copy / "t.yaml")
+    assert grid(table)[1][1:] == ["missing"] * 3
+    assert "used other images than this file names" in words(table)
+    assert average(store, copy.parent / "one/t.yaml") == average(store, "t") == "70.0"
+
+
+@pytest.mark.parametrize("folder", ["one", "two"])
+def test_a_file_with_other_weights_is_missing(store, copy, folder):
+    (copy.parent / folder / "start.pth").write_bytes(b"second")
+    assert (average(store, copy.parent / folder / "t.yaml"), average(store, "t")) == ("missing", "70.0")
+
+
+def test_a_file_without_its_images_is_shown_as_launched_and_says_so(store, copy):
+    shutil.rmtree(copy / "birds")
+    table, messages = reported(store, copy / "t.yaml")
+    assert grid(table)[1][-1] == "70.0"
+    assert messages == [f"t: showing it as it was launched, since {copy / 'birds'} is not here to compare"]
+
+
+@pytest.mark.parametrize(("part", "name"), [(Recipe, "the training loop"), (FineTuning, "fine-tuning"), (ERM, "erm")])
+def test_any_raised_revision_gives_the_note_of_earlier_code(store, monkeypatch, part, name):
+    record_launch(store, make_plan([{"benchmark": "digits", "method": "erm", "shots": 1}]), lambda run: 70)
+    assert "earlier code" not in words(reported(store, "sweep")[0])
+    monkeypatch.setattr(part, "revision", part.revision + 1)
+    assert f"of earlier code: {name} changed" in words(reported(store, "sweep")[0])
+
+
+def test_a_failed_runs_cell_says_so_in_its_note(store):
+    def outcome(run):
+        return Failed("shapes <1> and 2\ndiffer", "") if (run.spec.method.name, run.spec.seed) == ("erm", 0) else 70
+
+    table = stored_table(store, make_plan(["demo"], seeds=1), outcome)
+    first = table.cells[0]
+    assert (first.row, first.state) == ("ERM", "missing")
+    assert first.reason == f"the run {first.place.seeds[0][0].run} failed: shapes <1> and 2 differ"
+    assert "A run of ERM failed: shapes <1> and 2 differ." in words(table)
+    assert "Not applicable" not in words(table)
+    assert "failed, not counted: shapes &lt;1&gt; and 2 differ" in page([compose(table)], "")
+
+
+def test_a_failed_parent_is_named_by_the_row_that_waits_for_it(store):
+    plan = make_plan([{"benchmark": "digits", "method": "erm", "rows": {"Tuned": {"shots": 1}}}], seeds=1)
+    plan.runs[:] = [run for run in plan.runs if run.children]
+    assert "A run of Tuned failed: boom." in words(stored_table(store, plan, lambda run: Failed("boom", "")))
