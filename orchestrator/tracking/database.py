@@ -11,29 +11,39 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 
+from sdgbench.orchestrator import host
 from sdgbench.orchestrator.errors import InputError, needs_extra
 from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.offline import keep_offline
 from sdgbench.orchestrator.tracking import mlflow_internals
 from sdgbench.orchestrator.tracking.address import Address
 from sdgbench.orchestrator.tracking.store import TAG, Store
 
-# MLflow logs a long traceback for each database error that it also raises.
-logging.getLogger("mlflow").setLevel(logging.CRITICAL)
-logging.getLogger("alembic").setLevel(logging.ERROR)
-# Results wait on disk, so MLflow need not wait minutes for a server. Its links and bars would litter our output.
-os.environ.update(
-    MLFLOW_HTTP_REQUEST_MAX_RETRIES="0",
-    MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="1",
-    MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="0",
-)
+_SETTINGS = {
+    # Its links and bars would litter our output.
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "1",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "0",
+    # A result leaves the spool when its write returns, so it must be stored by then.
+    "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
+}
+
+
+def _configure_mlflow() -> None:
+    keep_offline()
+    host.set_environment(_SETTINGS)
+    # Results wait on disk, so MLflow need not wait minutes for a server.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    # MLflow logs a long traceback for each database error that it also raises.
+    host.set_log_level("mlflow", logging.CRITICAL)
+    host.set_log_level("alembic", logging.ERROR)
 
 
 @contextmanager
 def explained(store: Store) -> Iterator[None]:
+    """Every use of MLflow lies inside this."""
+    _configure_mlflow()
     try:
         yield
     except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
@@ -65,7 +75,8 @@ def connect(store: Store) -> MlflowClient:
     """The database must be prepared."""
     address = store.address
     if address.login:
-        os.environ["MLFLOW_TRACKING_USERNAME"], os.environ["MLFLOW_TRACKING_PASSWORD"] = address.login
+        user, password = address.login
+        host.set_environment({"MLFLOW_TRACKING_USERNAME": user, "MLFLOW_TRACKING_PASSWORD": password})
     if _age(address) == "older":
         raise InputError(f"{address.public} has an older MLflow's schema. Back it up, then run `mlflow db upgrade`.")
     return MlflowClient(address.private)
@@ -88,7 +99,8 @@ def prepare(store: Store) -> None:
                 MlflowClient(Address.of_file(partial).private).search_experiments()
         elif store.is_embedded and age == "older":
             mlflow_internals.upgrade(store.database)
-        _point_artifacts_here(store)
+        for root, experiment in _moved_experiments(store).items():
+            mlflow_internals.point_artifacts_at(root, experiment, store.address)
 
 
 def is_prepared(store: Store) -> bool:
@@ -101,7 +113,7 @@ def check_artifacts(store: Store, experiment: Experiment) -> None:
     word = uuid.uuid4().hex
     try:
         with tempfile.TemporaryDirectory() as sent, tempfile.TemporaryDirectory() as received:
-            repository = get_artifact_repository(experiment.artifact_location, store.address.private)
+            repository = mlflow_internals.artifact_repository(experiment, store.address)
             (probe := Path(sent) / "probe.txt").write_text(word)
             repository.log_artifact(str(probe))
             if Path(repository.download_artifacts(probe.name, received)).read_text() != word:
@@ -114,31 +126,12 @@ def check_artifacts(store: Store, experiment: Experiment) -> None:
 
 
 def _age(address: Address) -> str:
-    if address.is_server:
-        return "current"
-    url = mlflow_internals.engine(address).url
-    if url.get_backend_name() == "sqlite" and not Path(url.database or "").exists():
-        return "none"
-    return mlflow_internals.age(address)
+    return "current" if address.is_server else mlflow_internals.age(address)
 
 
-def _point_artifacts_here(store: Store) -> None:
-    """MLflow keeps absolute artifact paths, and has no call to change them."""
-    for moved in _moved_experiments(store):
-        with mlflow_internals.engine(store.address).begin() as database:
-            database.execute(text("UPDATE experiments SET artifact_location = :new WHERE experiment_id = :id"), moved)
-            database.execute(
-                text("UPDATE runs SET artifact_uri = REPLACE(artifact_uri, :old, :new) WHERE experiment_id = :id"),
-                moved,
-            )
-
-
-def _moved_experiments(store: Store) -> list[dict[str, object]]:
-    """Those whose artifacts are looked for elsewhere. A server keeps its artifacts itself."""
+def _moved_experiments(store: Store) -> dict[str, Experiment]:
+    """Those whose artifacts are looked for elsewhere, by where they are. A server keeps its artifacts itself."""
     if store.address.is_server:
-        return []
-    places = [
-        {"id": int(experiment.experiment_id), "old": experiment.artifact_location, "new": store.artifact_root(dataset)}
-        for dataset, experiment in experiments(connect(store), store).items()
-    ]
-    return [place for place in places if place["old"] != place["new"]]
+        return {}
+    by_root = {store.artifact_root(dataset): each for dataset, each in experiments(connect(store), store).items()}
+    return {root: experiment for root, experiment in by_root.items() if experiment.artifact_location != root}

@@ -6,19 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from mlflow.entities import Run
-from sqlalchemy import column, select, table
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.tracking import database, mlflow_internals
 from sdgbench.orchestrator.tracking.database import experiments, reading
+from sdgbench.orchestrator.tracking.mlflow_internals import Point
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 
 Curves = dict[str, dict[int, float]]  # by score and step
 
-_Point = tuple[str, str, int, float]  # MLflow's run id, the key, the step and the value
-_RUNS_A_QUERY = 500
 _REQUESTS_AT_ONCE = 8
 
 
@@ -50,19 +48,11 @@ def read_artifact(store: Store, record: RunRecord, path: str) -> bytes | None:
         return Path(client.download_artifacts(record.mlflow_id, path, scratch)).read_bytes()
 
 
-def _from_database(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[_Point]:
-    """MLflow's client takes a query for each run and key, which is minutes for a grid."""
-    metrics = table("metrics", *map(column, ("run_uuid", "key", "step", "value", "timestamp"))).c
-    points = select(metrics.run_uuid, metrics["key"], metrics.step, metrics.value).order_by(metrics.timestamp)
-    points = points.where(metrics["key"].in_(sorted(keys)))
-    ids = list(wanted)
-    with mlflow_internals.engine(store.address).connect() as connection:
-        for start in range(0, len(ids), _RUNS_A_QUERY):
-            # Fetched whole, since an open cursor on SQLite would hold up a launch.
-            yield from connection.execute(points.where(metrics.run_uuid.in_(ids[start : start + _RUNS_A_QUERY]))).all()
+def _from_database(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[Point]:
+    return mlflow_internals.metric_points(store.address, list(wanted), keys)
 
 
-def _from_server(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[_Point]:
+def _from_server(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[Point]:
     client = database.connect(store)
     pairs = [(mlflow_id, key) for mlflow_id, record in wanted.items() for key in keys & record.metrics.keys()]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:

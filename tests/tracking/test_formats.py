@@ -9,9 +9,10 @@ from pathlib import Path
 import alembic.command
 import pandas as pd
 import pytest
-from mlflow.store.db.utils import _get_alembic_config
+from alembic.config import Config
 
 from sdgbench.orchestrator.tracking.address import Address
+from sdgbench.orchestrator.tracking.mlflow_internals import MIGRATIONS
 from tests.support import client, mlflow_runs
 
 FIXTURE = Path(__file__).with_name("format-1")
@@ -58,7 +59,10 @@ def test_runs_deleted_in_the_ui_are_missing(old, command):
 
 
 def test_an_older_mlflow_schema_is_read_as_it_is_and_backed_up_before_a_launch(old, command):
-    alembic.command.downgrade(_get_alembic_config(Address.of_file(old / "mlflow.db").private), "-1")
+    config = Config()
+    config.set_main_option("script_location", str(MIGRATIONS))
+    config.set_main_option("sqlalchemy.url", Address.of_file(old / "mlflow.db").private)
+    alembic.command.downgrade(config, "-1")
     before = contents(old)
     assert_same_cells(command)
     assert contents(old) == before
