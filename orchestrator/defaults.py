@@ -1,5 +1,15 @@
-"""Defaults that the command shows in its help, and the code beneath it uses too."""
+"""Defaults and limits that the command shows in its help, and the code beneath it uses too."""
 
-RETRIES = 2
-STALL_SECONDS = 3600
+import os
+from pathlib import Path
+
+STORE = Path("sdgbench-store")
+CACHE_LIMIT_GIB = 2.0
+CHECKPOINT_SECONDS = 300
+RETRIES, MOST_RETRIES = 2, 100
+STALL_SECONDS, LEAST_STALL_SECONDS = 3600, 10
 UI_HOST, UI_PORT = "127.0.0.1", 5000
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sdgbench"

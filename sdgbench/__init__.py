@@ -1,5 +1,78 @@
 """Benchmarks for domain generalization.
 
+    plan = sdgbench.plan("table-01", scale="small", only={"row": ["ERM", "CPerb"]})
+    sdgbench.run(plan, data="data", store="store")
+    sdgbench.report("table-01", store="store").cells
+
 `models`, `orchestrator`, `perturbations` and `sweeps` in this folder are links to the folders at the top of the
 repository. The code imports them through here, since most research projects have a `models` of their own.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Backbone",
+    "Batch",
+    "Benchmark",
+    "Domain",
+    "FeaturePerturbation",
+    "HaltError",
+    "ImageArray",
+    "InputError",
+    "Method",
+    "MixPatch",
+    "Plan",
+    "Report",
+    "RunResult",
+    "Setup",
+    "load_runs",
+    "plan",
+    "report",
+    "run",
+]
+
+# No module in this folder may have one of these names: importing it would replace the function.
+_NAMES = {
+    "models.backbone": ["Backbone"],
+    "orchestrator.api.launches": ["run"],
+    "orchestrator.api.plans": ["Plan", "plan"],
+    "orchestrator.api.reports": ["load_runs", "report"],
+    "orchestrator.api.results": ["Report", "RunResult"],
+    "orchestrator.benchmarks.base": ["Benchmark"],
+    "orchestrator.data.images": ["Domain", "ImageArray"],
+    "orchestrator.errors": ["HaltError", "InputError"],
+    "orchestrator.methods.base": ["Batch", "Method", "Setup"],
+    "perturbations.feature.base": ["FeaturePerturbation"],
+    "perturbations.feature.mixpatch": ["MixPatch"],
+}
+
+if TYPE_CHECKING:
+    from sdgbench.models.backbone import Backbone
+    from sdgbench.orchestrator.api.launches import run
+    from sdgbench.orchestrator.api.plans import Plan, plan
+    from sdgbench.orchestrator.api.reports import load_runs, report
+    from sdgbench.orchestrator.api.results import Report, RunResult
+    from sdgbench.orchestrator.benchmarks.base import Benchmark
+    from sdgbench.orchestrator.data.images import Domain, ImageArray
+    from sdgbench.orchestrator.errors import HaltError, InputError
+    from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+    from sdgbench.perturbations.feature.base import FeaturePerturbation
+    from sdgbench.perturbations.feature.mixpatch import MixPatch
+else:  # so that a type checker still finds a misspelt name
+
+    def __getattr__(name: str) -> object:
+        """Imported on first use, since `import sdgbench` and `sdgbench --help` must not wait for torch."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from sdgbench.orchestrator import host, offline
+
+        (module,) = (module for module, names in _NAMES.items() if name in names)
+        with host.left_as_it_was():
+            offline.keep_offline()
+            globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]

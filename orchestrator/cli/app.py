@@ -8,6 +8,7 @@ import typer
 
 from sdgbench.orchestrator.cli import data, parts, results, run
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
+from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
 
 app = typer.Typer(
@@ -30,6 +31,7 @@ app.command()(run.node)
 app.add_typer(data.app, name="data")
 
 
+@outliving_its_readers()
 def main() -> None:
     # Torch and MLflow make a million objects that live for good. Collecting among them costs each command seconds.
     gc.set_threshold(200_000)

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.cli import options
-from sdgbench.orchestrator.errors import choose
-from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.console import say
 
 if TYPE_CHECKING:
-    from sdgbench.orchestrator.execution.resources import ResourceRequest
-    from sdgbench.orchestrator.planning.plan import Plan
-    from sdgbench.orchestrator.training.job import WorkerConfig
+    from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+    from sdgbench.orchestrator.api.plans import Plan
 
 
 @dataclass(frozen=True)
@@ -21,15 +19,16 @@ class LaunchOptions:
     sweeps: options.Sweeps
     data: options.Data = None
     store: options.StoreFolder = options.DEFAULT_STORE
+    executor: options.Executor = "ray"
     scale: options.Scale = None
     seeds: options.Seeds = None
     overrides: options.Overrides = None
     only: options.Only = None
     select: options.Select = "last"
-    plugin_files: options.Plugins = None
+    plugins: options.Plugins = None
     rerun: options.Rerun = None
     cache: options.Cache = options.DEFAULT_CACHE
-    cache_limit: options.CacheLimit = 2.0
+    cache_limit: options.CacheLimit = defaults.CACHE_LIMIT_GIB
     device: options.Device = "auto"
     compile: options.Compile = "auto"
     cpus_per_trial: options.CpusPerTrial = None
@@ -40,42 +39,17 @@ class LaunchOptions:
     tracking_uri: options.TrackingUri = None
     retries: options.Retries = defaults.RETRIES
     stall_timeout: options.StallTimeout = defaults.STALL_SECONDS
-    checkpoint_every: options.CheckpointEvery = 300
+    checkpoint_every: options.CheckpointEvery = defaults.CHECKPOINT_SECONDS
 
-    def request(self) -> "ResourceRequest":
-        from sdgbench.orchestrator.execution.resources import ResourceRequest
+    def checked(self) -> tuple["Plan", "LaunchSettings"]:
+        from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+        from sdgbench.orchestrator.api.plans import plan_sweeps
 
-        return ResourceRequest(
-            self.address,
-            self.device,
-            self.cpus_per_trial,
-            self.gpus_per_trial,
-            self.max_concurrent,
-            self.autoscale,
-            self.retries,
-            self.stall_timeout,
-        )
-
-    def worker(self) -> "WorkerConfig":
-        """Loads the plugins, so it comes before `plan`."""
-        from sdgbench.orchestrator.data.cache import Cache
-        from sdgbench.orchestrator.planning import plugins
-        from sdgbench.orchestrator.training.job import WorkerConfig
-
-        return WorkerConfig(
-            self.data and absolute(self.data),
-            Cache(absolute(self.cache), self.cache_limit * 2**30),
-            plugins=plugins.load_all(self.plugin_files or ()),
-            checkpoint_seconds=self.checkpoint_every,
-            compile=choose("--compile choice", self.compile, ["auto", "on", "off"]),
-        )
-
-    def plan(self) -> "Plan":
-        from sdgbench.orchestrator.planning.plan import make_plan
-
-        return make_plan(
-            self.sweeps, scale=self.scale, seeds=self.seeds, overrides=self.overrides or (), only=self.only or ()
-        )
+        settings = LaunchSettings.checked(**vars(self))
+        plan = plan_sweeps(self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins)
+        for warning in plan.warnings:
+            say(f"warning: {warning}")
+        return plan, settings
 
 
 def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:

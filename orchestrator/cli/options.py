@@ -1,15 +1,15 @@
 """The options that commands share."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.cli.completion import among, sweep_names
 
-DEFAULT_STORE = Path("sdgbench-store")
-DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "sdgbench"
+DEFAULT_STORE = defaults.STORE
+DEFAULT_CACHE = defaults.cache_folder()
 
 Sweeps = Annotated[
     list[str],
@@ -66,6 +66,15 @@ Device = Annotated[
         autocompletion=among("auto", "cpu", "cuda"),
     ),
 ]
+Executor = Annotated[
+    str,
+    Option(
+        "--executor",
+        metavar="ray|local",
+        help="`local` trains in this process, one run at a time, where `print` and `breakpoint()` work.",
+        autocompletion=among("ray", "local"),
+    ),
+]
 CpusPerTrial = Annotated[
     int | None,
     Option(
@@ -112,10 +121,23 @@ GpusPerTrial = Annotated[
 MaxConcurrent = Annotated[int | None, Option("--max-concurrent", min=1, metavar="N", help="The most trials at once.")]
 Autoscale = Annotated[bool, Option("--autoscale", help="The cluster grows on demand, so wait for a node that fits.")]
 Retries = Annotated[
-    int, Option("--retries", min=0, max=100, metavar="N", help="Further attempts at a run that fails without progress.")
+    int,
+    Option(
+        "--retries",
+        min=0,
+        max=defaults.MOST_RETRIES,
+        metavar="N",
+        help="Further attempts at a run that fails without progress.",
+    ),
 ]
 StallTimeout = Annotated[
-    int, Option("--stall-timeout", min=10, metavar="SECONDS", help="A trial that is silent this long has failed.")
+    int,
+    Option(
+        "--stall-timeout",
+        min=defaults.LEAST_STALL_SECONDS,
+        metavar="SECONDS",
+        help="A trial that is silent this long has failed.",
+    ),
 ]
 CheckpointEvery = Annotated[
     int, Option("--checkpoint-every", min=0, metavar="SECONDS", help="How much training a crash can cost a run.")

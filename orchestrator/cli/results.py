@@ -69,28 +69,11 @@ def report(
 
     opened = Store.existing(store, tracking_uri)
 
-    from sdgbench.orchestrator.planning import plugins
-    from sdgbench.orchestrator.report.caption import outdated_code
-    from sdgbench.orchestrator.report.files import write_report
-    from sdgbench.orchestrator.report.model_selection import Results, rule_named
-    from sdgbench.orchestrator.report.sweep_report import compose, summary
-    from sdgbench.orchestrator.report.table import Table
-    from sdgbench.orchestrator.report.variants import Request, choose_layouts
-    from sdgbench.orchestrator.tracking.records import read_records
-    from sdgbench.orchestrator.tracking.spool import waiting_note
+    from sdgbench.orchestrator.api.reports import report_store
 
-    rule = rule_named(select)
-    plugins.load_all(plugin_files or ())
-    records = read_records(opened)
-    layouts, messages = choose_layouts(sweeps or (), Request(scale, seeds, overrides or ()), opened.layouts(), records)
-    tables = [Table(Results(layout, records, opened), rule) for layout in layouts]
-    composed = [compose(table) for table in tables]
-    ui_address = opened.address.public if opened.address.is_server else f"http://{UI_HOST}:{port}"
-    write_report(composed, records.values(), absolute(out), ui_address)
-    print("\n".join(summary(table) for table in tables if sweeps or table.has_results))
-    messages += [f"{c.table.layout.sweep}: {line}" for c in composed for line in [*outdated_code(c.table), *c.lacking]]
-    written = f"Wrote {', '.join(layout.sweep for layout in layouts)} to {out}. Open {out / 'index.html'}"
-    for message in [*messages, *waiting_note(opened), written]:
+    made = report_store(opened, sweeps, out, scale, seeds, overrides, select, plugin_files, port)
+    print(made.text)
+    for message in [*made.messages, f"Wrote {', '.join(made.tables)} to {out}. Open {out / 'index.html'}"]:
         typer.echo(message, err=True)
 
 

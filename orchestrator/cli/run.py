@@ -3,7 +3,6 @@
 import json
 import shlex
 import shutil
-import signal
 import sys
 from typing import Annotated
 
@@ -12,33 +11,27 @@ import typer
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.cli.launch_options import LaunchOptions
+from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
 from sdgbench.orchestrator.console import say
 
 
 def run(given: LaunchOptions) -> None:
     """Train what is missing, then print the tables."""
-    from sdgbench.orchestrator.launch.driver import launch
-    from sdgbench.orchestrator.report.model_selection import Results, rule_named
-    from sdgbench.orchestrator.report.sweep_report import summary
-    from sdgbench.orchestrator.report.table import Table
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.api.launches import launch_plan
 
-    request, rule, worker, plan = given.request(), rule_named(given.select), given.worker(), given.plan()
-    store = Store(given.store, given.tracking_uri)
-    for stop in (signal.SIGINT, signal.SIGTERM):  # a script starts its background jobs with SIGINT ignored
-        signal.signal(stop, signal.default_int_handler)
+    plan, settings = given.checked()
     try:
-        outcome = launch(plan, store, worker, request, given.rerun or ())
+        with stopping_as_on_ctrl_c():
+            result, _ = launch_plan(plan, settings)
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None
-    tables = [Table(Results(layout, outcome.records, store), rule) for layout in outcome.layouts]
-    print("\n".join(map(summary, tables)), flush=True)
-    if drawn := [layout.sweep for layout in outcome.layouts if layout.figure or layout.points]:
+    print(result.text, flush=True)
+    if drawn := [layout.sweep for layout in plan.planned.layouts if layout.figure or layout.points]:
         say(f"`sdgbench report` draws the figures of {', '.join(drawn)}.")
-    if outcome.unfinished:
+    if result.unfinished:
         say(
-            f"{outcome.unfinished} of {len(plan.runs)} runs did not finish. `sdgbench status` lists them, "
+            f"{len(result.unfinished)} of {len(plan.runs)} runs did not finish. `sdgbench status` lists them, "
             "and the same command tries them again."
         )
         raise typer.Exit(1)
@@ -108,20 +101,7 @@ def plan(given: LaunchOptions, as_json: options.Json = False, probe: options.Pro
 
     Creates nothing, and reads data only for --probe. Takes every option of `run`.
     """
-    from sdgbench.orchestrator.launch.estimate import forecast
-    from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
-    from sdgbench.orchestrator.launch.plan_summary import PlanSummary
-    from sdgbench.orchestrator.tracking.records import read_records
-    from sdgbench.orchestrator.tracking.spool import waiting_note
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.api.overview import summarise
 
-    worker, planned, store = given.worker(), given.plan(), Store(given.store, given.tracking_uri)
-    records = read_records(store)
-    outdated = chosen_for_rerun(given.rerun or (), planned, records)
-    records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
-    for line in [*edited_parts(planned, records), *waiting_note(store)]:
-        typer.echo(line, err=True)
-    jobs = missing_jobs(planned, records, store)
-    cost = forecast(jobs, records, store, worker, given.request(), probe) if jobs else None
-    overview = PlanSummary(planned, records, store, jobs, cost)
+    overview = summarise(*given.checked(), probe)
     print(json.dumps(overview.as_json(), indent=1) if as_json else "\n".join(overview.lines()))

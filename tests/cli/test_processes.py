@@ -21,13 +21,13 @@ def training(store):
     return [run for run in runs if run.info.status == "RUNNING" and run.data.metrics]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stopped_launch_leaves_nothing_running_and_goes_on_later(store, tmp_path, stop):
     line = ("run", "demo", "--only", "row=CPerb", "--seeds", 1, "--set", "steps=150", "--store", store.folder)
-    with started(*line) as driver:
+    with started(*line, start_new_session=True) as driver:
         wait_for(lambda: training(store))
         children = driver.children(recursive=True)
-        driver.send_signal(stop)
+        (os.kill if stop == signal.SIGTERM else os.killpg)(driver.pid, stop)  # a terminal signals its whole group
         assert driver.wait(120) == 1
     wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 30)
     assert [record.state for record in read_records(store).values()] == ["interrupted"]

@@ -16,9 +16,11 @@ import ray
 from ray._private import node, ray_constants, services, utils
 from ray.exceptions import AuthenticationError
 
-import sdgbench
+from sdgbench import old_names
+from sdgbench.orchestrator import host
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import Node
+from sdgbench.orchestrator.offline import keep_offline
 
 # Each trial has a new thread. With a heap for each, which glibc never fully gives back, a reused worker would grow.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
@@ -43,7 +45,11 @@ def known_as(ip: str) -> Iterator[None]:
 def local_ray(machine: Node) -> Iterator[None]:
     own = {"num_cpus": machine.cpus, "num_gpus": machine.gpus, "_node_ip_address": "127.0.0.1"}
     os.environ.update(_ONE_HEAP)
-    with without_api_server(), _connected("local", include_dashboard=False, **own):
+    with (
+        without_api_server(),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # the host may have imported Ray before us
+        _connected("local", include_dashboard=False, **own),
+    ):
         yield
 
 
@@ -51,7 +57,7 @@ def local_ray(machine: Node) -> Iterator[None]:
 def joined_ray(address: str) -> Iterator[None]:
     """This machine must be a node of the cluster. Our code travels to the others."""
     head, own_ip = reachable(address)
-    code = {"py_modules": [str(Path(sdgbench.__file__).parent)], "excludes": ["__pycache__"]}
+    code = {"py_modules": [str(Path(old_names.__file__).parent)], "excludes": ["__pycache__"]}
     with contextlib.ExitStack() as held:
         held.enter_context(known_as(own_ip))
         try:
@@ -95,20 +101,46 @@ def live_nodes() -> list[Node]:
     ]
 
 
+def refuse_the_hosts_ray() -> None:
+    if ray.is_initialized():
+        raise InputError(
+            "this process is already connected to Ray, and sdgbench needs a connection of its own. "
+            'Call ray.shutdown() first, or pass executor="local".'
+        )
+
+
 @contextlib.contextmanager
 def _connected(address: str, **options: Any) -> Iterator[None]:
+    refuse_the_hosts_ray()
+    keep_offline()
     # MLflow is the record; Tune's own logs and snapshots would only cost time.
     os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="1000000")
-    on_terminate = signal.getsignal(signal.SIGTERM)
-    with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
+    host.set_log_level("ray", logging.ERROR)
+    host.set_log_level("ray.tune", logging.CRITICAL)
+    with host.signal_handlers_kept(), tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
         try:
-            # Ray puts its working directory first on every worker's path, where a user's models.py would hide ours.
-            # It would also log the command line, with any password in it, as the job's name.
-            with contextlib.chdir(scratch), mock.patch.object(utils, "get_entrypoint_name", return_value="sdgbench"):
-                ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
-            # Ray's own handler aborts the process; Tune stops in good order on SIGINT.
-            signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+            with _starting_in(scratch):
+                ray.init(address, log_to_driver=False, configure_logging=False, **options)
             yield
         finally:
             ray.shutdown()
-            signal.signal(signal.SIGTERM, on_terminate)
+
+
+@contextlib.contextmanager
+def _starting_in(empty_folder: str) -> Iterator[None]:
+    # Ray's processes inherit this. A dropped terminal would end them before the driver had stopped in good order.
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        with (
+            # Ray puts its working directory first on every worker's path, where a user's file could hide a library.
+            contextlib.chdir(empty_folder),
+            # It would log the command line, with any password in it, as the job's name.
+            mock.patch.object(utils, "get_entrypoint_name", return_value="sdgbench"),
+            # Its two handlers of SIGTERM would replace the host's, and end the process at once.
+            mock.patch.object(utils, "set_sigterm_handler"),
+            mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+            mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        ):
+            yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

@@ -1,0 +1,61 @@
+"""Where and how a plan is trained: the options of `run` that change no run's id, checked."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sdgbench.orchestrator import defaults
+from sdgbench.orchestrator.api import arguments
+from sdgbench.orchestrator.api.arguments import or_variable
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.execution.resources import ResourceRequest
+from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.report.model_selection import Rule, rule_named
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.job import WorkerConfig
+
+
+@dataclass(frozen=True)
+class LaunchSettings:
+    store: Store
+    worker: WorkerConfig  # without the plugins, which are the plan's
+    request: ResourceRequest
+    rule: Rule
+    rerun: list[str]
+
+    @classmethod
+    def checked(cls, **given: Any) -> Self:
+        """From the arguments of `sdgbench.run`, by their names."""
+
+        def read(check: Any, name: str, *limits: float) -> Any:
+            return check(name, or_variable(name, given[name]) if name in _WITH_VARIABLES else given[name], *limits)
+
+        request = ResourceRequest(
+            executor=read(arguments.text, "executor"),
+            address=read(arguments.optional_text, "address"),
+            device=read(arguments.text, "device"),
+            cpus_per_trial=read(arguments.optional_count, "cpus_per_trial"),
+            gpus_per_trial=read(arguments.optional_number, "gpus_per_trial"),
+            max_concurrent=read(arguments.optional_count, "max_concurrent"),
+            autoscale=read(arguments.switch, "autoscale"),
+            retries=read(arguments.whole_number, "retries", 0, defaults.MOST_RETRIES),
+            stall_seconds=read(arguments.whole_number, "stall_timeout", defaults.LEAST_STALL_SECONDS),
+        )
+        data, limit = read(arguments.path, "data"), read(arguments.optional_number, "cache_limit")
+        cache = absolute(read(arguments.path, "cache") or defaults.cache_folder())
+        worker = WorkerConfig(
+            data and absolute(data),
+            Cache(cache, (defaults.CACHE_LIMIT_GIB if limit is None else limit) * 2**30),
+            checkpoint_seconds=read(arguments.whole_number, "checkpoint_every", 0),
+            compile=choose("--compile choice", read(arguments.text, "compile"), ["auto", "on", "off"]),
+        )
+        return cls(
+            Store(arguments.store_folder(given["store"]), read(arguments.optional_text, "tracking_uri")),
+            worker,
+            request,
+            rule_named(read(arguments.text, "select")),
+            [arguments.text("rerun", word) for word in arguments.listed(given["rerun"])],
+        )
+
+
+_WITH_VARIABLES = ("data", "cache", "cache_limit", "tracking_uri")

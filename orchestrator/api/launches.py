@@ -1,0 +1,123 @@
+"""`sdgbench.run`."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sdgbench.orchestrator import defaults
+from sdgbench.orchestrator.api.arguments import PathArgument
+from sdgbench.orchestrator.api.calls import isolated_call
+from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, load_again, plan_sweeps, warn_of
+from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
+from sdgbench.orchestrator.launch.driver import launch
+from sdgbench.orchestrator.launch.pending import missing_jobs, planned_state
+from sdgbench.orchestrator.planning.python_values import Options
+from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.inputs import domain_of
+
+
+def run(
+    sweeps: Plan | Sweeps,
+    *,
+    scale: str | None = None,
+    seeds: int | None = None,
+    only: Options | None = None,
+    overrides: Options | None = None,
+    plugins: Plugins | None = None,
+    data: PathArgument | None = None,
+    store: PathArgument | None = None,
+    executor: str = "ray",
+    select: str = "last",
+    rerun: str | Sequence[str] | None = None,
+    cache: PathArgument | None = None,
+    cache_limit: float | None = None,
+    device: str = "auto",
+    compile: str = "auto",
+    cpus_per_trial: int | None = None,
+    gpus_per_trial: float | None = None,
+    max_concurrent: int | None = None,
+    address: str | None = None,
+    autoscale: bool = False,
+    tracking_uri: str | None = None,
+    retries: int = defaults.RETRIES,
+    stall_timeout: int = defaults.STALL_SECONDS,
+    checkpoint_every: int = defaults.CHECKPOINT_SECONDS,
+) -> RunResult:
+    """Train and evaluate what the store lacks, and return the tables.
+
+    Takes a plan, or the arguments of `sdgbench.plan`. The others are the options of the command `run`. Where `data`,
+    `store`, `cache`, `cache_limit` or `tracking_uri` is None, a variable such as SDGBENCH_DATA is read, and then the
+    command's default holds. With `executor="local"` runs train in this process, where `breakpoint()` works.
+
+    One run's failure does not stop the others: it gives a `RuntimeWarning`, and is in the result's `unfinished`.
+    Raises `InputError` for bad input, and `HaltError` if the launch cannot go on, as on a full disk. After those or
+    a `KeyboardInterrupt`, the same call goes on from where this one stopped.
+    """
+    with isolated_call():
+        settings = LaunchSettings.checked(
+            data=data,
+            store=store,
+            executor=executor,
+            select=select,
+            rerun=rerun,
+            cache=cache,
+            cache_limit=cache_limit,
+            device=device,
+            compile=compile,
+            cpus_per_trial=cpus_per_trial,
+            gpus_per_trial=gpus_per_trial,
+            max_concurrent=max_concurrent,
+            address=address,
+            autoscale=autoscale,
+            tracking_uri=tracking_uri,
+            retries=retries,
+            stall_timeout=stall_timeout,
+            checkpoint_every=checkpoint_every,
+        )
+        if "ray" in sys.modules and not settings.request.is_local:
+            from sdgbench.orchestrator.execution.ray.connection import refuse_the_hosts_ray
+
+            refuse_the_hosts_ray()
+        if isinstance(sweeps, Plan):
+            plan = sweeps
+            load_again(plan, scale=scale, seeds=seeds, only=only, overrides=overrides, plugins=plugins)
+        else:
+            plan = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins)
+            warn_of(plan)
+        result, was_stopped = launch_plan(plan, settings)
+    if was_stopped:
+        raise KeyboardInterrupt("the same call goes on from here")
+    if result.unfinished:
+        counted = f"{len(result.unfinished)} of {len(plan.runs)} runs did not finish"
+        message = f"{counted}, and the same call tries them again. The first is {result.unfinished[0]}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return result
+
+
+def launch_plan(plan: Plan, settings: LaunchSettings) -> tuple[RunResult, bool]:
+    """The plan's plugins must be loaded. Also returns whether the launch was stopped before its end."""
+    store = settings.store
+    worker = replace(settings.worker, plugins=plan.plugins)
+    outcome = launch(plan.planned, store, worker, settings.request, settings.rerun)
+    unfinished, was_stopped = _unfinished(plan, outcome.records, store) if outcome.unfinished else ([], False)
+    tables = [Table(Results(layout, outcome.records, store), settings.rule) for layout in outcome.layouts]
+    return RunResult(tables, [], unfinished), was_stopped
+
+
+def _unfinished(plan: Plan, records: dict[str, RunRecord], store: Store) -> tuple[list[UnfinishedRun], bool]:
+    """A launch that is not stopped brings every run to an end, but for those whose parent failed."""
+    wanted = {(run.spec.dataset, domain_of(each, run.spec)) for run in plan.planned.runs for each in run.tested}
+    absent = {(dataset, domain) for dataset, domain in wanted if domain not in store.pinned_data(dataset)}
+    runs = {job.run.spec.id: job.run for job in missing_jobs(plan.planned, records, store, absent)}
+    states = {run_id: planned_state(run.spec, records) for run_id, run in runs.items()}
+    unfinished = [
+        UnfinishedRun(run_id, run.name, states[run_id], records[run_id].error if run_id in records else None)
+        for run_id, run in runs.items()
+    ]
+    due = [run_id for run_id, run in runs.items() if not (run.spec.parent and run.spec.parent.id in runs)]
+    return unfinished, any(states[run_id] in ("new", "interrupted") for run_id in due)

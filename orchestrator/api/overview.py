@@ -1,0 +1,25 @@
+"""What the command `plan` says of a launch before it begins."""
+
+from dataclasses import replace
+
+from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+from sdgbench.orchestrator.api.plans import Plan
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.launch.estimate import forecast
+from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+from sdgbench.orchestrator.launch.plan_summary import PlanSummary
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.spool import waiting_note
+
+
+def summarise(plan: Plan, settings: LaunchSettings, probe: bool) -> PlanSummary:
+    """What a launch would do, and cost. Creates nothing."""
+    store, planned = settings.store, plan.planned
+    records = read_records(store)
+    outdated = chosen_for_rerun(settings.rerun, planned, records)
+    records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
+    for line in [*edited_parts(planned, records), *waiting_note(store)]:
+        say(line)
+    jobs, worker = missing_jobs(planned, records, store), replace(settings.worker, plugins=plan.plugins)
+    cost = forecast(jobs, records, store, worker, settings.request, probe) if jobs else None
+    return PlanSummary(planned, records, store, jobs, cost)

@@ -1,0 +1,117 @@
+"""`sdgbench.plan`."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from sdgbench.orchestrator.api import arguments
+from sdgbench.orchestrator.api.arguments import PathArgument
+from sdgbench.orchestrator.api.calls import isolated_call
+from sdgbench.orchestrator.api.notebook import html_paragraph, html_table
+from sdgbench.orchestrator.console import columns
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning import plan as planning
+from sdgbench.orchestrator.planning import plugins as plugin_loading
+from sdgbench.orchestrator.planning.plugins import Plugin
+from sdgbench.orchestrator.planning.python_values import Options
+from sdgbench.orchestrator.planning.sweep import MOST_SEEDS, SweepSource
+
+Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
+Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]
+
+_RUNS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training that a plan needs."""
+
+    id: str
+    name: str
+    source: str = field(repr=False)
+    seed: int = field(repr=False)
+    scale: str = field(repr=False)
+    rows: list[tuple[str, str]] = field(repr=False)  # each sweep and row that uses it
+    settings: dict[str, Any] = field(repr=False)  # under the names that `load_runs` has
+
+
+class Plan:
+    """The distinct runs that some sweeps need. It keeps its plugins, so `sdgbench.run` needs nothing else."""
+
+    def __init__(self, planned: planning.Plan, plugins: tuple[Plugin, ...]) -> None:
+        self.planned = planned
+        self.plugins = plugins
+        self.sweeps = [layout.sweep for layout in planned.layouts]
+        self.warnings = planned.warnings
+        self.runs = [
+            Run(run.spec.id, run.name, run.spec.source, run.spec.seed, run.scale, run.rows, run.spec.parameters())
+            for run in planned.runs
+        ]
+
+    def __repr__(self) -> str:
+        return f"{columns(self._first_runs())}\n\n{self._summary()}"
+
+    def _repr_html_(self) -> str:
+        return html_table(self._first_runs()) + html_paragraph(self._summary())
+
+    def _first_runs(self) -> list[list[str]]:
+        return [["id", "run"], *([run.id, run.name] for run in self.runs[:_RUNS_SHOWN])]
+
+    def _summary(self) -> str:
+        count = len(self.runs)
+        scales = " and ".join(dict.fromkeys(layout.scale for layout in self.planned.layouts))
+        cut = f" The first {_RUNS_SHOWN} are shown, and `.runs` has them all." * (count > _RUNS_SHOWN)
+        return f"{count:,} run{'s' * (count != 1)} at {scales} scale, for {', '.join(self.sweeps)}.{cut}"
+
+
+def plan(
+    sweeps: Sweeps,
+    *,
+    scale: str | None = None,
+    seeds: int | None = None,
+    only: Options | None = None,
+    overrides: Options | None = None,
+    plugins: Plugins | None = None,
+) -> Plan:
+    """Work out which runs are needed. Creates nothing, and looks at no store.
+
+    `sweeps` is a shipped name, the path of a YAML file, a dict with such a file's content, or a list of those.
+    `only={"row": ["ERM", "CPerb"]}` plans a part, as `--only` does. `overrides={"lr": 0.01}` is `--set`. `plugins`
+    takes the files or classes of your own parts. Raises `InputError` for bad input.
+    """
+    with isolated_call():
+        made = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins)
+    warn_of(made)
+    return made
+
+
+def plan_sweeps(
+    sweeps: Sweeps,
+    scale: str | None,
+    seeds: int | None,
+    only: Options | None,
+    overrides: Options | None,
+    plugins: Plugins | None,
+) -> Plan:
+    loaded = plugin_loading.load_all(arguments.listed(plugins))
+    planned = planning.make_plan(
+        arguments.listed(sweeps),
+        scale=arguments.optional_text("scale", scale),
+        seeds=arguments.optional_count("seeds", seeds, MOST_SEEDS),
+        only=arguments.options("only", only),
+        overrides=arguments.options("overrides", overrides),
+    )
+    return Plan(planned, loaded)
+
+
+def load_again(made: Plan, **further: object) -> None:
+    """Make its plugins the loaded ones, as another call may have replaced them. A plan takes no further options."""
+    if given := [name for name, value in further.items() if value is not None]:
+        raise InputError(f"this plan is already made, so give {' and '.join(given)} to `sdgbench.plan`")
+    plugin_loading.load_all(made.plugins)
+
+
+def warn_of(made: Plan) -> None:
+    for message in made.warnings:
+        warnings.warn(message, stacklevel=3)

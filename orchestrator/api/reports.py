@@ -1,0 +1,147 @@
+"""`sdgbench.report` and `sdgbench.load_runs`."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from sdgbench.orchestrator import defaults, host
+from sdgbench.orchestrator.api import arguments
+from sdgbench.orchestrator.api.arguments import PathArgument
+from sdgbench.orchestrator.api.calls import isolated_call
+from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, load_again
+from sdgbench.orchestrator.api.results import Report
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.planning import plugins as plugin_loading
+from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.python_values import Options, set_options
+from sdgbench.orchestrator.planning.sweep import MOST_SEEDS, SweepSource, load
+from sdgbench.orchestrator.report.caption import outdated_code
+from sdgbench.orchestrator.report.model_selection import Results, rule_named
+from sdgbench.orchestrator.report.runs import edited_between, runs_frame
+from sdgbench.orchestrator.report.sweep_report import compose
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.variants import Request, choose_layouts
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.spool import waiting_note
+from sdgbench.orchestrator.tracking.store import Store
+
+
+def report(
+    sweeps: Plan | Sweeps | None = None,
+    *,
+    store: PathArgument | None = None,
+    out: PathArgument | None = None,
+    scale: str | None = None,
+    seeds: int | None = None,
+    overrides: Options | None = None,
+    select: str = "last",
+    plugins: Plugins | None = None,
+    tracking_uri: str | None = None,
+    port: int = defaults.UI_PORT,
+) -> Report:
+    """Read tables from the store. With `out`, also write the files of the command `report` to that folder.
+
+    `sweeps` is a plan, or what `sdgbench.plan` takes. By default it is every launch and every shipped table. `scale`,
+    `seeds` and `overrides` choose among a sweep's launches, of which the latest is shown otherwise. `store` is by
+    default SDGBENCH_STORE, or else ./sdgbench-store. Raises `InputError` for bad input.
+    """
+    with isolated_call():
+        uri = arguments.optional_text("tracking_uri", arguments.or_variable("tracking_uri", tracking_uri))
+        opened = Store.existing(arguments.store_folder(store), uri)
+        folder, port = arguments.path("out", out), arguments.whole_number("port", port, 1, 65535)
+        made = report_store(opened, sweeps, folder, scale, seeds, overrides, select, plugins, port)
+    for message in made.messages:
+        say(message)
+    return made
+
+
+def report_store(
+    store: Store,
+    sweeps: Plan | Sweeps | None,
+    out: Path | None,
+    scale: str | None,
+    seeds: int | None,
+    overrides: Options | None,
+    select: str,
+    plugins: Plugins | None,
+    port: int,
+) -> Report:
+    rule = rule_named(arguments.text("select", select))
+    records = read_records(store)
+    messages: list[str] = []
+    if isinstance(sweeps, Plan):
+        load_again(sweeps, scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
+        layouts = sweeps.planned.layouts
+    else:
+        plugin_loading.load_all(arguments.listed(plugins))
+        request = Request(
+            arguments.optional_text("scale", scale),
+            arguments.optional_count("seeds", seeds, MOST_SEEDS),
+            set_options(arguments.options("overrides", overrides)),
+        )
+        layouts, messages = _layouts(arguments.listed(sweeps), request, store.layouts(), records)
+    tables = [Table(Results(layout, records, store), rule) for layout in layouts]
+    lacking = _write(tables, records, store, out, port) if out else {}
+    for table in tables:
+        name = table.layout.sweep
+        messages += [f"{name}: {line}" for line in [*outdated_code(table), *lacking.get(name, [])]]
+    return Report(tables, [*messages, *waiting_note(store)], hides_empty=not sweeps)
+
+
+def _layouts(
+    sweeps: list[SweepSource], request: Request, launched: list[Layout], records: dict[str, RunRecord]
+) -> tuple[list[Layout], list[str]]:
+    names = [_name(sweep) for sweep in sweeps if not isinstance(sweep, Mapping)]
+    layouts, messages = choose_layouts(names, request, launched, records) if names or not sweeps else ([], [])
+    for content in (sweep for sweep in sweeps if isinstance(sweep, Mapping)):
+        # A dict is shown as it stands now, as a file is.
+        sweep = load(content)
+        if own := [old for old in launched if (old.sweep, old.definition) == (sweep.name, sweep.definition)]:
+            found, left_out = choose_layouts([sweep.name], request, own, records)
+            layouts, messages = layouts + found, messages + left_out
+        else:
+            layouts += make_plan(content, scale=request.scale, seeds=request.seeds, overrides=request.overrides).layouts
+    if len({layout.sweep for layout in layouts}) < len(layouts):
+        raise InputError("two of these sweeps have one name, so their tables would collide. Give each dict a `name`.")
+    return layouts, messages
+
+
+def _name(sweep: object) -> str:
+    if not isinstance(sweep, str | os.PathLike):
+        raise InputError(f"a sweep is a name, a path or a dict, not {type(sweep).__name__}")
+    return sweep if isinstance(sweep, str) else str(absolute(os.fspath(sweep)))
+
+
+def _write(
+    tables: list[Table], records: dict[str, RunRecord], store: Store, out: Path, port: int
+) -> dict[str, list[str]]:
+    """Returns what each sweep's figure lacks."""
+    from sdgbench.orchestrator.report.files import write_report  # matplotlib, which only the files need
+
+    composed = [compose(table) for table in tables]
+    ui_address = store.address.public if store.address.is_server else f"http://{defaults.UI_HOST}:{port}"
+    write_report(composed, records.values(), absolute(out), ui_address)
+    return {each.table.layout.sweep: each.lacking for each in composed}
+
+
+def load_runs(store: PathArgument = "sdgbench-store", tracking_uri: str | None = None) -> pd.DataFrame:
+    """A row for each run in the store, and a column for each setting and each score at the last step.
+
+    Runs that did not finish are there too, with their `state` and no scores. `tracking_uri` is needed only to give a
+    password, since a store remembers where its runs are. Raises `InputError` if there is no such store, and warns if
+    a part's code changed between runs.
+    """
+    with host.left_as_it_was():  # it builds no part, so it need not wait for a launch in another thread
+        opened = Store.existing(arguments.store_folder(store), arguments.optional_text("tracking_uri", tracking_uri))
+        records = read_records(opened).values()
+        frame = runs_frame(records)
+    if edited := edited_between(records):
+        message = f"The code of {' and '.join(edited)} changed between these runs. The column `revisions` tells which."
+        warnings.warn(message, stacklevel=2)
+    return frame

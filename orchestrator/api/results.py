@@ -1,0 +1,81 @@
+"""What `sdgbench.run` and `sdgbench.report` return. All of it has been read, so none of it needs the store again."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from sdgbench.orchestrator.api.notebook import html_paragraph, html_table
+from sdgbench.orchestrator.report.formats.frames import CELL_SCHEMA, cells_frame
+from sdgbench.orchestrator.report.formats.text import texts
+from sdgbench.orchestrator.report.sweep_report import summary
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.paper import paper_view
+
+
+class SweepTable:
+    """One sweep's table. As text, it is what the commands print."""
+
+    def __init__(self, table: Table) -> None:
+        self._text = summary(table)
+        self._display = paper_view(table, marks=False)
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        display = self._display
+        parts = [
+            html_paragraph(f"{display.sweep}: {display.title}", "h4"),
+            *(html_table(texts(panel)) for panel in display.panels),
+            html_paragraph(f"{display.caption} {display.notes}".strip()),
+        ]
+        return "".join(parts)
+
+
+class Report:
+    """`tables` by their sweeps' names, `cells` as cells.parquet has them, and `messages` about what is shown."""
+
+    def __init__(self, tables: Sequence[Table], messages: list[str], hides_empty: bool = False) -> None:
+        self.tables = {table.layout.sweep: SweepTable(table) for table in tables}
+        # Through the file's format, so that the columns have the same types.
+        self.cells = pd.read_parquet(io.BytesIO(cells_frame(tables).to_parquet(index=False, schema=CELL_SCHEMA)))
+        self.messages = messages
+        self._shown = [self.tables[table.layout.sweep] for table in tables if table.has_results or not hides_empty]
+
+    @property
+    def text(self) -> str:
+        """The tables as the commands print them."""
+        return "\n".join(map(str, self._shown))
+
+    def __repr__(self) -> str:
+        return "\n".join([self.text, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        return "".join([*(table._repr_html_() for table in self._shown), *map(html_paragraph, self._notes())])
+
+    def _notes(self) -> list[str]:
+        return self.messages
+
+
+@dataclass(frozen=True)
+class UnfinishedRun:
+    id: str
+    name: str
+    state: str  # as `sdgbench status` has it: `finished` if only a further evaluation is lacking
+    error: str | None
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.error or self.state}"
+
+
+class RunResult(Report):
+    """The tables of a launch, and in `unfinished` the runs that a repetition would take up."""
+
+    def __init__(self, tables: Sequence[Table], messages: list[str], unfinished: list[UnfinishedRun]) -> None:
+        super().__init__(tables, messages)
+        self.unfinished = unfinished
+
+    def _notes(self) -> list[str]:
+        return [*self.messages, *(f"Did not finish: {run}" for run in self.unfinished)]
