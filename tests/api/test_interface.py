@@ -77,7 +77,7 @@ def test_the_variables_and_then_the_commands_defaults_stand_in(monkeypatch, tmp_
 OUT_OF_RANGE = [
     (name, limit + step)
     for name, option in RUN_OPTIONS.items()
-    for limit, step in [(getattr(option.type, "min", None), -1), (getattr(option.type, "max", None), 1)]
+    for limit, step in [(option.min, -1), (option.max, 1)]
     if limit is not None
 ]
 MISTAKEN = [

@@ -38,7 +38,7 @@ def launch(command, store, sweep_file):
 def test_it_trains_on_when_nobody_reads(launch, monkeypatch, ends):
     reader, writer = ends()
     os.close(reader)
-    with open(writer, "w") as out, open(os.dup(writer), "w") as err, monkeypatch.context() as patch:
+    with os.fdopen(writer, "w") as out, os.fdopen(os.dup(writer), "w") as err, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", out)
         patch.setattr(sys, "stderr", err)
         assert launch("print('a step', flush=True)") == (0, "finished")
