@@ -9,7 +9,7 @@ from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.launch_settings import LaunchSettings
-from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, load_again, plan_sweeps, warn_of
+from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, refuse_further_options, warn_of
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
 from sdgbench.orchestrator.launch.driver import launch
 from sdgbench.orchestrator.launch.pending import missing_jobs, planned_state
@@ -84,8 +84,8 @@ def run(
 
             refuse_the_hosts_ray()
         if isinstance(sweeps, Plan):
+            refuse_further_options(scale=scale, seeds=seeds, only=only, overrides=overrides, plugins=plugins)
             plan = sweeps
-            load_again(plan, scale=scale, seeds=seeds, only=only, overrides=overrides, plugins=plugins)
         else:
             plan = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins)
             warn_of(plan)
@@ -100,8 +100,8 @@ def run(
 
 
 def launch_plan(plan: Plan, settings: LaunchSettings) -> tuple[RunResult, bool]:
-    """The plan's plugins must be loaded. Also returns whether the launch was stopped before its end."""
-    store = settings.store
+    """Also returns whether the launch was stopped before its end."""
+    store, plan = settings.store, plan.for_store(settings.store)
     worker = replace(settings.worker, plugins=plan.plugins)
     outcome = launch(plan.planned, store, worker, settings.request, settings.rerun)
     unfinished, was_stopped = _unfinished(plan, outcome.records, store) if outcome.unfinished else ([], False)

@@ -14,6 +14,7 @@ from sdgbench.orchestrator.tracking.spool import waiting_note
 
 def summarise(plan: Plan, settings: LaunchSettings, probe: bool) -> PlanSummary:
     """What a launch would do, and cost. Creates nothing."""
+    plan = plan.for_store(settings.store)
     store, planned = settings.store, plan.planned
     records = read_records(store)
     outdated = chosen_for_rerun(settings.rerun, planned, records)

@@ -1,8 +1,9 @@
 """`sdgbench.plan`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 from sdgbench.orchestrator.api import arguments
@@ -13,9 +14,9 @@ from sdgbench.orchestrator.console import columns
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning import plan as planning
 from sdgbench.orchestrator.planning import plugins as plugin_loading
-from sdgbench.orchestrator.planning.plugins import Plugin
 from sdgbench.orchestrator.planning.python_values import Options
 from sdgbench.orchestrator.planning.sweep import MOST_SEEDS, SweepSource
+from sdgbench.orchestrator.tracking.store import Store
 
 Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
 Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]
@@ -39,15 +40,30 @@ class Run:
 class Plan:
     """The distinct runs that some sweeps need. It keeps its plugins, so `sdgbench.run` needs nothing else."""
 
-    def __init__(self, planned: planning.Plan, plugins: tuple[Plugin, ...]) -> None:
-        self.planned = planned
-        self.plugins = plugins
+    def __init__(self, make: Callable[[], planning.Plan], plugins: Sequence[plugin_loading.Given]) -> None:
+        self._make = make
+        self.plugins = plugin_loading.load_all(plugins)
+        self.planned = planned = make()
         self.sweeps = [layout.sweep for layout in planned.layouts]
         self.warnings = planned.warnings
         self.runs = [
             Run(run.spec.id, run.name, run.spec.source, run.spec.seed, run.scale, run.rows, run.spec.parameters())
             for run in planned.runs
         ]
+
+    def for_store(self, store: Store) -> "Plan":
+        """With its plugins loaded, as another call may have replaced them, and with the ids that the store has.
+
+        Those differ only where the first release, under a later Python than 3.11, spelled a plugin's code otherwise.
+        """
+        stored = plugin_loading.as_stored(self.plugins, store.layouts()) if self.plugins else ()
+        if stored == self.plugins:
+            plugin_loading.load_all(self.plugins)
+            return self
+        again = Plan(self._make, stored)
+        if [each.definition for each in again.planned.layouts] != [each.definition for each in self.planned.layouts]:
+            raise InputError("a sweep has changed since this plan was made. Plan it again.")
+        return again
 
     def __repr__(self) -> str:
         return f"{columns(self._first_runs())}\n\n{self._summary()}"
@@ -94,22 +110,20 @@ def plan_sweeps(
     overrides: Options | None,
     plugins: Plugins | None,
 ) -> Plan:
-    loaded = plugin_loading.load_all(arguments.listed(plugins))
-    planned = planning.make_plan(
+    make = partial(
+        planning.make_plan,
         arguments.listed(sweeps),
         scale=arguments.optional_text("scale", scale),
         seeds=arguments.optional_count("seeds", seeds, MOST_SEEDS),
         only=arguments.options("only", only),
         overrides=arguments.options("overrides", overrides),
     )
-    return Plan(planned, loaded)
+    return Plan(make, arguments.listed(plugins))
 
 
-def load_again(made: Plan, **further: object) -> None:
-    """Make its plugins the loaded ones, as another call may have replaced them. A plan takes no further options."""
+def refuse_further_options(**further: object) -> None:
     if given := [name for name, value in further.items() if value is not None]:
         raise InputError(f"this plan is already made, so give {' and '.join(given)} to `sdgbench.plan`")
-    plugin_loading.load_all(made.plugins)
 
 
 def warn_of(made: Plan) -> None:

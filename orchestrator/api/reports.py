@@ -11,7 +11,7 @@ from sdgbench.orchestrator import defaults, host
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
-from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, load_again
+from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, refuse_further_options
 from sdgbench.orchestrator.api.results import Report
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
@@ -76,16 +76,17 @@ def report_store(
     records = read_records(store)
     messages: list[str] = []
     if isinstance(sweeps, Plan):
-        load_again(sweeps, scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
-        layouts = sweeps.planned.layouts
+        refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
+        layouts = sweeps.for_store(store).planned.layouts
     else:
-        plugin_loading.load_all(arguments.listed(plugins))
+        launched = store.layouts()
+        plugin_loading.load_all(plugin_loading.as_stored(plugin_loading.load_all(arguments.listed(plugins)), launched))
         request = Request(
             arguments.optional_text("scale", scale),
             arguments.optional_count("seeds", seeds, MOST_SEEDS),
             set_options(arguments.options("overrides", overrides)),
         )
-        layouts, messages = _layouts(arguments.listed(sweeps), request, store.layouts(), records)
+        layouts, messages = _layouts(arguments.listed(sweeps), request, launched, records)
     tables = [Table(Results(layout, records, store), rule) for layout in layouts]
     lacking = _write(tables, records, store, out, port) if out else {}
     for table in tables:

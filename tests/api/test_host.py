@@ -45,7 +45,7 @@ def unusual_torch():
 
 
 def test_the_hosts_torch_changes_no_weight_and_is_kept(here, tmp_path, unusual_torch):
-    plan = sdgbench.plan({"benchmark": "demo", "method": "cperb", "seeds": 1, "scale": "small", "steps": 3})
+    plan = sdgbench.plan("demo", seeds=1, only={"row": "CPerb"}, overrides={"steps": 3})
     other = shutil.copytree(here["store"], tmp_path / "other")
     sdgbench.run(plan, **here)
     with ExitStack() as held:
@@ -83,8 +83,9 @@ def test_threads_take_turns_with_their_own_plugins(own_method, sweep, here):
     with ThreadPoolExecutor(2) as pool:
         ids = set(pool.map(launch, range(2)))
     assert len(ids) == 2
-    assert set(sdgbench.load_runs(here["store"]).query("state == 'finished'")["id"]) == ids
     assert changed_since(before) == []
+    with pytest.warns(UserWarning, match="code of mine changed"):
+        assert set(sdgbench.load_runs(here["store"]).query("state == 'finished'")["id"]) == ids
 
 
 def test_a_password_does_not_stay_in_the_environment(store, monkeypatch):
