@@ -6,16 +6,18 @@ token. The tensor thus carries the shape of its grid, which a sequence of tokens
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, cast
+from pathlib import Path
+from typing import Any, ClassVar, Literal, cast
 
 import torch
 from torch import Tensor, nn
 
 from sdgbench.models import weights as pretrained
-from sdgbench.models.backbone import Backbone, Normalisation
+from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
+from sdgbench.models.expected_inputs import expected_normalisation
 
-# The checkpoint was trained on images in [-1, 1], so the benchmark's normalisation would shift its inputs.
-NORMALISATION: Normalisation = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
+# The benchmark's normalisation would shift the inputs that the weights expect.
+NORMALISATIONS: dict[str, Normalisation] = {"half": ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)), "imagenet": IMAGENET}
 # The default checkpoint's value; timm's is 1e-6. It cannot follow the file's format, since stored weights are loaded
 # again without the file that they started from.
 LAYER_NORM_EPS = 1e-12
@@ -37,9 +39,13 @@ TIMM_NAMES = {
 
 
 class ViT(Backbone):
-    """ViT-B/16 at any image size, by default from Google's ImageNet weights."""
+    """ViT-B/16 at any image size, by default from Google's ImageNet weights.
+
+    Those expect an `input_normalisation` of `half`, a mean and deviation of 0.5. DINO, MAE and DeiT expect `imagenet`.
+    """
 
     name = "vit"
+    added_settings: ClassVar = {"input_normalisation": "half"}
     # No `block12`: after it only the class token is read, so perturbing the patches would change nothing.
     strides: ClassVar = dict.fromkeys(["embed", *(f"block{number}" for number in range(1, 12))], 16)
     default_position = "block3"
@@ -54,12 +60,17 @@ class ViT(Backbone):
     net: Any
 
     def __init__(
-        self, classes: int, normalisation: Normalisation, *, weights: str | None = "google/vit-base-patch16-224"
+        self,
+        classes: int,
+        normalisation: Normalisation,
+        *,
+        weights: str | None = "google/vit-base-patch16-224",
+        input_normalisation: Literal["half", "imagenet"] = "half",
     ) -> None:
         # Importing timm takes seconds, which planning should not pay.
         from timm import create_model
 
-        super().__init__(classes, NORMALISATION)
+        super().__init__(classes, NORMALISATIONS[input_normalisation])
         self._perturbations: dict[str, list[nn.Module]] = {position: [] for position in self.strides}
         self.net = create_model(
             "vit_base_patch16_224",
@@ -72,6 +83,8 @@ class ViT(Backbone):
             pretrained.load_all_but_head(
                 self.net, _timm_state(pretrained.read(weights, self.hub_file)), "head", weights
             )
+            if input_normalisation == "half":
+                _refuse_other_inputs(pretrained.locate(weights, self.hub_file))
 
     @classmethod
     def group_ends(cls) -> list[str]:
@@ -125,6 +138,27 @@ class ViT(Backbone):
         """The final class token, from the tokens at the last position."""
         token: Tensor = self.net.norm(self.net.blocks[-1](tokens)[:, 0])
         return token
+
+
+def _refuse_other_inputs(file: Path) -> None:
+    """The default must not pass for a choice. Nor can the file replace it, as stored weights are loaded without it."""
+    expected = expected_normalisation(file)
+    if expected is None or _same(expected.normalisation, NORMALISATIONS["half"]):
+        return
+    mean, std = map(list, expected.normalisation)
+    advice = (
+        "Add --set vit.input_normalisation=imagenet."
+        if _same(expected.normalisation, IMAGENET)
+        else "vit has only half and imagenet."
+    )
+    raise pretrained.WeightsError(
+        f"the weights {file} expect the mean {mean} and the deviation {std}, according to {expected.evidence}, "
+        f"but vit.input_normalisation is half (0.5). {advice}"
+    )
+
+
+def _same(one: Normalisation, other: Normalisation) -> bool:
+    return torch.allclose(torch.tensor(one), torch.tensor(other), atol=1e-3)
 
 
 def _grid(tokens: Tensor, rows: int) -> Tensor:
