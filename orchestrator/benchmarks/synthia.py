@@ -12,7 +12,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation, Metric, Tested
 from sdgbench.orchestrator.evaluation.segmentation import mean_iou
 
-_FRAMES = 900
+_FRAMES = 900  # a fixed random sample of each sequence; PDEN's own sample is not published
 _STRIDE = 32  # of the FCN's last map
 _WEATHERS = "dawn", "fog", "night", "spring", "winter"
 _PLACES = {

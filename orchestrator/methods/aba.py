@@ -1,9 +1,13 @@
 """ABA, from Cheng, Gokhale and Yang, "Adversarial Bayesian Augmentation for Single-Source Domain Generalization"
-(ICCV 2023). The Bayesian layers' prior and starting point, and the weight of their KL term, are our choices."""
+(ICCV 2023).
+
+It follows the authors' code (shengcheng/ABA), which covers Digits alone. The Bayesian layers' prior, first means and
+width, how often their kernel sizes are drawn, and the weight of their KL term, are our choices.
+"""
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Generator, Tensor
 
 from sdgbench.orchestrator.methods.alt import ALT
 from sdgbench.orchestrator.methods.base import Chance, Setup, Share
@@ -11,9 +15,10 @@ from sdgbench.orchestrator.methods.networks.transformation import BayesianConvol
 
 
 class ABA(ALT):
-    """ALT with a Bayesian network as the adversary, whose weights are drawn from a learnt distribution."""
+    """Keeps predictions consistent under two draws of a Bayesian network trained, for each batch, to fool them."""
 
     name = "aba"
+    revision = 2
     known_for = ()
 
     def __init__(
@@ -25,14 +30,23 @@ class ABA(ALT):
         inner_lr: PositiveFloat = 5e-5,
         js_share: Chance = 0.75,
         kl_weight: NonNegativeFloat = 1.0,
+        centred: bool = False,
     ) -> None:
-        super().__init__(setup, warm_up=warm_up, inner_steps=inner_steps, inner_lr=inner_lr, js_share=js_share)
+        super().__init__(
+            setup, warm_up=warm_up, inner_steps=inner_steps, inner_lr=inner_lr, js_share=js_share, centred=centred
+        )
         self.kl_weight = kl_weight
 
     def new_adversary(self) -> Transformation:
-        return Transformation(4, BayesianConvolution)
+        return Transformation(5, BayesianConvolution)
 
     def penalty(self, transformed: Tensor) -> Tensor:
-        """ALT's, plus the mean divergence of a weight from its prior."""
+        """A weight's mean divergence from its prior. The authors' code subtracts it, and so rewards it."""
         divergences = [layer.divergences() for layer in self.adversary.net if isinstance(layer, BayesianConvolution)]
-        return super().penalty(transformed) + self.kl_weight * torch.cat(divergences).mean()
+        return -self.kl_weight * torch.cat(divergences).mean()
+
+    @torch.no_grad()
+    def third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
+        """A second draw from what the adversary has learnt."""
+        drawn: Tensor = self.adversary.net(normalised)
+        return drawn

@@ -26,6 +26,8 @@ class ADA(AdversarialAugmentation):
     name = "ada"
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "digits": {"phases": 6, "interval": 0.01, "inner_lr": 1 / 32},
+        "medium": {"inner_steps": 5, "inner_lr": 3 * 20 / 128},  # a third of the steps, three times as long
+        "digits/medium": {"phases": 3, "interval": 1 / 15, "inner_steps": 3, "inner_lr": 5 / 32},
         "small": {"inner_steps": 3, "inner_lr": 5 * 20 / 128},  # a fifth of the steps, five times as long
         "digits/small": {"phases": 3, "interval": 1 / 15, "inner_lr": 5 / 32},
         "smoke": {"phases": 2, "interval": 0.25, "inner_steps": 2},

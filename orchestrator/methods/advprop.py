@@ -1,4 +1,8 @@
-"""AdvProp, from Xie et al., "Adversarial Examples Improve Image Recognition" (CVPR 2020)."""
+"""AdvProp, from Xie et al., "Adversarial Examples Improve Image Recognition" (CVPR 2020).
+
+It follows a PyTorch port (tingxueronghua/pytorch-classification-advprop), but for the attack's random start. Ours is
+on 80% of batches, which the port seems to intend. The port compares a normal draw with 0.2, and so gets 42%.
+"""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -22,7 +26,10 @@ class AdvProp(Method):
     name = "advprop"
     needs = ("batch norm",)
     known_for = ("imagenet",)
-    deviation = "adds an adversarial copy of each batch"
+    deviation = (
+        "adds an adversarial copy of each batch, whose attack starts at random in 80% of batches "
+        "(42% in the PyTorch port that it follows)"
+    )
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Generator, Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup, Share
 from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
@@ -17,15 +17,23 @@ from sdgbench.perturbations.image.randconv import random_convolution
 
 
 class ALT(Method):
-    """Keeps predictions consistent under RandConv and under a small network trained, for each batch, to fool them."""
+    """Keeps predictions consistent under RandConv and under a small network trained, for each batch, to fool them.
+
+    With `centred`, both act on images in [-1, 1], as in the authors' code on Digits and PACS. Without, they act on
+    images as the model normalises them. Either way the model keeps its own normalisation, which all rows share.
+    """
 
     name = "alt"
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
-        "digits": {"warm_up": 0.125, "inner_lr": 5e-6},
+        "digits": {"warm_up": 0.125, "inner_lr": 5e-6, "centred": True},
+        "pacs": {"centred": True},
+        "medium": {"inner_steps": 5, "inner_lr": 1e-4},  # half the steps, twice as long
+        "digits/medium": {"inner_lr": 1e-5},
         "small": {"inner_steps": 2, "inner_lr": 2.5e-4},  # a fifth of the steps, five times as long
         "digits/small": {"inner_lr": 2.5e-5},
         "smoke": {"inner_steps": 1},
     }
+    added_settings: ClassVar = {"centred": False}
     known_for: ClassVar[tuple[str, ...] | None] = ("pacs", "office-home", "digits")
 
     def __init__(
@@ -36,11 +44,13 @@ class ALT(Method):
         inner_steps: PositiveInt = 10,
         inner_lr: PositiveFloat = 5e-5,
         js_share: Chance = 0.75,
+        centred: bool = False,
     ) -> None:
         super().__init__(setup)
         self.warm_up = warm_up
         self.inner_steps = inner_steps
         self.js_share = js_share
+        self.centred = centred
         self.adversary = Auxiliary(self.new_adversary(), partial(torch.optim.Adam, lr=inner_lr))
 
     @classmethod
@@ -59,8 +69,9 @@ class ALT(Method):
             loss = self.cross_entropy(self.model(batch.images), batch.labels)
             return {"total": loss, "classification": loss}
 
-        normalised = (batch.images - self.model.mean) / self.model.std
-        views = [self.transform(normalised, batch.labels), random_convolution(normalised, True, batch.generator)]
+        mean, std = self._normalisation()
+        normalised = (batch.images - mean) / std
+        views = [self.transform(normalised, batch.labels), self.third_view(normalised, batch.generator)]
         # One pass, so that batch norm's running statistics are those that the clean images were trained with.
         logits = self.model(torch.cat([batch.images, *map(self._denormalised, views)])).unflatten(0, (3, -1))
         classification = self.cross_entropy(logits[0], batch.labels)
@@ -80,5 +91,14 @@ class ALT(Method):
             learnt: Tensor = self.adversary.net(normalised)
         return learnt
 
+    def third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
+        """The one besides the images and the adversary's. It is taken after `transform`."""
+        return random_convolution(normalised, True, generator)
+
+    def _normalisation(self) -> tuple[Tensor | float, Tensor | float]:
+        # RandConv's filter has no bias, so without centring a digit's black background would never change.
+        return (0.5, 0.5) if self.centred else (self.model.mean, self.model.std)
+
     def _denormalised(self, images: Tensor) -> Tensor:
-        return images * self.model.std + self.model.mean
+        mean, std = self._normalisation()
+        return images * std + mean

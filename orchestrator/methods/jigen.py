@@ -1,7 +1,8 @@
 """JiGen, from Carlucci, D'Innocente, Bucci, Caputo and Tommasi, "Domain Generalization by Solving Jigsaw Puzzles"
 (CVPR 2019)."""
 
-from typing import Annotated, ClassVar
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -9,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
+from sdgbench.perturbations.image.colour import random_jitter
 from sdgbench.perturbations.image.jigsaw import jigsaw, tile_orders
 
 _GREY_TILES = 0.1
+_JITTER = 0.4
 
 
 class JiGen(Method):
@@ -19,11 +22,17 @@ class JiGen(Method):
 
     `ordered` is the paper's data bias: the chance that an image draws no puzzle. The others draw among the
     `permutations` and the plain order. Without `classify_shuffled`, only images in order train the classifier.
+    With `colour_view` each image is jittered first, as in its authors' code on PACS. Their greyscale is the tiles'.
     """
 
     name = "jigen"
-    presets: ClassVar = {"smoke": {"ordered": 0.5}}
+    presets: ClassVar = {"pacs": {"colour_view": True}, "smoke": {"ordered": 0.5}}
+    added_settings: ClassVar = {"colour_view": False}
     known_for = ("pacs",)
+    deviation = (
+        f"turns tiles grey with a chance of {_GREY_TILES}, and with colour_view (the default on PACS) adds JiGen's own "
+        f"colour jitter of {_JITTER}"
+    )
 
     def __init__(
         self,
@@ -33,19 +42,28 @@ class JiGen(Method):
         ordered: Chance = 0.9,
         permutations: Annotated[int, Field(ge=1, le=1000)] = 30,
         classify_shuffled: bool = True,
+        colour_view: bool = False,
     ) -> None:
         super().__init__(setup)
         self.jigsaw_weight = jigsaw_weight
         self.ordered = ordered
         self.classify_shuffled = classify_shuffled
+        self.colour_view = colour_view
         self.orders = tile_orders(permutations)  # not a buffer, since draws stay on the CPU
         self.head = nn.Linear(setup.model.classifier.in_features, len(self.orders))
+
+    @classmethod
+    def is_adaptation(cls, settings: Mapping[str, Any], benchmark: str) -> bool:
+        return super().is_adaptation(settings, benchmark) or (
+            benchmark == "pacs" and settings.get("colour_view") is False
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         count, device = len(batch.labels), batch.labels.device
         puzzles = torch.randint(len(self.orders), (count,), generator=batch.generator)
         puzzles[torch.rand(count, generator=batch.generator) < self.ordered] = 0
-        pooled, logits = self.model.outputs(jigsaw(batch.images, self.orders[puzzles], _GREY_TILES, batch.generator))
+        images = random_jitter(batch.images, [_JITTER] * 4, batch.generator) if self.colour_view else batch.images
+        pooled, logits = self.model.outputs(jigsaw(images, self.orders[puzzles], _GREY_TILES, batch.generator))
 
         with torch.autocast(device.type, enabled=False):
             puzzle_logits = self.head(pooled.to(self.head.weight.dtype))

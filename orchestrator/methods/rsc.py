@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sdgbench.models.backbone import Trait
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup, Share
+from sdgbench.perturbations.image.colour import strong_view
 
 Shares = Annotated[tuple[Share, ...], Field(min_length=1)]
 
@@ -17,18 +18,26 @@ SPATIAL_SHARE = 1 / 3
 CHANNEL_SHARE = 1 / 3.2
 BATCH_SHARES = (0.3, 0.5, 0.7)  # the authors add 0.2 every 10 epochs, of PACS's 30
 _LEAST_DROP = 1e-4
+_JITTER = 0.4
+_GREYSCALE = 0.1
 
 
 class RSC(Method):
     """Mutes the positions or channels of the last map that most support the true class, so that others must learn.
 
     The run is cut into as many equal parts as there are `batch_shares`, each the share of a batch that is muted.
+    With `colour_view` it trains on jittered and sometimes grey images, as its authors' code does on PACS.
     """
 
     name = "rsc"
     needs: ClassVar[tuple[Trait, ...]] = ("a pooled map",)
     known_for: ClassVar[tuple[str, ...] | None] = ("pacs",)
-    deviation = "doubles each batch with its mirror images, where the benchmark allows flips"
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {"pacs": {"colour_view": True}}
+    added_settings: ClassVar = {"colour_view": False}
+    deviation = (
+        "doubles each batch with its mirror images, where the benchmark allows flips, and with colour_view (the "
+        f"default on PACS) adds RSC's own colour jitter of {_JITTER} and greyscale of {_GREYSCALE}"
+    )
 
     def __init__(
         self,
@@ -37,12 +46,20 @@ class RSC(Method):
         spatial_share: Share = SPATIAL_SHARE,
         channel_share: Share = CHANNEL_SHARE,
         batch_shares: Shares = BATCH_SHARES,
+        colour_view: bool = False,
     ) -> None:
         super().__init__(setup)
         self.flip = setup.flip
         self.spatial_share = spatial_share
         self.channel_share = channel_share
         self.batch_shares = batch_shares
+        self.colour_view = colour_view
+
+    @classmethod
+    def is_adaptation(cls, settings: Mapping[str, Any], benchmark: str) -> bool:
+        return super().is_adaptation(settings, benchmark) or (
+            benchmark == "pacs" and settings.get("colour_view") is False
+        )
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:
@@ -50,6 +67,8 @@ class RSC(Method):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images, labels = batch.images, batch.labels
+        if self.colour_view:
+            images = strong_view(images, _JITTER, _GREYSCALE, flip=False, generator=batch.generator)
         if self.flip:
             images, labels = torch.cat([images, images.flip(3)]), labels.repeat(2)
         maps = self.model.final_map(self.model.before(images, list(self.model.strides)[-1]))

@@ -3,7 +3,7 @@
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from sdgbench.orchestrator.methods.asr_norm import LEARNED_SHARE, ASRNorm, LearnedShare
 from sdgbench.orchestrator.methods.base import Setup, Share
@@ -12,12 +12,15 @@ from sdgbench.orchestrator.methods.rsc import BATCH_SHARES, CHANNEL_SHARE, RSC, 
 
 
 class RSCWithASR(RSC):
-    """RSC, on a network whose batch norms are replaced by ASR-Norm."""
+    """RSC, on a network whose batch norms are replaced by ASR-Norm.
+
+    The authors' recipe is not published. It takes RSC's, with the colour view, so that only the norms differ.
+    """
 
     name = "rsc-asr"
     needs = (*RSC.needs, *ASRNorm.needs)
     known_for = ()
-    presets = ASRNorm.presets
+    presets: ClassVar = {**RSC.presets, **ASRNorm.presets}
 
     def __init__(
         self,
@@ -27,8 +30,15 @@ class RSCWithASR(RSC):
         channel_share: Share = CHANNEL_SHARE,
         batch_shares: Shares = BATCH_SHARES,
         learned_share: LearnedShare = LEARNED_SHARE,
+        colour_view: bool = False,
     ) -> None:
-        super().__init__(setup, spatial_share=spatial_share, channel_share=channel_share, batch_shares=batch_shares)
+        super().__init__(
+            setup,
+            spatial_share=spatial_share,
+            channel_share=channel_share,
+            batch_shares=batch_shares,
+            colour_view=colour_view,
+        )
         replace_batch_norms(self.model.net, learned_share)
 
     @classmethod

@@ -1,9 +1,11 @@
 """Records what a checkout plans and trains.
 
     python -m tests.golden.record ids|curves [CHECKOUT]
+    python -m tests.golden.record revised_curves
 
 The references were recorded from the first release. Never record them anew: a run that is meant to change goes into
 `revised.yaml`, and a new sweep, scale or method is added beside the old ones, which this script leaves as they are.
+A revised method's curve is added to `revised_curves.json`, under its new id.
 """
 
 import hashlib
@@ -16,8 +18,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import yaml
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
+CORRECTIONS = list(yaml.safe_load((HERE / "revised.yaml").read_text()).values())
 
 # Under the names of the first release, which every later one serves too.
 _COMMAND = "from orchestrator.cli.app import main; main()"
@@ -69,8 +74,36 @@ def curves(checkout):
             }
 
 
+def planned(method):
+    from sdgbench.orchestrator.planning.plan import make_plan
+
+    (run,) = make_plan([str(HERE / "methods.yaml")], overrides=[f"method={method}"]).runs
+    return run
+
+
+def losses(run, cache):
+    """The total loss at each step, trained in this process."""
+    from sdgbench.orchestrator.data.cache import Cache
+    from sdgbench.orchestrator.training.events import Finished, Progress
+    from sdgbench.orchestrator.training.job import WorkerConfig
+    from sdgbench.orchestrator.training.loop import train
+
+    events = train(run, WorkerConfig(None, Cache(cache)))
+    return [event.metrics["loss/total"] for event in events if isinstance(event, Progress | Finished)]
+
+
+def revised_curves():
+    """The working tree's, by run id, for the methods that `revised.yaml` lists."""
+    runs = {method: planned(method) for correction in CORRECTIONS for method in correction.get("curves", [])}
+    with tempfile.TemporaryDirectory() as cache:
+        return {run.spec.id: {"method": method, "losses": losses(run, Path(cache))} for method, run in runs.items()}
+
+
 if __name__ == "__main__":
     kind, *checkout = sys.argv[1:]
     file = HERE / f"{kind}.json"
-    found = {"ids": ids, "curves": curves}[kind](Path(*checkout).resolve() if checkout else ROOT)
+    if kind == "revised_curves":
+        found = revised_curves()
+    else:
+        found = {"ids": ids, "curves": curves}[kind](Path(*checkout).resolve() if checkout else ROOT)
     file.write_text(json.dumps(found | (json.loads(file.read_text()) if file.exists() else {}), indent=1) + "\n")

@@ -4,48 +4,63 @@ import json
 import shutil
 
 import pytest
-import yaml
 
-from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.training.events import Finished, Progress
-from sdgbench.orchestrator.training.job import WorkerConfig
-from sdgbench.orchestrator.training.loop import train
-from tests.golden.record import HERE
+from tests.golden.record import CORRECTIONS, HERE, losses, planned
 from tests.support import sdgbench
 
 IDS = json.loads((HERE / "ids.json").read_text())
 CURVES = json.loads((HERE / "curves.json").read_text())
-CORRECTIONS = yaml.safe_load((HERE / "revised.yaml").read_text()).values()
+REVISED_CURVES = json.loads((HERE / "revised_curves.json").read_text())
+
+
+def scales(sweep):
+    return [key.split()[1] for key in IDS if key.split()[0] == sweep]
+
+
+def changed_rows(plan, golden):
+    found = {}
+    for run in plan.runs:
+        for _, row in run.rows:
+            found.setdefault(row, []).append(run.spec.id)
+    return {row for row, ids in golden["rows"].items() if found.get(row) != ids.split()}
+
+
+def revised_rows(sweep, corrections):
+    return {row for correction in corrections for row in correction.get("rows", {}).get(sweep, [])}
 
 
 @pytest.mark.parametrize("sweep", sorted({key.split()[0] for key in IDS}))
 def test_a_shipped_sweep_keeps_its_ids_and_variant(sweep):
     changed = set()
-    for scale in [key.split()[1] for key in IDS if key.split()[0] == sweep]:
+    for scale in scales(sweep):
         golden, plan = IDS[f"{sweep} {scale}"], make_plan([sweep], scale=scale, seeds=1)
-        found = {}
-        for run in plan.runs:
-            for _, row in run.rows:
-                found.setdefault(row, []).append(run.spec.id)
-        differing = {row for row, ids in golden["rows"].items() if found.get(row) != ids.split()}
+        differing = changed_rows(plan, golden)
         assert differing or plan.layouts[0].variant == golden["variant"]
         changed |= differing
-    assert changed == {row for correction in CORRECTIONS for row in correction.get("rows", {}).get(sweep, [])}
+    assert changed == revised_rows(sweep, CORRECTIONS)
+
+
+@pytest.mark.parametrize("sweep", sorted({s for each in CORRECTIONS if "restored_by" in each for s in each["rows"]}))
+def test_the_old_settings_give_the_old_runs_back_under_their_ids(sweep):
+    restorable = [each for each in CORRECTIONS if "restored_by" in each and sweep in each["rows"]]
+    lost = revised_rows(sweep, [each for each in CORRECTIONS if each not in restorable])
+    for scale in scales(sweep):
+        stated = [each["restored_by"] for each in restorable]
+        overrides = [option for each in stated for option in (each[scale] if isinstance(each, dict) else each)]
+        plan = make_plan([sweep], scale=scale, seeds=1, overrides=overrides)
+        assert changed_rows(plan, IDS[f"{sweep} {scale}"]) <= lost
 
 
 @pytest.mark.parametrize("method", sorted(METHODS.classes))
-def test_a_method_keeps_its_loss_curve_or_has_another_id(method, cache):
-    (run,) = make_plan([str(HERE / "methods.yaml")], overrides=[f"method={method}"]).runs
+def test_a_method_keeps_the_loss_curve_of_its_id(method, cache):
+    run = planned(method)
     revised = any(method in correction.get("curves", []) for correction in CORRECTIONS)
     assert (run.spec.id != CURVES[method]["id"]) == revised
-    if not revised:
-        events = [
-            event for event in train(run, WorkerConfig(None, Cache(cache))) if isinstance(event, Progress | Finished)
-        ]
-        # Processors round differently. `compare.py` is exact.
-        assert [event.metrics["loss/total"] for event in events] == pytest.approx(CURVES[method]["losses"], rel=5e-3)
+    golden = REVISED_CURVES[run.spec.id] if revised else CURVES[method]
+    # Processors round differently. `compare.py` is exact.
+    assert losses(run, cache) == pytest.approx(golden["losses"], rel=5e-3)
 
 
 def test_the_plugins_of_the_first_manual_keep_their_ids(tmp_path):

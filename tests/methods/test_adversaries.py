@@ -2,15 +2,19 @@
 
 import math
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import torch
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import cross_entropy
+from torchvision.transforms.v2.functional import center_crop
 
+from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.convnet import ConvNet
 from sdgbench.models.digitnet import DigitNet
+from sdgbench.orchestrator.benchmarks.digits import Digits
 from sdgbench.orchestrator.methods import alt
 from sdgbench.orchestrator.methods.aba import ABA
 from sdgbench.orchestrator.methods.advprop import AdvProp
@@ -113,14 +117,65 @@ def test_alt_draws_a_new_adversary_for_each_batch_and_penalises_rough_images():
     assert method.penalty(torch.tensor([[[[0.0, 1], [3, 7]]]])) == 2 * (45 / 2 + 17 / 2)
 
 
-def test_abas_adversary_is_random_and_held_to_its_prior():
-    method, images = build(ABA, kl_weight=3), batch().images
-    net = method.adversary.net
-    assert not torch.allclose(net(images), net(images))
-    layers = zip(list(net)[::2], [27, 162, 162, 162], strict=True)
-    each = [kl_divergence(Normal(layer.weight, layer.log_deviation.exp()), Normal(0, n**-0.5)) for layer, n in layers]
-    expected = 3 * torch.cat([divergences.flatten() for divergences in each]).mean()
-    torch.testing.assert_close(method.penalty(torch.zeros(1, 3, 2, 2)), expected)
+@pytest.mark.parametrize("normalisation", [((0,) * 3, (1,) * 3), IMAGENET])
+def test_centred_alt_makes_its_views_in_plus_minus_one_whatever_the_models_normalisation(normalisation, monkeypatch):
+    method, clean, seen = (
+        ALT(Setup(ConvNet(4, normalisation), nn.Identity(), False), warm_up=0, centred=True),
+        batch(),
+        [],
+    )
+    monkeypatch.setattr(method, "transform", lambda normalised, labels: -normalised)
+    monkeypatch.setattr(alt, "random_convolution", lambda normalised, mix, generator: normalised.abs())
+    method.model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    method.losses(clean)
+    expected = [clean.images, 1 - clean.images, clean.images.maximum(1 - clean.images)]
+    torch.testing.assert_close(seen[0], torch.cat(expected))
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_only_centred_alt_changes_a_digits_black_background_by_randconv(centred):
+    model, seen = ConvNet(4, Digits.normalisation), []
+    model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    method = ALT(Setup(model, nn.Identity(), False), warm_up=0, inner_steps=1, centred=centred)
+    method.losses(replace(batch(), images=torch.zeros(6, 3, 8, 8)))
+    assert seen[-1][12:].any() == centred
+
+
+def test_aba_has_five_layers_of_four_kernel_sizes_whose_weights_vary_by_a_third():
+    net, sizes = build(ABA).adversary.net, set()
+    layers = list(net)[::2]
+    assert len(layers) == 5
+    point = torch.zeros(1, 18, 9, 9)
+    point[0, 0, 4, 4] = 1
+    for _ in range(30):
+        net.redraw()
+        # The response to a point is a drawn kernel.
+        kernels = torch.cat([layers[2](point) - layers[2](0 * point) for _ in range(40)]).detach()
+        reached = kernels.abs().amax(dim=(0, 1)) > 1e-4
+        sizes.add(int(reached[4].sum()))
+        assert reached.equal(reached.flip(0, 1))
+        assert kernels[:, :, reached].var(dim=0).mean().sqrt() == pytest.approx(0.31, rel=0.1)
+    assert sizes == {1, 3, 5, 7}
+
+
+def test_aba_subtracts_the_kl_and_has_no_total_variation():
+    method, each = build(ABA, kl_weight=3), []
+    for layer in list(method.adversary.net)[::2]:
+        means = center_crop(layer.weight, [layer.size] * 2)
+        each.append(kl_divergence(Normal(means, 0.31), Normal(0, means[0].numel() ** -0.5)).flatten())
+    torch.testing.assert_close(method.penalty(batch().images), -3 * torch.cat(each).mean())
+
+
+def test_abas_two_views_are_two_draws_of_one_learnt_network():
+    method, drawn, seen = build(ABA, warm_up=0, inner_steps=2), [], []
+    method.adversary.net.register_forward_hook(lambda net, _, out: drawn.append((out, net[0].weight.clone())))
+    method.model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    method.losses(batch())
+    (first, weights), (second, same_weights) = drawn[2:]
+    assert weights.equal(same_weights)
+    assert (first - second).abs().mean() > 0.01
+    assert not seen[-1].requires_grad
+    torch.testing.assert_close(seen[-1][6:], torch.cat([first, second]) * 0.25 + 0.5)
 
 
 def test_l2ds_mmd_is_the_mean_over_the_classes_present():

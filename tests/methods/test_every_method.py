@@ -118,6 +118,7 @@ def test_its_settings_cannot_be_reached_by_a_key_that_means_something_else(name)
 
 
 @pytest.mark.parametrize("sweep", ["table-01", "table-06", "table-10", "figure-05", "pden-digits"])
-def test_no_rival_is_planned_to_cost_more_than_three_cperb_runs_at_small_scale(sweep):
-    costs = {run.spec.method.name: run.core_seconds for run in make_plan([sweep], scale="small", seeds=1).runs}
+@pytest.mark.parametrize("scale", ["small", "medium"])
+def test_no_rival_is_planned_to_cost_more_than_three_cperb_runs_below_paper_scale(sweep, scale):
+    costs = {run.spec.method.name: run.core_seconds for run in make_plan([sweep], scale=scale, seeds=1).runs}
     assert max(costs.values()) <= 3 * costs["cperb"]

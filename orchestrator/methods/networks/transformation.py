@@ -8,44 +8,58 @@ import torch
 from torch import Tensor, nn
 
 _WIDTH = 18
-_FIRST_DEVIATION = 0.1  # of a Bayesian weight, as a share of its prior's
+_SIZES = (1, 3, 5, 7)  # of a Bayesian kernel
+_FIRST_DEVIATION = 0.31  # of a Bayesian weight
 
 
 class Convolution(nn.Conv2d):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 3, padding=1)
+    def __init__(self, inputs: int, outputs: int, size: int = 3) -> None:
+        super().__init__(inputs, outputs, size, padding=size // 2)
 
     def redraw(self) -> None:
         nn.init.kaiming_normal_(self.weight)  # the bias persists, as in ALT's code
 
 
 class BayesianConvolution(Convolution):
-    """Its weights are independent Gaussians around `weight`, drawn at each call. Their prior is N(0, 1 / fan-in)."""
+    """Its weights are independent Gaussians around `weight`, drawn at each call. Their prior is N(0, 1 / fan-in).
+
+    `redraw` also draws the kernel's size. A smaller kernel is the middle of the largest, so that the optimiser and
+    checkpoints see one shape.
+    """
 
     def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs)
-        self.prior_deviation = 1 / math.sqrt(self.weight[0].numel())
+        super().__init__(inputs, outputs, max(_SIZES))
         self.log_deviation = nn.Parameter(torch.empty_like(self.weight))
         self.redraw()
 
     def redraw(self) -> None:
-        super().redraw()
-        nn.init.constant_(self.log_deviation, math.log(_FIRST_DEVIATION * self.prior_deviation))
+        self.size = _SIZES[int(torch.randint(len(_SIZES), ()))]
+        nn.init.normal_(self.weight, std=math.sqrt(2) * self._prior_deviation)  # Kaiming's, at this size
+        nn.init.constant_(self.log_deviation, math.log(_FIRST_DEVIATION))
 
     def forward(self, features: Tensor) -> Tensor:
-        weight = self.weight + self.log_deviation.exp() * torch.randn_like(self.weight)
-        return nn.functional.conv2d(features, weight, self.bias, padding=1)
+        mean, log_deviation = self._kernel()
+        weight = mean + log_deviation.exp() * torch.randn_like(mean)
+        return nn.functional.conv2d(features, weight, self.bias, padding=self.size // 2)
 
     def divergences(self) -> Tensor:
-        """Each weight's KL divergence from the prior."""
-        log_ratio = self.log_deviation - math.log(self.prior_deviation)
-        return (
-            (2 * log_ratio).exp() + (self.weight / self.prior_deviation).square() - 1
-        ).flatten() / 2 - log_ratio.flatten()
+        """The KL divergence from the prior of each weight in use."""
+        mean, log_deviation = self._kernel()
+        log_ratio = log_deviation - math.log(self._prior_deviation)
+        return (((2 * log_ratio).exp() + (mean / self._prior_deviation).square() - 1) / 2 - log_ratio).flatten()
+
+    @property
+    def _prior_deviation(self) -> float:
+        return 1 / math.sqrt(self.in_channels * self.size**2)
+
+    def _kernel(self) -> tuple[Tensor, Tensor]:
+        margin = (max(_SIZES) - self.size) // 2
+        middle = slice(margin, margin + self.size)
+        return self.weight[..., middle, middle], self.log_deviation[..., middle, middle]
 
 
 class Transformation(nn.Sequential):
-    """3 x 3 convolutions with leaky ReLUs between them, from normalised images to normalised images."""
+    """Convolutions with leaky ReLUs between them, from normalised images to normalised images."""
 
     def __init__(self, layers: int, convolution: Callable[[int, int], Convolution]) -> None:
         widths = [3, *[_WIDTH] * (layers - 1), 3]
