@@ -13,6 +13,7 @@ from sdgbench.orchestrator.launch.pending import is_trained
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.training_setup import trained_domains
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training.inputs import Dataset, domain_of
@@ -30,11 +31,11 @@ class AvailableData:
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
         self.absent: set[tuple[str, str]] = set()
         untrained = {run.spec.dataset for run in plan.runs if not is_trained(records.get(run.spec.id))}
-        sources = {(run.spec.dataset, domain) for run in plan.runs for domain in _trained_on(run.spec)}
+        sources = {(run.spec.dataset, domain) for run in plan.runs for domain in trained_domains(run.spec)}
         needed = {
             (repr(run.spec.benchmark), domain): run.spec
             for run in plan.runs
-            for domain in [*_trained_on(run.spec), *(domain_of(evaluation, run.spec) for evaluation in run.tested)]
+            for domain in [*trained_domains(run.spec), *(domain_of(evaluation, run.spec) for evaluation in run.tested)]
         }
         for (_, domain), spec in needed.items():
             if data is None and spec.dataset not in untrained and BENCHMARKS[spec.benchmark.name].needs_data:
@@ -92,11 +93,6 @@ class AvailableData:
             return
         notes = domain.notes + benchmark.shortfalls(name, domain)
         self.found.setdefault(spec.dataset, {})[name] = PinnedDomain(domain.fingerprints(), notes)
-
-
-def _trained_on(spec: RunSpec) -> list[str]:
-    few_shot = BENCHMARKS[spec.benchmark.name].few_shot_domain if spec.parent else None
-    return [spec.source, few_shot] if few_shot else [spec.source]
 
 
 def _replaced_classifiers(plan: Plan) -> list[str]:

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain
 from statistics import median
 from typing import Literal, NamedTuple
@@ -14,15 +15,17 @@ from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
 from sdgbench.orchestrator.launch.progress import duration
 from sdgbench.orchestrator.planning import cost
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, ROLES
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, ROLES
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.training_setup import training_setup
+from sdgbench.orchestrator.readouts.base import Timeline
+from sdgbench.orchestrator.readouts.schedule import ScoringSchedule
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.device import hardware
 from sdgbench.orchestrator.training.inputs import domain_of
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
-from sdgbench.orchestrator.training.scorer import due
 
 Basis = Literal["stored runs", "probe", "arithmetic"]
 
@@ -112,12 +115,8 @@ class Estimator:
         return sum(size for size in sets.values() if size <= limit)
 
     def _scorings(self, run: PlannedRun) -> Counter[Evaluation]:
-        """How often each set is scored. The last of the evenly spaced steps ends the last stage."""
-        benchmark, method = self._benchmark(run.spec), run.spec.method
-        stages = 0 if run.spec.parent else METHODS[method.name].stage_count(method.settings)
-        ends = (due(run, benchmark, scheduled=False, stage=stage) for stage in range(1, stages))
-        earlier = due(run, benchmark, scheduled=True, stage=None) * (run.evaluation_count - 1)
-        return Counter(chain(*ends, earlier, due(run, benchmark, scheduled=True, stage=stages or None)))
+        setup = training_setup(run.spec, self._benchmark(run.spec))
+        return _scorings(tuple(run.evaluations), setup.timeline(setup.expected_phases(), run.evaluation_counts))
 
     def _benchmark(self, spec: RunSpec) -> Benchmark:
         if spec.dataset not in self._benchmarks:
@@ -128,6 +127,13 @@ class Estimator:
         if (key := (spec.dataset, spec.source, evaluation)) not in self._images:
             self._images[key] = self._benchmark(spec).expected_test_images(spec.source, evaluation)
         return self._images[key]
+
+
+@cache
+def _scorings(evaluations: tuple[Evaluation, ...], timeline: Timeline) -> Counter[Evaluation]:
+    """How often each set is scored."""
+    due = ScoringSchedule(evaluations, timeline).due.values()
+    return Counter(each for by_readout in due for each in set(chain(*by_readout.values())))
 
 
 class _Scale:

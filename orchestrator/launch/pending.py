@@ -2,19 +2,27 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.readouts.base import evenly
+from sdgbench.orchestrator.readouts.schedule import readout_of
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.job import Job
+
+if TYPE_CHECKING:
+    from sdgbench.orchestrator.tracking.reader import Curves
 
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
 
 
 def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: Store, absent: Absent = ()) -> list[Job]:
-    jobs = {run.spec.id: _job(_without(absent, run), records, store) for run in plan.runs}
+    curves = _stated_curves(plan, records, store)
+    jobs = {run.spec.id: _job(_without(absent, run), records, curves, store) for run in plan.runs}
     for run in plan.runs:
         own, children = jobs[run.spec.id], [jobs[child.spec.id] for child in run.children]
         awaited = any(job and not job.from_weights for job in children)
@@ -76,19 +84,40 @@ def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
     return replace(run, evaluations=possible, exhibits=exhibits, keep_weights=keep_weights)
 
 
-def _job(run: PlannedRun, records: dict[str, RunRecord], store: Store) -> Job | None:
+def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> dict[str, "Curves"]:
+    """Of the stored runs for which the user stated `evaluations`. A scale's own count never trains a run again."""
+    runs = [run for run in plan.runs if run.stated_evaluation_counts and run.spec.id in records]
+    if not runs:
+        return {}
+    from sdgbench.orchestrator.tracking.reader import read_curves  # MLflow, which planning without a store is spared
+
+    keys = {evaluation.key for run in runs for evaluation in run.evaluations}
+    return read_curves(store, [records[run.spec.id] for run in runs], keys)
+
+
+def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, curves: "Curves") -> set[int]:
+    """The steps at which the score is wanted and not stored. A stage's score is stored at the last step."""
+    total = int(record.tags["step"])
+    counts = run.stated_evaluation_counts if evaluation.stage is None else ()
+    stored = {total, *curves.get(evaluation.key, ())} if evaluation.key in record.metrics else set()
+    return {total}.union(*(evenly(count, total) for count in counts)) - stored
+
+
+def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, "Curves"], store: Store) -> Job | None:
     record = records.get(run.spec.id)
     parent = records.get(run.spec.parent.id) if run.spec.parent else None
     if parent and parent.state == "diverged":
         return None
     if record is None or not is_trained(record):
         return Job(run)
-    lacking = [evaluation for evaluation in run.evaluations if evaluation.key not in record.metrics]
+    steps = {each: _lacking_steps(run, each, record, curves.get(run.spec.id, {})) for each in run.evaluations}
+    lacking = [evaluation for evaluation in run.evaluations if steps[evaluation]]
     exhibits = [exhibit for exhibit in run.exhibits if not record.has_exhibit(exhibit.name)]
     if record.state == "diverged" or not (lacking or exhibits):
         return None
     stored = has_weights(run.spec, records, store)
-    midway = any(evaluation.stage for evaluation in lacking) or any(exhibit.is_curve for exhibit in exhibits)
+    midway = any(readout_of(each).needs_training or steps[each] != {int(record.tags["step"])} for each in lacking)
+    midway |= any(exhibit.is_curve for exhibit in exhibits)
     # Stored weights are the ones that gave the stored scores, so a second training never replaces them.
     rest = replace(run, evaluations=lacking, exhibits=exhibits, keep_weights=run.keep_weights and not stored)
     return Job(replace(rest, evaluation_count=1), from_weights=stored and not midway)

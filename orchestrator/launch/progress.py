@@ -76,12 +76,13 @@ class LaunchProgress:
                 self._line(f"resumed at step {step}: {job.run.name}")
             case Restarted(reason):
                 self._line(f"starts again from its first step, since {reason}: {job.run.name}")
-            case Progress(step, total):
+            case Progress(step, total, _, done):
+                share = step / total if done is None else done
                 if run_id in self._resumed and not self._share[run_id]:
                     # An earlier launch did that work, so it says nothing of our speed.
-                    self._left -= step / total * self._cost[run_id]
-                    self._share[run_id] = step / total
-                self._advance(run_id, step / total)
+                    self._left -= share * self._cost[run_id]
+                    self._share[run_id] = share
+                self._advance(run_id, share)
                 if not self._live and time.monotonic() - self._last_line > _QUIET_SECONDS:
                     self._line(self._summary())
             case Finished():

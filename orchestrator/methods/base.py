@@ -12,6 +12,7 @@ from torch import Generator, Tensor, nn
 from sdgbench.models.backbone import Backbone, Trait
 from sdgbench.orchestrator.evaluation.scores import Task
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
+from sdgbench.orchestrator.methods.phases import Phase
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -83,7 +84,7 @@ class Method(nn.Module):
         self.steps = setup.steps
         self.step = 0
         self._compile = setup.compile and self.is_compilable()
-        self.stage_ends: list[int] = []  # counts of steps after which the model is scored and `picture` is logged
+        self.stage_ends: list[int] = []  # if set, the counts of steps that end its stages, whatever its phases say
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -128,12 +129,28 @@ class Method(nn.Module):
         return 1
 
     @classmethod
+    def training_phases(cls, settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
+        """The stretches of the run, in order. Together they may be longer than the recipe."""
+        return [Phase("training", recipe_steps)]
+
+    @classmethod
     def total_steps(cls, settings: Mapping[str, Any], recipe_steps: int) -> int:
-        return recipe_steps
+        """Follows from `training_phases`. A method may override this, `stage_count` and `stage_ends` in its place."""
+        return sum(phase.steps for phase in cls.training_phases(settings, recipe_steps))
 
     @classmethod
     def stage_count(cls, settings: Mapping[str, Any]) -> int:
-        return 0
+        return sum(phase.is_stage for phase in cls.training_phases(settings, 1))
+
+    @classmethod
+    def resolved_phases(cls, settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
+        """Its phases or, where a subclass overrides `total_steps` or `stage_count`, equal ones that fit those."""
+        hooks = ("training_phases", "total_steps", "stage_count")
+        if next(hook for base in cls.__mro__ for hook in hooks if hook in vars(base)) == "training_phases":
+            return cls.training_phases(settings, recipe_steps)
+        total, stages = cls.total_steps(settings, recipe_steps), cls.stage_count(settings)
+        each = total // (stages + 1)
+        return [Phase("training", total - stages * each), *[Phase("stage", each, is_stage=True)] * stages]
 
     @property
     def progress(self) -> float:

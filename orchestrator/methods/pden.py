@@ -20,12 +20,14 @@ from sdgbench.orchestrator.methods.networks.generators import (
     Generator,
     STNGenerator,
 )
+from sdgbench.orchestrator.methods.phases import Phase
 from sdgbench.orchestrator.methods.randaugment import RAND_AUGMENT, OperationSet
 
 _TEMPERATURE = 0.07
 _EPS = 1e-6
 _DIVERSITY_CAP = 0.5
 _PROJECTION = 128
+_STAGE_PASSES = 6  # four views, and generators that cost about two more
 
 
 class Domain(nn.Module):
@@ -41,7 +43,8 @@ class PDEN(Method):
     """After the recipe's steps, learns K generators in turn, each a new domain that the model learns to be blind to.
 
     A stage lasts `stage_length` times the recipe's steps, on a share `stage_batch` of each batch. Its generator is
-    trained in the first half and frozen in the second.
+    trained in the first half and frozen in the second. The learning rate's schedule spans the whole `run`, or
+    with `schedule_span: separate` runs once over pre-training, which is then ERM's run, and once over the stages.
     """
 
     name = "pden"
@@ -54,7 +57,7 @@ class PDEN(Method):
         "digits/small": {"generators": 6, "stage_length": 0.0667},
         "smoke": {"generators": 2, "stage_length": 0.5},
     }
-    added_settings: ClassVar = {"operation_set": "torchvision"}
+    added_settings: ClassVar = {"operation_set": "torchvision", "schedule_span": "run"}
     known_for = ("digits",)
     deviation = "adds its expansion stages to the recipe's steps"
 
@@ -72,6 +75,7 @@ class PDEN(Method):
         stage_batch: Annotated[float, Field(gt=0, le=1)] = 1.0,
         rand_augment: bool = False,
         operation_set: OperationSet = "pden",
+        schedule_span: Literal["run", "separate"] = "run",
     ) -> None:
         super().__init__(setup)
         self.projection = nn.Linear(setup.model.embedding_size, _PROJECTION)
@@ -101,13 +105,17 @@ class PDEN(Method):
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:
-        # Four views, and generators that cost about two more.
         expansion = float(settings["generators"] * settings["stage_length"])
-        return (1 + 6 * expansion * float(settings["stage_batch"])) / (1 + expansion)
+        return (1 + _STAGE_PASSES * expansion * float(settings["stage_batch"])) / (1 + expansion)
 
     @classmethod
-    def total_steps(cls, settings: Mapping[str, Any], recipe_steps: int) -> int:
-        return recipe_steps + cls.stage_count(settings) * _stage_steps(settings["stage_length"], recipe_steps)
+    def training_phases(cls, settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
+        steps = _stage_steps(settings["stage_length"], recipe_steps)
+        cost, separate = _STAGE_PASSES * settings.get("stage_batch", 1), settings.get("schedule_span") == "separate"
+        return [Phase("pre-training", recipe_steps)] + [
+            Phase(f"stage {k}", steps, is_stage=True, restarts_schedule=separate and k == 1, step_cost=cost)
+            for k in range(1, cls.stage_count(settings) + 1)
+        ]
 
     @classmethod
     def stage_count(cls, settings: Mapping[str, Any]) -> int:

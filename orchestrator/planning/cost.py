@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, all_settings, with_random_start
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import own_recipe, total_steps
+from sdgbench.orchestrator.planning.training_setup import trained_method, training_setup
 
 # ResNet-18 at 64 px and batch 32 trains at about this many multiply-adds a second on one core.
 _CORE_SPEED = 40e9
@@ -21,27 +21,27 @@ class Workload(NamedTuple):
 
 
 def workload(spec: RunSpec) -> Workload:
-    recipe, method = spec.recipe.settings, spec.method
+    recipe, method = spec.recipe.settings, trained_method(spec)
     # A stored run's plugin may not be loaded.
     backbone = with_random_start(spec.backbone) if spec.backbone.name in BACKBONES.classes else spec.backbone
     sizes = sorted(backbone.hashed.items())
     network = [spec.backbone.name, sizes, recipe["image_size"], recipe["batch_size"], recipe["accumulate"]]
     structure = sorted((name, value) for name, value in method.hashed.items() if not isinstance(value, float))
-    rule = ["erm", []] if spec.parent else [method.name, structure, *(part.name for part in spec.features)]
+    rule = [method.name, structure, *(part.name for part in spec.features if method is spec.method)]
     return Workload(repr(network), repr(rule))
 
 
 def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
     """A rough time for training on one CPU core, at the backbone's default size."""
-    recipe = own_recipe(spec, benchmark)
-    # A batch that is larger than the source is refused by `run`, which knows the real count.
-    steps = total_steps(spec, recipe, max(recipe.train_images or benchmark.sources[spec.source], recipe.batch_size))
-    return steps * recipe.batch_size * training_image_seconds(spec)
+    setup = training_setup(spec, benchmark)
+    steps = sum(phase.steps for phase in setup.expected_phases())
+    return steps * setup.recipe.batch_size * training_image_seconds(spec)
 
 
 def training_image_seconds(spec: RunSpec) -> float:
-    method = METHODS.classes[spec.method.name]
-    passes = 1 if spec.parent else method.passes(all_settings(method, spec.method))
+    part = trained_method(spec)
+    method = METHODS.classes[part.name]
+    passes = method.passes(all_settings(method, part))
     return passes * _TRAINING_PASSES * scored_image_seconds(spec)
 
 

@@ -6,11 +6,11 @@ from typing import get_args
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.exhibits import Exhibit, ExhibitKind, exhibit_path, stage_picture_path
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.layout import FigureKind, FigureLayout, Shown
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.sweep import Figure
+from sdgbench.orchestrator.planning.training_setup import stage_count
 
 _FROM_SCORES: tuple[FigureKind, ...] = ("bars", "lines")
 _STATISTICS_IMAGES = 128  # as in the paper
@@ -50,7 +50,7 @@ def figure_layout(expansion: Expansion) -> FigureLayout | None:
     for subject in subjects(expansion):
         artifacts = {heading: exhibit_path(exhibit.name) for heading, exhibit in subject.exhibits.items()}
         if figure.kind == "generated":
-            stages = METHODS[subject.spec.method.name].stage_count(subject.spec.method.settings)
+            stages = stage_count(subject.spec)
             artifacts = {str(stage): stage_picture_path(stage) for stage in range(1, stages + 1)}
         shown.append(Shown(subject.point.label, benchmark.domains[subject.spec.source], subject.spec.id, artifacts))
     with located(figure.where):
@@ -61,7 +61,7 @@ def figure_layout(expansion: Expansion) -> FigureLayout | None:
 def _exhibits(figure: Figure, block: Block, point: Point, spec: RunSpec) -> dict[str, Exhibit]:
     benchmark, sample = block.benchmark, point.resolved.scoring.eval_images
     if figure.kind == "generated":
-        if spec.parent or not METHODS[spec.method.name].stage_count(spec.method.settings):
+        if not stage_count(spec):
             raise InputError(f"{point.label} generates no domains to show")
         return {}
     if benchmark.task != "classification" or not benchmark.has_source_val or point.resolved.scoring.stage:

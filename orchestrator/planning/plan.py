@@ -8,6 +8,7 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import Exhibit
 from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.planning.assignments import reached
 from sdgbench.orchestrator.planning.cost import core_seconds
 from sdgbench.orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import subjects
@@ -30,10 +31,15 @@ class PlannedRun:
     rows: list[tuple[str, str]] = field(default_factory=list)  # each sweep and row that uses it
     evaluations: list[Evaluation] = field(default_factory=list)
     evaluation_count: int = 1
+    stated_evaluation_counts: frozenset[int] = frozenset()  # those that users asked for, which a stored run must have
     keep_weights: bool = False
     keep_for_late_targets: bool = False
     children: list["PlannedRun"] = field(default_factory=list)  # the runs that fine-tune it
     exhibits: list[Exhibit] = field(default_factory=list)
+
+    @property
+    def evaluation_counts(self) -> frozenset[int]:
+        return self.stated_evaluation_counts | {self.evaluation_count}
 
     @property
     def tested(self) -> list[Evaluation]:
@@ -117,5 +123,7 @@ def _add_needs(run: PlannedRun, sweep: Sweep, block: Block, point: Point) -> Non
     run.rows.append((sweep.name, point.label))
     run.evaluations = list(dict.fromkeys(run.evaluations + wanted))
     run.evaluation_count = max(run.evaluation_count, scoring.evaluations)
+    if scoring.evaluations > 1 and any(("scoring", "evaluations") in reached(each.key) for each in point.stated):
+        run.stated_evaluation_counts |= {scoring.evaluations}
     run.keep_weights |= sweep.keep_weights and block.scale != "smoke"
     run.keep_for_late_targets |= sweep.keep_weights

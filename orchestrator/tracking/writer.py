@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-from mlflow.entities import Experiment, Metric, Param, RunTag
+from mlflow.entities import Experiment, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from sdgbench.orchestrator.errors import InputError
@@ -44,7 +44,7 @@ class Writer:
         self._mlflow_ids = {record.id: record.mlflow_id for record in records.values()}
         self._finished = {record.id: record for record in records.values() if record.state == "finished"}
         self._failed = {record.id for record in records.values() if record.error}
-        self._logged: dict[str, dict[tuple[str, int], float]] = {}  # of open runs, by their earlier attempts
+        self._logged: dict[str, dict[tuple[str, int], float]] = {}  # of runs in training, by their earlier attempts
         self._refused: set[str] = set()
 
     def check(self, dataset: str) -> None:
@@ -121,6 +121,14 @@ class Writer:
                 # On a GPU a second training does not give the first one's weights.
                 retrained = {"retrained": "true"} if trains else {}
                 self._log(record.mlflow_id, tags={"precision": "+".join(sorted(precisions))} | retrained)
+            case Progress(step, _, metrics):
+                if record.id not in self._logged:
+                    self._logged[record.id] = self._history(self._client.get_run(record.mlflow_id))
+                logged = self._logged[record.id]
+                # A loss is a mean since the last report, so those of two trainings must not share a curve.
+                new = {k: v for k, v in metrics.items() if (k, step) not in logged and not k.startswith("loss/")}
+                self._log(record.mlflow_id, new, step, now)
+                logged |= {(key, step): value for key, value in new.items()}
             case Finished(step, metrics):
                 new = {key: value for key, value in metrics.items() if key not in record.metrics}
                 self._log(record.mlflow_id, new, step, now, {"error": ""} if record.id in self._failed else {})
@@ -146,10 +154,13 @@ class Writer:
         parameters = [Param(name, as_text(value)) for name, value in spec.parameters().items()]
         self._client.log_batch(mlflow_id, params=parameters)
         self._client.log_text(mlflow_id, SPEC.dump_json(spec, indent=2).decode(), "spec.json")
-        self._logged[spec.id] = {
+        self._logged[spec.id] = self._history(run)
+
+    def _history(self, run: Run) -> dict[tuple[str, int], float]:
+        return {
             (key, metric.step): metric.value
             for key in run.data.metrics
-            for metric in self._client.get_metric_history(mlflow_id, key)
+            for metric in self._client.get_metric_history(run.info.run_id, key)
         }
 
     def _log(

@@ -39,6 +39,7 @@ class Progress:
     step: int
     total: int
     metrics: dict[str, float]
+    done: float | None = None  # the share of the run's cost, where steps may differ in theirs
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
+from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.evaluation.accuracy import accuracy
 from sdgbench.orchestrator.evaluation.channels import channel_statistics
 from sdgbench.orchestrator.evaluation.exhibits import LOW_PASS_RADII, Exhibit, stage_picture_path
@@ -22,32 +23,34 @@ from sdgbench.orchestrator.training.scorer import Scorer, testing
 from sdgbench.perturbations.image.fourier import low_pass
 
 
-def curve_point(exhibit: Exhibit, scorer: Scorer) -> list[float]:
+def curve_point(exhibit: Exhibit, model: Backbone, scorer: Scorer) -> list[float]:
     """Accuracy on the low frequencies alone, for each radius."""
-    with testing(scorer.model, scorer.device):
+    with testing(model, scorer.device):
         return [
             accuracy(
-                (scorer.model(low_pass(images, radius)), labels) for images, labels in _batches(scorer, exhibit.sets[0])
+                (model(low_pass(images, radius)), labels) for images, labels in _batches(model, scorer, exhibit.sets[0])
             )
             for radius in LOW_PASS_RADII
         ]
 
 
-def exhibited(exhibits: Sequence[Exhibit], scorer: Scorer, curves: Mapping[str, object]) -> Iterator[Exhibited]:
+def exhibited(
+    exhibits: Sequence[Exhibit], model: Backbone, scorer: Scorer, curves: Mapping[str, object]
+) -> Iterator[Exhibited]:
     """After the last step. `curves` has the points that were taken until then."""
-    scorer.model.eval()
+    model.eval()
     for exhibit in exhibits:
         seeding.seed_globally(scorer.spec.seed, "exhibits")
-        found = {"points": curves[exhibit.name]} if exhibit.is_curve else _arrays(exhibit, scorer)
+        found = {"points": curves[exhibit.name]} if exhibit.is_curve else _arrays(exhibit, model, scorer)
         arrays: dict[str, Any] = {k: v.cpu().numpy() if isinstance(v, Tensor) else v for k, v in found.items()}
         np.savez_compressed(file := io.BytesIO(), **arrays)
         yield Exhibited(exhibit.name, file.getvalue())
 
 
-def _arrays(exhibit: Exhibit, scorer: Scorer) -> Mapping[str, object]:
-    model, spec, batches = scorer.model, scorer.spec, _batches(scorer, exhibit.sets[0])
+def _arrays(exhibit: Exhibit, model: Backbone, scorer: Scorer) -> Mapping[str, object]:
+    spec, batches = scorer.spec, _batches(model, scorer, exhibit.sets[0])
     if exhibit.kind == "features":
-        return _features(exhibit.sets, scorer)
+        return _features(exhibit.sets, model, scorer)
     if exhibit.kind == "confusion":
         with testing(model, scorer.device):
             return {"counts": confusion((model(images), labels) for images, labels in batches)}
@@ -61,23 +64,23 @@ def _arrays(exhibit: Exhibit, scorer: Scorer) -> Mapping[str, object]:
     return {"image": images[0].permute(1, 2, 0), "label": labels[0], "heat": heat[0], "position": position}
 
 
-def _features(sets: Sequence[Evaluation], scorer: Scorer) -> Mapping[str, object]:
+def _features(sets: Sequence[Evaluation], model: Backbone, scorer: Scorer) -> Mapping[str, object]:
     """One t-SNE for all the sets, so that their places can be compared."""
     from sklearn.manifold import TSNE
 
-    with testing(scorer.model, scorer.device):
+    with testing(model, scorer.device):
         parts = [
-            (scorer.model.embed(images).float(), labels, torch.full_like(labels, number))
+            (model.embed(images).float(), labels, torch.full_like(labels, number))
             for number, each in enumerate(sets)
-            for images, labels in _batches(scorer, each)
+            for images, labels in _batches(model, scorer, each)
         ]
     embeddings, labels, origins = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
     tsne = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init="random", random_state=0)
     return {"places": tsne.fit_transform(embeddings.numpy()), "labels": labels, "origins": origins}
 
 
-def _batches(scorer: Scorer, evaluation: Evaluation) -> Iterator[tuple[Tensor, Tensor]]:
-    sets, tested = scorer.tested(evaluation)
+def _batches(model: Backbone, scorer: Scorer, evaluation: Evaluation) -> Iterator[tuple[Tensor, Tensor]]:
+    sets, tested = scorer.tested(model, evaluation)
     return tested.batches(sets["test"])
 
 

@@ -17,12 +17,11 @@ from sdgbench.orchestrator.planning.assignments import CHECKSUM
 from sdgbench.orchestrator.planning.catalog import (
     BACKBONES,
     BENCHMARKS,
-    all_settings,
     build_backbone,
     pretrained_weights,
 )
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
-from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.job import WorkerConfig
 
@@ -63,16 +62,13 @@ class Dataset:
             self.domains[name] = domain
         return self.domains[name]
 
-    def training_domain(self, spec: RunSpec) -> str:
-        return (spec.fine_tuning and self.benchmark.few_shot_domain) or spec.source
-
     def training(self, spec: RunSpec) -> Framed:
-        recipe = Recipe(**all_settings(Recipe, spec.recipe))
-        if spec.fine_tuning:
-            images = self._shots(self.training_domain(spec), spec.fine_tuning.settings["shots"], spec.seed)
+        setup = training_setup(spec, self.benchmark)
+        if setup.shots:
+            images = self._shots(setup.domain, setup.shots, spec.seed)
         else:
-            images = self._sample(self._whole_source(spec), recipe.train_images)
-        return Framed(images, self.benchmark.training_framing(recipe))
+            images = self._sample(self._whole_source(spec), setup.recipe.train_images)
+        return Framed(images, self.benchmark.training_framing(setup.recipe))
 
     def testing(self, spec: RunSpec, evaluation: Evaluation) -> tuple[dict[str, ImageSet], Framing]:
         seed = spec.seed if self.benchmark.splits_by_seed else 0

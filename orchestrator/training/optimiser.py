@@ -12,12 +12,13 @@ from sdgbench.orchestrator.recipe import Recipe
 
 
 class Optimiser:
-    def __init__(self, trained: Iterable[nn.Parameter], head: nn.Module, recipe: Recipe, total_steps: int) -> None:
+    def __init__(self, trained: Iterable[nn.Parameter], head: nn.Module, recipe: Recipe, *lengths: int) -> None:
+        """The schedule runs once over each of `lengths`, which add up to the run's steps."""
         in_head = set(head.parameters())
         body = [parameter for parameter in trained if parameter not in in_head]
         groups = [{"params": body}, {"params": list(head.parameters())}]
         self._recipe = recipe
-        self._total_steps = total_steps
+        self._lengths = lengths
         self._torch = (
             torch.optim.Adam(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
             if recipe.optimiser == "adam"
@@ -38,10 +39,14 @@ class Optimiser:
     def rate(self, step: int) -> float:
         """The learning rate of a step counted from 0."""
         recipe = self._recipe
+        for length in self._lengths:
+            if step < length:
+                break
+            step -= length
         if recipe.schedule == "cosine":
-            return recipe.lr * (1 + math.cos(math.pi * step / self._total_steps)) / 2
+            return recipe.lr * (1 + math.cos(math.pi * step / length)) / 2
         # Rounded, since a share such as 30/105 is not exact.
-        drops = sum(step >= round(share * self._total_steps, 6) for share in recipe.drops if recipe.schedule == "step")
+        drops = sum(step >= round(share * length, 6) for share in recipe.drops if recipe.schedule == "step")
         return recipe.lr * math.pow(0.1, drops)
 
     def step(self, step: int) -> None:

@@ -15,7 +15,7 @@ from sdgbench.orchestrator.files import checksum
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.catalog import METHODS, pretrained_weights
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import own_recipe
+from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.training.device import can_compile
 from sdgbench.orchestrator.training.inputs import Dataset, Framed, weights_file, worker_dataset
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
@@ -106,7 +106,7 @@ def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset],
         spec = job.run.spec
         dataset = dataset_of(spec)
         source = dataset.training(spec)
-        own_recipe(spec, dataset.benchmark).total_steps(len(source.images))  # refuses a batch larger than the source
+        training_setup(spec, dataset.benchmark).phases(len(source.images))  # refuses a batch larger than the source
         if not job.from_weights:
             needed[source, cache] = None
         for evaluation in job.run.tested:

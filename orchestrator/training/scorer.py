@@ -11,25 +11,16 @@ from torch import Tensor
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.norms import folded
-from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet
 from sdgbench.orchestrator.evaluation.accuracy import accuracy
 from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, Evaluation, ScoreKey, pooled
 from sdgbench.orchestrator.evaluation.segmentation import confusion
-from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.training.batches import evaluation_batches
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset, Framed
-
-
-def due(run: PlannedRun, benchmark: Benchmark, scheduled: bool, stage: int | None) -> list[Evaluation]:
-    """What to score after a step, which may be one of the evenly spaced ones and may end a stage."""
-    usual = scheduled or (stage is not None and benchmark.scores_every_stage)
-    wanted = [each for each in run.evaluations if (usual if each.stage is None else each.stage == stage)]
-    return list(dict.fromkeys(each._replace(stage=None) for each in wanted))
 
 
 @contextmanager
@@ -41,19 +32,19 @@ def testing(model: Backbone, device: Device) -> Iterator[None]:
 
 
 class Scorer:
-    def __init__(self, model: Backbone, spec: RunSpec, dataset: Dataset, cache: Cache, device: Device) -> None:
-        self.model, self.spec, self.device = model, spec, device
+    def __init__(self, spec: RunSpec, dataset: Dataset, cache: Cache, device: Device) -> None:
+        self.spec, self.device = spec, device
         self._dataset, self._cache = dataset, cache
         self._images, self._seconds = 0, 0.0
 
-    def score(self, evaluations: list[Evaluation]) -> dict[str, float]:
+    def score(self, model: Backbone, evaluations: list[Evaluation]) -> dict[str, float]:
         """The evaluations, and their plain and pooled means over targets. Leaves the model in evaluation mode."""
         benchmark, clock = self._dataset.benchmark, time.perf_counter()
         scores: dict[str, float] = {}
         images: dict[str, int] = {}
-        with testing(self.model, self.device):
+        with testing(model, self.device):
             for evaluation in evaluations:
-                sets, tested = self.tested(evaluation)
+                sets, tested = self.tested(model, evaluation)
                 named = benchmark.score(evaluation.domain, sets, tested)
                 scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
                 self._images += sum(map(len, sets.values()))
@@ -72,9 +63,9 @@ class Scorer:
     def speed(self) -> dict[str, float]:
         return {"speed/test_images_per_second": self._images / self._seconds} if self._images else {}
 
-    def tested(self, evaluation: Evaluation) -> tuple[dict[str, ImageSet], "_Tested"]:
+    def tested(self, model: Backbone, evaluation: Evaluation) -> tuple[dict[str, ImageSet], "_Tested"]:
         sets, framing = self._dataset.testing(self.spec, evaluation)
-        return sets, _Tested(self.model, framing, self._cache.shared_by(len(sets)), self.device)
+        return sets, _Tested(model, framing, self._cache.shared_by(len(sets)), self.device)
 
 
 @dataclass(frozen=True)

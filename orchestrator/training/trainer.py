@@ -1,37 +1,44 @@
 """A run's spec as the objects that train."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import safetensors.torch
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from sdgbench.orchestrator.methods.base import Method, Setup
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup
 from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.catalog import METHODS, PERTURBATIONS
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import own_recipe, total_steps
-from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.planning.training_setup import TrainingSetup, training_setup
 from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.batches import PlainImages, training_batches
 from sdgbench.orchestrator.training.device import Device, keep_compiled_in
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.optimiser import Optimiser
 
 
 @dataclass(frozen=True)
 class Assembly:
     method: Method
-    recipe: Recipe
+    setup: TrainingSetup
     shape: tuple[int, int]
-    steps: int
+    phases: list[Phase]
 
 
 def assemble(
     spec: RunSpec, dataset: Dataset, worker: WorkerConfig, device: Device, weights: bytes | None, compile: bool = False
 ) -> Assembly:
     """`weights` are the stored ones of this run or of its parent."""
-    recipe = own_recipe(spec, dataset.benchmark)
-    images = len(dataset.training(spec).images)
+    training = training_setup(spec, dataset.benchmark)
+    recipe, images = training.recipe, len(dataset.training(spec).images)
     shape = dataset.benchmark.image_shape(recipe.image_size)
 
     seeding.seed_globally(spec.seed, "model")
@@ -43,13 +50,89 @@ def assemble(
     method = METHODS.build(spec.method, setup)
     if weights is not None:
         model.net.load_state_dict(safetensors.torch.load(weights))
-    if spec.parent:
-        method = ERM(setup)
+    if training.method != spec.method:
+        method = METHODS.build(training.method, setup)
     device.place(method)
     if compile:
         keep_compiled_in(worker.cache.folder / "compiled")
-    return Assembly(method, recipe, shape, total_steps(spec, recipe, images))
+    return Assembly(method, training, shape, training.phases(images))
 
 
 def serialised(net: nn.Module) -> bytes:
     return safetensors.torch.save({key: value.cpu().contiguous() for key, value in net.state_dict().items()})
+
+
+@dataclass
+class TrainState:
+    """What has been counted so far."""
+
+    step: int = 0
+    seconds: float = 0.0  # of training alone
+    recent: dict[str, list[Tensor]] = field(default_factory=dict)  # losses since the last report
+    precisions: list[str] = field(default_factory=list)  # of each attempt
+    curves: dict[str, list[list[float]]] = field(default_factory=dict)  # the points so far, by exhibit
+
+
+class Trainer:
+    """Owns a run's method, optimiser and batches, and takes its steps."""
+
+    def __init__(
+        self,
+        spec: RunSpec,
+        dataset: Dataset,
+        worker: WorkerConfig,
+        device: Device,
+        parent_weights: bytes | None = None,
+        compile: bool = False,
+    ) -> None:
+        parts, images = assemble(spec, dataset, worker, device, parent_weights, compile), dataset.training(spec)
+        self.method, self.setup, self.phases = parts.method, parts.setup, parts.phases
+        self.source = PlainImages(images, parts.shape, worker.cache, device)
+        self.state = TrainState()
+        self._seed, self._device, self._recipe = spec.seed, device, parts.setup.recipe
+        self._trained = self.method.trained_parameters()
+        lengths = schedule_lengths(self.phases)
+        self._optimiser = Optimiser(self._trained, self.method.model.classifier, self._recipe, *lengths)
+        self._draw = partial(training_batches, images, parts.shape, self._recipe, spec.seed, worker.cache, device)
+        self._batches = self._batches_left()
+
+    def step(self, report: bool = False) -> dict[str, float]:
+        """With `report`, gives the rate and the mean losses since the last report. Reading them waits for a GPU."""
+        state, clock = self.state, time.perf_counter()
+        seeding.seed_globally(self._seed, "method", state.step)
+        self.method.begin_step(state.step, self.source)
+        for batch in next(self._batches):
+            with self._device.autocast():
+                losses = self.method.losses(batch)
+            (losses["total"] / self._recipe.accumulate).backward(inputs=self._trained)
+            for name, loss in losses.items():
+                state.recent.setdefault(name, []).append(loss.detach())
+        self._optimiser.step(state.step)
+        metrics = {}
+        if report:
+            metrics = {f"loss/{name}": torch.stack(values).mean().item() for name, values in state.recent.items()}
+            metrics["learning_rate"], state.recent = self._optimiser.rate(state.step), {}
+        state.step, state.seconds = state.step + 1, state.seconds + time.perf_counter() - clock
+        return metrics
+
+    def sample_batch(self) -> Batch:
+        """The first batch as ERM gets it. It uses up none of training's draws."""
+        return next(self._draw(1, ERM(Setup(self.method.model, nn.Identity(), self._recipe.flip))))[0]
+
+    def speed(self) -> dict[str, float]:
+        images, seconds = self.state.step * self._recipe.batch_size, self.state.seconds
+        return {"speed/images_per_second": images / seconds, "speed/train_seconds": seconds}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": vars(self.state), "method": self.method.state_dict(), "optimiser": self._optimiser.state()}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.method.load_state_dict(saved["method"])
+        self._optimiser.restore(saved["optimiser"])
+        self.state = TrainState(**saved["state"])
+        for losses in self.state.recent.values():
+            losses[:] = [loss.to(self._device.type) for loss in losses]
+        self._batches = self._batches_left()
+
+    def _batches_left(self) -> Iterator[list[Batch]]:
+        return self._draw(sum(phase.steps for phase in self.phases), self.method, self.state.step)

@@ -1,0 +1,1 @@
+"""Readouts: the ways in which a model for scoring is obtained from a run. They never change training."""

@@ -1,0 +1,155 @@
+"""Phases, readouts, and the steps at which a run is scored."""
+
+import copy
+import math
+from dataclasses import replace
+
+import pytest
+
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.execution.resources import ResourceRequest
+from sdgbench.orchestrator.launch.driver import launch
+from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.methods.pden import PDEN
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.readouts import schedule
+from sdgbench.orchestrator.readouts.base import FinalModel
+from sdgbench.orchestrator.tracking.reader import read_curves
+from sdgbench.orchestrator.training.events import Finished, Progress, Restarted, Resumed, Saved
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
+
+SCORE = "accuracy_64/colour"
+
+
+@pytest.fixture
+def worker(cache):
+    return WorkerConfig(None, Cache(cache))
+
+
+def plan(**settings):
+    sweep = {"benchmark": "demo", "method": "erm", "steps": 4, "batch_size": 8, "eval_images": 64, "keep_weights": True}
+    return make_plan(sweep | settings)
+
+
+def steps(worker, **settings):
+    return [event for event in train(plan(**settings).runs[0], worker) if isinstance(event, Progress | Finished)]
+
+
+def cosine(length):
+    return [0.05 * (1 + math.cos(math.pi * step / length)) / 2 for step in range(length)]
+
+
+PDEN_SETTINGS = {"method": "pden", "generators": 2, "stage_length": 0.75}
+
+
+@pytest.mark.parametrize(("span", "rates"), [("run", cosine(10)), ("separate", cosine(4) + cosine(6))])
+def test_pdens_schedule_spans_the_run_or_each_part(worker, span, rates):
+    events = steps(worker, **PDEN_SETTINGS, schedule_span=span)
+    assert [event.metrics["learning_rate"] for event in events] == pytest.approx(rates)
+
+
+def test_pdens_pre_training_is_erms_run_only_with_a_schedule_of_its_own(worker):
+    def losses(**settings):
+        return [event.metrics["loss/total"] for event in steps(worker, **settings)[:4]]
+
+    assert losses(**PDEN_SETTINGS, schedule_span="separate") == losses() != losses(**PDEN_SETTINGS)
+
+
+def test_progress_weighs_steps_by_their_cost(worker):
+    # Four plain steps, and six that take six passes each.
+    assert [event.done for event in steps(worker, **PDEN_SETTINGS)[3:5]] == [4 / 40, 10 / 40]
+
+
+class Older(ERM):
+    """States its stages as plugins of the first release do."""
+
+    name = "older"
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.stage_ends = [2, setup.steps + 1]
+
+    @classmethod
+    def total_steps(cls, settings, recipe_steps):
+        return recipe_steps + 1
+
+    @classmethod
+    def stage_count(cls, settings):
+        return 2
+
+
+def test_a_method_may_still_state_its_steps_and_stage_ends_itself(worker, monkeypatch):
+    monkeypatch.setitem(METHODS.classes, "older", Older)
+    last = steps(worker, method="older", stage=1, schedule="constant")[-1]
+    assert last.step == 5
+    assert last.metrics[f"stage_1/{SCORE}"] == steps(worker, steps=2, schedule="constant")[-1].metrics[SCORE]
+
+
+def test_a_subclass_of_pden_may_lengthen_its_run():
+    class Longer(PDEN):
+        @classmethod
+        def total_steps(cls, settings, recipe_steps):
+            return super().total_steps(settings, recipe_steps) + 7
+
+    phases = Longer.resolved_phases({"generators": 3, "stage_length": 0.1}, 100)
+    assert (sum(phase.steps for phase in phases), sum(phase.is_stage for phase in phases)) == (137, 3)
+
+
+def stopped_after(step, run, worker, file):
+    next(e for e in train(run, replace(worker, checkpoint_seconds=0), checkpoint_file=file) if e == Saved(step))
+    return file
+
+
+class SecondStep(FinalModel):
+    """Shows the model as it was after two steps."""
+
+    def observe(self, step, model):
+        if step == 2:
+            self.weights = copy.deepcopy(model.state_dict())
+
+    def model(self, trained):
+        (earlier := copy.deepcopy(trained)).load_state_dict(self.weights)
+        return earlier
+
+    def state_dict(self):
+        return dict(vars(self))
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
+
+
+def test_a_readout_observes_training_gives_the_model_to_score_and_is_resumed(worker, monkeypatch, tmp_path):
+    settings = {"schedule": "constant", "evaluations": 1, "lr": 0.5, "eval_images": None}
+    expected, final = (steps(worker, steps=count, **settings)[-1] for count in (2, 20))
+    monkeypatch.setattr(schedule, "FinalModel", SecondStep)
+    (run,) = plan(steps=20, **settings).runs
+    *_, last = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "checkpoint"))
+    key = "accuracy/target_mean"
+    assert last.metrics[key] == expected.metrics[key] != final.metrics[key]
+    assert last.weights == final.weights
+
+
+@pytest.mark.parametrize(("first", "outcome"), [(4, Resumed), (1, Restarted)])
+def test_a_checkpoint_that_is_past_a_stated_evaluation_is_not_used(worker, tmp_path, first, outcome):
+    file = stopped_after(3, plan(evaluations=first).runs[0], worker, tmp_path / "checkpoint")
+    assert isinstance(list(train(plan(evaluations=2).runs[0], worker, checkpoint_file=file))[1], outcome)
+
+
+def test_stating_more_evaluations_adds_the_missing_steps_to_a_stored_run(store, worker):
+    def launched(**settings):
+        outcome = launch(plan(steps=6, **settings), store, worker, ResourceRequest(executor="local", cpus_per_trial=1))
+        assert not outcome.unfinished
+        (curves,) = read_curves(store, outcome.records.values(), {SCORE}).values()
+        return outcome.records, curves[SCORE]
+
+    records, first = launched(evaluations=2)
+    assert first.keys() == {3, 6}
+    # The scale's own five evaluations are nobody's request.
+    assert not missing_jobs(plan(steps=6), records, store)
+    assert not missing_jobs(plan(steps=6, evaluations=2), records, store)
+    _, second = launched(evaluations=3)
+    every = {event.step: event.metrics[SCORE] for event in steps(worker, steps=6, evaluations=6)}
+    assert second == {step: every[step] for step in (2, 3, 4, 6)}
