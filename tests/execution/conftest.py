@@ -11,10 +11,15 @@ def project(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def undisturbed(tmp_path_factory):
+def undisturbed_project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("undisturbed"))
     project.run("--checkpoint-every", 3600)
-    results = project.results()
+    return project
+
+
+@pytest.fixture(scope="session")
+def undisturbed(undisturbed_project):
+    results = undisturbed_project.results()
     assert len(results) == 4
     return results
 

@@ -1,19 +1,108 @@
 """The local executor."""
 
+import io
+import json
+import signal
+import sys
+
 import pytest
 
-from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources, share_for
-from sdgbench.orchestrator.launch.driver import launch
-from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.training.job import WorkerConfig
+from tests.support import client, mlflow_runs, wait_for
+
+LOCAL = ("--executor", "local")
+PLUGIN = """
+import sys
+from sdgbench import Method
+
+class Mine(Method):
+    name = "mine"
+
+    def losses(self, batch):
+        loss = self.cross_entropy(self.model(batch.images), batch.labels)
+        if self.step == 2:
+            {}
+        return dict(total=loss)
+"""
 
 
-def test_it_trains_into_the_store(store, cache):
-    plan = make_plan(["demo"], scale="smoke", seeds=1)
-    outcome = launch(plan, store, WorkerConfig(None, Cache(cache)), ResourceRequest(executor="local", cpus_per_trial=1))
-    assert [record.state for record in outcome.records.values()] == ["finished"] * 4
+@pytest.fixture
+def launch(command, store, tmp_path):
+    """A run whose method executes a statement in its third step."""
+
+    def run(statement, *options):
+        (tmp_path / "mine.py").write_text(PLUGIN.format(statement))
+        (tmp_path / "mine.yaml").write_text("benchmark: demo\nmethod: mine\nscale: smoke")
+        line = ("run", "mine.yaml", "--plugin", "mine.py", "--store", store.folder, "--cpus-per-trial", 1)
+        done = command(*line, *LOCAL, *options)
+        (stored,) = json.loads(command("status", "--store", store.folder, "--json").stdout)["runs"]
+        return done, stored
+
+    return run
+
+
+def test_print_reaches_the_terminal(launch):
+    done, stored = launch("print('step', self.step)")
+    assert (done.returncode, stored["state"]) == (0, "finished")
+    assert done.stdout.startswith("step 2\n")
+
+
+@pytest.mark.parametrize(("then", "state"), [("continue", "finished"), ("quit", "interrupted")])
+def test_a_breakpoint_stops_in_the_loss(launch, monkeypatch, then, state):
+    import pdb
+
+    # The plain debugger, where pytest has put its own.
+    plain = next(cls for cls in pdb.Pdb.__mro__ if cls.__module__ == "pdb")
+    monkeypatch.setattr(sys, "breakpointhook", lambda: plain(nosigint=True, readrc=False).set_trace(sys._getframe(1)))
+    monkeypatch.setattr(sys, "stdin", io.StringIO(f"p batch.images.shape\n{then}\n"))
+    done, stored = launch("breakpoint()")
+    assert "mine.py(12)losses()\n-> return dict(total=loss)" in done.stdout or "-> breakpoint()" in done.stdout
+    assert "torch.Size([8, 3, 16, 16])" in done.stdout
+    assert stored["state"] == state
+
+
+@pytest.mark.parametrize(
+    ("statement", "error"), [("1 / 0", "ZeroDivisionError"), ("sys.exit()", "sys.exit() was called")]
+)
+def test_a_fault_is_retried_and_then_shown_with_its_traceback(launch, statement, error):
+    done, stored = launch(statement, "--retries", 1)
+    assert (done.returncode, stored["state"]) == (1, "failed")
+    assert "mine.py, line 11" in stored["error"]
+    assert error in stored["error"]
+    assert (done.stderr.count("trying again"), done.stderr.count(f"in losses\n    {statement}")) == (1, 1)
+
+
+def described(project):
+    """Everything in the store but the timings, and MLflow's own ids."""
+    found = {}
+    for run in mlflow_runs(project.store, "demo"):
+        files = sorted(file.path for file in client(project.store).list_artifacts(run.info.run_id))
+        found[run.info.run_name] = run.data.params, run.data.tags, sorted(run.data.metrics), files
+    pinned = (project.store / "datasets/demo.json").read_text()
+    return found, pinned, sorted(path.name for path in project.store.glob("launches/*"))
+
+
+@pytest.mark.slow
+def test_it_gives_the_weights_and_the_store_that_ray_gives(project, undisturbed_project, undisturbed):
+    project.env |= {"PYTHONPROFILEIMPORTTIME": "1"}
+    assert "ray" not in {line.rpartition("|")[2].strip() for line in project.run(*LOCAL).stderr.splitlines()}
+    assert project.results() == undisturbed
+    assert described(project) == described(undisturbed_project)
+
+
+@pytest.mark.slow
+def test_it_resumes_after_a_kill_and_after_ctrl_c(project, undisturbed):
+    for step, stop, status in [(10, signal.SIGKILL, -9), (20, signal.SIGINT, 1)]:
+        project.hold(step)
+        with project.start(*LOCAL) as driver:
+            assert wait_for(lambda step=step: project.held(step)) == [driver.pid]
+            driver.send_signal(stop)
+            assert driver.wait(120) == status
+    project.hold(None)
+    assert "resumed at step 10" in project.log.read_text()
+    assert "resumed at step 20" in project.run(*LOCAL).stderr
+    assert project.results() == undisturbed
 
 
 @pytest.mark.parametrize(
