@@ -54,13 +54,13 @@ def _jpeg_compression(x: Values, quality: float, _: RandomState) -> Values:
     file = io.BytesIO()
     Image.fromarray(_bytes(x)).save(file, "JPEG", quality=int(quality))
     with Image.open(file) as image:
-        return np.asarray(image) / 255
+        return np.asarray(image, np.float64) / 255
 
 
 def _pixelate(x: Values, share: float, _: RandomState) -> Values:
     image, box = Image.fromarray(_bytes(x)), Image.Resampling.BOX
     small = image.resize((int(image.width * share), int(image.height * share)), box)
-    return np.asarray(small.resize(image.size, box)) / 255
+    return np.asarray(small.resize(image.size, box), np.float64) / 255
 
 
 # Each with its parameter at severities 1 to 5.
@@ -86,7 +86,7 @@ def corrupt(pixels: Pixels, corruption: str, severity: int, seed: int) -> Pixels
 
 def _bytes(x: Values) -> Pixels:
     """Rounded down, as the released files were."""
-    return (x.clip(0, 1) * 255).astype(np.uint8)
+    return np.asarray(x.clip(0, 1) * 255, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
