@@ -1,8 +1,8 @@
 """The interface between networks and methods."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -58,6 +58,11 @@ class Backbone(nn.Module):
     def map_size(cls, position: str, side: int) -> int:
         """One side of the map at `position`, from that side of the image."""
         return -(-side // cls.strides[position])
+
+    @classmethod
+    def macs_per_pixel_with(cls, settings: Mapping[str, Any]) -> float:
+        """For a backbone whose settings change its size."""
+        return cls.macs_per_pixel
 
     @classmethod
     def group_ends(cls) -> list[str]:

@@ -1,7 +1,7 @@
 """WideResNet, from Zagoruyko and Komodakis, "Wide Residual Networks" (BMVC 2016), without dropout."""
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, cast
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, cast
 
 from pydantic import AfterValidator, PositiveInt
 from torch import Tensor, nn
@@ -46,6 +46,19 @@ class WideResNet(Backbone):
                 "fc": nn.Linear(64 * width, classes),
             }
         )
+
+    @classmethod
+    def macs_per_pixel_with(cls, settings: Mapping[str, Any]) -> float:
+        # A subclass's own constructor may build anything.
+        if cls.__init__ is not WideResNet.__init__:
+            return cls.macs_per_pixel
+        convolutions, total, inputs = (settings["depth"] - 4) // 3, 9.0 * 3 * 16, 16
+        for stride in (1, 2, 4):
+            outputs = 16 * stride * settings["width"]
+            shortcut = inputs * outputs if inputs != outputs else 0
+            total += (9 * outputs * (inputs + (convolutions - 1) * outputs) + shortcut) / stride**2
+            inputs = outputs
+        return total
 
     @property
     def classifier(self) -> nn.Linear:

@@ -136,7 +136,10 @@ def _by_hand(download: Download, layout: str) -> str:
     return f"Download {download.url} and unpack it so that --data holds {layout}."
 
 
-_OR_COMPUTE = " Or use --set corruptions=computed, whose scores are not comparable with those on these files."
+_OR_COMPUTE = (
+    " Or use --set corruptions=simple (nine corruptions, at these files' strengths) or --set corruptions=computed "
+    "(all 19, far harsher). The means of neither are comparable with those on these files."
+)
 _DRIVE = "https://drive.google.com/uc?id="
 
 STEPS: dict[tuple[str, str], str] = {

@@ -32,7 +32,7 @@ def workload(spec: RunSpec) -> Workload:
 
 
 def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
-    """A rough time for training on one CPU core, at the backbone's default size."""
+    """A rough time for training on one CPU core."""
     setup = training_setup(spec, benchmark)
     steps = sum(phase.steps for phase in setup.expected_phases())
     return steps * setup.recipe.batch_size * training_image_seconds(spec)
@@ -46,7 +46,8 @@ def training_image_seconds(spec: RunSpec) -> float:
 
 
 def scored_image_seconds(spec: RunSpec) -> float:
-    return BACKBONES.classes[spec.backbone.name].macs_per_pixel * image_pixels(spec) / _CORE_SPEED
+    macs = BACKBONES.classes[spec.backbone.name].macs_per_pixel_with(spec.backbone.settings)
+    return macs * image_pixels(spec) / _CORE_SPEED
 
 
 def image_pixels(spec: RunSpec) -> int:
