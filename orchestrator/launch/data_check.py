@@ -10,7 +10,7 @@ from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.data.own_images import AS_SHOWN
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.pending import is_trained
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretrained_weights
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import trained_domains
@@ -104,7 +104,7 @@ def _replaced_classifiers(plan: Plan) -> list[str]:
     ]
     notes = []
     for name, file in plan.weight_files.items():
-        if any(backbone.settings.get("weights") == name for backbone in shipped):
+        if any(pretrained_weights(backbone) == name for backbone in shipped):
             with suppress(pretrained.WeightsError):  # reported if a run has to start from it
                 if classes := pretrained.classifier_size(pretrained.read(str(file), "")):
                     notes.append(

@@ -45,7 +45,7 @@ class Assignment:
 
     @cached_property
     def _slots(self) -> frozenset[object]:
-        return frozenset([owner.slot for owner in self.owners.values()] or [self.key])
+        return frozenset(owner.slot for owner in self.owners.values()) or frozenset([self.key])
 
     def overlaps(self, other: "Assignment") -> bool:
         """Whether one could undo the other."""
@@ -55,11 +55,18 @@ class Assignment:
         """Whether nothing is left of the earlier one."""
         return self._slots >= earlier._slots
 
+    @cached_property
+    def _values(self) -> dict[Owner, Any]:
+        """Each point of a grid asks again."""
+        return {}
+
     def value_for(self, owner: Owner) -> Any:
         """Each owner reads what was typed by its own type."""
-        if isinstance(reading := self.readings[owner.kind], InputError):
-            raise reading
-        return owner.setting.parse(reading)
+        if owner not in self._values:
+            if isinstance(reading := self.readings[owner.kind], InputError):
+                raise reading
+            self._values[owner] = owner.setting.parse(reading)
+        return self._values[owner]
 
     def as_default(self, backbone: type[Backbone]) -> "Assignment":
         """As it applies when a benchmark states it."""

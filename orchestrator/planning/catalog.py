@@ -14,24 +14,13 @@ from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError, choose, fold
 from sdgbench.orchestrator.methods.base import Method
+from sdgbench.orchestrator.planning import released
 from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, weights_setting
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
 from sdgbench.perturbations.feature.base import FeaturePerturbation
 
 T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation)
-
-# The first release's names. Add none: a user may have taken any other name before we did, and their part then wins.
-_RESERVED = {
-    "benchmark": ("cifar10 cifar100 demo digits domainnet folder imagenet office-home pacs reid synthia"),
-    "backbone": ("convnet digitnet fcn osnet resnet18 resnet50 vit wideresnet"),
-    "method": (
-        "aba acvc ada advprop alt asa asr-norm augmix autoaugment ccsa cperb crossnorm cutmix cutout d-sne dsu "
-        "efdmix erm jigen l2d m-ada me-ada mixstyle mixup padain pden pro-randconv randaugment randconv rsc rsc- "
-        "asr unimatch xded"
-    ),
-    "perturbation": ("cpss dsu efdmix mixpatch mixstyle"),
-}
 
 
 class Catalog(Generic[T]):
@@ -57,7 +46,9 @@ class Catalog(Generic[T]):
     def add(self, part: type[T]) -> None:
         if not isinstance(part.name, str) or not re.fullmatch(r"[\w-]+", part.name):
             raise InputError(f"{part.name!r} cannot name a {self.kind}. Use letters, digits, - and _.")
-        if fold(part.name) in map(fold, [*_RESERVED[self.kind].split(), *self._added]):
+        # A user may have taken any later name before we did, and their part then wins.
+        reserved = [name for role, name in released.SETTINGS if ROLES.get(role) is self]
+        if fold(part.name) in map(fold, [*reserved, *self._added]):
             raise InputError(f"there is already a {self.kind} called {part.name!r}. Choose another name.")
         for setting in declared(part).values():
             if setting.annotation is REQUIRED:
@@ -77,6 +68,8 @@ class Catalog(Generic[T]):
             self._added.clear()
 
     def __getitem__(self, name: str) -> type[T]:
+        if name in self.classes:
+            return self.classes[name]
         return self.classes[choose(self.kind, name, self.classes, f"A {self.kind} of your own needs --plugin FILE.")]
 
     def build(self, part: Part, *arguments: object, **replaced: object) -> T:

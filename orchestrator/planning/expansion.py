@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark, Settings
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
+from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.planning.assignments import Assignment, assign
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.overrides import Overrides
@@ -17,6 +18,7 @@ from sdgbench.orchestrator.planning.resolve import Resolved, last, required, res
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.subclasses import presets
 from sdgbench.orchestrator.planning.sweep import SEED_COUNT, Axis, Row, Sweep
+from sdgbench.orchestrator.recipe import Scoring
 
 MOST_RUNS = 100_000
 _NOT_ROWS = ("benchmark", "source", "seed")  # these axes make columns and repeats
@@ -56,6 +58,20 @@ class Block:
     def specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
         """By seed and source; none if the point is impossible."""
         return self._specs.get(point, {})
+
+    @cached_property
+    def _evaluations(self) -> dict[tuple[str, Scoring], list[Evaluation]]:
+        scorings = {point.resolved.scoring for point in self.points}
+        return {
+            (source, scoring): [
+                evaluation._replace(stage=scoring.stage)
+                for evaluation in self.benchmark.evaluations(source, scoring.eval_images)
+            ]
+            for source, scoring in product(self.sources, scorings)
+        }
+
+    def evaluations(self, point: Point, source: str) -> list[Evaluation]:
+        return self._evaluations[source, point.resolved.scoring]
 
 
 class Expansion:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from sdgbench.models.backbone import Backbone
@@ -42,7 +43,7 @@ class Owner:
 def bind_keys() -> dict[str, list[Owner]]:
     """Every key, bare and as `part.setting` or `role.setting`, with the settings that it sets."""
     owners = [
-        Owner(role, part.name, setting, kind_of(part, setting), _origin(role, part, setting))
+        Owner(role, part.name, setting, _kind(part, setting), _origin(role, part, setting))
         for role, part in setting_owners()
         for setting in declared(part).values()
     ]
@@ -67,7 +68,12 @@ def default_owners(owners: Sequence[Owner], backbone: type[Backbone]) -> list[Ow
     return [owner for owner in owners if (owner.role, owner.part) == ("backbone", backbone.name)] or list(owners)
 
 
-def kind_of(part: type[Any], setting: Setting) -> Kind:
+@cache
+def position_settings(method: type) -> list[Setting]:
+    return [setting for setting in declared(method).values() if _kind(method, setting) == "position"]
+
+
+def _kind(part: type[Any], setting: Setting) -> Kind:
     """Its type's. Plugins that are older than the type `Position` declare a method's position as plain text."""
     if setting.name == "position" and setting.is_text and issubclass(part, Method):
         places = (place for cls in BACKBONES.classes.values() if is_shipped(cls) for place in cls.strides)

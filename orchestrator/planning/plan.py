@@ -118,10 +118,8 @@ def _refuse_namesakes(specs: list[RunSpec]) -> None:
 
 def _add_needs(run: PlannedRun, sweep: Sweep, block: Block, point: Point) -> None:
     scoring = point.resolved.scoring
-    wanted = block.benchmark.evaluations(run.spec.source, scoring.eval_images)
-    wanted = [evaluation._replace(stage=scoring.stage) for evaluation in wanted]
     run.rows.append((sweep.name, point.label))
-    run.evaluations = list(dict.fromkeys(run.evaluations + wanted))
+    run.evaluations = list(dict.fromkeys(run.evaluations + block.evaluations(point, run.spec.source)))
     run.evaluation_count = max(run.evaluation_count, scoring.evaluations)
     if scoring.evaluations > 1 and any(("scoring", "evaluations") in reached(each.key) for each in point.stated):
         run.stated_evaluation_counts |= {scoring.evaluations}

@@ -1,8 +1,10 @@
 """From assignments, of which the later wins, to a resolved spec."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.benchmarks.base import Benchmark
@@ -10,7 +12,7 @@ from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.methods.base import Context, Method
 from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
-from sdgbench.orchestrator.planning.owners import SHARED_ROLES, kind_of
+from sdgbench.orchestrator.planning.owners import SHARED_ROLES, position_settings
 from sdgbench.orchestrator.planning.revisions import revision
 from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, shipped_base
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
@@ -115,8 +117,9 @@ def _settings(role: str, part: type[Any], assignments: Sequence[Assignment]) -> 
         elif setting.default is REQUIRED:
             raise InputError(f"{part.name} needs the setting {name}")
         else:
-            values[name] = setting.parse(setting.default)
-    return values
+            values[name] = setting.parsed_default
+    # A part's hooks may change a list in place.
+    return {name: value.copy() if type(value) in (list, dict) else value for name, value in values.items()}
 
 
 def _with_one_length(recipe: dict[str, Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
@@ -177,9 +180,8 @@ def _positions(
 ) -> dict[str, str]:
     """The value of each setting that names a position."""
     stated, found = _stated("method", method, assignments), {}
-    for name, setting in declared(method).items():
-        if kind_of(method, setting) != "position":
-            continue
+    for setting in position_settings(cast(type, method)):
+        name = setting.name
         if name in stated:
             found[name] = _position(backbone, _value("method", method, stated[name]), stated[name].where)
         elif setting.default in backbone.strides:
@@ -206,9 +208,15 @@ def _position(backbone: type[Backbone], stated: str | None, where: str) -> str:
         return choose(f"position of {backbone.name}", stated, backbone.strides)
 
 
+@cache
+def _smallest_map(perturbation: Any, settings: str) -> tuple[int, int]:
+    """Most points of a grid would build the same module."""
+    return PERTURBATIONS.build(Part(perturbation.name, 0, json.loads(settings))).smallest_map
+
+
 def _misfit(features: list[Part], position: str, height: int, width: int) -> str | None:
     for part in features:
-        rows, columns = PERTURBATIONS.build(part).smallest_map
+        rows, columns = _smallest_map(cast(type, PERTURBATIONS[part.name]), json.dumps(part.settings | part.outside))
         if height < rows or width < columns:
             return f"{part.name} needs {rows} x {columns} patches, and the map at {position} is {height} x {width}"
     return None

@@ -72,7 +72,9 @@ def _role(role: str) -> Schema:
 
 
 def _value(key: str, owners: list[Owner]) -> Schema:
-    positions = {"enum": sorted({place for backbone in BACKBONES.classes.values() for place in backbone.strides})}
+    positions: Schema = {
+        "enum": sorted({place for backbone in BACKBONES.classes.values() for place in backbone.strides})
+    }
     schemas = [positions if owner.kind == "position" else owner.setting.json_schema() for owner in owners]
     forms: list[Schema] = []
     for schema in schemas or [REPEATS[key].json_schema()]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -49,6 +49,10 @@ class Setting:
         """Each point of a grid asks for mostly the same values."""
         return {}
 
+    @cached_property
+    def parsed_default(self) -> Any:
+        return self.parse(self.default)
+
     def json_schema(self) -> dict[str, Any]:
         return self._adapter.json_schema()
 
@@ -85,8 +89,17 @@ class Setting:
         return typed
 
 
-def declared(part: type[Any]) -> dict[str, Setting]:
-    return _keyword_arguments(part.__init__, part)
+def _declared(part: type[Any]) -> dict[str, Setting]:
+    shipped = is_shipped(definer(part, "__init__"))
+    settings = [
+        Setting(argument.name.rstrip("_"), argument.name, argument.annotation, argument.default, shipped)
+        for argument in inspect.signature(part.__init__, eval_str=True).parameters.values()
+        if argument.kind is argument.KEYWORD_ONLY
+    ]
+    return {setting.name: replace(setting, kind=_kind(setting, part)) for setting in settings}
+
+
+declared = cast("Callable[[type[Any]], dict[str, Setting]]", cache(_declared))  # mypy takes no class for hashable
 
 
 def weights_setting(backbone: type[Backbone]) -> Setting | None:
@@ -94,14 +107,14 @@ def weights_setting(backbone: type[Backbone]) -> Setting | None:
     return next((setting for setting in declared(backbone).values() if setting.kind == "weights"), None)
 
 
-def added_settings(part: type[Any]) -> dict[str, Any]:
+def added_settings(part: type) -> dict[str, Any]:
     """Each setting that the part gained, with the value that its older runs had.
 
     A class adds to the `added_settings` of its bases. A shipped class's say nothing about a user's constructor.
     """
     settings, found = declared(part), {}
-    for cls in reversed(part.__mro__):
-        for name, value in vars(cls).get("added_settings", {}).items():
+    for cls in _gaining(part):
+        for name, value in cls.added_settings.items():
             if name in settings and (settings[name].is_shipped or not is_shipped(cls)):
                 found[name] = settings[name].parse(value)
     return found
@@ -121,14 +134,9 @@ def definer(part: type[Any], attribute: str) -> type[Any]:
 
 
 @cache
-def _keyword_arguments(constructor: Callable[..., None], part: type[Any]) -> dict[str, Setting]:
-    shipped = is_shipped(definer(part, "__init__"))
-    settings = [
-        Setting(argument.name.rstrip("_"), argument.name, argument.annotation, argument.default, shipped)
-        for argument in inspect.signature(constructor, eval_str=True).parameters.values()
-        if argument.kind is argument.KEYWORD_ONLY
-    ]
-    return {setting.name: replace(setting, kind=_kind(setting, part)) for setting in settings}
+def _gaining(part: type) -> list[Any]:
+    """The classes that list added settings, from the base to the part."""
+    return [cls for cls in reversed(part.__mro__) if "added_settings" in vars(cls)]
 
 
 def _kind(setting: Setting, part: type[Any]) -> Kind:

@@ -25,6 +25,8 @@ class Part:
     @property
     def hashed(self) -> dict[str, Any]:
         """The same for a spec that was stored before the part gained a setting."""
+        if not self.unhashed:
+            return self.settings
         return {name: value for name, value in self.settings.items() if name not in self.unhashed}
 
     def identity(self) -> list[object]:

@@ -53,7 +53,7 @@ def _with_every_value(method: type[Method], settings: dict[str, Any]) -> dict[st
     if first is None or first[0] != method.name:
         return settings
     dropped = {name: declared(method)[name] for name in settings if name not in first[1]}
-    defaults = {name: each.parse(each.default) for name, each in dropped.items() if each.default is not REQUIRED}
+    defaults = {name: each.parsed_default for name, each in dropped.items() if each.default is not REQUIRED}
     _, simple = _inherited(method, settings | defaults) or first
     return {
         name: simple[name] if name in simple and name not in dropped else value

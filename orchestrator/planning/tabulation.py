@@ -1,6 +1,7 @@
 """An expanded sweep as the layout of its table."""
 
 from collections import Counter
+from functools import cache
 from typing import Any, NamedTuple
 
 from sdgbench.models.vit import ViT
@@ -128,6 +129,12 @@ def _key(score: str, scoring: Scoring) -> ScoreKey:
     return ScoreKey.named(score, scoring.eval_images, stage_readout(scoring.stage))
 
 
+@cache
+def _key_text(score: str, images: int | None, stage: int | None) -> str:
+    """Every run of a column asks for the same."""
+    return str(_key(score, Scoring(eval_images=images, stage=stage)))
+
+
 def _keys(block: Block, columns: list[Column]) -> dict[str, ScoreKey]:
     scores = [score for column in columns for listed in column.scores.values() for score in listed]
     scorings = dict.fromkeys(point.resolved.scoring for point in block.points)
@@ -161,7 +168,7 @@ def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, 
     adaptation = _is_adaptation(point.resolved.spec)
 
     def reading(spec: RunSpec, scores: list[str]) -> Reading:
-        keys = [str(_key(score, scoring)) for score in scores]
+        keys = [_key_text(score, scoring.eval_images, scoring.stage) for score in scores]
         return Reading(spec.id, keys, spec.parent.id if spec.parent else None)
 
     cells = []

@@ -274,6 +274,12 @@ def test_every_released_key_still_has_its_owner():
             assert (role, part) in [(owner.role, owner.part) for owner in assignments.keys()[name]]
 
 
+@pytest.mark.parametrize("name", ["rsc-asr", "RSC_ASR", "erm"])
+def test_a_released_part_keeps_its_name(name):
+    with pytest.raises(InputError, match="there is already a method called"):
+        plug(type("Taken", (ERM,), {"name": name}))
+
+
 def test_a_later_setting_of_the_recipe_has_only_its_qualified_key(monkeypatch, request):
     @dataclass(frozen=True, kw_only=True)
     class Later(Recipe):
