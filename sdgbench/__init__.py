@@ -21,6 +21,7 @@ __all__ = [
     "ImageArray",
     "InputError",
     "Method",
+    "Metric",
     "MixPatch",
     "Plan",
     "Report",
@@ -42,6 +43,7 @@ _NAMES = {
     "orchestrator.benchmarks.base": ["Benchmark"],
     "orchestrator.data.images": ["Domain", "ImageArray"],
     "orchestrator.errors": ["HaltError", "InputError"],
+    "orchestrator.evaluation.scores": ["Metric"],
     "orchestrator.methods.base": ["Batch", "Method", "Setup"],
     "perturbations.feature.base": ["FeaturePerturbation"],
     "perturbations.feature.mixpatch": ["MixPatch"],
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.benchmarks.base import Benchmark
     from sdgbench.orchestrator.data.images import Domain, ImageArray
     from sdgbench.orchestrator.errors import HaltError, InputError
+    from sdgbench.orchestrator.evaluation.scores import Metric
     from sdgbench.orchestrator.methods.base import Batch, Method, Setup
     from sdgbench.perturbations.feature.base import FeaturePerturbation
     from sdgbench.perturbations.feature.mixpatch import MixPatch

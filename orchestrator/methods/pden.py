@@ -50,7 +50,9 @@ class PDEN(Method):
     name = "pden"
     tasks = ("classification", "retrieval", "segmentation")
     presets: ClassVar = {
-        "digits": {"stage_length": 0.6, "stage_batch": 0.5},
+        "digits": {"stage_length": 0.6, "stage_batch": 0.5, "operation_set": "pden"},
+        "cifar10": {"operation_set": "pden"},
+        "cifar100": {"operation_set": "pden"},
         "medium": {"generators": 5, "stage_length": 0.18},
         "digits/medium": {"generators": 10},
         "small": {"generators": 3, "stage_length": 0.2, "stage_batch": 1},
@@ -74,7 +76,7 @@ class PDEN(Method):
         stage_length: Annotated[float, Field(gt=0, le=100)] = 0.05,
         stage_batch: Annotated[float, Field(gt=0, le=1)] = 1.0,
         rand_augment: bool = False,
-        operation_set: OperationSet = "pden",
+        operation_set: OperationSet = "torchvision",
         schedule_span: Literal["run", "separate"] = "run",
     ) -> None:
         super().__init__(setup)

@@ -17,7 +17,7 @@ SMOKE = ("run", "table-01", "--scale", "smoke")
 
 @pytest.fixture(autouse=True)
 def no_ray(monkeypatch):
-    monkeypatch.setattr(tune, "run_jobs", lambda *_: pytest.fail("Ray was about to start"))
+    monkeypatch.setattr(tune.TuneExecutor, "run", lambda *_: pytest.fail("Ray was about to start"))
 
 
 @pytest.mark.parametrize(
