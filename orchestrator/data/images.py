@@ -25,6 +25,8 @@ Numbers = NDArray[np.int64]
 
 UNREADABLE = OSError, SyntaxError, ValueError, Image.DecompressionBombError  # what Pillow raises for a damaged file
 
+AS_SHOWN = "shown-"  # starts the fingerprint of images whose pixels the first release read otherwise
+
 # Of a larger set of files, every size and the bytes of a sample are hashed: reading ImageNet takes too long.
 _MOST_HASHED = 20_000
 _HASHED_SAMPLE = 1000
@@ -38,6 +40,11 @@ class Fingerprint(NamedTuple):
     images: int
     content: str
     labels: str
+
+    @property
+    def of_files(self) -> "Fingerprint":
+        """The same for the same files and labels, whichever release read them."""
+        return self._replace(content=self.content.removeprefix(AS_SHOWN))
 
     @property
     def is_of_one_class(self) -> bool:

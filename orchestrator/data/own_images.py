@@ -13,10 +13,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from sdgbench.orchestrator.console import counted
-from sdgbench.orchestrator.data.images import UNREADABLE, Fingerprint, ImageFiles, as_rgb, decoding, opened
+from sdgbench.orchestrator.data.images import AS_SHOWN, UNREADABLE, Fingerprint, ImageFiles, as_rgb, decoding, opened
 from sdgbench.orchestrator.errors import InputError
-
-AS_SHOWN = "shown-"  # starts the fingerprint of images whose pixels the first release read otherwise
 
 _DEPTHS = 8, 12, 16
 _MOST_SURVEYED = 20_000
@@ -54,8 +52,8 @@ def own_images(files: ImageFiles) -> OwnImages:
         with suppress(*UNREADABLE, *_DAMAGED_EXIF), opened(content := surveyed.read(index)) as image:
             is_grey = image.mode.startswith("I")
             if peak < 1 << _DEPTHS[-2] and (is_grey or _has_16_bit_colour(image)):
-                # Of colour, Pillow keeps only the high bytes.
-                peak = max(peak, int(np.max(image)) if is_grey else int(np.max(image.convert("RGB"))) << 8)
+                highest = int(np.asarray(image if is_grey else image.convert("RGB")).max())
+                peak = max(peak, highest if is_grey else highest << 8)  # of colour, Pillow keeps only the high bytes
                 deep_colour = deep_colour if is_grey else surveyed.path(index)
             differs = differs or _is_shown_otherwise(content, image)
     bits = next((bits for bits in _DEPTHS if 0 <= peak < 1 << bits), 16)
@@ -82,7 +80,7 @@ def _is_shown_otherwise(content: bytes, image: Image.Image) -> bool:
     # Pillow would decode a whole PNG to look for EXIF behind its pixels.
     may_have_exif = image.format != "PNG" or any(word in content for word in (b"eXIf", b"exif", b"adobe.xmp"))
     if image.has_transparency_data or (may_have_exif and image.getexif().get(ExifTags.Base.Orientation, 1) != 1):
-        return not np.array_equal(as_rgb(image), _as_shown(image, 16))
+        return not np.array_equal(np.asarray(as_rgb(image)), np.asarray(_as_shown(image, 16)))
     return False
 
 
@@ -91,7 +89,8 @@ def _has_16_bit_colour(image: ImageFile.ImageFile) -> bool:
 
 
 def _refuse_lost_levels(image: Image.Image, bits: int) -> None:
-    low, high = int(np.min(image)), int(np.max(image))
+    levels = np.asarray(image)
+    low, high = int(levels.min()), int(levels.max())
     if low < 0 or high >= 1 << bits or 0 < high < 1 << (bits - 8):
         raise ValueError(
             f"its levels run from {low} to {high}, and its domain is read from 0 to {(1 << bits) - 1}. "

@@ -7,7 +7,6 @@ from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.download_urls import STEPS
 from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
-from sdgbench.orchestrator.data.own_images import AS_SHOWN
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.pending import is_trained
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretrained_weights
@@ -116,7 +115,7 @@ def _replaced_classifiers(plan: Plan) -> list[str]:
 
 def _is_read_anew(then: PinnedDomain, now: PinnedDomain) -> bool:
     """Whether the files are the same, and only their reading has changed."""
-    return {name: each._replace(content=AS_SHOWN + each.content) for name, each in then.sets.items()} == now.sets
+    return then.sets != now.sets and then.sets == {name: each.of_files for name, each in now.sets.items()}
 
 
 def _was_one_class(then: PinnedDomain, now: PinnedDomain) -> bool:
