@@ -110,6 +110,8 @@ def command(table: Table) -> str:
     layout, store, seeds = table.layout, table.results.store, table.layout.seeds()
     stored = [layout.sweep, *(word for override in layout.overrides for word in ("--set", override)), "--data", "DIR"]
     sweep, *options = layout.arguments or stored
+    if not sweep:
+        return "sdgbench.run(plan)  # in Python, since this sweep has no file"
     words = ["sdgbench", "run", sweep, "--scale", layout.scale]
     if "seed" not in layout.axes:
         # A gap comes from launching a file that names its seeds both with and without --seeds.

@@ -44,7 +44,8 @@ class Results:
             dataset
             for dataset, domains in self.layout.images.items()
             for name, pinned in self.store.pinned_data(dataset).items()
-            if any(pinned.sets.get(part, found) != found for part, found in domains.get(name, {}).items())
+            for part, found in domains.get(name, {}).items()
+            if pinned.sets.get(part, found).of_files != found.of_files
         }
 
     @cached_property

@@ -16,7 +16,7 @@ def recover(store: Store) -> dict[str, RunRecord]:
     """Put right what the last driver left, however it ended. Returns the records."""
     if store.is_redirected:
         read_records(store)  # refuses an address that lacks the store's runs
-    for partial in store.folder.glob("*/*.partial"):
+    for partial in [*store.folder.glob("*.partial"), *store.folder.glob("*/*.partial")]:
         partial.unlink()
     database.prepare(store)
     store.remember_address()
