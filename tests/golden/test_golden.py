@@ -8,7 +8,6 @@ import pytest
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
 from tests.golden.record import CORRECTIONS, HERE, losses, planned
-from tests.support import sdgbench
 
 IDS = json.loads((HERE / "ids.json").read_text())
 CURVES = json.loads((HERE / "curves.json").read_text())
@@ -63,8 +62,8 @@ def test_a_method_keeps_the_loss_curve_of_its_id(method, cache):
     assert losses(run, cache) == pytest.approx(golden["losses"], rel=5e-3)
 
 
-def test_the_plugins_of_the_first_manual_keep_their_ids(tmp_path):
-    folder = shutil.copytree(HERE / "plugins", tmp_path / "plugins")
-    done = sdgbench("plan", "sweep.yaml", "--plugin", "gain.py", "--plugin", "parts.py", "--json", cwd=folder)
+def test_the_plugins_of_the_first_manual_keep_their_ids(tmp_path, command):
+    folder = shutil.copytree(HERE / "plugins", tmp_path, dirs_exist_ok=True)
+    done = command("plan", "sweep.yaml", "--plugin", "gain.py", "--plugin", "parts.py", "--json")
     expected = json.loads((folder / "ids.json").read_text())
     assert {run["id"] for run in json.loads(done.stdout)["runs"]} == set(expected.values())

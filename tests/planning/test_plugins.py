@@ -1,4 +1,4 @@
-"""Through the installed command, since a plugin stays in the catalogs of the process that loads it."""
+"""The manual's plugins, through the commands."""
 
 import json
 import re
@@ -29,13 +29,13 @@ def project(tmp_path):
 
 
 @needs_latex
-def test_the_tutorial_leads_to_a_compiled_table_that_an_edit_outdates(project):
+def test_the_tutorial_leads_to_a_compiled_table_that_an_edit_outdates(project, command):
     quick = ("--scale", "smoke", "--only", "source=day", "--set", "backbone=convnet", "--set", "image_size=16")
-    done = sdgbench(
-        "run", "search.yaml", "compare.yaml", "--plugin", "gain.py", "--plugin", "./gain.py", *quick, cwd=project
-    )
+    twice = ("--plugin", "gain.py", "--plugin", "./gain.py")
+    done = command("run", "search.yaml", "compare.yaml", *twice, *quick, "--executor", "local")
+    assert done.returncode == 0
     assert "the best settings" in done.stdout
-    runs = json.loads(sdgbench("status", "--json", cwd=project).stdout)["runs"]
+    runs = json.loads(command("status", "--json").stdout)["runs"]
     searched = [run for run in runs if "gain.spread" in run and run["seed"] == 0]
     assert sorted((run["gain.spread"], run["position"]) for run in searched) == [
         (s, f"layer{n}") for s in (0.1, 0.5) for n in (1, 2)
@@ -44,21 +44,23 @@ def test_the_tutorial_leads_to_a_compiled_table_that_an_edit_outdates(project):
 
     # A report needs the store alone.
     (project / "gain.py").write_text(f"# A comment changes nothing.\n{GAIN}")
-    assert "earlier code" not in sdgbench("report", "compare", cwd=project).stdout
+    done = command("report", "compare")
+    assert done.returncode == 0
+    assert "earlier code" not in done.stdout + done.stderr
     (inputs,) = (re.findall(r"input\{(.*)\}", block) for block in blocks("latex"))
     assert "Gain" in compiled(project, [project / name for name in inputs])
 
     (project / "gain.py").write_text(GAIN.replace("1 +", "2 +"))
-    assert "gain.py changed after they were run" in sdgbench("report", "compare", cwd=project).stderr
+    assert "gain.py changed after they were run" in command("report", "compare").stderr
     assert "earlier code" in (project / "sdgbench-report/compare.tex").read_text()
-    done = sdgbench("plan", "compare.yaml", "--plugin", "gain.py", *quick, cwd=project)
+    done = command("plan", "compare.yaml", "--plugin", "gain.py", *quick)
     assert "The code of gain has changed" in done.stderr
     assert "6 stored, 3 to train" in done.stdout
 
 
-def test_a_row_added_to_a_shipped_table_shares_its_runs(project):
+def test_a_row_added_to_a_shipped_table_shares_its_runs(project, command):
     line = ("plan", "extension.yaml", "table-04", "--plugin", "gain.py", "--json")
-    runs = json.loads(sdgbench(*line, cwd=project).stdout)["runs"]
+    runs = json.loads(command(*line).stdout)["runs"]
     assert len(runs) == 3 * (36 + 4)
     assert {run["feature"] for run in runs if len(run["rows"]) == 1} == {"gain"}
 
@@ -85,9 +87,11 @@ def test_the_documented_method_backbone_and_benchmark_learn_and_a_fault_names_it
         (("super().__init__()", "pass"), "gain.py, line 11: this must call `super().__init__()`"),
     ],
 )
-def test_a_fault_in_a_constructor_stops_the_plan(project, change, message):
+def test_a_fault_in_a_constructor_stops_the_plan(project, command, change, message):
     (project / "gain.py").write_text(GAIN.replace(*change))
-    assert message in sdgbench("plan", "search.yaml", "--plugin", "gain.py", cwd=project, status=2).stderr
+    done = command("plan", "search.yaml", "--plugin", "gain.py")
+    assert done.returncode == 2
+    assert message in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -95,6 +99,8 @@ def test_a_fault_in_a_constructor_stops_the_plan(project, change, message):
     [
         ("x = 1", "defines no part"),
         ("x = 1\ny = (", "mine.py, line 2: SyntaxError"),
+        ("import sys\nsys.exit()", r"mine.py, line 2: it called sys.exit\(\) on being imported"),
+        ("raise SystemExit(3)", r"mine.py, line 1: it called sys.exit\(3\) on being imported"),
         ("import json\n\njson.loads('')", "mine.py, line 3: JSONDecodeError"),
         (
             "from orchestrator import Method\nclass A(Method): name = 'ERM'",

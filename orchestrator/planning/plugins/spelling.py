@@ -1,16 +1,15 @@
 """Code as text without comments or layout, the same under every version of Python.
 
-`ast.unparse` gives such a text, but its choice of quotes in f-strings changed in 3.12.0, and again in later patches of
-3.12 and 3.13. So f-strings are written here. Run ids use the spelling of 3.11. The first release used that of whichever
-Python ran it, so the other two are kept for finding its runs.
+`ast.unparse` gives such a text, but for the quotes in f-strings. Where 3.11 writes `f"{d['a']}"`, the early patches of
+3.12 and 3.13 write `f'{d['a']}'`. So f-strings are written here, and run ids use the spelling of 3.11. The first
+release used that of whichever Python ran it, so the other is kept for finding its runs.
 """
 
 import ast
 import copy
 from typing import Literal
 
-# How `f"{d['a']}"` is quoted: as the whole text needs, as its literal pieces alone need, or at best as both need.
-Style = Literal["3.11", "3.12.0", "later"]
+Style = Literal["3.11", "3.12.0"]
 
 _LONG_QUOTES = ['"""', "'''"]
 _QUOTES = ["'", '"', *_LONG_QUOTES]
@@ -22,7 +21,7 @@ def spelled(tree: ast.AST, style: Style = "3.11") -> str:
 
 def spellings(tree: ast.AST) -> list[str]:
     """Today's, and then those that the first release may have stored."""
-    return list(dict.fromkeys([spelled(tree), spelled(tree, "3.12.0"), spelled(tree, "later"), _native(tree)]))
+    return list(dict.fromkeys([spelled(tree), spelled(tree, "3.12.0"), _native(tree)]))
 
 
 def _native(tree: ast.AST) -> str:
@@ -62,7 +61,7 @@ class _Speller(ast.NodeTransformer):
             return "{" + " " * text.startswith("{") + text + conversion + format_spec + "}"
         escapes = {"{": "{{", "}": "}}"}
         if in_format and self._style != "3.11":
-            escapes |= {"\\": "\\\\", "\n": "\\n", "'": "\\'", '"': '\\"'}
+            escapes["\n"] = "\\n"
         return "".join(escapes.get(character, character) for character in ast.literal_eval(node))
 
     def _joined(self, pieces: list[tuple[str, bool]]) -> str:
@@ -73,8 +72,6 @@ class _Speller(ast.NodeTransformer):
                 if not set(fitting) & set(quotes):
                     return self._in_long_quotes(pieces)
                 quotes = fitting
-            elif self._style == "later":
-                quotes = [quote for quote in quotes if quote not in text] or quotes
             texts.append(text)
         return quotes[0] + "".join(texts) + quotes[0]
 

@@ -1,0 +1,255 @@
+"""Plugins of several files, packages, the files that settings name, and what a later load does to an earlier one."""
+
+import ast
+import hashlib
+import io
+import json
+import pickle
+import shutil
+import sys
+import textwrap
+from types import ModuleType
+
+import pytest
+import torch
+
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.catalog import METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.plan import make_plan
+
+PART = """
+from perturbations import FeaturePerturbation
+class Mine(FeaturePerturbation):
+    name = "mine"
+    def perturb(self, x):
+        return x * factor()
+"""
+FACTOR = "def factor():\n    return 2"
+# Each is what --plugin is given, and the files. The last of them holds FACTOR.
+LAYOUTS = {
+    "beside": ("mine.py", {"mine.py": f"from helper import factor{PART}", "helper.py": FACTOR}),
+    "through another": (
+        "mine.py",
+        {"mine.py": f"from a import *{PART}", "a.py": "from b import factor", "b.py": FACTOR},
+    ),
+    "in a function": ("mine.py", {"mine.py": f"def factor():\n import b\n return b.factor(){PART}", "b.py": FACTOR}),
+    "in a folder": ("mine.py", {"mine.py": f"import lib.b\nfactor = lib.b.factor{PART}", "lib/b.py": FACTOR}),
+    "own models": ("mine.py", {"mine.py": f"from .models.b import factor{PART}", "models/b.py": FACTOR}),
+    "imported part": ("all.py", {"all.py": "from a import Mine", "a.py": f"from b import *{PART}", "b.py": FACTOR}),
+    "package": (
+        "mine",
+        {
+            "mine/__init__.py": "from . import part",
+            "mine/part.py": f"from models import Backbone\nfrom .models import factor{PART}",
+            "mine/models/__init__.py": "from mine.models.b import factor",
+            "mine/models/b.py": FACTOR,
+        },
+    ),
+    "computed name": (
+        "mine",
+        {
+            "mine/__init__.py": f"import importlib\nfactor = importlib.import_module('.b', __name__).factor{PART}",
+            "mine/b.py": FACTOR,
+        },
+    ),
+}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+
+
+@pytest.fixture
+def plan_with(sweep_file):
+    def plan(*items, more="feature: mine"):
+        plugins.load_all(items)
+        return make_plan([sweep_file(f"{{benchmark: demo, method: cperb, scale: smoke, seeds: 1, {more}}}")])
+
+    return plan
+
+
+def output(name="mine"):
+    return PERTURBATIONS[name]().perturb(torch.ones(1)).item()
+
+
+def is_outdated(plan):
+    return any(plugins.is_edited(path, code) for path, code in plan.layouts[0].plugins.items())
+
+
+@pytest.mark.parametrize(("given", "files"), LAYOUTS.values(), ids=LAYOUTS)
+def test_every_file_of_a_plugin_counts_in_its_ids_and_travels(tmp_path, plan_with, given, files):
+    write(folder := tmp_path / "one", files)
+    first = plan_with(folder / given)
+    carried = pickle.dumps(plugins.load_all([str(folder / given)]))
+    assert output() == 2
+
+    write(folder, {"unrelated.py": "x = 1", list(files)[-1]: f"# A comment.\n{FACTOR}"})
+    assert not is_outdated(first)
+    assert plan_with(shutil.copytree(folder, tmp_path / "two") / given).runs[0].spec.id == first.runs[0].spec.id
+
+    write(folder, {list(files)[-1]: FACTOR.replace("2", "3")})
+    assert is_outdated(first)
+    assert plan_with(folder / given).runs[0].spec.id != first.runs[0].spec.id
+    assert output() == 3
+
+    shutil.rmtree(folder)
+    plugins.load(*pickle.loads(carried))
+    plugins.require(pickle.loads(carried), [first.runs[0].spec])
+    assert output() == 2
+    assert not is_outdated(first)
+
+
+def test_a_file_beside_a_plugin_counts_although_it_is_on_the_path_and_imported(tmp_path, plan_with, monkeypatch):
+    given, files = LAYOUTS["beside"]
+    write(tmp_path, files)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "helper", theirs := ModuleType("helper"))
+    plan_with(tmp_path / given)
+    assert output() == 2
+    assert sys.modules["helper"] is theirs
+
+
+def test_files_beside_a_plugin_hide_no_library_and_none_of_ours(tmp_path, plan_with):
+    names = ["torch", "json", "colorsys", "models", "perturbations", "orchestrator", "sdgbench"]
+    write(tmp_path, {"mine.py": f"import {', '.join(names)}\n{FACTOR}{PART}"})
+    alone = plan_with(tmp_path / "mine.py")
+    write(tmp_path, {f"{name}.py": "raise ValueError" for name in names})
+    assert plan_with(tmp_path / "mine.py").runs[0].spec.id == alone.runs[0].spec.id
+
+
+def test_two_plugins_each_have_their_own_helper(tmp_path):
+    for name, factor in {"a": "2", "b": "3"}.items():
+        files = {
+            "p.py": f"from helper import factor{PART}".replace("mine", name),
+            "helper.py": FACTOR.replace("2", factor),
+        }
+        write(tmp_path / name, files)
+    plugins.load_all([tmp_path / "a/p.py", tmp_path / "b/p.py"])
+    assert (output("a"), output("b")) == (2, 3)
+
+
+def test_a_part_that_another_plugin_imports_keeps_its_ids(tmp_path, plan_with):
+    write(tmp_path, {"a.py": FACTOR + PART, "b.py": "from a import Mine\nclass Other(Mine):\n    name = 'other'"})
+    alone = plan_with(tmp_path / "a.py")
+    assert plan_with(tmp_path / "b.py", tmp_path / "a.py").runs[0].spec.id == alone.runs[0].spec.id
+    assert output("other") == 2
+
+
+def test_two_plugins_with_one_name_are_refused_together(tmp_path):
+    write(tmp_path, {"a.py": PART, "b.py": PART})
+    with pytest.raises(InputError, match=r"b\.py, line 3: there is already a perturbation called 'mine'"):
+        plugins.load_all([tmp_path / "a.py", tmp_path / "b.py"])
+
+
+def test_code_that_is_reached_by_changing_the_path_is_said_not_to_count(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    start = f"import sys\nsys.path.append({str(tmp_path / 'lib')!r})\nfrom far_helper import factor"
+    write(tmp_path, {"mine.py": start + PART, "lib/far_helper.py": FACTOR})
+    plugins.load_all([tmp_path / "mine.py"])
+    del sys.modules["far_helper"]
+    assert "imports far_helper, which is neither installed nor imported from beside it" in capsys.readouterr().err
+    assert output() == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"mine/part.py": PART}, "a folder without an __init__.py"),
+        ({"mine/__init__.py": "", "mine/part.py": PART}, "imports no part"),
+        ({"mine/__init__.py": "from . import b", "mine/b.py": "\nx = ("}, "b.py, line 2: SyntaxError"),
+        ({"mine/__init__.py": "from . import b", "mine/b.py": "\n1 / 0"}, "b.py, line 2: ZeroDivisionError"),
+    ],
+)
+def test_a_faulty_package_is_refused(tmp_path, files, message):
+    write(tmp_path, files)
+    with pytest.raises(InputError, match=message):
+        plugins.load_all([tmp_path / "mine"])
+
+
+@pytest.mark.parametrize("annotation", ["Path", "Path | None", "tuple[Path, ...]"])
+def test_the_file_that_a_setting_names_counts_in_the_ids(tmp_path, plan_with, annotation):
+    constructor = f"    def __init__(self, *, table: {annotation}):\n        super().__init__()"
+    write(tmp_path, {"mine.py": f"from pathlib import Path{PART}{constructor}", "table.txt": "1"})
+    more = f"feature: {{name: mine, table: {tmp_path / 'table.txt'}}}"
+    first, loaded = plan_with(tmp_path / "mine.py", more=more), plugins.load_all([tmp_path / "mine.py"])
+    assert not is_outdated(first)
+    assert "table.txt" not in " ".join(first.layouts[0].arguments)
+
+    write(tmp_path, {"table.txt": "2"})
+    assert is_outdated(first)
+    assert plan_with(*loaded, more=more).runs[0].spec.id != first.runs[0].spec.id
+    with pytest.raises(InputError, match=r"or the file .*table\.txt, is not what this run was planned with"):
+        plugins.require(loaded, [first.runs[0].spec])
+
+    write(tmp_path, {"table.txt": "1"})
+    plugins.require(loaded, [first.runs[0].spec])
+
+
+def test_a_subclass_in_one_file_has_the_first_releases_revision(tmp_path, plan_with):
+    def mixed(inherited):
+        text = json.dumps([ast.unparse(ast.parse(code)), inherited], separators=(",", ":"))
+        return int(hashlib.sha256(text.encode()).hexdigest()[:12], 16)
+
+    code = f"{PART}class Child(Mine):\n    name = 'child'\nclass Own(Mine):\n    name = 'own'\n    revision = 7"
+    write(tmp_path, {"mine.py": code})
+    for _ in range(2):
+        features = plan_with(tmp_path / "mine.py", more="feature: [mine, child, own]").runs[0].spec.features
+        assert [part.revision for part in features] == [mixed(1), mixed(mixed(1)), mixed(7)]
+
+
+@pytest.mark.parametrize("name", ["later-one", "Later_One"])
+def test_a_users_part_wins_over_one_that_is_shipped_later(tmp_path, monkeypatch, sweep_file, name):
+    shipped = type("Later", (ERM,), {"name": "later-one"})
+    monkeypatch.setitem(METHODS.classes, "later-one", shipped)
+    write(tmp_path, {"mine.py": f"from orchestrator import Method\nclass Mine(Method):\n    name = {name!r}"})
+    sweep = [sweep_file("{benchmark: demo, method: later-one, seeds: 1}")]
+    before = make_plan(sweep).runs[0].spec
+
+    plugins.load_all([tmp_path / "mine.py"])
+    assert METHODS["later-one"].__name__ == "Mine"
+    users = make_plan(sweep).runs[0].spec
+    assert users.id != before.id
+
+    plugins.load_all([])
+    assert METHODS["later-one"] is shipped
+    assert make_plan(sweep).runs[0].spec == before
+    with pytest.raises(InputError, match="is not what this run was planned with"):
+        plugins.require((), [users])
+
+
+def test_an_edit_to_a_methods_presets_takes_effect(tmp_path, sweep_file):
+    code = """
+        from orchestrator import Method
+        class Mine(Method):
+            name = "mine"
+            presets = {"demo": {"gain": GAIN}}
+            def __init__(self, setup, *, gain: int = 0): ...
+        """
+    for gain in (1, 2):
+        write(tmp_path, {"mine.py": code.replace("GAIN", str(gain))})
+        plugins.load_all([tmp_path / "mine.py"])
+        assert make_plan([sweep_file("{benchmark: demo, method: mine}")]).runs[0].spec.method.settings == {"gain": gain}
+
+
+def test_a_breakpoint_shows_the_lines_that_run(tmp_path, monkeypatch):
+    import pdb
+
+    write(
+        tmp_path,
+        {
+            "mine.py": f"from helper import factor{PART}",
+            "helper.py": FACTOR.replace("return", "breakpoint()\n    return"),
+        },
+    )
+    plugins.load_all([tmp_path / "mine.py"])
+    (tmp_path / "helper.py").unlink()
+    debugger = pdb.Pdb(
+        stdin=io.StringIO("ll\nup\ncontinue\n"), stdout=(shown := io.StringIO()), nosigint=True, readrc=False
+    )
+    monkeypatch.setattr(sys, "breakpointhook", lambda: debugger.set_trace(sys._getframe(1)))
+    assert output() == 2
+    assert all(line in shown.getvalue() for line in ("def factor():", "return 2", "-> return x * factor()"))
