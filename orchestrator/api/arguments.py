@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -52,16 +53,14 @@ def optional_count(name: str, value: object, most: float = math.inf) -> int | No
     return None if value is None else whole_number(name, value, 1, most)
 
 
-def optional_number(name: str, value: Any) -> float | None:
-    """Of zero or more. An environment variable gives it as text."""
+def optional_number(name: str, value: Any, least: float | None = None) -> float | None:
+    """An environment variable gives it as text."""
     if value is None:
         return None
-    try:
-        if isinstance(value, str | Real) and not isinstance(value, bool) and float(value) >= 0:
+    with suppress(ValueError):
+        if isinstance(value, str | Real) and not isinstance(value, bool) and (least is None or float(value) >= least):
             return float(value)
-    except ValueError:
-        pass
-    raise InputError(f"{name} takes a number of 0 or more, not {value!r}")
+    raise InputError(f"{name} takes a number{'' if least is None else f' of {least} or more'}, not {value!r}")
 
 
 def switch(name: str, value: object) -> bool:

@@ -41,7 +41,7 @@ class LaunchSettings:
             retries=read(arguments.whole_number, "retries", 0, defaults.MOST_RETRIES),
             stall_seconds=read(arguments.whole_number, "stall_timeout", defaults.LEAST_STALL_SECONDS),
         )
-        data, limit = read(arguments.path, "data"), read(arguments.optional_number, "cache_limit")
+        data, limit = read(arguments.path, "data"), read(arguments.optional_number, "cache_limit", 0)
         cache = absolute(read(arguments.path, "cache") or defaults.cache_folder())
         worker = WorkerConfig(
             data and absolute(data),
