@@ -12,13 +12,12 @@ from sdgbench.orchestrator.api.launch_settings import LaunchSettings
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, refuse_further_options, warn_of
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
 from sdgbench.orchestrator.launch.driver import launch
-from sdgbench.orchestrator.launch.pending import missing_jobs, planned_state
+from sdgbench.orchestrator.launch.pending import planned_state
+from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.python_values import Options
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.training.inputs import domain_of
 
 
 def run(
@@ -104,20 +103,11 @@ def launch_plan(plan: Plan, settings: LaunchSettings) -> tuple[RunResult, bool]:
     store, plan = settings.store, plan.for_store(settings.store)
     worker = replace(settings.worker, plugins=plan.plugins)
     outcome = launch(plan.planned, store, worker, settings.request, settings.rerun)
-    unfinished, was_stopped = _unfinished(plan, outcome.records, store) if outcome.unfinished else ([], False)
+    unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
     tables = [Table(Results(layout, outcome.records, store), settings.rule) for layout in outcome.layouts]
-    return RunResult(tables, [], unfinished), was_stopped
+    return RunResult(tables, [], unfinished), outcome.was_stopped
 
 
-def _unfinished(plan: Plan, records: dict[str, RunRecord], store: Store) -> tuple[list[UnfinishedRun], bool]:
-    """A launch that is not stopped brings every run to an end, but for those whose parent failed."""
-    wanted = {(run.spec.dataset, domain_of(each, run.spec)) for run in plan.planned.runs for each in run.tested}
-    absent = {(dataset, domain) for dataset, domain in wanted if domain not in store.pinned_data(dataset)}
-    runs = {job.run.spec.id: job.run for job in missing_jobs(plan.planned, records, store, absent)}
-    states = {run_id: planned_state(run.spec, records) for run_id, run in runs.items()}
-    unfinished = [
-        UnfinishedRun(run_id, run.name, states[run_id], records[run_id].error if run_id in records else None)
-        for run_id, run in runs.items()
-    ]
-    due = [run_id for run_id, run in runs.items() if not (run.spec.parent and run.spec.parent.id in runs)]
-    return unfinished, any(states[run_id] in ("new", "interrupted") for run_id in due)
+def _described(run: PlannedRun, records: dict[str, RunRecord]) -> UnfinishedRun:
+    record = records.get(run.spec.id)
+    return UnfinishedRun(run.spec.id, run.name, planned_state(run.spec, records), record.error if record else None)

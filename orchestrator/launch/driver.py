@@ -17,14 +17,15 @@ from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.writer import Writer
-from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 
 @dataclass(frozen=True)
 class Outcome:
     layouts: list[Layout]
     records: dict[str, RunRecord]
-    unfinished: int
+    unfinished: list[Job]
+    was_stopped: bool
 
 
 def launch(
@@ -76,10 +77,11 @@ def launch(
         for dataset, domains in available.found.items():
             store.pin_data(dataset, domains)
         layouts = store.save_layouts(plan.layouts)
+        was_stopped = False
         if jobs:
-            run_trials(jobs, worker, request, share, nodes, store, writer)
+            was_stopped = run_trials(jobs, worker, request, share, nodes, store, writer)
             records = maintenance.close_open_runs(store)
-    return Outcome(layouts, records, len(missing_jobs(plan, records, store, available.absent)))
+    return Outcome(layouts, records, missing_jobs(plan, records, store, available.absent), was_stopped)
 
 
 def _join(address: str, held: ExitStack) -> list[Node]:

@@ -30,8 +30,8 @@ def run_trials(
     nodes: Sequence[Node],
     store: Store,
     writer: Writer,
-) -> None:
-    """Returns when MLflow has every event, also after Ctrl-C."""
+) -> bool:
+    """Returns when MLflow has every event, and says whether Ctrl-C stopped the jobs before their end."""
     slots = min(share.slots(nodes), request.most_at_once or len(jobs), len(jobs))
     say(f"Starting the trials: {slots} at a time, with {share} each.")
     queue, uploader = Queue(jobs, share, request), SpoolUploader(store, writer)
@@ -56,6 +56,7 @@ def run_trials(
         raise halt
     if waiting:
         raise HaltError(f"{waiting:,} results wait in {store.spool} for the next `run`: {uploader.trouble}")
+    return not queue.is_done
 
 
 def _executor(

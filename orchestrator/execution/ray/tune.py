@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import logging
 import os
 import tempfile
 import time
@@ -53,7 +52,6 @@ def _run_experiment(
     queue: Queue, worker: WorkerConfig, request: ResourceRequest, files: RemoteRunFiles, listener: Listener
 ) -> None:
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "10000"  # the queue decides
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     callback = QueueCallback(queue, request, listener)
     heartbeat_seconds = min(_HEARTBEAT_SECONDS, request.stall_seconds / 10)
     trainable = tune.with_parameters(trial, worker=worker, files=files, heartbeat_seconds=heartbeat_seconds)
