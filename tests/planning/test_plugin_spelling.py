@@ -2,11 +2,13 @@
 
 import ast
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import sdgbench
 from sdgbench.orchestrator.planning.plugins.spelling import spelled, spellings
 
 # What `ast.unparse` gives under Python 3.11.7, and under 3.12.1.
@@ -34,3 +36,23 @@ _LITERALS = st.sampled_from(["a", "'", '\\"', "\\n", "\\\\", "{{", "é", "\\'\\'
 def test_any_f_string_is_spelled_as_the_first_release_did(pieces):
     tree = ast.parse(f'y = f"""{"".join(pieces)}""".upper()')
     assert spelled(tree) == ast.unparse(tree)
+
+
+def test_runs_that_were_stored_under_the_other_spelling_are_found(tmp_path, store, command):
+    old, new = RECORDED[0]
+    code = (
+        "from orchestrator.methods.erm import ERM\n\nclass Mine(ERM):\n    name = 'mine'\n\ndef show(d):\n    return "
+    )
+    (tmp_path / "mine.py").write_text(code + old)
+    (tmp_path / "s.yaml").write_text("{benchmark: demo, method: mine, scale: smoke, seeds: 1}")
+    today = sdgbench.plan("s.yaml", plugins="mine.py")
+    earlier = sdgbench.plan("s.yaml", plugins=[replace(today.plugins[0], code=code + new)])
+    assert earlier.runs[0].id != today.runs[0].id
+    sdgbench.run(earlier, store=store.folder, executor="local")
+
+    options = ("s.yaml", "--plugin", "mine.py", "--store", store.folder)
+    assert "1 stored, 0 to train" in command("plan", *options).stdout
+    assert "1 stored, 0 to do" in command("run", *options).stderr
+    report = command("report", *options)
+    assert report.returncode == 0
+    assert "earlier code" not in report.stderr

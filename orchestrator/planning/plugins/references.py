@@ -138,7 +138,7 @@ class References:
             whole = scope.get(name, vars(builtins).get(name))
             if name in scope and name not in ("__name__", "__file__"):
                 used.update([self._followed(name, whole, attributes)])
-            called = vars(whole).get(attributes[0]) if isinstance(whole, ModuleType) and attributes else whole
+            called: Any = vars(whole).get(attributes[0]) if isinstance(whole, ModuleType) and attributes else whole
             if any(called is each for each in _BY_COMPUTED_NAME):
                 raise InputError(
                     f"it calls {called.__name__}, so what it uses cannot be told. Name that directly, or give the "
