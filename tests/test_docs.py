@@ -1,12 +1,17 @@
 """The manual's examples work, and its commands and options are the real ones."""
 
 import re
+import runpy
 import shlex
+import textwrap
+from itertools import product
 from pathlib import Path
 
 import pytest
 import typer
+import yaml
 
+import sdgbench
 from sdgbench import models, orchestrator, perturbations
 from sdgbench.orchestrator.cli.app import app
 from sdgbench.orchestrator.planning.names import shipped
@@ -18,17 +23,23 @@ MANUAL = "\n".join(path.read_text() for path in [ROOT / "README.md", *sorted(ROO
 COMMAND = typer.main.get_command(app)
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+def page_text(page):
+    return (ROOT / "docs" / f"{page}.md").read_text()
 
 
-# Those with the tutorial's plugin are run in tests/planning/test_plugins.py.
-@pytest.mark.parametrize(
-    "content", [block for block in blocks("yaml") if "gain" not in block], ids=lambda content: content.splitlines()[0]
-)
+def blocks(language, page=None):
+    found = re.findall(rf"```{language}\n(.*?)```", page_text(page) if page else MANUAL, re.DOTALL)
+    return list(map(textwrap.dedent, found))  # those in a list are indented
+
+
+# Those of the plugin guide need its plugin, and are run in tests/planning/test_plugins.py.
+SWEEPS = [block for block in blocks("yaml") if block not in blocks("yaml", "plugins")]
+
+
+@pytest.mark.parametrize("content", SWEEPS, ids=lambda content: content.splitlines()[0])
 def test_every_sweep_file_plans(content, sweep_file, tmp_path):
-    for domain in ("day", "night"):
-        miniature.image(tmp_path / "birds" / domain / "owl/0.png")
+    for domain, bird in product(("day", "night"), ("owl", "tit")):
+        miniature.image(tmp_path / "birds" / domain / bird / "0.png")
     assert len(make_plan([sweep_file(content)]).runs) > 1
 
 
@@ -37,6 +48,29 @@ def test_the_mixpatch_example_runs():
     names = {}
     exec(code, names)
     assert "MixPatch(split='p2-ud-random'" in repr(names["block"])
+
+
+def test_the_examples_of_the_python_interface_run_as_one_script(store, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(store.folder.parent)  # they call it "store"
+    (script := tmp_path / "examples.py").write_text("\n".join(blocks("python", "python")))
+    names = runpy.run_path(str(script), run_name="__main__")
+
+    assert sorted(names["runs"]["method"]) == ["cperb", "erm", "noisy"]
+    assert set(names["runs"]["state"]) == {"finished"}
+    assert "2 runs: 1 stored, 1 to do." in capsys.readouterr().err
+    assert set(names["result"].cells.dropna(subset="mean")["row"]) == {"ERM", "Noisy"}
+    assert set(names["report"].cells.dropna(subset="mean")["row"]) == {"ERM", "CPerb"}
+    assert (tmp_path / "report/index.html").exists()
+    assert [(run.source, run.settings["lr"]) for run in names["pacs"].runs] == [("photo", 0.01)] * 2
+
+
+def test_every_changed_id_is_explained_with_the_way_back():
+    page = page_text("upgrading")
+    for name, correction in yaml.safe_load((ROOT / "tests/golden/revised.yaml").read_text()).items():
+        assert f"| {name} |" in page
+        ways = correction.get("restored_by", {})
+        for settings in ways.values() if isinstance(ways, dict) else [ways]:
+            assert f"`--set {' --set '.join(settings)}`" in page
 
 
 def test_the_documented_options_are_those_of_the_commands():
@@ -55,7 +89,7 @@ def test_every_documented_command_line_parses():
     lines = re.findall(r"^sdgbench (.*)", "".join(blocks("sh")), re.MULTILINE)
     assert len(lines) > 10
     for line in lines:
-        command, words = COMMAND, shlex.split(line, comments=True)
+        command, words = COMMAND, shlex.split(line.partition(" > ")[0], comments=True)
         while words and words[0] in getattr(command, "commands", {}):
             command = command.commands[words.pop(0)]
         assert command is not COMMAND or words[0].startswith("--"), line
@@ -65,10 +99,10 @@ def test_every_documented_command_line_parses():
 
 
 def test_every_offered_name_exists_and_is_documented():
-    for package in (models, orchestrator, perturbations):
+    for package in (sdgbench, models, orchestrator, perturbations):
         for name in package.__all__:
             assert getattr(package, name).__doc__
-            assert f"`{package.__name__}.{name}`" in MANUAL
+            assert f"`{package.__name__.removeprefix('sdgbench.')}.{name}`" in page_text("python")
 
 
 def test_every_link_leads_somewhere():

@@ -12,8 +12,8 @@ from tests.report.support import compiled, needs_latex
 from tests.support import sdgbench
 from tests.test_docs import blocks
 
-(GAIN,) = [block for block in blocks("python") if "FeaturePerturbation" in block]
-SEARCH, COMPARE, EXTENSION = [block for block in blocks("yaml") if "gain" in block]
+(GAIN,) = [block for block in blocks("python", "plugins") if "FeaturePerturbation" in block]
+SEARCH, COMPARE, EXTENSION = blocks("yaml", "plugins")
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_the_tutorial_leads_to_a_compiled_table_that_an_edit_outdates(project, c
     done = command("report", "compare")
     assert done.returncode == 0
     assert "earlier code" not in done.stdout + done.stderr
-    (inputs,) = (re.findall(r"input\{(.*)\}", block) for block in blocks("latex"))
+    (inputs,) = (re.findall(r"input\{(.*)\}", block) for block in blocks("latex", "plugins"))
     assert "Gain" in compiled(project, [project / name for name in inputs])
 
     (project / "gain.py").write_text(GAIN.replace("1 +", "2 +"))
@@ -67,7 +67,7 @@ def test_a_row_added_to_a_shipped_table_shares_its_runs(project, command):
 
 @pytest.mark.slow
 def test_the_documented_method_backbone_and_benchmark_learn_and_a_fault_names_its_line(project):
-    (code,) = [block for block in blocks("python") if "(Benchmark)" in block]
+    (code,) = [block for block in blocks("python", "plugins") if "(Benchmark)" in block]
     (project / "models.py").write_text(code)
     (project / "gain.py").write_text(GAIN.replace("x[:, :, :1, :1]", "x[0, 0, :3, :2]"))
     rows = "{Noise: {method: noise, sigma: 0.05}, CPerb: {method: cperb}, Faulty: {method: cperb, feature: gain}}"

@@ -9,7 +9,7 @@ from sdgbench import sweeps
 from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.planning.sweep import OWN_KEYS
 from tests.support import sdgbench
-from tests.test_docs import blocks
+from tests.test_docs import SWEEPS
 
 TEXT = Path(sweeps.__file__).with_name("sweep.schema.json").read_text()
 VALIDATOR = jsonschema.Draft7Validator(json.loads(TEXT))
@@ -22,8 +22,7 @@ def test_the_shipped_schema_is_the_one_that_the_command_prints(tmp_path):
 
 
 def test_it_accepts_every_shipped_and_documented_sweep():
-    documented = [block for block in blocks("yaml") if "gain" not in block]
-    for text in [*(path.read_text() for path in shipped().values()), *documented]:
+    for text in [*(path.read_text() for path in shipped().values()), *SWEEPS]:
         VALIDATOR.validate(yaml.safe_load(text))
 
 
