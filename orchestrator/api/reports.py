@@ -17,16 +17,14 @@ from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import plugins as plugin_loading
-from sdgbench.orchestrator.planning.layout import Layout
-from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.planning.python_values import Options, set_options
-from sdgbench.orchestrator.planning.sweep import MOST_SEEDS, SweepSource, load
+from sdgbench.orchestrator.planning.sweep import MOST_SEEDS
 from sdgbench.orchestrator.report.caption import outdated_code
 from sdgbench.orchestrator.report.model_selection import Results, rule_named
 from sdgbench.orchestrator.report.runs import edited_between, runs_frame
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.report.variants import Request, choose_layouts
+from sdgbench.orchestrator.report.variants import Request, choose_layouts, planned_layouts
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.spool import waiting_note
 from sdgbench.orchestrator.tracking.store import Store
@@ -74,10 +72,9 @@ def report_store(
 ) -> Report:
     rule = rule_named(arguments.text("select", select))
     records = read_records(store)
-    messages: list[str] = []
     if isinstance(sweeps, Plan):
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
-        layouts = sweeps.for_store(store).planned.layouts
+        layouts, messages = planned_layouts(sweeps.for_store(store).planned, records)
     else:
         launched = store.layouts()
         plugin_loading.load_all(plugin_loading.as_stored(plugin_loading.load_all(arguments.listed(plugins)), launched))
@@ -86,31 +83,14 @@ def report_store(
             arguments.optional_count("seeds", seeds, MOST_SEEDS),
             set_options(arguments.options("overrides", overrides)),
         )
-        layouts, messages = _layouts(arguments.listed(sweeps), request, launched, records)
+        named = [sweep if isinstance(sweep, Mapping) else _name(sweep) for sweep in arguments.listed(sweeps)]
+        layouts, messages = choose_layouts(named, request, launched, records)
     tables = [Table(Results(layout, records, store), rule) for layout in layouts]
     lacking = _write(tables, records, store, out, port) if out else {}
     for table in tables:
         name = table.layout.sweep
         messages += [f"{name}: {line}" for line in [*outdated_code(table), *lacking.get(name, [])]]
     return Report(tables, [*messages, *waiting_note(store)], hides_empty=not sweeps)
-
-
-def _layouts(
-    sweeps: list[SweepSource], request: Request, launched: list[Layout], records: dict[str, RunRecord]
-) -> tuple[list[Layout], list[str]]:
-    names = [_name(sweep) for sweep in sweeps if not isinstance(sweep, Mapping)]
-    layouts, messages = choose_layouts(names, request, launched, records) if names or not sweeps else ([], [])
-    for content in (sweep for sweep in sweeps if isinstance(sweep, Mapping)):
-        # A dict is shown as it stands now, as a file is.
-        sweep = load(content)
-        if own := [old for old in launched if (old.sweep, old.definition) == (sweep.name, sweep.definition)]:
-            found, left_out = choose_layouts([sweep.name], request, own, records)
-            layouts, messages = layouts + found, messages + left_out
-        else:
-            layouts += make_plan(content, scale=request.scale, seeds=request.seeds, overrides=request.overrides).layouts
-    if len({layout.sweep for layout in layouts}) < len(layouts):
-        raise InputError("two of these sweeps have one name, so their tables would collide. Give each dict a `name`.")
-    return layouts, messages
 
 
 def _name(sweep: object) -> str:

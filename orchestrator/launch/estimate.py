@@ -116,7 +116,7 @@ class Estimator:
 
     def _scorings(self, run: PlannedRun) -> Counter[Evaluation]:
         setup = training_setup(run.spec, self._benchmark(run.spec))
-        return _scorings(tuple(run.evaluations), setup.timeline(setup.expected_phases(), run.evaluation_counts))
+        return _scorings(tuple(run.evaluations), setup.expected_timeline(run.evaluation_counts))
 
     def _benchmark(self, spec: RunSpec) -> Benchmark:
         if spec.dataset not in self._benchmarks:

@@ -38,7 +38,10 @@ def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], worker: WorkerCo
     """With what nodes must match. Trials compare too, since nodes may join later."""
     from sdgbench.orchestrator.execution.ray.node_checks import check_nodes
 
-    sums = {name: checksum(file) for name, file in worker.weight_files.items()}
+    sums = {
+        name: name.removeprefix(CHECKSUM) if name.startswith(CHECKSUM) else checksum(file)
+        for name, file in worker.weight_files.items()
+    }
     worker = replace(worker, versions=readiness.versions(), weight_sums=sums)
     counted = f"{len(nodes)} node{'s' * (len(nodes) != 1)}"
     say(f"Checking {counted}, and preparing the decoded images in {worker.cache.folder}")

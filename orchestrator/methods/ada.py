@@ -47,8 +47,8 @@ class ADA(AdversarialAugmentation):
     ) -> None:
         super().__init__(setup, phases, interval, inner_steps, inner_lr, distance_weight)
         self.snapshots: list[Backbone] = []  # a plain list, so that they are neither trained nor switched in mode
-        self._generated = DiskTensorList(torch.uint8)
-        self._places: dict[tuple[int, int], int] = {}  # in `_generated`, by image and version
+        self.__generated = DiskTensorList(torch.uint8)
+        self._places: dict[tuple[int, int], int] = {}  # in `__generated`, by image and version
 
     @classmethod
     def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
@@ -70,7 +70,7 @@ class ADA(AdversarialAugmentation):
         places = torch.tensor([[*key, place] for key, place in self._places.items()])
         return {
             "snapshots": [net.state_dict() for net in self.snapshots],
-            "rows": self._generated.rows(),
+            "rows": self.__generated.rows(),
             "places": places,
         }
 
@@ -78,7 +78,7 @@ class ADA(AdversarialAugmentation):
         self.snapshots = [self._frozen_copy() for _ in state["snapshots"]]
         for snapshot, weights in zip(self.snapshots, state["snapshots"], strict=True):
             snapshot.load_state_dict(weights)
-        self._generated.refill(state["rows"])
+        self.__generated.refill(state["rows"])
         self._places = {(index, version): place for index, version, place in state["places"].tolist()}
 
     def substitute(self, images: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
@@ -98,7 +98,7 @@ class ADA(AdversarialAugmentation):
         images = images.clone()
         keys = list(zip(indices, versions, strict=True))
         if stored := [row for row, key in enumerate(keys) if key in self._places]:
-            pixels = self._generated.read([self._places[keys[row]] for row in stored])
+            pixels = self.__generated.read([self._places[keys[row]] for row in stored])
             images[stored] = pixels.to(images.device) / 255
         if new := [row for row, key in enumerate(keys) if key[1] and key not in self._places]:
             images[new] = self._make(images[new], labels[new], [keys[row] for row in new])
@@ -117,6 +117,6 @@ class ADA(AdversarialAugmentation):
             for start in range(0, len(due), GROUP):
                 rows = due[start : start + GROUP]
                 pixels = self.ascend(snapshot, images[rows], labels[rows], self.bonus).clamp(0, 1).mul(255).round()
-                self._places.update(zip([keys[row] for row in rows], self._generated.extend(pixels), strict=True))
+                self._places.update(zip([keys[row] for row in rows], self.__generated.extend(pixels), strict=True))
                 images[rows] = pixels / 255
         return images

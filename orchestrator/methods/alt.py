@@ -50,7 +50,7 @@ class ALT(Method):
         self.warm_up = warm_up
         self.inner_steps = inner_steps
         self.js_share = js_share
-        self.centred = centred
+        self.__centred = centred
         self.adversary = Auxiliary(self.new_adversary(), partial(torch.optim.Adam, lr=inner_lr))
 
     @classmethod
@@ -69,9 +69,9 @@ class ALT(Method):
             loss = self.cross_entropy(self.model(batch.images), batch.labels)
             return {"total": loss, "classification": loss}
 
-        mean, std = self._normalisation()
+        mean, std = self.__normalisation()
         normalised = (batch.images - mean) / std
-        views = [self.transform(normalised, batch.labels), self.third_view(normalised, batch.generator)]
+        views = [self.transform(normalised, batch.labels), self._sdgbench_third_view(normalised, batch.generator)]
         # One pass, so that batch norm's running statistics are those that the clean images were trained with.
         logits = self.model(torch.cat([batch.images, *map(self._denormalised, views)])).unflatten(0, (3, -1))
         classification = self.cross_entropy(logits[0], batch.labels)
@@ -91,14 +91,17 @@ class ALT(Method):
             learnt: Tensor = self.adversary.net(normalised)
         return learnt
 
-    def third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
-        """The one besides the images and the adversary's. It is taken after `transform`."""
+    def _sdgbench_third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
+        """The one besides the images and the adversary's. It is taken after `transform`.
+
+        The prefix keeps it apart from whatever an older subclass has defined.
+        """
         return random_convolution(normalised, True, generator)
 
-    def _normalisation(self) -> tuple[Tensor | float, Tensor | float]:
+    def __normalisation(self) -> tuple[Tensor | float, Tensor | float]:
         # RandConv's filter has no bias, so without centring a digit's black background would never change.
-        return (0.5, 0.5) if self.centred else (self.model.mean, self.model.std)
+        return (0.5, 0.5) if self.__centred else (self.model.mean, self.model.std)
 
     def _denormalised(self, images: Tensor) -> Tensor:
-        mean, std = self._normalisation()
+        mean, std = self.__normalisation()
         return images * std + mean

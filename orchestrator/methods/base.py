@@ -1,6 +1,7 @@
 """What planning and the training loop ask of a method."""
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, Protocol, TypeVar, cast
@@ -10,9 +11,10 @@ from pydantic import Field
 from torch import Generator, Tensor, nn
 
 from sdgbench.models.backbone import Backbone, Trait
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Task
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
-from sdgbench.orchestrator.methods.phases import Phase
+from sdgbench.orchestrator.methods.phases import Phase, fitted
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -136,21 +138,11 @@ class Method(nn.Module):
     @classmethod
     def total_steps(cls, settings: Mapping[str, Any], recipe_steps: int) -> int:
         """Follows from `training_phases`. A method may override this, `stage_count` and `stage_ends` in its place."""
-        return sum(phase.steps for phase in cls.training_phases(settings, recipe_steps))
+        return sum(phase.steps for phase in _stated_phases(cls, settings, recipe_steps)[1])
 
     @classmethod
     def stage_count(cls, settings: Mapping[str, Any]) -> int:
-        return sum(phase.is_stage for phase in cls.training_phases(settings, 1))
-
-    @classmethod
-    def resolved_phases(cls, settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
-        """Its phases or, where a subclass overrides `total_steps` or `stage_count`, equal ones that fit those."""
-        hooks = ("training_phases", "total_steps", "stage_count")
-        if next(hook for base in cls.__mro__ for hook in hooks if hook in vars(base)) == "training_phases":
-            return cls.training_phases(settings, recipe_steps)
-        total, stages = cls.total_steps(settings, recipe_steps), cls.stage_count(settings)
-        each = total // (stages + 1)
-        return [Phase("training", total - stages * each), *[Phase("stage", each, is_stage=True)] * stages]
+        return sum(phase.is_stage for phase in _stated_phases(cls, settings, 1)[1])
 
     @property
     def progress(self) -> float:
@@ -189,6 +181,39 @@ class Method(nn.Module):
     def picture(self, images: Tensor) -> Tensor | None:
         """Rows x B x 3 x H x W images in [0, 1] that show what the stage which just ended made of the given ones."""
         return None
+
+
+def resolved_phases(method: type[Method], settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
+    """Its phases, lengthened or cut short where a subclass of the one that states them overrides `total_steps`."""
+    owner, phases = _stated_phases(method, settings, recipe_steps)
+    if any("total_steps" in vars(base) for base in method.__mro__[: method.__mro__.index(owner)]):
+        return fitted(phases, method.total_steps(settings, recipe_steps))
+    return phases
+
+
+def _stated_phases(method: type[Method], settings: Mapping[str, Any], recipe_steps: int) -> tuple[type, list[Phase]]:
+    """The nearest class whose `training_phases` is the hook, and what it gives.
+
+    A plugin that is older than the hook may have something of its own under that name. That gives no `Phase`s.
+    """
+    for base in method.__mro__:
+        found = vars(base).get("training_phases")
+        if isinstance(found, classmethod | staticmethod):
+            hook = found.__get__(None, method)
+            try:
+                inspect.signature(hook).bind(settings, recipe_steps)
+            except TypeError:
+                pass
+            else:
+                phases = hook(settings, recipe_steps)
+                if isinstance(phases, Sequence) and phases and all(isinstance(phase, Phase) for phase in phases):
+                    return base, list(phases)
+        # Code that has imported `Phase` is no older than the hook, and so meant it.
+        if getattr(getattr(found, "__func__", found), "__globals__", {}).get("Phase") is Phase:
+            break
+    raise InputError(
+        f"{method.name}: training_phases must be a class method of (settings, recipe_steps) that returns Phases"
+    )
 
 
 @cache

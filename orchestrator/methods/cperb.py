@@ -63,8 +63,8 @@ class CPerb(Method):
         self.jitter = jitter
         self.greyscale = greyscale
         self.batch_norm = batch_norm
-        self._strong_view = strong_view
-        self._rand_augment = strong_operations, strong_magnitude
+        self.__strong_view = strong_view
+        self.__rand_augment = strong_operations, strong_magnitude
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -110,7 +110,7 @@ class CPerb(Method):
         count = self.routes.count
         views = [(batch.images, [False] * count("O") + [True] * count("F"))]
         for k in range(max(count("I"), count("IF"))):
-            strong = self._strong(batch.images, batch.generator)
+            strong = self.__strong(batch.images, batch.generator)
             views.append((strong, [False] * (k < count("I")) + [True] * (k < count("IF"))))
         return views
 
@@ -130,10 +130,10 @@ class CPerb(Method):
                     samples[f"{route}: map"] = (each[:, shown] - low) / (high - low).clamp(min=1e-6)
         return samples
 
-    def _strong(self, images: Tensor, generator: Generator) -> Tensor:
-        if self._strong_view != "colour":
-            images = rand_augment(images, *self._rand_augment, generator)
-        if self._strong_view != "randaugment":
+    def __strong(self, images: Tensor, generator: Generator) -> Tensor:
+        if self.__strong_view != "colour":
+            images = rand_augment(images, *self.__rand_augment, generator)
+        if self.__strong_view != "randaugment":
             return strong_view(images, self.jitter, self.greyscale, self.flip, generator)
         return random_flip(images, generator) if self.flip else images
 

@@ -89,7 +89,7 @@ class PDEN(Method):
         self.stage_ends = [setup.steps + k * self.stage_steps for k in range(1, generators + 1)]
         self.stage_batch = stage_batch
         self.rand_augment = rand_augment
-        self._rand_augment = RAND_AUGMENT[operation_set]
+        self.__rand_augment = RAND_AUGMENT[operation_set]
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -128,7 +128,7 @@ class PDEN(Method):
         count = max(round(self.stage_batch * len(batch.images)), 2) if expanding else None
         images, labels = batch.images[:count], batch.labels[:count]
         if self.rand_augment:
-            images = self._rand_augment(images, 3, 4, batch.generator)
+            images = self.__rand_augment(images, 3, 4, batch.generator)
         if not expanding:
             loss = self.cross_entropy(self.model(images), labels)
             return {"total": loss, "classification": loss}

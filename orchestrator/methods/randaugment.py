@@ -35,7 +35,7 @@ class RandAugment(Augmentation):
         super().__init__(setup)
         self.operations = operations
         self.magnitude = magnitude
-        self._rand_augment = RAND_AUGMENT[operation_set]
+        self.__rand_augment = RAND_AUGMENT[operation_set]
 
     def augment(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self._rand_augment(batch.images, self.operations, self.magnitude, batch.generator), batch.labels
+        return self.__rand_augment(batch.images, self.operations, self.magnitude, batch.generator), batch.labels

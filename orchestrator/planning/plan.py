@@ -16,7 +16,7 @@ from sdgbench.orchestrator.planning.key_warnings import key_warnings
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.python_values import Options, only_options, set_options
 from sdgbench.orchestrator.planning.run_filter import Selection
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.spec import Part, RunSpec
 from sdgbench.orchestrator.planning.sweep import Sweep, SweepSource, load_all
 from sdgbench.orchestrator.planning.tabulation import tabulate
 
@@ -60,6 +60,7 @@ class Plan:
     layouts: list[Layout]
     weight_files: dict[str, Path]  # by checksum
     warnings: list[str] = field(default_factory=list)  # about input that may not do what its author meant
+    datasets: dict[str, Part] = field(default_factory=dict)  # the benchmark of each, whatever `only` selects
 
 
 def make_plan(
@@ -104,6 +105,7 @@ def make_plan(
         layouts=[tabulate(expansion) for expansion in expansions],
         weight_files={str(a.readings["weights"]): a.file for _, _, point in points for a in point.stated if a.file},
         warnings=key_warnings([point for _, _, point in points]),
+        datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.methods.base import resolved_phases
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.phases import Phase, stage_ends
 from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS, all_settings
@@ -25,12 +26,19 @@ class TrainingSetup:
     def phases(self, train_images: int) -> list[Phase]:
         """Refuses a batch that is larger than the training set."""
         method = METHODS.classes[self.method.name]
-        return method.resolved_phases(all_settings(method, self.method), self.recipe.total_steps(train_images))
+        return resolved_phases(method, all_settings(method, self.method), self.recipe.total_steps(train_images))
 
     def expected_phases(self) -> list[Phase]:
         """For estimates, which read no data. `run` knows the real count of images."""
         images = self.recipe.train_images or self.benchmark.sources.get(self.domain, 0)
         return self.phases(max(images, self.recipe.batch_size))
+
+    def expected_timeline(self, evaluation_counts: Iterable[int]) -> Timeline:
+        """For estimates only: stages whose ends only the built method knows are taken to be equally long."""
+        phases, count = self.expected_phases(), METHODS.classes[self.method.name].stage_count(self.method.settings)
+        total = sum(phase.steps for phase in phases)
+        guessed = [total * k // count for k in range(1, count + 1)] if len(stage_ends(phases)) < count else []
+        return self.timeline(phases, evaluation_counts, guessed)
 
     def timeline(self, phases: list[Phase], evaluation_counts: Iterable[int], ends: Iterable[int] = ()) -> Timeline:
         """`ends` are the stages' ends, where the method states them itself."""

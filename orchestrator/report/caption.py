@@ -41,13 +41,24 @@ def scale(table: Table) -> str:
     return f"Scale: {table.layout.scale}{_SCALE_REMARKS.get(table.layout.scale, '')}."
 
 
-def circumstances(table: Table) -> list[str]:
-    """Where the runs depart from what the scale alone would say."""
+def circumstances(table: Table, selects: bool = False) -> list[str]:
+    """Where the runs depart from what the scale alone would say. A view `selects` steps if it shows other rules too."""
     sentences = [f"Overrides: {'; '.join(table.layout.overrides)}."] if table.layout.overrides else []
     precisions = {p for run in _runs(table) for p in table.results.records[run].precisions}
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
+    sentences += _retrained(table) if selects or table.rule != "last" else []
     return [*sentences, *outdated_code(table), *data_notes(table), *_absent_data(table)]
+
+
+def _retrained(table: Table) -> list[str]:
+    """For whatever picks a step from the runs' curves."""
+    count = sum("retrained" in table.results.records[run].tags for run in _runs(table))
+    sentence = (
+        f"{count:,} run{' was' if count == 1 else 's were'} trained again to add scores, so the steps to select from "
+        "may belong to two trainings, which differ on a GPU."
+    )
+    return [sentence] * bool(count)
 
 
 def outdated_code(table: Table) -> list[str]:
@@ -142,7 +153,7 @@ def _selection(table: Table) -> str:
 
 def _absent_data(table: Table) -> list[str]:
     notes = [
-        f"The stored runs on {dataset} used other images than this file names, so none is shown. "
+        f"The stored runs on {dataset} used other images than this sweep names, so none is shown. "
         "Give these images another `label`, or use another store."
         for dataset in sorted(table.results.other_images)
     ]

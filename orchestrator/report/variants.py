@@ -1,10 +1,11 @@
 """Which layout a report shows for each sweep."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError, choose, fold
@@ -15,6 +16,9 @@ from sdgbench.orchestrator.planning.expansion import Expansion
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
 from sdgbench.orchestrator.planning.overrides import Overrides
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.revisions import file_digest
+from sdgbench.orchestrator.planning.spec import Part
 from sdgbench.orchestrator.planning.sweep import Sweep, load
 from sdgbench.orchestrator.planning.tabulation import tabulate
 
@@ -27,7 +31,7 @@ class Request:
 
 
 def choose_layouts(
-    names: Sequence[str], request: Request, launched: list[Layout], stored_runs: Collection[str]
+    names: Sequence[str | Mapping[str, Any]], request: Request, launched: list[Layout], stored_runs: Collection[str]
 ) -> tuple[list[Layout], list[str]]:
     """A layout for each sweep, and messages about what is left out. No names means all launches and shipped tables.
 
@@ -39,7 +43,9 @@ def choose_layouts(
     known = [layout.sweep for layout in reversed(launched)]
     chosen: dict[str, Layout] = {}
     messages: list[str] = []
-    for typed in spelled_out(names) or dict.fromkeys(known + shipped_tables()):
+    sweeps: list[str | Mapping[str, Any]] = [*spelled_out([name for name in names if isinstance(name, str)])]
+    sweeps += [content for content in names if not isinstance(content, str)]
+    for typed in sweeps or list(dict.fromkeys(known + shipped_tables())):
         try:
             layout = _layout(typed, request, launched, stored_runs, messages)
         except InputError as error:
@@ -48,9 +54,8 @@ def choose_layouts(
             messages.append(f"Left out {typed}: {error}")
             continue
         if chosen.setdefault(layout.sweep, layout) != layout:
-            raise InputError(
-                f"two sweeps are called {layout.sweep}, so their files would collide. Report one at a time."
-            )
+            advice = "Report one at a time." if isinstance(typed, str) else "Give each dict a `name`."
+            raise InputError(f"two sweeps are called {layout.sweep}, so their files would collide. {advice}")
         messages += [
             f"{layout.sweep}: showing {_describe(layout)}; left out {_describe(other)}"
             + (", launched from another file or by other code" if _describe(other) == _describe(layout) else "")
@@ -62,9 +67,32 @@ def choose_layouts(
     return list(chosen.values()), messages
 
 
+def planned_layouts(plan: Plan, stored_runs: Collection[str]) -> tuple[list[Layout], list[str]]:
+    """A plan's layouts, with the images that its paths hold now, and messages. Its weights are fixed by its ids."""
+    paths = [Path(path) for part in plan.datasets.values() if (path := part.outside.get("path"))]
+    absent = [path for path in paths if not path.exists()]
+    present = {name: part for name, part in plan.datasets.items() if Path(part.outside.get("path") or "") not in absent}
+    messages = [f"Showing the plan as it was launched, since {path} is not here to compare" for path in absent]
+    messages += [
+        f"{file} no longer holds the weights of this plan, whose runs start from {name}. Plan again for new weights."
+        for name, file in plan.weight_files.items()
+        if file_digest(str(file)) != name
+    ]
+    return [_with_images(layout, present, stored_runs) for layout in plan.layouts], messages
+
+
 def _layout(
-    typed: str, request: Request, launched: list[Layout], stored_runs: Collection[str], messages: list[str]
+    typed: str | Mapping[str, Any],
+    request: Request,
+    launched: list[Layout],
+    stored_runs: Collection[str],
+    messages: list[str],
 ) -> Layout:
+    if not isinstance(typed, str):
+        # Another sweep's overrides must not undo what the dict says.
+        sweep = load(typed)
+        own = [layout for layout in launched if (layout.sweep, layout.definition) == (sweep.name, sweep.definition)]
+        return _of_file(sweep, request, own, stored_runs, messages)
     known = [layout.sweep for layout in launched]
     from_file = is_path(typed) and typed not in known
     claimed = {fold(layout.sweep) for layout in launched if _is_users(layout)}
@@ -85,7 +113,7 @@ def _layout(
 def _of_file(
     sweep: Sweep, request: Request, launched: list[Layout], stored_runs: Collection[str], messages: list[str]
 ) -> Layout:
-    """A file is shown as it stands now, with the weights and images that it names. Its name shows what it once said."""
+    """A file or dict is shown as it stands now, with the weights and images that it names."""
     variants = [layout for layout in launched if (layout.sweep, layout.definition) == (sweep.name, sweep.definition)]
     paths = _named_paths(sweep)
     absent = [path for path in paths if not path.exists()]
@@ -97,7 +125,8 @@ def _of_file(
     # The same words name other files in another folder, or once those are replaced.
     same = [layout for layout in variants if _is_launch_of(sweep, layout)]
     layout = _launched(same, request) or _afresh(sweep, request, launched, stored_runs)
-    return replace(layout, images=_images(sweep, layout)) if any(r in stored_runs for r in layout.run_ids()) else layout
+    specs = [block.points[0].resolved.spec for block in _expanded(sweep, layout).blocks]
+    return _with_images(layout, {spec.dataset: spec.benchmark for spec in specs}, stored_runs)
 
 
 def _named_paths(sweep: Sweep) -> list[Path]:
@@ -121,21 +150,22 @@ def _expanded(sweep: Sweep, layout: Layout) -> Expansion:
     return Expansion(sweep, layout.scale, None, typed if has_mapping else layout.overrides)
 
 
-def _images(sweep: Sweep, layout: Layout) -> dict[str, dict[str, dict[str, Fingerprint]]]:
-    """Those of each dataset that the sweep gives by a path, which is no part of a run's id."""
+def _with_images(layout: Layout, datasets: dict[str, Part], stored_runs: Collection[str]) -> Layout:
+    """With those of each dataset that is given by a path, which is no part of a run's id."""
+    if not any(run in stored_runs for run in layout.run_ids()):
+        return layout
     found: dict[str, dict[str, dict[str, Fingerprint]]] = {}
-    for block in _expanded(sweep, layout).blocks:
-        spec, benchmark = block.points[0].resolved.spec, block.benchmark
-        if spec.benchmark.outside and not benchmark.needs_data:
-            domains = found.setdefault(spec.dataset, {})
-            for name in layout.domains[spec.dataset]:
+    for dataset, part in datasets.items():
+        if dataset in layout.domains and part.outside and not (benchmark := BENCHMARKS.build(part)).needs_data:
+            domains = found.setdefault(dataset, {})
+            for name in layout.domains[dataset]:
                 try:
                     domains[name] = benchmark.read(Path(), name).fingerprints()
                 except AbsentError:
                     continue
                 except OSError as error:
                     raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-    return found
+    return replace(layout, images=found)
 
 
 def _is_users(layout: Layout) -> bool:

@@ -20,6 +20,7 @@ from sdgbench.orchestrator.planning.catalog import (
     build_backbone,
     pretrained_weights,
 )
+from sdgbench.orchestrator.planning.revisions import file_digest
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.training import seeding
@@ -76,9 +77,13 @@ class Dataset:
         return sets, self.benchmark.test_framing(evaluation.domain, spec.recipe.settings["image_size"])
 
     def backbone(self, spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
-        start = weights_file(spec, weight_files) if pretrained and pretrained_weights(spec.backbone) else None
+        name = pretrained_weights(spec.backbone)
+        start = weights_file(spec, weight_files) if pretrained and name else None
         classes = self.benchmark.class_count(self._whole_source(spec))
-        return build_backbone(spec, classes, self.benchmark.normalisation, start)
+        _refuse_replaced(start, name)
+        backbone = build_backbone(spec, classes, self.benchmark.normalisation, start)
+        _refuse_replaced(start, name)  # while it was being read
+        return backbone
 
     def _whole_source(self, spec: RunSpec) -> ImageSet:
         return self.benchmark.training_set(self.domain(spec.source), spec.seed)
@@ -102,6 +107,19 @@ def weights_file(spec: RunSpec, files: dict[str, Path]) -> Path:
     name = str(pretrained_weights(spec.backbone))
     at_hand = name in files and (name.startswith(CHECKSUM) or files[name].exists())
     return locate(str(files[name]) if at_hand else name, BACKBONES[spec.backbone.name].hub_file).absolute()
+
+
+def has_checksum(file: Path, name: str) -> bool:
+    """Whether it holds the weights that a `sha256:` name means. It is hashed again only once it has changed."""
+    return file_digest(str(file)) == name
+
+
+def _refuse_replaced(file: Path | None, name: str | None) -> None:
+    if file and name and name.startswith(CHECKSUM) and not has_checksum(file, name):
+        raise InputError(
+            f"the weights in {file} have changed since the runs were planned with {name}. "
+            "Put the earlier file back, or plan again."
+        )
 
 
 def domain_of(evaluation: Evaluation, spec: RunSpec) -> str:

@@ -5,12 +5,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
 from sdgbench.orchestrator.methods.phases import share_of_work
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.training_setup import trained_method
-from sdgbench.orchestrator.readouts.base import evenly
+from sdgbench.orchestrator.readouts.base import Timeline, evenly
 from sdgbench.orchestrator.training import checkpoint
 from sdgbench.orchestrator.training.checkpoint import UnusableCheckpointError
 from sdgbench.orchestrator.training.device import Device
@@ -54,6 +55,7 @@ def train(
     trainer = Trainer(spec, dataset, worker, device, parent_weights, compiles)
     method, scorer = trainer.method, Scorer(spec, dataset, worker.cache, device)
     timeline = trainer.setup.timeline(trainer.phases, run.evaluation_counts, method.stage_ends)
+    _require_stages(run, timeline)
     scores = RunScores(run, timeline, scorer)
     curves = [exhibit for exhibit in run.exhibits if exhibit.is_curve]
     trainer.state.curves = {curve.name: [] for curve in curves}
@@ -107,9 +109,22 @@ def evaluate(run: PlannedRun, worker: WorkerConfig, weights: bytes) -> Iterator[
     parts = assemble(run.spec, dataset, worker, device, weights)
     scorer = Scorer(run.spec, dataset, worker.cache, device)
     timeline = parts.setup.timeline(parts.phases, [1], parts.method.stage_ends)
+    _require_stages(run, timeline)
     scores = RunScores(run, timeline, scorer).take(timeline.total, parts.method.model)
     if not all(map(math.isfinite, scores.values())):
         yield Diverged(timeline.total)
         return
     yield from exhibited(run.exhibits, parts.method.model, scorer, {})
     yield Finished(timeline.total, scores)
+
+
+def _require_stages(run: PlannedRun, timeline: Timeline) -> None:
+    name, ends = run.spec.method.name, timeline.stage_ends
+    for stage in sorted({each.stage for each in run.evaluations if each.stage}):
+        if stage > len(ends):
+            raise InputError(
+                f"{name} does not say at which step its stage {stage} ends, so that stage cannot be scored. "
+                "Set `self.stage_ends` in its constructor, or override `training_phases`."
+            )
+        if not 0 < ends[stage - 1] <= timeline.total:
+            raise InputError(f"{name}'s stage {stage} ends at step {ends[stage - 1]}, in a run of {timeline.total}")

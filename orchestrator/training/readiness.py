@@ -11,19 +11,17 @@ from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import checksum
 from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.assignments import CHECKSUM
 from sdgbench.orchestrator.planning.catalog import METHODS, pretrained_weights
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.training.device import can_compile
-from sdgbench.orchestrator.training.inputs import Dataset, Framed, weights_file, worker_dataset
+from sdgbench.orchestrator.training.inputs import Dataset, Framed, has_checksum, weights_file, worker_dataset
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 # Those that can change a result. Ray itself compares Python's version and its own.
 PACKAGES = ("torch", "torchvision", "numpy", "pillow", "timm")
-
-_checksum = cache(checksum)  # a reused worker checks its weights before each trial
 
 
 def problems(jobs: Sequence[Job], worker: WorkerConfig) -> list[str]:
@@ -92,11 +90,10 @@ def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:
 def check_weights(spec: RunSpec, worker: WorkerConfig) -> None:
     """The driver has loaded its copy, so a file with the same checksum loads too."""
     name = pretrained_weights(spec.backbone)
-    if (
-        name in worker.weight_sums
-        and _checksum(file := weights_file(spec, worker.weight_files)) != worker.weight_sums[name]
-    ):
-        raise InputError(f"the weights in {file} are not the driver's {name}")
+    if name in worker.weight_sums:
+        file = weights_file(spec, worker.weight_files)
+        if not has_checksum(file, CHECKSUM + worker.weight_sums[name]):
+            raise InputError(f"the weights in {file} are not the driver's {name}")
 
 
 def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset], cache: Cache) -> None:

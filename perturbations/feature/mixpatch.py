@@ -68,10 +68,10 @@ class MixPatch(FeaturePerturbation):
         self.shuffle = shuffle
         self.scope = scope
         self.eps = eps
-        self.detach = detach
+        self.__detach = detach
 
     def extra_repr(self) -> str:
-        return f"split={self.split!r}, shuffle={self.shuffle}, scope={self.scope!r}, detach={self.detach}"
+        return f"split={self.split!r}, shuffle={self.shuffle}, scope={self.scope!r}, detach={self.__detach}"
 
     @property
     def smallest_map(self) -> tuple[int, int]:
@@ -89,7 +89,8 @@ class MixPatch(FeaturePerturbation):
         return Draw(cuts(height, rows), cuts(width, columns), order, mean_noise, std_noise)
 
     def restyle(self, x: Tensor, draw: Draw) -> Tensor:
-        patches = Patches(x, draw.row_cuts, draw.column_cuts, eps=self.eps, correction=0, detach=self.detach)  # Eq. 5-6
+        # Eq. 5-6
+        patches = Patches(x, draw.row_cuts, draw.column_cuts, eps=self.eps, correction=0, detach=self.__detach)
         mean = self._new_statistic(patches.mean, draw.order, draw.mean_noise)
         std = self._new_statistic(patches.std, draw.order, draw.std_noise)
         return patches.restyle(mean, std)  # Eq. 10

@@ -1,13 +1,16 @@
 """Stored numbers must not pass for those of other code, images or weights."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
+import sdgbench
 from sdgbench.orchestrator.benchmarks.folder import Folder
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.recipe import FineTuning, Recipe
+from sdgbench.orchestrator.report.caption import caption
 from sdgbench.orchestrator.report.formats.page import page
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.sweep_report import compose
@@ -57,7 +60,7 @@ def test_a_copy_beside_other_images_is_missing(store, copy, text):
     (copy / "t.yaml").write_text(text)
     table, _ = reported(store, copy / "t.yaml")
     assert grid(table)[1][1:] == ["missing"] * 3
-    assert "used other images than this file names" in words(table)
+    assert "used other images than this sweep names" in words(table)
     assert average(store, copy.parent / "one/t.yaml") == average(store, "t") == "70.0"
 
 
@@ -99,3 +102,37 @@ def test_a_failed_parent_is_named_by_the_row_that_waits_for_it(store):
     plan = make_plan([{"benchmark": "digits", "method": "erm", "rows": {"Tuned": {"shots": 1}}}], seeds=1)
     plan.runs[:] = [run for run in plan.runs if run.children]
     assert "A run of Tuned failed: boom." in words(stored_table(store, plan, lambda run: Failed("boom", "")))
+
+
+def test_dicts_and_plans_are_checked_as_files_are(store, copy):
+    birds, start = copy / "birds", copy / "start.pth"
+    sweep = {"benchmark": {"name": "folder", "path": birds}, "method": "erm", "weights": start, "scale": "smoke"}
+    plan = sdgbench.plan(sweep)
+    record_launch(store, plan.planned, lambda run: 61)
+
+    def shown(*sweeps):
+        return ["61.0" in sdgbench.report(each, store=store.folder).text for each in sweeps]
+
+    assert shown(sweep, plan) == [True, True]
+    start.write_bytes(b"second")
+    assert shown(sweep, sdgbench.plan(sweep)) == [False, False]
+    assert "no longer holds the weights of this plan" in sdgbench.report(plan, store=store.folder).messages[0]
+    start.write_bytes(b"first")
+    (birds / "day" / "owl" / "0.png").unlink()
+    assert shown(sweep, plan) == [False, False]
+    shutil.rmtree(birds)
+    assert "is not here to compare" in sdgbench.report(plan, store=store.folder).messages[0]
+
+
+def test_a_step_picked_among_two_trainings_is_owned_up_to(store):
+    plan = make_plan({"benchmark": "demo", "method": "erm"}, scale="smoke", seeds=2)
+    record_launch(store, plan, lambda run: 61)
+    records = read_records(store)
+
+    def says(rule):
+        return "1 run was trained again" in caption(Table(Results(plan.layouts[0], records, store), rule))
+
+    assert not says("oracle")
+    first = records[plan.runs[0].spec.id]
+    records[first.id] = replace(first, tags=first.tags | {"retrained": "true"})
+    assert [says(rule) for rule in ("last", "oracle")] == [False, True]

@@ -7,13 +7,17 @@ from dataclasses import replace
 import pytest
 
 from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import ResourceRequest
 from sdgbench.orchestrator.launch.driver import launch
 from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.methods.base import resolved_phases
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.pden import PDEN
-from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths, stage_ends
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.readouts import schedule
 from sdgbench.orchestrator.readouts.base import FinalModel
 from sdgbench.orchestrator.tracking.reader import read_curves
@@ -88,14 +92,47 @@ def test_a_method_may_still_state_its_steps_and_stage_ends_itself(worker, monkey
     assert last.metrics[f"stage_1/{SCORE}"] == steps(worker, steps=2, schedule="constant")[-1].metrics[SCORE]
 
 
-def test_a_subclass_of_pden_may_lengthen_its_run():
-    class Longer(PDEN):
+@pytest.mark.parametrize(("more", "lengths", "ends"), [(7, [100, 37], [110, 120, 130]), (-15, [100, 15], [110])])
+def test_a_subclass_of_pden_may_change_its_length_and_keeps_its_phases(more, lengths, ends):
+    class Other(PDEN):
         @classmethod
         def total_steps(cls, settings, recipe_steps):
-            return super().total_steps(settings, recipe_steps) + 7
+            return super().total_steps(settings, recipe_steps) + more
 
-    phases = Longer.resolved_phases({"generators": 3, "stage_length": 0.1}, 100)
-    assert (sum(phase.steps for phase in phases), sum(phase.is_stage for phase in phases)) == (137, 3)
+    phases = resolved_phases(Other, {"generators": 3, "stage_length": 0.1, "schedule_span": "separate"}, 100)
+    assert (schedule_lengths(phases), stage_ends(phases)) == (lengths, ends)
+
+
+def test_a_stage_whose_end_is_not_stated_is_estimated_but_never_scored(worker, monkeypatch):
+    class Vague(ERM):
+        name = "vague"
+
+        @classmethod
+        def stage_count(cls, settings):
+            return 2
+
+    monkeypatch.setitem(METHODS.classes, "vague", Vague)
+    spec = plan(method="vague").runs[0].spec
+    assert training_setup(spec, BENCHMARKS.build(spec.benchmark)).expected_timeline([1]).stage_ends == (2, 4)
+    assert not [key for key in steps(worker, method="vague", evaluations=4)[-1].metrics if key.startswith("stage")]
+    with pytest.raises(InputError, match="vague does not say at which step its stage 1 ends"):
+        steps(worker, method="vague", stage=1)
+
+
+@pytest.mark.parametrize("own", ["('warm', 'main')", "lambda self: 2", "classmethod(lambda cls, a, b: ['warm'])"])
+def test_an_older_plugin_keeps_its_own_training_phases(own):
+    older = type("Older", (PDEN,), {"training_phases": eval(own, {})})  # where `Phase` is unknown
+    settings = {"generators": 2, "stage_length": 0.1}
+    assert (older.total_steps(settings, 100), stage_ends(resolved_phases(older, settings, 100))) == (120, [110, 120])
+
+
+def test_phases_from_what_is_no_class_method_are_refused():
+    class Mistaken(ERM):
+        def training_phases(self, settings, recipe_steps):
+            return [Phase("all", 2 * recipe_steps)]
+
+    with pytest.raises(InputError, match="must be a class method"):
+        resolved_phases(Mistaken, {}, 4)
 
 
 def stopped_after(step, run, worker, file):

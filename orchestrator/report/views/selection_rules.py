@@ -32,7 +32,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         if steps > 1
         else "Runs were evaluated only at their last step, so no rule has a choice.",
         caption.scale(table),
-        *caption.circumstances(table),
+        *caption.circumstances(table, selects=True),
     ]
     title = f"{table.layout.title}: what selecting on the targets would add"
     return DisplayTable(

@@ -1,0 +1,25 @@
+"""A run never starts from other weights than its id names."""
+
+import pytest
+
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training import inputs
+
+
+@pytest.mark.parametrize("while_reading", [False, True])
+def test_a_weights_file_that_changed_after_planning_is_refused(tmp_path, monkeypatch, while_reading):
+    file = tmp_path / "w.pth"
+    file.write_bytes(b"first")
+    plan = make_plan({"benchmark": "demo", "method": "erm", "backbone": "resnet18", "weights": file}, scale="smoke")
+    spec = plan.runs[0].spec
+    dataset = inputs.Dataset(spec.benchmark, None)
+    monkeypatch.setattr(inputs, "build_backbone", lambda *arguments: arguments[-1].read_bytes())
+    assert dataset.backbone(spec, plan.weight_files) == b"first"
+
+    if while_reading:
+        monkeypatch.setattr(inputs, "build_backbone", lambda *arguments: file.write_bytes(b"second"))
+    else:
+        file.write_bytes(b"second")
+    with pytest.raises(InputError, match=r"w\.pth have changed since the runs were planned with sha256:"):
+        dataset.backbone(spec, plan.weight_files)
