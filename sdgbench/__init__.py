@@ -23,10 +23,13 @@ __all__ = [
     "Method",
     "Metric",
     "MixPatch",
+    "Phase",
     "Plan",
+    "Position",
     "Report",
     "RunResult",
     "Setup",
+    "Weights",
     "load_runs",
     "plan",
     "report",
@@ -35,7 +38,7 @@ __all__ = [
 
 # No module in this folder may have one of these names: importing it would replace the function.
 _NAMES = {
-    "models.backbone": ["Backbone"],
+    "models.backbone": ["Backbone", "Position", "Weights"],
     "orchestrator.api.launches": ["run"],
     "orchestrator.api.plans": ["Plan", "plan"],
     "orchestrator.api.reports": ["load_runs", "report"],
@@ -45,12 +48,13 @@ _NAMES = {
     "orchestrator.errors": ["HaltError", "InputError"],
     "orchestrator.evaluation.scores": ["Metric"],
     "orchestrator.methods.base": ["Batch", "Method", "Setup"],
+    "orchestrator.methods.phases": ["Phase"],
     "perturbations.feature.base": ["FeaturePerturbation"],
     "perturbations.feature.mixpatch": ["MixPatch"],
 }
 
 if TYPE_CHECKING:
-    from sdgbench.models.backbone import Backbone
+    from sdgbench.models.backbone import Backbone, Position, Weights
     from sdgbench.orchestrator.api.launches import run
     from sdgbench.orchestrator.api.plans import Plan, plan
     from sdgbench.orchestrator.api.reports import load_runs, report
@@ -60,6 +64,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.errors import HaltError, InputError
     from sdgbench.orchestrator.evaluation.scores import Metric
     from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+    from sdgbench.orchestrator.methods.phases import Phase
     from sdgbench.perturbations.feature.base import FeaturePerturbation
     from sdgbench.perturbations.feature.mixpatch import MixPatch
 else:  # so that a type checker still finds a misspelt name

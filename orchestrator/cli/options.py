@@ -97,7 +97,10 @@ Compile = Annotated[
 Probe = Annotated[bool, Option("--probe", help="Estimate the time from a few real steps on this machine.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with an entry for each run.")]
 Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file with your own methods or other parts.")
+    list[Path] | None,
+    Option(
+        "--plugin", metavar="FILE", help="A Python file, or a package's folder, with your own methods or other parts."
+    ),
 ]
 TrackingUri = Annotated[
     str | None,

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal
 
 from sdgbench.models.backbone import Backbone
@@ -10,6 +9,7 @@ from sdgbench.orchestrator.errors import fold
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.planning import released
 from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
+from sdgbench.orchestrator.planning.class_caches import class_cache
 from sdgbench.orchestrator.planning.settings import Kind, Setting, declared, is_shipped, shipped_base
 
 SHARED_ROLES = ("recipe", "scoring", "fine-tuning")  # every run has these parts
@@ -68,7 +68,7 @@ def default_owners(owners: Sequence[Owner], backbone: type[Backbone]) -> list[Ow
     return [owner for owner in owners if (owner.role, owner.part) == ("backbone", backbone.name)] or list(owners)
 
 
-@cache
+@class_cache
 def position_settings(method: type) -> list[Setting]:
     return [setting for setting in declared(method).values() if _kind(method, setting) == "position"]
 

@@ -3,8 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, cast
+from typing import Any
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.benchmarks.base import Benchmark
@@ -12,6 +11,7 @@ from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.methods.base import Context, Method
 from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.class_caches import class_cache
 from sdgbench.orchestrator.planning.owners import SHARED_ROLES, position_settings
 from sdgbench.orchestrator.planning.revisions import revision
 from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, shipped_base
@@ -180,7 +180,7 @@ def _positions(
 ) -> dict[str, str]:
     """The value of each setting that names a position."""
     stated, found = _stated("method", method, assignments), {}
-    for setting in position_settings(cast(type, method)):
+    for setting in position_settings(method):
         name = setting.name
         if name in stated:
             found[name] = _position(backbone, _value("method", method, stated[name]), stated[name].where)
@@ -208,7 +208,7 @@ def _position(backbone: type[Backbone], stated: str | None, where: str) -> str:
         return choose(f"position of {backbone.name}", stated, backbone.strides)
 
 
-@cache
+@class_cache
 def _smallest_map(perturbation: Any, settings: str) -> tuple[int, int]:
     """Most points of a grid would build the same module."""
     return PERTURBATIONS.build(Part(perturbation.name, 0, json.loads(settings))).smallest_map
@@ -216,7 +216,7 @@ def _smallest_map(perturbation: Any, settings: str) -> tuple[int, int]:
 
 def _misfit(features: list[Part], position: str, height: int, width: int) -> str | None:
     for part in features:
-        rows, columns = _smallest_map(cast(type, PERTURBATIONS[part.name]), json.dumps(part.settings | part.outside))
+        rows, columns = _smallest_map(PERTURBATIONS[part.name], json.dumps(part.settings | part.outside))
         if height < rows or width < columns:
             return f"{part.name} needs {rows} x {columns} patches, and the map at {position} is {height} x {width}"
     return None

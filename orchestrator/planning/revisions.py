@@ -12,6 +12,8 @@ from sdgbench.orchestrator.planning.spec import Part, digest
 
 # Those of the loaded plugins' parts. They are kept here, so that loading leaves a user's class as it was.
 REVISIONS: dict[type, int] = {}
+# As `part.setting`: the settings whose file a loaded plugin says that it writes. Such a file is no input.
+WRITTEN: set[str] = set()
 FILE_MARK = "sha256:"
 
 
@@ -28,12 +30,12 @@ def is_revised(part: type[Any], stored: Part) -> bool:
     return is_known and revision(part, stored.settings) != stored.revision
 
 
-def named_files(part: type[Any], settings: Mapping[str, Any]) -> list[str]:
-    """The values of a plugin's `Path` settings."""
+def named_files(part: type[Any], settings: Mapping[str, Any]) -> dict[str, str]:
+    """The files that a plugin's `Path` settings name for reading, each with its setting's key."""
     if part not in REVISIONS:
-        return []
-    paths = [name for name, setting in declared(part).items() if _holds_paths(setting.annotation)]
-    return [text for name in paths for text in _texts(settings.get(name))]
+        return {}
+    keys = {name: f"{part.name}.{name}" for name, setting in declared(part).items() if _holds_paths(setting.annotation)}
+    return {text: key for name, key in keys.items() if key not in WRITTEN for text in _texts(settings.get(name))}
 
 
 def file_digest(path: str) -> str | None:

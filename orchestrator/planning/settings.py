@@ -2,18 +2,18 @@
 
 import inspect
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.weights import is_file_name
 from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.planning.class_caches import class_cache
 
 REQUIRED = inspect.Parameter.empty
 _LARGEST = 2**63 - 1
@@ -89,7 +89,8 @@ class Setting:
         return typed
 
 
-def _declared(part: type[Any]) -> dict[str, Setting]:
+@class_cache
+def declared(part: type[Any]) -> dict[str, Setting]:
     shipped = is_shipped(definer(part, "__init__"))
     settings = [
         Setting(argument.name.rstrip("_"), argument.name, argument.annotation, argument.default, shipped)
@@ -97,9 +98,6 @@ def _declared(part: type[Any]) -> dict[str, Setting]:
         if argument.kind is argument.KEYWORD_ONLY
     ]
     return {setting.name: replace(setting, kind=_kind(setting, part)) for setting in settings}
-
-
-declared = cast("Callable[[type[Any]], dict[str, Setting]]", cache(_declared))  # mypy takes no class for hashable
 
 
 def weights_setting(backbone: type[Backbone]) -> Setting | None:
@@ -133,7 +131,7 @@ def definer(part: type[Any], attribute: str) -> type[Any]:
     return next(cls for cls in part.__mro__ if attribute in vars(cls))
 
 
-@cache
+@class_cache
 def _gaining(part: type) -> list[Any]:
     """The classes that list added settings, from the base to the part."""
     return [cls for cls in reversed(part.__mro__) if "added_settings" in vars(cls)]

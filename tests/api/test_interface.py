@@ -32,7 +32,9 @@ def test_importing_it_and_asking_for_help_load_no_heavy_library():
 
 
 def test_every_name_is_there_and_no_module_can_replace_one():
-    assert [getattr(sdgbench, name).__name__ for name in sdgbench.__all__] == sdgbench.__all__
+    named = [name for name in sdgbench.__all__ if name not in ("Position", "Weights")]
+    assert [getattr(sdgbench, name).__name__ for name in named] == named
+    assert (sdgbench.Position.__metadata__, sdgbench.Weights.__metadata__) == (("position",), ("weights",))
     assert set(sdgbench.__all__) <= set(dir(sdgbench))
     assert not set(sdgbench.__all__) & {module.name for module in pkgutil.iter_modules(sdgbench.__path__)}
 

@@ -15,7 +15,7 @@ import torch
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.planning import assignments, plugins
-from sdgbench.orchestrator.planning.catalog import METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS, PERTURBATIONS
 from sdgbench.orchestrator.planning.plan import make_plan
 
 CELL = """
@@ -111,8 +111,7 @@ def output():
 
 def as_on_a_worker(loaded):
     plugins.load_all(())
-    for plugin in pickle.loads(pickle.dumps(loaded)):
-        plugins.load(plugin)
+    plugins.load_all(pickle.loads(pickle.dumps(loaded)))
 
 
 @pytest.mark.parametrize(
@@ -306,3 +305,35 @@ def test_a_module_that_was_edited_is_refused_until_it_is_reloaded(project, spec_
     importlib.reload(sys.modules["models.layers"])
     assert spec_of(mine).id != first.id
     assert output() == 3
+
+
+def test_a_class_that_is_changed_in_place_is_planned_as_it_is_now(sweep_file):
+    notebook = Notebook()
+    notebook.run(
+        textwrap.dedent("""
+        from sdgbench import FeaturePerturbation, Method, Position
+        class Mine(FeaturePerturbation):
+            name = "mine"
+        class Own(Method):
+            name = "own"
+            def __init__(self, setup, *, gain: int = 1): ...
+        def later(self, setup, *, gain: int = 2, place: Position = None): ...
+        """)
+    )
+    mine, own = notebook.names["Mine"], notebook.names["Own"]
+
+    def planned(sweep):
+        plugins.load_all([mine, own])
+        return make_plan([sweep_file(sweep)])
+
+    sweep = "{benchmark: demo, method: own, backbone: resnet18, seeds: 1}"
+    assert planned(sweep).runs[0].spec.method.settings == {"gain": 1}
+    own.__init__, own.added_settings = notebook.names["later"], {"gain": 2}
+    method = planned(sweep).runs[0].spec.method
+    assert method.settings == {"gain": 2, "place": BACKBONES["resnet18"].default_position}
+    assert method.unhashed == ("gain",)
+
+    assert planned(SWEEP).runs
+    mine.smallest_map = (999, 999)
+    with pytest.raises(InputError, match="needs 999 x 999"):
+        planned(SWEEP)

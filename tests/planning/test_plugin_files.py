@@ -2,12 +2,14 @@
 
 import ast
 import hashlib
+import importlib.util
 import io
 import json
 import pickle
 import shutil
 import sys
 import textwrap
+from pathlib import Path
 from types import ModuleType
 
 import pytest
@@ -97,7 +99,6 @@ def test_every_file_of_a_plugin_counts_in_its_ids_and_travels(tmp_path, plan_wit
     assert output() == 3
 
     shutil.rmtree(folder)
-    plugins.load(*pickle.loads(carried))
     plugins.require(pickle.loads(carried), [first.runs[0].spec])
     assert output() == 2
     assert not is_outdated(first)
@@ -253,3 +254,81 @@ def test_a_breakpoint_shows_the_lines_that_run(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "breakpointhook", lambda: debugger.set_trace(sys._getframe(1)))
     assert output() == 2
     assert all(line in shown.getvalue() for line in ("def factor():", "return 2", "-> return x * factor()"))
+
+
+@pytest.mark.parametrize("given", ["mine.py", "lab"])
+@pytest.mark.parametrize("prefix", ["__name__", "'lab'"])
+def test_a_package_finds_its_own_modules_also_where_its_files_are_not(tmp_path, monkeypatch, given, prefix):
+    registry = f"""
+import importlib, pkgutil
+TERMS = []
+for found in pkgutil.walk_packages(__path__, __name__ + "."):
+    importlib.import_module({prefix} + found.name.removeprefix(__name__))
+def factor():
+    return int("".join(TERMS))
+"""
+    terms = {"lab/a.py": 1, "lab/b/__init__.py": 2, "lab/b/c.py": 3, "lab/d.py": 4, "lab/no_package/e.py": 5}
+    files = {name: f"from lab import TERMS\nTERMS.append('{digit}')" for name, digit in terms.items()}
+    files |= {"lab/__init__.py": registry + PART * (given == "lab"), "mine.py": f"from lab import factor{PART}"}
+    write(folder := tmp_path / "project", files)
+    monkeypatch.syspath_prepend(folder)
+    carried = plugins.FilePlugin.read(folder / given)
+    write(folder, {"lab/d.py": "x = 1"})
+    assert plugins.FilePlugin.read(folder / given).code != carried.code
+
+    shutil.rmtree(folder)
+    plugins.load_all([carried])
+    assert output() == 1234
+
+
+def test_a_package_reads_its_data_files(tmp_path):
+    code = """
+        import importlib.resources, pathlib, pkgutil
+        def factor():
+            found = importlib.resources.files(__name__), pathlib.Path(__path__[0])
+            return int(pkgutil.get_data(__name__, "n") + b"".join((each / "n").read_bytes() for each in found))
+        """
+    write(tmp_path, {"mine.py": f"from lab import factor{PART}", "lab/__init__.py": code, "lab/n": "7"})
+    plugins.load_all([tmp_path / "mine.py"])
+    assert output() == 777
+
+
+def test_a_compiled_extension_is_imported_or_missed_by_name(tmp_path, capsys):
+    compiled = Path(importlib.util.find_spec("markupsafe._speedups").origin)
+    code = (
+        "try:\n from . import _speedups\nexcept ImportError:\n pass\nfactor = lambda: len(_speedups._escape_inner('<'))"
+    )
+    for folder in (tmp_path / "here", tmp_path / "gone"):
+        write(folder, {"mine.py": f"from lab import factor{PART}", "lab/__init__.py": code})
+        shutil.copy(compiled, folder / "lab")
+    plugins.load_all([tmp_path / "here/mine.py"])
+    assert output() == len("&lt;")
+    assert f"{compiled.name} is compiled. That code is not in run ids" in capsys.readouterr().err
+
+    carried = plugins.FilePlugin.read(tmp_path / "gone/mine.py")
+    shutil.rmtree(tmp_path / "gone")
+    with pytest.raises(InputError, match=f"{compiled.name} is missing"):
+        plugins.load_all([carried])
+
+
+def test_a_comment_keeps_a_written_file_out_of_the_first_releases_ids(tmp_path, plan_with):
+    code = f"from pathlib import Path{PART}    def __init__(self, *, log: Path):\n        super().__init__()"
+    write(tmp_path, {"mine.py": code})
+    more = f"feature: {{name: mine, log: {tmp_path / 'log'}}}"
+    spec = plan_with(tmp_path / "mine.py", more=more).runs[0].spec
+    released = json.dumps([ast.unparse(ast.parse(code)), 1], separators=(",", ":"))
+    assert spec.features[0].revision == int(hashlib.sha256(released.encode()).hexdigest()[:12], 16)
+
+    write(tmp_path, {"log": "a step", "mine.py": f"# sdgbench: writes other.log\n{code}"})
+    with pytest.raises(InputError, match=r"If mine writes it, add the comment `# sdgbench: writes mine\.log`"):
+        plugins.require(plugins.load_all([tmp_path / "mine.py"]), [spec])
+
+    write(tmp_path, {"mine.py": f"# sdgbench: writes mine.log\n{code}"})
+    plugins.require(plugins.load_all([tmp_path / "mine.py"]), [spec])
+    again = plan_with(tmp_path / "mine.py", more=more)
+    write(tmp_path, {"log": "another step"})
+    assert again.runs[0].spec.id == spec.id
+    assert not is_outdated(again)
+
+    write(tmp_path, {"mine.py": code})
+    assert plan_with(tmp_path / "mine.py", more=more).runs[0].spec.id != spec.id

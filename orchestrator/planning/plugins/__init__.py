@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from sdgbench.orchestrator.errors import InputError, located
 from sdgbench.orchestrator.planning import assignments
 from sdgbench.orchestrator.planning.catalog import ROLES, catalog_of
+from sdgbench.orchestrator.planning.class_caches import clear_class_caches
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.plugins import importer
 from sdgbench.orchestrator.planning.plugins.classes import ClassPlugin
 from sdgbench.orchestrator.planning.plugins.files import FilePlugin
-from sdgbench.orchestrator.planning.revisions import FILE_MARK, REVISIONS, file_digest, named_files, revision
+from sdgbench.orchestrator.planning.revisions import FILE_MARK, REVISIONS, WRITTEN, file_digest, named_files, revision
 from sdgbench.orchestrator.planning.spec import RunSpec, digest
 
 Plugin = FilePlugin | ClassPlugin
@@ -42,6 +43,8 @@ def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
     others = [_plugin(item) for item in items if not isinstance(item, type)]
     plugins = tuple(dict.fromkeys([*others, *([ClassPlugin.of(classes)] if classes else [])]))
     found = _distinct([each for plugin in plugins for each in _parts(plugin)])
+    if found or ORIGINS:
+        clear_class_caches()
     _unload()
     try:
         for each in found:
@@ -51,17 +54,9 @@ def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
     except Exception:
         _unload()
         raise
+    WRITTEN.update(key for plugin in plugins if isinstance(plugin, FilePlugin) for key in plugin.written)
     _LOADED.extend(plugins)
     return plugins
-
-
-def load(plugin: Plugin) -> None:
-    """Add one plugin to those that are loaded. It replaces any that has a part of the same name."""
-
-    def names(each: Plugin) -> set[tuple[str, str]]:
-        return {(catalog_of(found.part).kind, found.part.name) for found in _parts(each)}
-
-    load_all([*(other for other in _LOADED if not names(other) & names(plugin)), plugin])
 
 
 def require(plugins: Sequence[Plugin], specs: Iterable[RunSpec]) -> None:
@@ -71,8 +66,17 @@ def require(plugins: Sequence[Plugin], specs: Iterable[RunSpec]) -> None:
     for role, part in (each for spec in specs for each in spec.named_parts):
         cls = ROLES[role][part.name]
         if revision(cls, part.settings) != part.revision:
-            files = "".join(f", or the file {file}," for file in named_files(cls, part.settings))
-            raise InputError(f"the code of {part.name}{files} is not what this run was planned with. Plan it again.")
+            raise InputError(_not_as_planned(cls, named_files(cls, part.settings)))
+
+
+def _not_as_planned(part: type[Any], files: dict[str, str]) -> str:
+    named = "".join(f", or the file {file}," for file in files)
+    message = f"the code of {part.name}{named} is not what this run was planned with. Plan it again."
+    for key in dict.fromkeys(files.values()):
+        comment = f"add the comment `# sdgbench: writes {key}` to the plugin, which changes no id"
+        cure = comment if ORIGINS[part][0] else "list the setting in the class's `outside_id`"
+        message += f" The content of the file that {key} names counts in run ids. If {part.name} writes it, {cure}."
+    return message
 
 
 def as_stored(plugins: Sequence[Plugin], launched: Iterable[Layout]) -> tuple[Plugin, ...]:
@@ -160,5 +164,6 @@ def _unload() -> None:
         catalog.remove_added()
     ORIGINS.clear()
     REVISIONS.clear()
+    WRITTEN.clear()
     _LOADED.clear()
     assignments.keys.cache_clear()

@@ -2,8 +2,10 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,11 +21,17 @@ class Source(NamedTuple):
     path: str
     text: bytes
     is_package: bool
+    is_namespace: bool = False  # a folder without an __init__.py
+
+    @property
+    def is_compiled(self) -> bool:
+        """Then it has no text, and is loaded from where it lies, as a library is."""
+        return self.path.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 @dataclass(frozen=True)
 class FilePlugin:
-    """A file or a package, with the files beside it that it imports."""
+    """A file or a package, with the files and the whole packages beside it that it imports."""
 
     path: str
     sources: tuple[Source, ...] = field(repr=False)  # the first is the one that is run
@@ -52,6 +60,12 @@ class FilePlugin:
     def filenames(self) -> list[str]:
         return [source.path for source in self.sources]
 
+    @property
+    def written(self) -> list[str]:
+        """The keys in its comments `# sdgbench: writes part.setting`. Unlike code, a comment leaves its ids alone."""
+        text = b"\n".join(source.text for source in self.sources).decode(errors="replace")
+        return re.findall(r"# *sdgbench: *writes +([\w-]+\.\w+)", text)
+
     def spellings(self) -> list[str]:
         """Every text that has stood for this code in run ids."""
         tree = _tree(self.sources[0]) if len(self.sources) == 1 else None
@@ -71,31 +85,45 @@ def _package(folder: Path, name: str) -> Iterator[Source]:
     """All of it, since a package may import its modules by computed names."""
     inner: list[Source] = []
     for path in sorted(folder.iterdir()):
-        if path.is_dir() and path.name.isidentifier() and not (path / "pyvenv.cfg").exists():
-            # A link may lead to a dataset, or back to here.
-            if not path.is_symlink() or (path / "__init__.py").is_file():
-                inner += _package(path, f"{name}.{path.name}")
-        elif path.suffix == ".py" and path.stem != "__init__" and "." not in path.stem:
-            inner.append(Source(f"{name}.{path.stem}", str(path), path.read_bytes(), is_package=False))
+        stem, dot, suffix = path.name.partition(".")
+        if path.is_dir():
+            if not dot and ((path / "__init__.py").is_file() or _may_be_namespace(path)):
+                inner += _package(path, f"{name}.{stem}")
+        elif stem == "__init__":
+            if dot + suffix in EXTENSION_SUFFIXES and not (folder / "__init__.py").is_file():
+                raise InputError(f"{path} is compiled. Install that package, or give it an __init__.py.")
+        elif stem and dot + suffix in EXTENSION_SUFFIXES:
+            inner.append(Source(f"{name}.{stem}", str(path), b"", is_package=False))
+        elif stem and suffix == "py":
+            inner.append(Source(f"{name}.{stem}", str(path), path.read_bytes(), is_package=False))
     if inner or (folder / "__init__.py").is_file():
         yield _initial(folder, name)
         yield from inner
 
 
+def _may_be_namespace(folder: Path) -> bool:
+    """A link may lead to a dataset, or back to here. A module of the folder's name comes first."""
+    others = folder / "pyvenv.cfg", folder.with_name(f"{folder.name}.py")
+    return folder.name.isidentifier() and not folder.is_symlink() and not any(map(Path.exists, others))
+
+
 def _initial(folder: Path, name: str) -> Source:
     file = folder / "__init__.py"
-    return Source(name, str(file), file.read_bytes() if file.is_file() else b"", is_package=True)
+    exists = file.is_file()
+    return Source(name, str(file), file.read_bytes() if exists else b"", is_package=True, is_namespace=not exists)
 
 
 def _with_imports(own: list[Source], folder: Path) -> tuple[Source, ...]:
-    found = {source.module: source for source in reversed(own)}
-    queue = [source for source in own if found[source.module] is source]
+    found: dict[str, Source] = {}
+    queue = list(own)
+    tops = {own[0].module}
     for source in queue:
-        for name in _imports(source):
-            for each in _located(name, folder):
-                if found.setdefault(each.module, each) is each:
-                    queue.append(each)
-    return tuple(queue)
+        if found.setdefault(source.module, source) is source:
+            for name in _imports(source):
+                if _top(name) not in tops and (located := _located(name, folder)):
+                    tops.add(_top(name))
+                    queue += located
+    return tuple(found.values())
 
 
 def _imports(source: Source) -> Iterator[str]:
@@ -116,20 +144,17 @@ def is_free(name: str) -> bool:
 
 
 def _located(name: str, folder: Path) -> list[Source]:
-    """The module and the packages above it, as far as they exist. `a.*` is all of `a`, if it has an `__all__`."""
-    found: list[Source] = []
+    """The file that the name starts with, or the whole package."""
     words = name.split(".")
-    for count, word in enumerate(words, 1):
-        module, file = ".".join(words[:count]), folder / f"{word}.py"
-        if word == "*":
-            found += _package(folder, found[-1].module) if found and b"__all__" in found[-1].text else []
-        elif file.is_file() and not (folder / word / "__init__.py").is_file():
-            return [*found, Source(module, str(file), file.read_bytes(), is_package=False)]
-        if not (folder := folder / word).is_dir():
-            break
-        found.append(_initial(folder, module))
+    top, file = words[0], folder / f"{words[0]}.py"
+    if file.is_file() and not (folder / top / "__init__.py").is_file():
+        return [Source(top, str(file), file.read_bytes(), is_package=False)]
     # A folder of data may have the name of a module that lies elsewhere.
-    return found if any(Path(source.path).is_file() for source in found) else []
+    places = [folder.joinpath(*words[:count]) for count in range(1, len(words) + 1)]
+    is_code = any(
+        (place / "__init__.py").is_file() or place.with_name(f"{place.name}.py").is_file() for place in places
+    )
+    return list(_package(folder / top, top)) if is_code else []
 
 
 def _top(name: str) -> str:

@@ -6,16 +6,18 @@ two plugins can each have a `utils.py`. Neither the import path nor the user's o
 
 import ast
 import builtins
+import importlib
 import linecache
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.abc import MetaPathFinder, PathEntryFinder
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from importlib.util import decode_source
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -77,22 +79,36 @@ def _run(sources: tuple[Source, ...]) -> dict[type[Any], str]:
     }
 
 
-class _Importer(MetaPathFinder, Loader):
+class _Importer(MetaPathFinder):
     def __init__(self, sources: tuple[Source, ...]) -> None:
         self.root = f"sdgbench_plugin_{digest([[source.path, source.text.hex()] for source in sources])}"
         self.sources = {f"{self.root}.{source.module}": source for source in sources}
         self._beside = {source.module for source in sources if "." not in source.module and is_free(source.module)}
+        self._importlib = ModuleType("importlib")
+        vars(self._importlib).update(
+            vars(importlib), import_module=self._import_module, __getattr__=partial(getattr, importlib)
+        )
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name == self.root:
-            return ModuleSpec(name, self, is_package=True)
-        source = self.sources.get(name)
-        return source and ModuleSpec(name, self, origin=source.path, is_package=source.is_package)
+            return ModuleSpec(name, None, is_package=True)
+        if not (source := self.sources.get(name)):
+            return None
+        if source.is_compiled:
+            return _compiled(name, source)
+        spec = ModuleSpec(name, _TextLoader(name, source, self._import), origin=source.path)
+        if source.is_package:
+            spec.submodule_search_locations = [folder := _Folder(Path(source.path).parent)]
+            sys.path_importer_cache[folder] = _Contents(self, name)
+        return spec
 
-    def exec_module(self, module: ModuleType) -> None:
-        if source := self.sources.get(module.__name__):
-            vars(module).update(__file__=source.path, __builtins__=vars(builtins) | {"__import__": self._import})
-            exec(compile(source.text, source.path, "exec"), vars(module))
+    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        """A computed name means the plugin's own copy too. Another copy would register its parts elsewhere."""
+
+        def own(each: str) -> str:
+            return f"{self.root}.{each}" if each.partition(".")[0] in self._beside else each
+
+        return import_module(own(name), package and own(package))
 
     def _import(
         self,
@@ -104,8 +120,55 @@ class _Importer(MetaPathFinder, Loader):
     ) -> ModuleType:
         top = name.partition(".")[0]
         if level or top not in self._beside:
-            return plugin_import(name, globals, locals, fromlist, level)
+            module = plugin_import(name, globals, locals, fromlist, level)
+            return self._importlib if module is importlib else module
         return builtins.__import__(name, {"__package__": self.root}, None, fromlist or (), 1)
+
+
+class _TextLoader(SourceFileLoader):
+    """The code is the carried text. A package's data files are read from the disk, as usual."""
+
+    def __init__(self, name: str, source: Source, importing: Callable[..., ModuleType]) -> None:
+        super().__init__(name, source.path)
+        self._text = source.text
+        self._builtins = vars(builtins) | {"__import__": importing}
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(__file__=self.path, __builtins__=self._builtins)
+        exec(compile(self._text, self.path, "exec"), vars(module))
+
+
+class _Folder(str):
+    """An entry of `__path__`. It names the real folder, but equals only itself, so that it has a finder of its own."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+class _Contents(PathEntryFinder):
+    """What `pkgutil` lists in a package: its carried modules, whatever is on the disk."""
+
+    def __init__(self, importer: _Importer, package: str) -> None:
+        self._importer = importer
+        self._package = package
+
+    def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
+        return self._importer.find_spec(f"{self._package}.{name.rpartition('.')[2]}", None)
+
+    def iter_modules(self, prefix: str = "") -> Iterator[tuple[str, bool]]:
+        for name, source in self._importer.sources.items():
+            package, _, last = name.rpartition(".")
+            if package == self._package and not source.is_namespace:
+                yield prefix + last, source.is_package
+
+
+def _compiled(name: str, source: Source) -> ModuleSpec:
+    if not Path(source.path).is_file():  # no ImportError, which a package may take as a reason to do without it
+        raise InputError(f"{source.path} is missing. A compiled extension is not sent, so every node needs it there.")
+    say(f"{source.path} is compiled. That code is not in run ids, so raise the class's `revision` when it changes.")
+    return ModuleSpec(name, ExtensionFileLoader(name, source.path), origin=source.path)
 
 
 def _reason(error: BaseException, sources: tuple[Source, ...]) -> str:
