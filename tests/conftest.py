@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -18,8 +19,15 @@ from tests import miniature
 
 DATA = os.environ.get("SDGBENCH_DATA")
 
+# As the command does: collecting among the million objects of torch and MLflow would take much of the time.
+gc.set_threshold(200_000)
+
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

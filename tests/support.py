@@ -1,15 +1,19 @@
 """Inputs and commands that several test files need."""
 
+import io
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
+import pytest
 from mlflow import MlflowClient
 
+from sdgbench.orchestrator.cli.app import main
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.address import Address
 from sdgbench.orchestrator.tracking.spool import SpooledEvent
@@ -17,6 +21,7 @@ from sdgbench.orchestrator.tracking.writer import Writer
 from sdgbench.orchestrator.training.events import Finished, Started
 
 SDGBENCH = str(Path(sys.executable).with_name("sdgbench"))
+LOCAL = ("--executor", "local", "--cpus-per-trial", 1)
 PAIR = str(Path(__file__).with_name("pair.yaml"))
 
 
@@ -26,6 +31,20 @@ def sdgbench(*arguments, cwd, status=0, prefix=(), env=None):
     done = subprocess.run(line, cwd=cwd, env=env, capture_output=True, text=True, timeout=1200, check=False)
     assert done.returncode == status, done.stderr
     return done
+
+
+def in_process(*arguments, cwd, status=None):
+    """Runs the command in this process, which spares the seconds that its imports take."""
+    with (
+        chdir(cwd),
+        mock.patch.object(sys, "argv", ["sdgbench", *map(str, arguments)]),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as err,
+        pytest.raises(SystemExit) as stop,
+    ):
+        main()
+    assert status in (None, stop.value.code), err.getvalue()
+    return subprocess.CompletedProcess(arguments, stop.value.code, out.getvalue(), err.getvalue())
 
 
 def client(folder):

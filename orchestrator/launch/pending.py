@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation
@@ -10,12 +9,9 @@ from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.readouts.base import evenly
 from sdgbench.orchestrator.readouts.schedule import readout_of
-from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.job import Job
-
-if TYPE_CHECKING:
-    from sdgbench.orchestrator.tracking.reader import Curves
 
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
 
@@ -84,7 +80,7 @@ def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
     return replace(run, evaluations=possible, exhibits=exhibits, keep_weights=keep_weights)
 
 
-def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> dict[str, "Curves"]:
+def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> dict[str, Curves]:
     """Of the stored runs for which the user stated `evaluations`. A scale's own count never trains a run again."""
     runs = [run for run in plan.runs if run.stated_evaluation_counts and run.spec.id in records]
     if not runs:
@@ -95,7 +91,7 @@ def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> d
     return read_curves(store, [records[run.spec.id] for run in runs], keys)
 
 
-def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, curves: "Curves") -> set[int]:
+def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, curves: Curves) -> set[int]:
     """The steps at which the score is wanted and not stored. A stage's score is stored at the last step."""
     total = int(record.tags["step"])
     counts = run.stated_evaluation_counts if evaluation.stage is None else ()
@@ -103,7 +99,7 @@ def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, c
     return {total}.union(*(evenly(count, total) for count in counts)) - stored
 
 
-def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, "Curves"], store: Store) -> Job | None:
+def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curves], store: Store) -> Job | None:
     record = records.get(run.spec.id)
     parent = records.get(run.spec.parent.id) if run.spec.parent else None
     if parent and parent.state == "diverged":

@@ -8,8 +8,7 @@ from typing import Literal, cast, get_args
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.evaluation.scores import Metric
 from sdgbench.orchestrator.planning.layout import Layout, Reading
-from sdgbench.orchestrator.tracking.reader import Curves, read_curves
-from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 
 Rule = Literal["last", "source-val", "oracle"]
@@ -61,6 +60,8 @@ class Results:
     @cached_property
     def curves(self) -> dict[str, Curves]:
         """Read only when a rule other than `last` asks."""
+        from sdgbench.orchestrator.tracking.reader import read_curves  # MLflow, which `plan` must not wait for
+
         keys = {key for scores in self.scores.values() for key in scores}
         records = [self.records[run] for run in self.layout.run_ids() if run in self.records]
         return read_curves(self.store, records, keys | set(map(self.validation_key, keys)))

@@ -12,10 +12,8 @@ from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.tracking import database, mlflow_internals
 from sdgbench.orchestrator.tracking.database import experiments, reading
 from sdgbench.orchestrator.tracking.mlflow_internals import Point
-from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
-
-Curves = dict[str, dict[int, float]]  # by score and step
 
 _REQUESTS_AT_ONCE = 8
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 State = Literal["running", "interrupted", "finished", "diverged", "failed"]
+Curves = dict[str, dict[int, float]]  # by score and step
 
 SPEC = TypeAdapter(RunSpec)
 

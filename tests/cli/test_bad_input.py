@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -10,7 +9,6 @@ from PIL import Image
 from sdgbench.orchestrator.benchmarks.pacs import PACS
 from sdgbench.orchestrator.execution.ray import tune
 from sdgbench.orchestrator.tracking.store import PinnedDomain
-from tests.support import sdgbench
 
 SMOKE = ("run", "table-01", "--scale", "smoke")
 
@@ -97,9 +95,11 @@ def test_a_damaged_image_or_checkpoint_stops_the_launch(command, tiny_pacs, tmp_
         assert not (tmp_path / "sdgbench-store").exists()
 
 
-def test_a_checkpoint_that_cannot_be_had_is_never_replaced(tiny_pacs, tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    done = sdgbench("run", "table-06", "--data", tiny_pacs, cwd=tmp_path, env=offline, status=2)
+def test_a_checkpoint_that_cannot_be_had_is_never_replaced(tiny_pacs, tmp_path, command, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    done = command("run", "table-06", "--data", tiny_pacs)
+    assert done.returncode == 2
     assert "timm/resnet50.tv_in1k" in done.stderr
     assert "--set resnet50.weights=" in done.stderr
     assert not (tmp_path / "sdgbench-store").exists()

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from types import SimpleNamespace
 
 import pandas as pd
@@ -13,7 +14,7 @@ from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from tests import miniature
-from tests.support import client, mlflow_runs, sdgbench
+from tests.support import LOCAL, client, in_process, mlflow_runs, sdgbench
 
 SWEEP = """
 benchmark: pacs
@@ -34,7 +35,7 @@ RUN = ("run", "mine.yaml", "--scale", "small", "--data", "data", "--device", "cp
 
 @pytest.fixture(scope="module")
 def launched(tmp_path_factory, cache):
-    """Two launches from a folder with the user's own models.py. In the first, one run cannot store its weights."""
+    """Two launches from a folder with the user's own models.py. Ray fails to store one run's weights."""
     folder = tmp_path_factory.mktemp("project")
     miniature.pacs(folder / "data")
     (folder / "mine.yaml").write_text(SWEEP)
@@ -43,10 +44,10 @@ def launched(tmp_path_factory, cache):
     store = folder / "sdgbench-store"
     obstacle = store / "weights" / f"{plan.runs[0].spec.id}.safetensors"
     obstacle.mkdir(parents=True)
-    first = sdgbench(*RUN, cwd=folder, status=1)
-    status = json.loads(sdgbench("status", "--json", cwd=folder).stdout)["runs"]
+    first = sdgbench(*RUN, cwd=folder, env=os.environ | {"PYTHONPATH": os.pathsep.join([".", *sys.path])}, status=1)
+    status = json.loads(in_process("status", "--json", cwd=folder).stdout)["runs"]
     obstacle.rmdir()
-    second = sdgbench(*RUN, cwd=folder, env=os.environ | {"PYTHONPATH": "."})
+    second = in_process(*RUN, *LOCAL, cwd=folder, status=0)
     return SimpleNamespace(folder=folder, store=store, plan=plan, first=first, status=status, second=second)
 
 
@@ -103,7 +104,7 @@ def test_a_moved_store_reports_the_same_without_the_data(launched, tmp_path, com
     launched.folder.rename(tmp_path / "gone")
     try:
         shutil.copytree(tmp_path / "gone/sdgbench-store", tmp_path / "moved")
-        sdgbench("report", "mine", "--store", "moved", "--out", "after", cwd=tmp_path)
+        in_process("report", "mine", "--store", "moved", "--out", "after", cwd=tmp_path, status=0)
     finally:
         (tmp_path / "gone").rename(launched.folder)
     for name in ("mine.md", "mine.tex", "mine.csv", "cells.parquet", "runs.parquet"):
@@ -119,9 +120,9 @@ def test_a_new_evaluation_uses_stored_weights_and_trains_only_without_them(launc
     store = shutil.copytree(launched.store, tmp_path / "copy")
     (store / "weights" / f"{launched.plan.runs[3].spec.id}.safetensors").unlink()
     options = ("--store", store, "--set", "eval_images=none", "--only", "row=CPerb")
-    planned = json.loads(sdgbench("plan", *RUN[1:4], *options, "--json", cwd=launched.folder).stdout)["runs"]
+    planned = json.loads(in_process("plan", *RUN[1:4], *options, "--json", cwd=launched.folder).stdout)["runs"]
     assert [(run["state"], run["work"]) for run in planned] == [("finished", "evaluate"), ("finished", "train")]
-    sdgbench(*RUN, *options, cwd=launched.folder)
+    in_process(*RUN, *options, *LOCAL, cwd=launched.folder, status=0)
     scored = [run.data.metrics for run in mlflow_runs(store, "pacs") if "accuracy/cartoon" in run.data.metrics]
     # The miniature domains have fewer than 500 images, so the two evaluations must agree.
     assert [metrics["accuracy/cartoon"] - metrics["accuracy_500/cartoon"] for metrics in scored] == [0, 0]

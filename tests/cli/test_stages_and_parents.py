@@ -20,7 +20,7 @@ from sdgbench.orchestrator.training.inputs import worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from tests import miniature_digits
-from tests.support import mlflow_runs, record_launch, sdgbench
+from tests.support import in_process, mlflow_runs, record_launch, sdgbench
 
 FEW_SHOT = ["row=PDEN", "shots=1"]
 
@@ -102,10 +102,14 @@ def test_a_parent_without_weights_is_trained_again_only_for_a_child_that_is_miss
     assert missing_jobs(plan, read_records(store), store) == []
 
 
-def test_one_launch_trains_the_parent_and_then_its_child(worker, tmp_path, command):
+@pytest.mark.parametrize("executor", ["local", pytest.param("ray", marks=pytest.mark.slow)])
+def test_one_launch_trains_the_parent_and_then_its_child(worker, tmp_path, command, store, executor):
+    store.folder.rename(tmp_path / "sdgbench-store")
     only = ("--only", FEW_SHOT[0], "--only", FEW_SHOT[1])
     line = ("run", "pden-few-shot", "--scale", "smoke", "--seeds", 1, *only, "--data", worker.data)
-    assert "fine-tuned on that many images" in sdgbench(*line, cwd=tmp_path).stdout.replace("\n", " ")
+    launch = in_process if executor == "local" else sdgbench
+    done = launch(*line, "--executor", executor, "--cpus-per-trial", 1, cwd=tmp_path, status=0)
+    assert "fine-tuned on that many images" in done.stdout.replace("\n", " ")
     child, parent = mlflow_runs(tmp_path / "sdgbench-store", "digits")
     assert child.data.params["parent"] == parent.data.tags["sdgbench.id"]
     assert len(list(tmp_path.glob(f"sdgbench-store/artifacts/*/{parent.info.run_id}/artifacts/generated/*.png"))) == 2

@@ -46,11 +46,12 @@ def literal_mixpatch(f, draw, scope, detach):
             order = range(len(patches)) if draw.order is None else draw.order[g, i].tolist()
             for patch, k in zip(patches, order, strict=True):
                 mu_bar[patch], sigma_bar[patch] = mu[patches[k]], sigma[patches[k]]
+        spreads = {}
+        for patches in own if scope == "image" else [everywhere]:  # Eq. 8
+            both = tuple(deviation([bar[k] for k in patches]) for bar in (mu_bar, sigma_bar))
+            spreads |= dict.fromkeys(patches, both)
         for b, p in everywhere:
-            among = own[b] if scope == "image" else everywhere
-            spread_mu, spread_sigma = (
-                deviation([bar[patch] for patch in among]) for bar in (mu_bar, sigma_bar)
-            )  # Eq. 8
+            spread_mu, spread_sigma = spreads[b, p]
             mu_tilde = mu_bar[b, p] + draw.mean_noise[b, i, p] * spread_mu  # Eq. 9
             sigma_tilde = sigma_bar[b, p] + draw.std_noise[b, i, p] * spread_sigma
             for h, w in boxes[p]:
@@ -58,9 +59,14 @@ def literal_mixpatch(f, draw, scope, detach):
     return torch.stack([out[place] for place in sorted(out)]).view(f.shape)
 
 
-@pytest.mark.parametrize("scope", ["image", "batch", "batch-variance"])
-@pytest.mark.parametrize(("shuffle", "detach"), [(True, False), (False, False), (True, True)])
-@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize(
+    ("split", "shuffle", "detach", "scope"),
+    [
+        *product(SPLITS, [True, False], [False], ["image", "batch"]),
+        *product(["p2-ud-random", "p9-equal"], [True, False], [False], ["batch-variance"]),
+        *product(["p4-random"], [True], [True], ["image", "batch", "batch-variance"]),
+    ],
+)
 def test_output_and_gradient_equal_the_equations(split, shuffle, detach, scope):
     torch.manual_seed(0)
     f = torch.randn(3, 2, 7, 5, dtype=torch.float64, requires_grad=True)

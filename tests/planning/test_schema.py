@@ -8,7 +8,7 @@ import yaml
 from sdgbench import sweeps
 from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.planning.sweep import OWN_KEYS
-from tests.support import sdgbench
+from tests.support import in_process
 from tests.test_docs import SWEEPS
 
 TEXT = Path(sweeps.__file__).with_name("sweep.schema.json").read_text()
@@ -16,7 +16,7 @@ VALIDATOR = jsonschema.Draft7Validator(json.loads(TEXT))
 
 
 def test_the_shipped_schema_is_the_one_that_the_command_prints(tmp_path):
-    assert sdgbench("schema", cwd=tmp_path).stdout == TEXT, "run: sdgbench schema > sweeps/sweep.schema.json"
+    assert in_process("schema", cwd=tmp_path).stdout == TEXT, "run: sdgbench schema > sweeps/sweep.schema.json"
     VALIDATOR.check_schema(VALIDATOR.schema)
     assert set(OWN_KEYS) <= VALIDATOR.schema["properties"].keys()
 

@@ -17,7 +17,7 @@ from sdgbench.orchestrator.report.views.published import published_view
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training.events import Diverged, Finished
 from tests.report.support import compiled, needs_latex, stored_table, unstored_table
-from tests.support import PAIR, record_launch, sdgbench
+from tests.support import PAIR, in_process, record_launch
 
 NUMERALS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"]
 with Path(sweeps.__file__).with_name("published.csv").open() as file:
@@ -57,7 +57,7 @@ def report(empty_store, tmp_path_factory):
     record_launch(
         Store(shutil.copytree(empty_store, folder / "sdgbench-store")), make_plan(["paper"], seeds=1), as_printed
     )
-    sdgbench("report", cwd=folder)
+    in_process("report", cwd=folder, status=0)
     return folder / "sdgbench-report"
 
 

@@ -13,7 +13,7 @@ from alembic.config import Config
 
 from sdgbench.orchestrator.tracking.address import Address
 from sdgbench.orchestrator.tracking.mlflow_internals import MIGRATIONS
-from tests.support import client, mlflow_runs
+from tests.support import LOCAL, client, mlflow_runs
 
 FIXTURE = Path(__file__).with_name("format-1")
 LAUNCH = ("run", FIXTURE / "kept.yaml")
@@ -42,7 +42,7 @@ def test_it_reports_the_same_cells_and_needs_no_training(old, command):
 
 def test_its_waiting_results_are_delivered_and_its_checkpoint_is_resumed(old, command):
     shutil.copytree(FIXTURE / "interrupted", old, dirs_exist_ok=True)
-    told = command(*LAUNCH, "--seeds", 3).stderr
+    told = command(*LAUNCH, "--seeds", 3, *LOCAL).stderr
     assert "9 runs: 8 stored, 1 to do" in told
     assert "resumed at step 2" in told
     runs = {run["id"]: run["metrics"] for run in json.loads(command("status", "--json").stdout)["runs"]}
@@ -58,6 +58,7 @@ def test_runs_deleted_in_the_ui_are_missing(old, command):
     assert set(pd.read_csv("out/kept.csv").query("row == 'ERM'")["state"]) == {"missing"}
 
 
+@pytest.mark.slow
 def test_an_older_mlflow_schema_is_read_as_it_is_and_backed_up_before_a_launch(old, command):
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS))
