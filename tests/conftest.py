@@ -1,6 +1,8 @@
+import functools
 import gc
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event
 
 from sdgbench.orchestrator.cli.app import main
 from sdgbench.orchestrator.planning import plugins
@@ -54,6 +57,22 @@ def cache(tmp_path_factory):
         patch.delenv("SDGBENCH_TRACKING_URI", raising=False)
         patch.delenv("SDGBENCH_DATA", raising=False)
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_needless_waiting():
+    """Nothing in this process outlives a power cut, and the bundled digits do not change between tests."""
+    from sklearn import datasets
+
+    @event.listens_for(Engine, "connect")
+    def without_sync(connection, _):
+        if isinstance(connection, sqlite3.Connection):
+            connection.execute("PRAGMA synchronous = OFF")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda file: None)
+        patch.setattr(datasets, "load_digits", functools.cache(datasets.load_digits))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -18,8 +18,10 @@ class StoreFullError(Exception):
 
 def failure(error: BaseException | None) -> Failed:
     """Ray wraps an error that crossed processes, and colours its traceback."""
+    if error is None:
+        return Failed("its worker ended without a message", "")
     cause = getattr(error, "cause", None) or error
-    texts = (error and blamed(error)) or f"{type(cause).__name__}: {cause}", "".join(traceback.format_exception(error))
+    texts = blamed(error) or f"{type(cause).__name__}: {cause}", "".join(traceback.format_exception(error))
     message, trace = (re.sub(r"\x1b\[[\d;]*m", "", text) for text in texts)
     lacked: Lack | None = None
     if isinstance(cause, torch.OutOfMemoryError) or _FULL_CARD.search(message):

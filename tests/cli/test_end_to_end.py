@@ -16,6 +16,8 @@ from sdgbench.orchestrator.training.loop import train
 from tests import miniature
 from tests.support import LOCAL, client, in_process, mlflow_runs, sdgbench
 
+pytestmark = pytest.mark.slow
+
 SWEEP = """
 benchmark: pacs
 method: cperb

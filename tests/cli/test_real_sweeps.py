@@ -41,6 +41,7 @@ def test_a_part_of_each_of_the_twelve_tables_runs(real_data, real_lists, tmp_pat
     miniature.every_benchmark(tmp_path / "data", real_data)
     rows = "row=CPerb,O+I+IF+F+cons,CPerb (DSU),P4-equal,ViT+CPerb,CPerb (no shuffling)"
     only = ("--only", rows, "--only", "source=photo,clean,market1501,grid,imagenet,real,art")
+    only += ("--set", "wideresnet.depth=10", "--set", "wideresnet.width=1")  # table-03 states its own at every scale
     sdgbench("run", "paper", "--scale", "smoke", "--seeds", 1, *only, "--data", "data", cwd=tmp_path)
     sdgbench("report", "paper", "--out", "out", cwd=tmp_path)
     cells = pd.read_parquet(tmp_path / "out/cells.parquet").query("state == 'measured'")

@@ -13,6 +13,8 @@ IDS = json.loads((HERE / "ids.json").read_text())
 CURVES = json.loads((HERE / "curves.json").read_text())
 REVISED_CURVES = json.loads((HERE / "revised_curves.json").read_text())
 
+QUICK = ("erm", "cperb", "pden")  # any change to the loop shows in these
+
 
 def scales(sweep):
     return [key.split()[1] for key in IDS if key.split()[0] == sweep]
@@ -52,7 +54,10 @@ def test_the_old_settings_give_the_old_runs_back_under_their_ids(sweep):
         assert changed_rows(plan, IDS[f"{sweep} {scale}"]) <= lost
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.classes))
+@pytest.mark.parametrize(
+    "method",
+    [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in sorted(METHODS.classes)],
+)
 def test_a_method_keeps_the_loss_curve_of_its_id(method, cache):
     run = planned(method)
     revised = any(method in correction.get("curves", []) for correction in CORRECTIONS)

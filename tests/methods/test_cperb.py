@@ -120,8 +120,9 @@ def test_probability_is_the_share_of_feature_routes_perturbed(probability, steps
     feature.register_forward_hook(lambda *_: calls.append(1))
     setup = Setup(ConvNet(3, IMAGENET).double(), feature, flip=True)
     method = CPerb(setup, probability=probability, batch_norm=batch_norm)
-    for _ in range(steps):
-        method.losses(batch(8))
+    with torch.no_grad():
+        for _ in range(steps):
+            method.losses(batch(8))
     assert len(calls) / (2 * steps) == pytest.approx(probability, abs=0.05)
 
 

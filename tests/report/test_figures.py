@@ -233,7 +233,8 @@ def stored_weights(store, sweep, row, model):
 
 
 @pytest.mark.parametrize(("sweep", "row", "backbone"), [("table-01", "CPerb", ResNet18), ("table-09", "ViT", ViT)])
-def test_exported_weights_give_the_same_logits_in_the_plain_model(store, command, sweep, row, backbone):
+def test_exported_weights_give_the_same_logits_in_the_plain_model(store, command, monkeypatch, sweep, row, backbone):
+    monkeypatch.setattr(timm, "create_model", functools.partial(timm.create_model, embed_dim=24))
     ours = backbone(7, IMAGENET, weights=None).eval()
     done = command(
         "export", stored_weights(store, sweep, row, ours)[:8], "--store", store.folder, "--out", "w.safetensors"

@@ -61,6 +61,7 @@ def report(empty_store, tmp_path_factory):
     return folder / "sdgbench-report"
 
 
+@pytest.mark.slow
 def test_every_printed_number_comes_back(report):
     cells = pd.read_parquet(report / "cells.parquet").set_index(["table", "row", "column"])
     assert len(PRINTED) == 546
@@ -93,10 +94,12 @@ def test_every_printed_number_comes_back(report):
         ("published/table-05", "P9-random & Published & N/A"),
     ],
 )
+@pytest.mark.slow
 def test_tables_have_the_papers_shape(report, table, fragment):
     assert fragment in (report / f"{table}.tex").read_text()
 
 
+@pytest.mark.slow
 def test_a_cited_number_is_never_ranked(report):
     lines = {
         line.split("|")[1].strip(): line for line in (report / "table-01.md").read_text().splitlines() if "|" in line
@@ -106,6 +109,7 @@ def test_a_cited_number_is_never_ranked(report):
 
 
 @needs_latex
+@pytest.mark.slow
 def test_full_tables_compile_and_fit_the_page(report):
     text = compiled(report, sorted(report.rglob("table-*.tex")))
     assert "Robustness at large scale" in text

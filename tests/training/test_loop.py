@@ -164,6 +164,7 @@ def test_weights_trained_on_a_gpu_score_the_same_on_a_cpu(worker, feature):
     assert on_cpu.metrics["accuracy/source_val"] == pytest.approx(finished.metrics["accuracy/source_val"], abs=3)
 
 
+@pytest.mark.slow
 def test_a_plain_script_trains_without_ray_or_mlflow(cache):
     script = f"""
 import sys
