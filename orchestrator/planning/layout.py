@@ -7,6 +7,7 @@ from sdgbench.orchestrator.data.images import Fingerprint
 from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey
 from sdgbench.orchestrator.planning import labels
 from sdgbench.orchestrator.planning.labels import PlotPoint
+from sdgbench.orchestrator.planning.marks import ADAPTATION, Mark
 
 FigureKind = Literal[
     "bars",
@@ -42,6 +43,11 @@ class CellLayout:
     adaptation: bool = False
     panel: str = ""
     group: str = ""
+    marks: list[Mark] = field(default_factory=list)  # besides that of an adaptation
+
+    @property
+    def all_marks(self) -> list[Mark]:
+        return [ADAPTATION] * self.adaptation + self.marks
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
 from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Reading
+from sdgbench.orchestrator.planning.marks import Mark
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text, digest
-from sdgbench.orchestrator.recipe import Scoring
 
 
 def tabulate(expansion: Expansion) -> Layout:
@@ -44,7 +44,7 @@ def tabulate(expansion: Expansion) -> Layout:
         # A column's group is left out, since it changes no number.
         [block.sources, [[c.name, c.scores, c.panel] for c in block.benchmark.columns(block.sources)]]
         + [
-            [point.resolved.spec.id, point.resolved.scoring.eval_images, point.resolved.scoring.stage]
+            [point.resolved.spec.id, point.resolved.scoring.eval_images, _readout_in_variant(point)]
             for point in block.points
         ]
         for block in blocks
@@ -125,20 +125,31 @@ def _undeclared(blocks: list[Block], columns: dict[str, ColumnLayout]) -> list[s
     ]
 
 
-def _key(score: str, scoring: Scoring) -> ScoreKey:
-    return ScoreKey.named(score, scoring.eval_images, stage_readout(scoring.stage))
+def _readout(point: Point) -> str:
+    """The prefix of the scores that its row shows."""
+    return stage_readout(point.resolved.scoring.stage)
+
+
+def _readout_in_variant(point: Point) -> int | str | None:
+    """A stage counts by its number, as in the first release."""
+    stage = point.resolved.scoring.stage
+    return stage if _readout(point) == stage_readout(stage) else _readout(point)
+
+
+def _marks(point: Point) -> list[Mark]:
+    return []
 
 
 @cache
-def _key_text(score: str, images: int | None, stage: int | None) -> str:
+def _key_text(score: str, images: int | None, readout: str) -> str:
     """Every run of a column asks for the same."""
-    return str(_key(score, Scoring(eval_images=images, stage=stage)))
+    return str(ScoreKey.named(score, images, readout))
 
 
 def _keys(block: Block, columns: list[Column]) -> dict[str, ScoreKey]:
     scores = [score for column in columns for listed in column.scores.values() for score in listed]
-    scorings = dict.fromkeys(point.resolved.scoring for point in block.points)
-    return {str(key): key for key in (_key(score, scoring) for scoring in scorings for score in scores)}
+    scorings = dict.fromkeys((point.resolved.scoring.eval_images, _readout(point)) for point in block.points)
+    return {str(key): key for key in (ScoreKey.named(score, *scoring) for scoring in scorings for score in scores)}
 
 
 def _listed(point: Point) -> list[str]:
@@ -165,17 +176,17 @@ def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, 
     if reason := point.resolved.impossible:
         return [_cell(point.label, column, values, impossible=reason) for column in columns]
     specs, scoring = block.specs(point), point.resolved.scoring
-    adaptation = _is_adaptation(point.resolved.spec)
+    adaptation, marks, readout = _is_adaptation(point.resolved.spec), _marks(point), _readout(point)
 
     def reading(spec: RunSpec, scores: list[str]) -> Reading:
-        keys = [_key_text(score, scoring.eval_images, scoring.stage) for score in scores]
+        keys = [_key_text(score, scoring.eval_images, readout) for score in scores]
         return Reading(spec.id, keys, spec.parent.id if spec.parent else None)
 
     cells = []
     for column in columns:
         parts = column.scores.items()
         seeds = {seed: [reading(specs[seed, source], scores) for source, scores in parts] for seed in block.seeds}
-        cells.append(_cell(point.label, column, values, seeds=seeds, adaptation=adaptation))
+        cells.append(_cell(point.label, column, values, seeds=seeds, adaptation=adaptation, marks=marks))
     return cells
 
 

@@ -95,9 +95,15 @@ def legend(table: Table) -> list[str]:
     if any(cell.cited and cell.published is not None for cell in table.layout.cells):
         number = table.layout.cited_table or table.layout.published_table
         sentences.append(f"† Cited from Table {number} of the CPerb paper, not measured here, and not ranked.")
-    if any(cell.adaptation for cell in table.layout.cells):
-        sentences.append("‡ An adaptation: its paper leaves parts or settings open, and they are sdgbench's.")
-    return [*sentences, *not_applicable(table.cells), *_failures(table)]
+    return [*sentences, *footnotes(table), *not_applicable(table.cells), *_failures(table)]
+
+
+def footnotes(table: Table) -> list[str]:
+    """What the symbols after the rows' names mean."""
+    notes: dict[str, dict[str, None]] = {}
+    for mark in (mark for cell in table.layout.cells for mark in cell.all_marks):
+        notes.setdefault(mark.symbol, {})[mark.note] = None
+    return [" ".join([symbol, *texts]) for symbol, texts in notes.items()]
 
 
 def not_applicable(cells: Iterable[Cell]) -> list[str]:

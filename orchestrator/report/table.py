@@ -35,6 +35,14 @@ class Table:
             rows.setdefault(cell.row, {})[cell.column] = cell
         return rows
 
+    def symbols(self, row: str) -> str:
+        """Those of the row's marks. They follow its name wherever that is shown."""
+        marks = [mark for cell in self.rows[row].values() for mark in cell.place.all_marks]
+        return "".join(dict.fromkeys(mark.symbol for mark in marks))
+
+    def label(self, row: str) -> str:
+        return row + self.symbols(row)
+
     @property
     def has_results(self) -> bool:
         return any(cell.run_ids for cell in self.cells)

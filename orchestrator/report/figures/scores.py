@@ -37,7 +37,7 @@ def bars(table: Table) -> tuple[Figure, str]:
         for y, cell in enumerate(cells):
             end = (cell.mean or 0) + (cell.std or 0), y
             ax.annotate(cell.text, end, xytext=(3, 0), textcoords="offset points", va="center")
-        ax.set_yticks(range(len(cells)), [short(cell.row) + "‡" * cell.place.adaptation for cell in cells])
+        ax.set_yticks(range(len(cells)), [short(cell.row) + table.symbols(cell.row) for cell in cells])
         ax.set(xlabel=score_label(table, column), ylim=(len(cells) - 0.4, -0.6))
         ax.margins(x=0.25)
     return figure, "The best is orange."
@@ -61,11 +61,12 @@ def lines(table: Table, target: str | None) -> tuple[Figure, str]:
         values = _in_order(x for cells in by_line.values() for x in cells)
         for number, (name, cells) in enumerate(by_line.items()):
             label = f"{panel}{name}" if name.startswith("+") or not name else name
-            _line(ax, values, cells, marker=_MARKERS[number % len(_MARKERS)], label=short(label))
+            symbols = "".join(dict.fromkeys("".join(table.symbols(cell.row) for cell in cells.values())))
+            _line(ax, values, cells, marker=_MARKERS[number % len(_MARKERS)], label=short(label) + symbols)
         others = [row for row in table.rows if row not in points and len(columns) == 1]
         for row, (colour, dashes) in zip(others, cycle(_LEVELS)):
             if (level := table.rows[row][columns[0]].mean) is not None:
-                ax.axhline(level, color=colour, linestyle=dashes, linewidth=1, label=short(row))
+                ax.axhline(level, color=colour, linestyle=dashes, linewidth=1, label=short(row) + table.symbols(row))
         ax.set(xlabel=short(panel), ylabel=_shared_label(table, columns))
         ticks(ax, values)
         if len(ax.get_legend_handles_labels()[0]) > 1:

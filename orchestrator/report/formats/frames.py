@@ -26,6 +26,7 @@ CELL_SCHEMA = pa.schema(
         "adaptation": pa.bool_(),
         "selection": pa.string(),
         "reason": pa.string(),
+        "marks": pa.string(),
     }
 )
 
@@ -36,6 +37,7 @@ def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
         | {name: getattr(cell, name) for name in ("row", "column", "mean", "std", "state", "run_ids", "reason")}
         | {"seeds": len(cell.values), "planned_seeds": len(cell.place.seeds), "diverged_seeds": len(cell.diverged)}
         | {"published": cell.place.published, "adaptation": cell.place.adaptation, "selection": t.rule}
+        | {"marks": " ".join(dict.fromkeys(mark.name for mark in cell.place.all_marks))}
         for t in tables
         for cell in t.cells
     ]

@@ -19,6 +19,8 @@ _MATH = {
     "✓": r"\checkmark",
     "†": r"^\dagger",
     "‡": r"^\ddagger",
+    "§": r"^\S",
+    "¶": r"^\P",
     "°": r"^\circ",
     "²": "^2",
 }

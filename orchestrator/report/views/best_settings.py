@@ -21,7 +21,7 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
         validation = {cell.row: _on_validation(table, cell) for cell in ranked}
         scored = any(cell.mean is not None for cell in validation.values())
         rows = [
-            [DisplayCell(table.layout.points[cell.row][axis]) for axis in grid.axes]
+            [DisplayCell(text) for text in _settings(grid, cell.row)]
             + [DisplayCell.of(cell), *([DisplayCell.of(validation[cell.row])] if scored else [])]
             for cell in ranked[:_BEST_SHOWN]
         ]
@@ -35,7 +35,13 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
         "optimistic, and no fair rival to a method that was not tuned on the targets."
     )
     text = " ".join([warning, *honest, caption.conditions(table)])
-    return DisplayTable(table.layout.sweep, "best", f"{table.layout.title}: the best settings", panels, text)
+    title = f"{table.layout.title}: the best settings"
+    return DisplayTable(table.layout.sweep, "best", title, panels, text, " ".join(caption.footnotes(table)))
+
+
+def _settings(grid: Grid, row: str) -> list[str]:
+    first, *rest = (grid.table.layout.points[row][axis] for axis in grid.axes)
+    return [first + grid.table.symbols(row), *rest]
 
 
 def effects_view(grid: Grid) -> DisplayTable | None:

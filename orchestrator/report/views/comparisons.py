@@ -51,11 +51,11 @@ def comparisons_view(table: Table, comparisons: list[Comparison]) -> DisplayTabl
     if not comparisons:
         return None
     headings = [Heading(text) for text in ("Column", "Difference", "95% interval", "p, corrected", "Seeds", "Verdict")]
-    titles = {False: f"Against {table.layout.baseline}", True: "Best against second"}
+    titles = {False: f"Against {table.label(table.layout.baseline)}", True: "Best against second"}
     panels = [
         Panel([Heading(title), *headings], rows, labels=2)
         for is_top, title in titles.items()
-        if (rows := [_row(each) for each in comparisons if each.is_top == is_top])
+        if (rows := [_row(table, each) for each in comparisons if each.is_top == is_top])
     ]
     tested = {(c.cell.column, frozenset([c.cell.row, c.other.row])) for c in comparisons if c.difference.p is not None}
     sentences = ["Differences in points, paired by seed."]
@@ -70,15 +70,15 @@ def comparisons_view(table: Table, comparisons: list[Comparison]) -> DisplayTabl
     if all(each.is_top for each in comparisons):
         sentences.append(f"The baseline, {table.layout.baseline}, has no measured score.")
     text = " ".join([*sentences, caption.conditions(table, spread=False)])
-    return DisplayTable(
-        table.layout.sweep, "statistics", f"{table.layout.title}: differences and seed noise", panels, text
-    )
+    title = f"{table.layout.title}: differences and seed noise"
+    return DisplayTable(table.layout.sweep, "statistics", title, panels, text, " ".join(caption.footnotes(table)))
 
 
-def _row(comparison: Comparison) -> list[DisplayCell]:
+def _row(table: Table, comparison: Comparison) -> list[DisplayCell]:
     difference, p = comparison.difference, comparison.difference.corrected
+    row, other = table.label(comparison.cell.row), table.label(comparison.other.row)
     texts = [
-        f"{comparison.cell.row} vs {comparison.other.row}" if comparison.is_top else comparison.cell.row,
+        f"{row} vs {other}" if comparison.is_top else row,
         comparison.cell.column,
         "-" if difference.mean is None else signed(difference.mean),
         "-" if difference.interval is None else " to ".join(map(signed, difference.interval)),

@@ -20,7 +20,7 @@ def paper_view(table: Table, marks: bool = True) -> DisplayTable:
         headings = [Heading(name or "Method"), *(_TICK_HEADINGS if ticks else [])]
         rows = [
             [
-                DisplayCell(row_label(cells)),
+                DisplayCell(table.label(row)),
                 *(_ticks(components.get(row, [])) if ticks else []),
                 *(_display_cell(table, cells[place.column], ranks.get((row, place.column))) for place in columns),
             ]
@@ -50,10 +50,6 @@ def heading(table: Table, place: CellLayout) -> Heading:
     # Arrows are needed only where columns differ in their direction.
     arrow = (" ↓" if place.column in table.errors else " ↑") if table.errors else ""
     return Heading(table.layout.columns[place.column].heading + arrow, place.group.replace("->", " → "))
-
-
-def row_label(cells: dict[str, Cell]) -> str:
-    return next(iter(cells.values())).row + "‡" * any(cell.place.adaptation for cell in cells.values())
 
 
 def _display_cell(table: Table, cell: Cell, rank: Rank | None) -> DisplayCell:

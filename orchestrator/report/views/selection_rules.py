@@ -14,7 +14,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         return None
     rows = [
         [
-            DisplayCell(last.row),
+            DisplayCell(table.label(last.row)),
             DisplayCell(last.column),
             *map(DisplayCell.of, (last, honest, oracle)),
             DisplayCell(_gain(oracle, last)),
@@ -41,7 +41,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         title,
         [Panel(headings, rows, labels=2)],
         " ".join(sentences),
-        " ".join(reasons),
+        " ".join([*caption.footnotes(table), *reasons]),
     )
 
 

@@ -7,7 +7,6 @@ from sdgbench.orchestrator.planning.layout import CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.report.views.paper import row_label
 
 
 def targets_view(table: Table) -> DisplayTable | None:
@@ -30,7 +29,7 @@ def targets_view(table: Table) -> DisplayTable | None:
         scores = [
             DisplayCell.of(table.measure(targets[name])) if name in targets else DisplayCell("-") for name in order
         ]
-        label = row_label(table.rows[row]) * (row != previous)
+        label = table.label(row) * (row != previous)
         rows.append([DisplayCell(label), DisplayCell(source), *scores, DisplayCell.of(table.rows[row][source])])
         previous = row
     columns = [Heading(layout.headings.get(name, name), "Target") for name in order]

@@ -1,0 +1,22 @@
+"""Marks: what a reader must know before comparing a row with the others. No style of a table can remove one."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Mark:
+    name: str  # as cells.parquet has it
+    symbol: str  # after the row's name
+    note: str  # under the table, after the symbol
+
+
+ADAPTATION = Mark("adaptation", "‡", "An adaptation: its paper leaves parts or settings open, and they are sdgbench's.")
+
+
+def trained_elsewhere(note: str) -> Mark:
+    return Mark("trained-elsewhere", "§", note)
+
+
+def saw_targets(note: str) -> Mark:
+    """For a model that was adapted to unlabelled images of the target on which it is scored."""
+    return Mark("saw-targets", "¶", note)
