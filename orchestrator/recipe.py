@@ -17,10 +17,11 @@ class Recipe:
 
     name: ClassVar[str] = "recipe"
     revision: ClassVar[int] = 1  # the training loop's
-    added_settings: ClassVar = {"optimiser": "sgd"}
+    added_settings: ClassVar = {"optimiser": "sgd", "replicas": 1}
 
     batch_size: Annotated[int, Field(ge=2)]
     accumulate: PositiveInt = 1  # parts in which a batch goes through the network; batch norm sees one at a time
+    replicas: Annotated[int, Field(ge=1, le=256)] = 1  # processes that each take an equal slice of every batch
     epochs: Length = None
     steps: Length = None
     train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
@@ -48,6 +49,12 @@ class Recipe:
         if self.batch_size % self.accumulate or self.batch_size < 2 * self.accumulate:
             raise InputError(
                 f"accumulate {self.accumulate} must cut batch_size {self.batch_size} into equal parts of 2 or more"
+            )
+        if self.batch_size % (parts := self.replicas * self.accumulate) or self.batch_size < 2 * parts:
+            times = f" times accumulate {self.accumulate}" * (self.accumulate > 1)
+            raise InputError(
+                f"recipe.replicas {self.replicas}{times} must cut batch_size {self.batch_size} into equal parts of 2 "
+                "or more"
             )
         if self.nesterov and not self.momentum:
             raise InputError("nesterov needs a momentum above 0")
@@ -96,8 +103,9 @@ class FineTuning:
     def applied_to(self, recipe: Recipe, classes: int) -> Recipe:
         return replace(
             recipe,
-            batch_size=min(recipe.batch_size // recipe.accumulate, self.shots * classes),
+            batch_size=min(recipe.batch_size // recipe.accumulate // recipe.replicas, self.shots * classes),
             accumulate=1,
+            replicas=1,
             epochs=None,
             steps=self.tuning_steps,
             train_images=None,

@@ -24,6 +24,7 @@ class AdvProp(Method):
     """Also trains on adversarial examples, which go through auxiliary batch norms that testing leaves out."""
 
     name = "advprop"
+    replicates = True
     needs = ("batch norm",)
     known_for = ("imagenet",)
     deviation = (

@@ -18,6 +18,7 @@ class ASRNorm(ERM):
     """Replaces batch norm by a standardisation and a rescaling that are learned from each image's own statistics."""
 
     name = "asr-norm"
+    replicates = True
     needs = ("batch norm",)
     known_for = ()
     # Small images leave maps of 2 x 2. Standardising those by their own statistics alone undoes much of what

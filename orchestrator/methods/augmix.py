@@ -20,6 +20,7 @@ class AugMix(Method):
     """
 
     name = "augmix"
+    replicates = True
     presets: ClassVar = {"imagenet": {"level": 1}}
     known_for = ("cifar10", "cifar100", "imagenet")
 

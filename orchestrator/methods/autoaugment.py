@@ -13,6 +13,7 @@ class AutoAugment(Augmentation):
     """Puts each image through a pair of operations from one of the paper's three learned policies."""
 
     name = "autoaugment"
+    replicates = True
     presets: ClassVar = {
         "cifar10": {"policy": "cifar10"},
         "cifar100": {"policy": "cifar10"},

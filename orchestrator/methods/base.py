@@ -77,6 +77,7 @@ class Method(nn.Module):
     # The benchmarks for which its computation and settings are known; elsewhere it is an adaptation. None means all.
     known_for: ClassVar[tuple[str, ...] | None] = None
     compiles: ClassVar[bool] = False  # whether its passes are known to compile; a subclass does not inherit this
+    replicates: ClassVar[bool] = False  # whether copies of it can share a batch; a subclass does not inherit this
     deviation: ClassVar[str] = ""  # from the table's shared recipe, as a footnote: "doubles each batch"
 
     def __init__(self, setup: Setup) -> None:

@@ -15,6 +15,7 @@ class CCSA(Method):
     """Pulls embeddings of one class together, and pushes those of different classes a margin apart."""
 
     name = "ccsa"
+    replicates = True
     known_for = ()
 
     def __init__(self, setup: Setup, *, pair_weight: NonNegativeFloat = 0.25, margin: PositiveFloat = 1.0) -> None:

@@ -34,6 +34,7 @@ class CPerb(Method):
     """
 
     name = "cperb"
+    replicates = True
     added_settings: ClassVar = {"strong_view": "colour"}
     compiles = True
 

@@ -14,6 +14,7 @@ class CrossNorm(Restyling):
     """In some batches, swaps channel means and deviations among images after a few random residual blocks."""
 
     name = "crossnorm"
+    replicates = True
     needs = ("residual blocks",)
     known_for = ("cifar10", "cifar100")
 

@@ -18,6 +18,7 @@ class CutMix(Augmentation):
     """
 
     name = "cutmix"
+    replicates = True
     presets: ClassVar = {"imagenet": {"chance": 1}, "smoke": {"chance": 1}}
     known_for = ("cifar10", "cifar100")
 

@@ -18,6 +18,7 @@ class Cutout(Augmentation):
     """
 
     name = "cutout"
+    replicates = True
     presets: ClassVar = {"cifar100": {"hole": 0.25}}
     known_for = ("cifar10", "cifar100")
 

@@ -17,6 +17,7 @@ class DSNE(Method):
     """Pulls each embedding towards the farthest of its class, and pushes it from the nearest of another."""
 
     name = "d-sne"
+    replicates = True
     known_for = ()
 
     def __init__(self, setup: Setup, *, pair_weight: NonNegativeFloat = 0.25) -> None:

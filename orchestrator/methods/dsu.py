@@ -11,6 +11,7 @@ class DSU(Positioned):
     """Adds noise to channel means and deviations throughout the network, scaled by their spread over the batch."""
 
     name = "dsu"
+    replicates = True
     known_for = ("pacs",)
 
     def __init__(self, setup: Setup, *, chance: Chance = 0.5, positions: tuple[str, ...] = ()) -> None:

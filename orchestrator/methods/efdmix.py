@@ -14,6 +14,7 @@ class EFDMix(Positioned):
     """Blends the sorted channel values of pairs of images after the early groups of blocks."""
 
     name = "efdmix"
+    replicates = True
     known_for = ("pacs", "reid")
 
     # `alpha` is named as in the perturbation, so that `efdmix.alpha` means the same for both.

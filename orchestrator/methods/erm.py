@@ -13,6 +13,7 @@ class ERM(Method):
     """The baseline: cross-entropy on the weak view, which is CPerb's route O alone."""
 
     name = "erm"
+    replicates = True
     compiles = True
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "retrieval", "segmentation")
 

@@ -26,6 +26,7 @@ class JiGen(Method):
     """
 
     name = "jigen"
+    replicates = True
     presets: ClassVar = {"pacs": {"colour_view": True}, "smoke": {"ordered": 0.5}}
     added_settings: ClassVar = {"colour_view": False}
     known_for = ("pacs",)

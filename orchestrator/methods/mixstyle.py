@@ -12,6 +12,7 @@ class MixStyle(Positioned):
     """Blends the channel means and deviations of pairs of images after the early groups of blocks."""
 
     name = "mixstyle"
+    replicates = True
     known_for = ("pacs", "reid")
 
     # `alpha` is named as in the perturbation, so that `mixstyle.alpha` means the same for both.

@@ -16,6 +16,7 @@ class Mixup(Augmentation):
     """
 
     name = "mixup"
+    replicates = True
     presets: ClassVar = {"imagenet": {"concentration": 0.2}}
     known_for = ("cifar10", "cifar100")
 

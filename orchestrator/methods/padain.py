@@ -14,6 +14,7 @@ class PAdaIN(Restyling):
     """Now and then swaps channel means and deviations among images, between a convolution and its batch norm."""
 
     name = "padain"
+    replicates = True
     needs = ("batch norm",)
     known_for = ("pacs",)
     presets: ClassVar = {"smoke": {"chance": 0.5}}  # or a few steps might never swap

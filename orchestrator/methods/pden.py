@@ -48,6 +48,7 @@ class PDEN(Method):
     """
 
     name = "pden"
+    replicates = True
     tasks = ("classification", "retrieval", "segmentation")
     presets: ClassVar = {
         "digits": {"stage_length": 0.6, "stage_batch": 0.5, "operation_set": "pden"},

@@ -22,6 +22,7 @@ class ProRandConv(Method):
     """
 
     name = "pro-randconv"
+    replicates = True
     presets: ClassVar = {benchmark: {"offset": 0.2} for benchmark in ("digits", "cifar10", "cifar100")}
     known_for = ()
 

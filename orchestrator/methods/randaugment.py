@@ -20,6 +20,7 @@ class RandAugment(Augmentation):
     """Puts each image through a few random operations of one magnitude."""
 
     name = "randaugment"
+    replicates = True
     presets: ClassVar = {"digits": {"operations": 3, "magnitude": 4, "operation_set": "pden"}}
     added_settings: ClassVar = {"operation_set": "torchvision"}
     known_for = ("imagenet",)

@@ -22,6 +22,7 @@ class RandConv(Method):
     """
 
     name = "randconv"
+    replicates = True
     known_for = ("digits",)
 
     def __init__(

@@ -30,6 +30,7 @@ class RSC(Method):
     """
 
     name = "rsc"
+    replicates = True
     needs: ClassVar[tuple[Trait, ...]] = ("a pooled map",)
     known_for: ClassVar[tuple[str, ...] | None] = ("pacs",)
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {"pacs": {"colour_view": True}}

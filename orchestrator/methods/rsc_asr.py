@@ -18,6 +18,7 @@ class RSCWithASR(RSC):
     """
 
     name = "rsc-asr"
+    replicates = True
     needs = (*RSC.needs, *ASRNorm.needs)
     known_for = ()
     presets: ClassVar = {**RSC.presets, **ASRNorm.presets}

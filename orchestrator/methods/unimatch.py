@@ -22,6 +22,7 @@ class UniMatch(Method):
     """
 
     name = "unimatch"
+    replicates = True
     presets: ClassVar = {"smoke": {"confidence": 0}}  # an untrained network is never confident
     known_for = ()
 

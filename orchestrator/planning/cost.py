@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, all_settings, with_random_start
+from sdgbench.orchestrator.planning.replicas import replica_count
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import trained_method, training_setup
 
@@ -26,6 +27,7 @@ def workload(spec: RunSpec) -> Workload:
     backbone = with_random_start(spec.backbone) if spec.backbone.name in BACKBONES.classes else spec.backbone
     sizes = sorted(backbone.hashed.items())
     network = [spec.backbone.name, sizes, recipe["image_size"], recipe["batch_size"], recipe["accumulate"]]
+    network += [f"{count} replicas"] if (count := replica_count(spec)) > 1 else []
     structure = sorted((name, value) for name, value in method.hashed.items() if not isinstance(value, float))
     rule = [method.name, structure, *(part.name for part in spec.features if method is spec.method)]
     return Workload(repr(network), repr(rule))

@@ -13,6 +13,7 @@ from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
 from sdgbench.orchestrator.planning.class_caches import class_cache
 from sdgbench.orchestrator.planning.owners import SHARED_ROLES, position_settings
+from sdgbench.orchestrator.planning.replicas import require_replicable
 from sdgbench.orchestrator.planning.revisions import revision
 from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, shipped_base
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
@@ -55,7 +56,8 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         raise InputError(f"{sweep}: images of {shape[0]} x {shape[1]} are too small for {backbone.name}")
     if backbone.segments != (benchmark.task == "segmentation"):
         raise InputError(f"{sweep}: {benchmark.name} is a {benchmark.task} task, which {backbone.name} cannot serve")
-    context = Context(benchmark.name, benchmark.task, backbone, shape, recipe["batch_size"] // recipe["accumulate"])
+    part_size = recipe["batch_size"] // recipe["accumulate"] // recipe["replicas"]
+    context = Context(benchmark.name, benchmark.task, backbone, shape, part_size)
 
     warnings: list[str] = []
     positions = _positions(stated_method, backbone, assignments, warnings)
@@ -64,6 +66,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     settings |= {name: position for name, position in positions.items() if name in settings}
     with located(sweep):
         settings = _completed(method, settings, context)
+        require_replicable(method, recipe["replicas"])
 
     features: list[Part] = []
     if default := method.default_feature(settings):

@@ -60,9 +60,12 @@ def training_batches(
     steps: int,
     method: Method,
     start: int = 0,
+    rank: int = 0,
 ) -> Iterator[list[Batch]]:
     """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does."""
-    order, again = tee(_order(torch.from_numpy(source.images.labels), recipe, seed, range(start, steps), method))
+    whole = _order(torch.from_numpy(source.images.labels), recipe, seed, range(start, steps), method)
+    order, again = tee(_slice(whole, rank, recipe.replicas))
+    seed = seeding.of_replica(seed, rank)
     loaded = _load(source, order, cache, device)
     crops = recipe.crop_area < 1 and source.framing.crop != "random"
     for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True), start):
@@ -106,6 +109,12 @@ def _order(labels: Tensor, recipe: Recipe, seed: int, steps: range, method: Meth
         if chosen is None:
             chosen = shuffled[place * recipe.batch_size : (place + 1) * recipe.batch_size]
         yield chosen.numpy(), f"{seed} {step}"
+
+
+def _slice(order: Order, rank: int, replicas: int) -> Order:
+    """A replica reads only its own images of each batch."""
+    for chosen, key in order:
+        yield chosen.reshape(replicas, -1)[rank], f"{key} {rank}" if rank else key
 
 
 def _load(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:

@@ -24,5 +24,10 @@ def seed_globally(seed: int, purpose: str, step: int = 0) -> None:
     np.random.seed(derived % 2**32)
 
 
+def of_replica(seed: int, rank: int) -> int:
+    """The seed of a replica's own draws."""
+    return _derived(seed, "replica", rank) if rank else seed
+
+
 def _derived(seed: int, purpose: str, step: int) -> int:
     return int(digest([seed, purpose, step]), 16)

@@ -20,6 +20,7 @@ from sdgbench.orchestrator.planning.training_setup import TrainingSetup, trainin
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.batches import PlainImages, training_batches
 from sdgbench.orchestrator.training.device import Device, keep_compiled_in
+from sdgbench.orchestrator.training.distributed import Losses, replicas_of
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.optimiser import Optimiser
@@ -94,19 +95,28 @@ class Trainer:
         lengths = schedule_lengths(self.phases)
         self._optimiser = Optimiser(self._trained, self.method.model.classifier, self._recipe, *lengths)
         self._draw = partial(training_batches, images, parts.shape, self._recipe, spec.seed, worker.cache, device)
+        self._replicas = replicas_of(self.method, self._recipe.replicas)
         self._batches = self._batches_left()
 
     def step(self, report: bool = False) -> dict[str, float]:
         """With `report`, gives the rate and the mean losses since the last report. Reading them waits for a GPU."""
+        self._replicas.start_together(self.state_dict, self.load_state_dict)
         state, clock = self.state, time.perf_counter()
         seeding.seed_globally(self._seed, "method", state.step)
         self.method.begin_step(state.step, self.source)
-        for batch in next(self._batches):
-            with self._device.autocast():
-                losses = self.method.losses(batch)
-            (losses["total"] / self._recipe.accumulate).backward(inputs=self._trained)
-            for name, loss in losses.items():
-                state.recent.setdefault(name, []).append(loss.detach())
+        seen: Losses = {}
+        for rank in self._replicas.turns():
+            if self._recipe.replicas > 1:
+                seeding.seed_globally(seeding.of_replica(self._seed, rank), "slice", state.step)
+            for batch in next(self._batches[rank]):
+                with self._device.autocast():
+                    losses = self.method.losses(batch)
+                (losses["total"] / (self._recipe.accumulate * self._recipe.replicas)).backward(inputs=self._trained)
+                for name, loss in losses.items():
+                    seen.setdefault(name, []).append(loss.detach())
+        self._replicas.combine(self._trained, seen)
+        for name, parts in seen.items():
+            state.recent.setdefault(name, []).extend(parts)
         self._optimiser.step(state.step)
         metrics = {}
         if report:
@@ -134,5 +144,7 @@ class Trainer:
             losses[:] = [loss.to(self._device.type) for loss in losses]
         self._batches = self._batches_left()
 
-    def _batches_left(self) -> Iterator[list[Batch]]:
-        return self._draw(sum(phase.steps for phase in self.phases), self.method, self.state.step)
+    def _batches_left(self) -> dict[int, Iterator[list[Batch]]]:
+        """By the rank of their replica."""
+        steps = sum(phase.steps for phase in self.phases)
+        return {rank: self._draw(steps, self.method, self.state.step, rank) for rank in self._replicas.ranks}
