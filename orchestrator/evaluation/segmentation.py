@@ -14,7 +14,9 @@ def confusion(batches: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
     matrices = []
     for logits, masks in batches:
         classes = logits.shape[1]
-        counts = (masks * classes + logits.argmax(dim=1)).flatten().bincount(minlength=classes**2)
+        pairs = (masks * classes + logits.argmax(dim=1)).flatten()
+        # Not `bincount`, which waits for a GPU to learn the size of its result.
+        counts = pairs.new_zeros(classes**2).index_add_(0, pairs, torch.ones_like(pairs))
         matrices.append(torch.where(logits.isfinite().all(), counts.view(classes, classes).double(), torch.nan))
     return torch.stack(matrices).sum(dim=0).cpu()
 
