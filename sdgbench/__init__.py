@@ -31,6 +31,7 @@ __all__ = [
     "Setup",
     "Weights",
     "load_runs",
+    "merge",
     "plan",
     "report",
     "run",
@@ -40,6 +41,7 @@ __all__ = [
 _NAMES = {
     "models.backbone": ["Backbone", "Position", "Weights"],
     "orchestrator.api.launches": ["run"],
+    "orchestrator.api.merges": ["merge"],
     "orchestrator.api.plans": ["Plan", "plan"],
     "orchestrator.api.reports": ["load_runs", "report"],
     "orchestrator.api.results": ["Report", "RunResult"],
@@ -56,6 +58,7 @@ _NAMES = {
 if TYPE_CHECKING:
     from sdgbench.models.backbone import Backbone, Position, Weights
     from sdgbench.orchestrator.api.launches import run
+    from sdgbench.orchestrator.api.merges import merge
     from sdgbench.orchestrator.api.plans import Plan, plan
     from sdgbench.orchestrator.api.reports import load_runs, report
     from sdgbench.orchestrator.api.results import Report, RunResult

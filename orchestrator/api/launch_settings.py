@@ -24,8 +24,8 @@ class LaunchSettings:
     rerun: list[str]
 
     @classmethod
-    def checked(cls, **given: Any) -> Self:
-        """From the arguments of `sdgbench.run`, by their names."""
+    def checked(cls, into: Store | None = None, /, **given: Any) -> Self:
+        """From the arguments of `sdgbench.run`, by their names. `into` takes the place of the store that they name."""
 
         def read(check: Any, name: str, *limits: float) -> Any:
             return check(name, or_variable(name, given[name]) if name in _WITH_VARIABLES else given[name], *limits)
@@ -50,7 +50,7 @@ class LaunchSettings:
             compile=choose("--compile choice", read(arguments.text, "compile"), ["auto", "on", "off"]),
         )
         return cls(
-            Store(arguments.store_folder(given["store"]), read(arguments.optional_text, "tracking_uri")),
+            into or Store(arguments.store_folder(given["store"]), read(arguments.optional_text, "tracking_uri")),
             worker,
             request,
             rule_named(read(arguments.text, "select")),

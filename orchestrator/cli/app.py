@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from sdgbench.orchestrator.cli import data, parts, results, run
+from sdgbench.orchestrator.cli import data, offline, parts, results, run
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
@@ -22,6 +22,8 @@ app.command("list")(parts.list_parts)
 app.command()(parts.schema)
 app.command()(with_launch_options(run.plan))
 app.command()(with_launch_options(run.run))
+app.command()(with_launch_options(offline.train, without=offline.NOT_FOR_TRAIN))
+app.command()(offline.merge)
 app.command()(results.status)
 app.command()(results.report)
 app.command()(results.ui)

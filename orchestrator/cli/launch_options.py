@@ -1,8 +1,8 @@
 """The options of `run`, which `plan` takes too, so that one word turns a plan into its launch."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sdgbench.orchestrator import defaults
@@ -12,6 +12,7 @@ from sdgbench.orchestrator.console import say
 if TYPE_CHECKING:
     from sdgbench.orchestrator.api.launch_settings import LaunchSettings
     from sdgbench.orchestrator.api.plans import Plan
+    from sdgbench.orchestrator.tracking.store import Store
 
 
 @dataclass(frozen=True)
@@ -41,25 +42,26 @@ class LaunchOptions:
     stall_timeout: options.StallTimeout = defaults.STALL_SECONDS
     checkpoint_every: options.CheckpointEvery = defaults.CHECKPOINT_SECONDS
 
-    def checked(self) -> tuple["Plan", "LaunchSettings"]:
+    def checked(self, into: "Store | None" = None) -> tuple["Plan", "LaunchSettings"]:
         from sdgbench.orchestrator.api.launch_settings import LaunchSettings
         from sdgbench.orchestrator.api.plans import plan_sweeps
 
-        settings = LaunchSettings.checked(**vars(self))
+        settings = LaunchSettings.checked(into, **vars(self))
         plan = plan_sweeps(self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins)
         for warning in plan.warnings:
             say(f"warning: {warning}")
         return plan, settings
 
 
-def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_launch_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
     """Typer reads options from a signature. This one has the fields above in place of the command's first argument."""
 
     def spread(**given: Any) -> None:
-        command(LaunchOptions(**{field.name: given.pop(field.name) for field in fields(LaunchOptions)}), **given)
+        command(LaunchOptions(**{each.name: given.pop(each.name) for each in shared}), **given)
 
+    shared = [each for each in inspect.signature(LaunchOptions).parameters.values() if each.name not in without]
     parameters = [
-        *inspect.signature(LaunchOptions).parameters.values(),
+        *shared,
         *list(inspect.signature(command).parameters.values())[1:],
     ]
     spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

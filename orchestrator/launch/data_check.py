@@ -6,13 +6,14 @@ from pathlib import Path
 from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.download_urls import STEPS
-from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
+from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.pending import is_trained
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretrained_weights
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import trained_domains
+from sdgbench.orchestrator.tracking import fingerprints
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training.inputs import Dataset, domain_of
@@ -64,9 +65,7 @@ class AvailableData:
                     f"the runs in {store.folder} took all of {dataset}'s images for one class, so their scores mean "
                     "nothing. Its classes are found now: use another --store."
                 )
-            if differences := [
-                d for name in domains if name in pinned for d in _differences(name, pinned[name], domains[name])
-            ]:
+            if differences := fingerprints.differences(pinned, domains):
                 raise InputError(
                     f"this is not the {dataset} data that the runs in {store.folder} used: "
                     f"{'; '.join(differences)}. Give the same data again, or use another --store."
@@ -122,19 +121,3 @@ def _was_one_class(then: PinnedDomain, now: PinnedDomain) -> bool:
     """As the first release read a tree with one more folder around its classes."""
     before, after = then.sets.get("test"), now.sets.get("test")
     return bool(before and after and before.is_of_one_class and not after.is_of_one_class)
-
-
-def _differences(domain: str, then: PinnedDomain, now: PinnedDomain) -> list[str]:
-    changed = [name for name, fingerprint in now.sets.items() if then.sets.get(name, fingerprint) != fingerprint]
-    if not changed:
-        return []
-    differences = [f"{domain}/{name} {_difference(then.sets[name], now.sets[name])}" for name in changed[:3]]
-    return differences + [
-        f"it was noted then that: {note.removesuffix('.')}" for note in then.notes if note not in now.notes
-    ]
-
-
-def _difference(then: Fingerprint, now: Fingerprint) -> str:
-    if then.images != now.images:
-        return f"has {now.images} images and had {then.images}"
-    return "has other labels" if then.labels != now.labels else "has other image content"

@@ -13,10 +13,9 @@ from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts,
 from sdgbench.orchestrator.launch.trials import run_trials
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.plan import Plan
-from sdgbench.orchestrator.tracking import maintenance
-from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.writer import Writer
+from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 
@@ -36,11 +35,12 @@ def launch(
         raise InputError(
             f"{worker.data} holds the datasets and is never written to. Put the store and cache elsewhere."
         )
+    tracker = tracker_of(store)
     with ExitStack() as held:
         # A new store is made only after every check has passed.
         if existed := store.exists:
             held.enter_context(store.write_lock())
-        records = maintenance.recover(store) if existed else read_records(store)
+        records = tracker.recover() if existed else tracker.read_records()
         outdated = chosen_for_rerun(rerun, plan, records)
         records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
 
@@ -65,22 +65,17 @@ def launch(
             held.enter_context(store.write_lock())
             # Another launch may have made the store in the meantime.
             available.refuse_other_data(store)
-            records = maintenance.recover(store)
+            records = tracker.recover()
             jobs = missing_jobs(plan, records, store, available.absent)
 
-        writer = Writer(store, records)
-        for dataset in {job.run.spec.dataset for job in jobs}:
-            writer.check(dataset)
-        maintenance.forget(store, outdated.values())
-        maintenance.drop_stale_files(store, plan, {job.run.spec.id for job in jobs}, records)
-        writer.label(plan.runs, records)
+        tracker.begin(plan, jobs, records, outdated)
         for dataset, domains in available.found.items():
             store.pin_data(dataset, domains)
         layouts = store.save_layouts(plan.layouts)
         was_stopped = False
         if jobs:
-            was_stopped = run_trials(jobs, worker, request, share, nodes, store, writer)
-            records = maintenance.close_open_runs(store)
+            was_stopped = run_trials(jobs, worker, request, share, nodes, store, tracker)
+            records = tracker.close_open_runs()
     return Outcome(layouts, records, missing_jobs(plan, records, store, available.absent), was_stopped)
 
 

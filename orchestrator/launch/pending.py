@@ -11,6 +11,7 @@ from sdgbench.orchestrator.readouts.base import evenly
 from sdgbench.orchestrator.readouts.schedule import readout_of
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job
 
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
@@ -85,10 +86,8 @@ def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> d
     runs = [run for run in plan.runs if run.stated_evaluation_counts and run.spec.id in records]
     if not runs:
         return {}
-    from sdgbench.orchestrator.tracking.reader import read_curves  # MLflow, which planning without a store is spared
-
     keys = {evaluation.key for run in runs for evaluation in run.evaluations}
-    return read_curves(store, [records[run.spec.id] for run in runs], keys)
+    return tracker_of(store).read_curves([records[run.spec.id] for run in runs], keys)
 
 
 def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, curves: Curves) -> set[int]:

@@ -1,5 +1,6 @@
 """Running a launch's jobs, and sending what they tell to the store and the screen."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +12,9 @@ from sdgbench.orchestrator.execution.local import LocalExecutor
 from sdgbench.orchestrator.execution.queue import Queue
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.launch.progress import LaunchProgress
-from sdgbench.orchestrator.tracking import maintenance
-from sdgbench.orchestrator.tracking.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.writer import Writer
-from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved
+from sdgbench.orchestrator.tracking.tracker import EventSink, Tracker
+from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved, Started
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 # How long the end of a launch waits for MLflow. A job scheduler that sent SIGTERM will not wait long for us.
@@ -29,20 +28,29 @@ def run_trials(
     share: TrialResources,
     nodes: Sequence[Node],
     store: Store,
-    writer: Writer,
+    tracker: Tracker,
 ) -> bool:
-    """Returns when MLflow has every event, and says whether Ctrl-C stopped the jobs before their end."""
+    """Returns when MLflow has every event, and says whether Ctrl-C or the deadline cut the jobs short."""
     slots = min(share.slots(nodes), request.most_at_once or len(jobs), len(jobs))
     say(f"Starting the trials: {slots} at a time, with {share} each.")
-    queue, uploader = Queue(jobs, share, request), SpoolUploader(store, writer)
+    queue, uploader = Queue(jobs, share, request), tracker.event_sink()
     halt: HaltError | None = None
+    has_started = False
     try:
         # A bar that redraws itself would write over a debugger's prompt.
         with suppress(KeyboardInterrupt), LaunchProgress(jobs, may_redraw=not request.is_local) as progress:
 
             def listen(job: Job, event: Event) -> None:
+                nonlocal has_started
+                is_late = time.monotonic() >= worker.deadline
+                # The first job starts however late it is, so that every repetition gets further.
+                if is_late and isinstance(event, Started) and has_started:
+                    raise KeyboardInterrupt
+                has_started |= isinstance(event, Started)
                 _keep(job, event, store, uploader)
                 progress.update(job, event)
+                if is_late and isinstance(event, Saved):
+                    raise KeyboardInterrupt
 
             _executor(jobs, worker, request, nodes[0], store).run(queue, listen)
     except HaltError as error:
@@ -52,7 +60,7 @@ def run_trials(
     if halt:
         if not waiting:
             with suppress(InputError):  # what halted the launch is the thing to report
-                maintenance.close_open_runs(store)
+                tracker.close_open_runs()
         raise halt
     if waiting:
         raise HaltError(f"{waiting:,} results wait in {store.spool} for the next `run`: {uploader.trouble}")
@@ -69,7 +77,7 @@ def _executor(
     return TuneExecutor(worker, request, machine, _paths(jobs, store), store.folder)
 
 
-def _keep(job: Job, event: Event, store: Store, uploader: SpoolUploader) -> None:
+def _keep(job: Job, event: Event, store: Store, uploader: EventSink) -> None:
     if isinstance(event, Failed) and event.lacked == "room in the store":
         raise store.full()
     if isinstance(event, Saved):  # MLflow keeps nothing of it

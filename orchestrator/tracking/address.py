@@ -3,9 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
-
-from sqlalchemy import URL
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import absolute
@@ -24,7 +22,8 @@ class Address:
 
     @classmethod
     def of_file(cls, database: Path) -> "Address":
-        uri = URL.create("sqlite", database=str(database)).render_as_string()
+        """As SQLAlchemy writes it, which `train` and `plan` can do without."""
+        uri = f"sqlite:///{quote(str(database), safe=' +/')}"
         return cls(uri, uri)
 
     @classmethod

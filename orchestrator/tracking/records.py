@@ -31,6 +31,10 @@ class RunRecord:
     is_open: bool = False  # MLflow shows it as running, whether or not a driver lives
     experiment_id: str = ""
 
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("finished", "diverged")
+
     def has_exhibit(self, name: str) -> bool:
         return exhibit_tag(name) in self.tags
 

@@ -21,6 +21,7 @@ from sdgbench.orchestrator.tracking.address import Address
 
 FORMAT = 1
 TAG = "sdgbench."  # what the names of our tags in MLflow start with
+TRAIN_MARKER = "train.json"  # in a folder that `train` wrote, in place of store.json
 T = TypeVar("T")
 
 
@@ -58,15 +59,19 @@ class _Pins:
 class Store:
     """Making one touches nothing on disk. Writing needs `write_lock`."""
 
+    marker_name = "store.json"
+
     def __init__(self, folder: Path, tracking_uri: str | None = None) -> None:
         self.folder = absolute(folder).resolve()
         self.database = self.folder / "mlflow.db"
         self.artifacts = self.folder / "artifacts"
         self.spool = self.folder / "spool"
-        self._marker = self.folder / "store.json"
+        self._marker = self.folder / self.marker_name
         self._holder = self.folder / "driver.txt"
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"the store {self.folder} is a file, not a folder")
+        if not self.exists and (self.folder / TRAIN_MARKER).exists():
+            raise InputError(f"`train` wrote {self.folder}, which is no store. `sdgbench merge` takes it into one.")
         if not self.exists and self.database.exists():
             raise InputError(f"{self.folder} holds an mlflow.db but no store.json, so it is not an sdgbench store")
         self._given = Address.parse(tracking_uri) if tracking_uri else None

@@ -1,50 +1,37 @@
-"""Events become MLflow runs, one for each run id however often it is attempted."""
+"""Writing runs to MLflow. `recorder.py` says what each event adds."""
 
 import re
 import tempfile
 from collections.abc import Iterable
-from importlib.metadata import version
 from pathlib import Path
 
-from mlflow.entities import Experiment, Metric, Param, Run, RunTag
+from mlflow.entities import Experiment, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
-from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.spec import as_text
+from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking import database
-from sdgbench.orchestrator.tracking.records import SPEC, RunRecord, exhibit_tag, read_records
+from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.store import TAG, Store
 from sdgbench.orchestrator.training.events import (
-    Diverged,
-    Event,
-    Exhibited,
     Failed,
-    Finished,
-    Picture,
-    Progress,
-    Resumed,
-    Started,
 )
 
 
-class Writer:
+class Writer(Recorder):
     """Needs the store's lock. After an error, a new writer can safely repeat the entry."""
 
     def __init__(self, store: Store, records: dict[str, RunRecord] | None = None) -> None:
         records = read_records(store) if records is None else records
+        super().__init__(records)
         self._store = store
         with database.explained(store):
             self._client = database.connect(store)
             self._experiments = database.experiments(self._client, store)
-        self._versions = {f"version.{name}": version(name) for name in ("sdgbench", "ray", "mlflow")}
         self._mlflow_ids = {record.id: record.mlflow_id for record in records.values()}
-        self._finished = {record.id: record for record in records.values() if record.state == "finished"}
-        self._failed = {record.id for record in records.values() if record.error}
-        self._logged: dict[str, dict[tuple[str, int], float]] = {}  # of runs in training, by their earlier attempts
         self._refused: set[str] = set()
 
     def check(self, dataset: str) -> None:
@@ -53,14 +40,12 @@ class Writer:
             database.check_artifacts(self._store, self._experiment(dataset))
 
     def label(self, runs: Iterable[PlannedRun], records: dict[str, RunRecord]) -> None:
-        """Describe the experiments, and tag the stored runs that further tables now use. New runs are born tagged."""
+        """Also describes the experiments."""
         with database.explained(self._store):
             for dataset, experiment in self._experiments.items():
                 if experiment.lifecycle_stage == "active" and DESCRIPTION not in experiment.tags:
                     self._client.set_experiment_tag(experiment.experiment_id, DESCRIPTION, description(dataset))
-            for run in runs:
-                if (record := records.get(run.spec.id)) and (new := use_tags(run.rows, record.tags)):
-                    self._log(record.mlflow_id, tags=new)
+            super().label(runs, records)
 
     def write(self, entry: SpooledEvent) -> None:
         if entry.spec.id in self._refused:
@@ -77,116 +62,49 @@ class Writer:
                     self._write(entry, Failed(f"MLflow refuses its results: {error.message}", ""))
                 self._refused.add(entry.spec.id)
 
-    def _write(self, entry: SpooledEvent, event: Event) -> None:
-        run_id, now = entry.spec.id, entry.time
-        if run_id not in self._finished and run_id not in self._logged:
-            self._open(entry)
-        mlflow_id = self._mlflow_ids[run_id]
-        if isinstance(event, Exhibited):
-            self._log_file(mlflow_id, exhibit_path(event.name), event.npz)
-            self._log(mlflow_id, tags={exhibit_tag(event.name): "stored"})
-            return
-        if run_id in self._finished:
-            self._add_scores(self._finished[run_id], event, now)
-            return
-        cleared = {"error": ""} if run_id in self._failed else {}
-        match event:
-            case Started(environment):
-                self._log(mlflow_id, tags=environment | self._versions)
-            case Resumed(step, precisions):
-                self._log(mlflow_id, tags={"resumed_at": str(step), "precision": "+".join(precisions)})
-            case Progress(step, _, metrics):
-                new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
-                self._log(mlflow_id, new, step, now)
-            case Picture(path, png):
-                self._log_file(mlflow_id, path, png)
-            case Finished(step, metrics):
-                new = {key: value for key, value in metrics.items() if self._logged[run_id].get((key, step)) != value}
-                self._log(mlflow_id, new, step, now, {"outcome": "finished", "step": str(step)} | cleared)
-                self._end(run_id, "FINISHED", now)
-            case Diverged(step):
-                self._log(mlflow_id, tags={"outcome": "diverged", "step": str(step)} | cleared)
-                self._end(run_id, "FINISHED", now)
-            case Failed(error, traceback):
-                self._client.log_text(mlflow_id, traceback, "traceback.txt")
-                self._log(mlflow_id, tags={"outcome": "failed", "error": error[:1000]})
-                self._failed.add(run_id)
-                self._end(run_id, "FAILED", now)
-
-    def _add_scores(self, record: RunRecord, event: Event, now: int) -> None:
-        """A finished run only gains the scores that it lacks. It stays finished whatever becomes of this job."""
-        match event:
-            case Started(environment, trains):
-                precisions = {*record.precisions, environment["precision"]}
-                # On a GPU a second training does not give the first one's weights.
-                retrained = {"retrained": "true"} if trains else {}
-                self._log(record.mlflow_id, tags={"precision": "+".join(sorted(precisions))} | retrained)
-            case Progress(step, _, metrics):
-                if record.id not in self._logged:
-                    self._logged[record.id] = self._history(self._client.get_run(record.mlflow_id))
-                logged = self._logged[record.id]
-                # A loss is a mean since the last report, so those of two trainings must not share a curve.
-                new = {k: v for k, v in metrics.items() if (k, step) not in logged and not k.startswith("loss/")}
-                self._log(record.mlflow_id, new, step, now)
-                logged |= {(key, step): value for key, value in new.items()}
-            case Finished(step, metrics):
-                new = {key: value for key, value in metrics.items() if key not in record.metrics}
-                self._log(record.mlflow_id, new, step, now, {"error": ""} if record.id in self._failed else {})
-            case Diverged(step):
-                self._log(record.mlflow_id, tags={"error": f"a further evaluation was not finite at step {step}"})
-            case Failed(error, traceback):
-                self._client.log_text(record.mlflow_id, traceback, "traceback.txt")
-                self._log(record.mlflow_id, tags={"error": f"a further evaluation failed: {error}"[:1000]})
-                self._failed.add(record.id)
-
-    def _open(self, entry: SpooledEvent) -> None:
-        spec = entry.spec
-        if spec.id not in self._mlflow_ids:
-            tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": entry.scale}
-            tags |= {"revisions": later} if (later := spec.later_revisions()) else {}
-            ours = {TAG + key: value for key, value in (tags | use_tags(entry.rows, {})).items()}
-            run = self._client.create_run(self._experiment(spec.dataset).experiment_id, entry.time, ours, entry.name)
-            self._mlflow_ids[spec.id] = run.info.run_id
+    def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
+        if is_new := spec.id not in self._mlflow_ids:
+            ours = {TAG + key: value for key, value in tags.items()}
+            self._mlflow_ids[spec.id] = self.create_run(spec.dataset, name, now, ours)
         else:
             self._client.update_run(self._mlflow_ids[spec.id], status="RUNNING")
-            run = self._client.get_run(self._mlflow_ids[spec.id])
-        mlflow_id = run.info.run_id
-        parameters = [Param(name, as_text(value)) for name, value in spec.parameters().items()]
-        self._client.log_batch(mlflow_id, params=parameters)
-        self._client.log_text(mlflow_id, SPEC.dump_json(spec, indent=2).decode(), "spec.json")
-        self._logged[spec.id] = self._history(run)
+        self._client.log_batch(self._mlflow_ids[spec.id], params=[Param(*each) for each in parameters(spec).items()])
+        return is_new
 
-    def _history(self, run: Run) -> dict[tuple[str, int], float]:
+    def create_run(self, dataset: str, name: str, now: int, tags: dict[str, str]) -> str:
+        """Returns MLflow's id for it."""
+        return str(self._client.create_run(self._experiment(dataset).experiment_id, now, tags, name).info.run_id)
+
+    def _history(self, run_id: str) -> History:
+        mlflow_id = self._mlflow_ids[run_id]
         return {
             (key, metric.step): metric.value
-            for key in run.data.metrics
-            for metric in self._client.get_metric_history(run.info.run_id, key)
+            for key in self._client.get_run(mlflow_id).data.metrics
+            for metric in self._client.get_metric_history(mlflow_id, key)
         }
 
     def _log(
         self,
-        mlflow_id: str,
+        run_id: str,
         metrics: dict[str, float] | None = None,
         step: int = 0,
         now: int = 0,
         tags: dict[str, str] | None = None,
     ) -> None:
         self._client.log_batch(
-            mlflow_id,
+            self._mlflow_ids[run_id],
             metrics=[Metric(key, value, now, step) for key, value in (metrics or {}).items()],
             tags=[RunTag(TAG + key, value) for key, value in (tags or {}).items()],
         )
 
-    def _log_file(self, mlflow_id: str, path: str, content: bytes) -> None:
+    def _log_file(self, run_id: str, path: str, content: bytes) -> None:
         folder, _, name = path.rpartition("/")
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch) / name).write_bytes(content)
-            self._client.log_artifact(mlflow_id, str(file), folder or None)
+            self._client.log_artifact(self._mlflow_ids[run_id], str(file), folder or None)
 
-    def _end(self, run_id: str, status: str, now: int) -> None:
-        """The status is written last, so a FINISHED run is a complete one."""
+    def _set_status(self, run_id: str, status: str, now: int) -> None:
         self._client.set_terminated(self._mlflow_ids[run_id], status, now)
-        del self._logged[run_id]
 
     def _experiment(self, dataset: str) -> Experiment:
         store = self._store
@@ -209,7 +127,6 @@ class Writer:
 
 
 DESCRIPTION = "mlflow.note.content"  # the UI shows this tag as Markdown
-_LONGEST = 2000  # MLflow cuts tags off at 8,000 characters
 
 
 def description(dataset: str) -> str:
@@ -221,17 +138,3 @@ def description(dataset: str) -> str:
         "To see one table's runs, search for ``tags.`sdgbench.table.table-02` != ''``. That tag holds the run's rows. "
         "A run that you delete here is missing from its tables until `sdgbench run` trains it again."
     )
-
-
-def use_tags(rows: Iterable[tuple[str, str]], stored: dict[str, str]) -> dict[str, str]:
-    """The tags to add or change for a run that these sweeps and rows use.
-
-    Each sweep has its own, since MLflow's filters cannot look into a list. Its key is safe inside a filter.
-    """
-    by_sweep: dict[str, dict[str, None]] = {}
-    for sweep, row in rows:
-        by_sweep.setdefault(safe_name(sweep), {})[row] = None
-    tags = {f"table.{sweep}": "; ".join(names)[:_LONGEST] for sweep, names in by_sweep.items()}
-    if sweeps := sorted(key.removeprefix("table.") for key in stored | tags if key.startswith("table.")):
-        tags["tables"] = ", ".join(sweeps)[:_LONGEST]
-    return {key: value for key, value in tags.items() if stored.get(key) != value}

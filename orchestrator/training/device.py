@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from resource import RUSAGE_SELF, getrusage
 
-import psutil
 import torch
 from torch import Tensor, nn
 
@@ -86,8 +86,11 @@ class Device:
 
     def memory_use(self) -> dict[str, float]:
         """The process's memory now and at its peak, and on a card this run's peak."""
-        process = psutil.Process().memory_info().rss / 2**20
-        found = {"speed/memory_mib": process, "speed/peak_memory_mib": getrusage(RUSAGE_SELF).ru_maxrss / 2**10}
+        found = {"speed/peak_memory_mib": getrusage(RUSAGE_SELF).ru_maxrss / 2**10}
+        if find_spec("psutil"):  # `train` does without it
+            import psutil
+
+            found["speed/memory_mib"] = psutil.Process().memory_info().rss / 2**20
         if self.type == "cuda":
             found[GPU_MEMORY] = (torch.cuda.max_memory_reserved() + _CUDA_CONTEXT) / torch.cuda.mem_get_info()[1]
         return found

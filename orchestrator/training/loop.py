@@ -93,7 +93,7 @@ def train(
                 return
             yield Progress(step, total, metrics, share_of_work(trainer.phases, step))
 
-        if checkpoint_file and (began := time.monotonic()) >= next_checkpoint:
+        if checkpoint_file and (began := time.monotonic()) >= min(next_checkpoint, worker.deadline):
             checkpoint.save(checkpoint_file, spec.id, trainer, scores)
             yield Saved(step)
             # Gigabytes of generated images must not leave a run doing nothing but save them.

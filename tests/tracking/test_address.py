@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import pytest
+from sqlalchemy import make_url
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.tracking.address import Address
@@ -35,3 +38,8 @@ def test_a_server_that_is_away_stops_a_launch_before_it_makes_a_store(command, t
     done = command("run", "demo", "--tracking-uri", f"{scheme}://me:s3cret@127.0.0.1:{free_port()}/runs")
     assert (done.returncode, "Connection refused" in done.stderr, "s3cret" in done.stderr) == (2, True, False)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_files_address_is_read_back_by_sqlalchemy():
+    path = Path("/a b/100%/what?#+é/mlflow.db")
+    assert make_url(Address.of_file(path).private).database == str(path)

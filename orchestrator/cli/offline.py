@@ -1,0 +1,83 @@
+"""`train` and `merge`: training on a machine without Ray or MLflow, and bringing the results home."""
+
+import math
+import shlex
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sdgbench.orchestrator import defaults
+from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.cli.launch_options import LaunchOptions
+from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
+from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import InputError
+
+# The options of `run` that are about a store, MLflow or Ray.
+NOT_FOR_TRAIN = (
+    "store",
+    "tracking_uri",
+    "select",
+    "executor",
+    "address",
+    "autoscale",
+    "gpus_per_trial",
+    "max_concurrent",
+    "stall_timeout",
+)
+
+
+def train(
+    given: LaunchOptions,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for the results. Required.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Save a checkpoint and stop, this long after the start.")
+    ] = None,
+) -> None:
+    """Train without Ray or MLflow, into a folder that `merge` takes into a store."""
+    started = time.monotonic()
+    if out is None:
+        raise InputError("give --out DIR, the folder for the results")
+    if minutes is not None and not minutes > 0:
+        raise InputError(f"--minutes is {minutes:g}, and must be above 0")
+    from sdgbench.orchestrator.api.launches import launch_plan
+    from sdgbench.orchestrator.tracking.train_folder import TrainFolder
+
+    plan, settings = replace(given, executor="local").checked(TrainFolder(out))
+    worker = replace(settings.worker, deadline=started + 60 * (minutes or math.inf))
+    try:
+        with stopping_as_on_ctrl_c():
+            result, was_stopped = launch_plan(plan, replace(settings, worker=worker))
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from here.")
+        raise typer.Exit(1) from None
+    print(result.text, flush=True)
+    for run in result.unfinished:
+        if run.error:
+            say(f"{run}. Its traceback is in {out / 'runs' / run.id / 'artifacts'}")
+    if result.unfinished:
+        cause = "The time is up. " if was_stopped and time.monotonic() >= worker.deadline else ""
+        say(f"{cause}{len(result.unfinished)} of {len(plan.runs)} runs are left. The same command goes on with them.")
+    say(f"To take the results into a store: sdgbench merge {shlex.quote(str(out))} --store {defaults.STORE}")
+    if result.unfinished:
+        raise typer.Exit(1)
+
+
+def merge(
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Stores, or folders that `train` wrote.")],
+    store: options.StoreFolder = options.DEFAULT_STORE,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """Take the runs of other stores, or of `train`, into the store. Makes it if need be."""
+    from sdgbench.orchestrator.tracking import merge as merging
+    from sdgbench.orchestrator.tracking.store import Store
+
+    try:
+        with stopping_as_on_ctrl_c():
+            print(merging.merge(sources, Store(store, tracking_uri)))
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from here.")
+        raise typer.Exit(1) from None

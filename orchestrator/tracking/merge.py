@@ -1,0 +1,197 @@
+"""Taking the runs of other stores, and of folders that `train` wrote, into a store. See docs/gpus.md."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mlflow.entities import Metric, Param, RunTag
+
+from sdgbench.orchestrator.console import counted
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.tracking import database, maintenance
+from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
+from sdgbench.orchestrator.tracking.merge_sources import MERGING, Source, opened, read_whole_run
+from sdgbench.orchestrator.tracking.recorder import use_tags
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.run_files import run_files
+from sdgbench.orchestrator.tracking.store import TAG, Store
+from sdgbench.orchestrator.tracking.train_folder import TrainFolder
+from sdgbench.orchestrator.tracking.whole_run import Point
+from sdgbench.orchestrator.tracking.writer import Writer
+
+
+@dataclass
+class MergeResult:
+    """The ids of the sources' runs, by what became of them."""
+
+    added: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)  # the store's had not ended
+    extended: list[str] = field(default_factory=list)  # the same training, which gained scores
+    kept: list[str] = field(default_factory=list)  # the store's stays
+    unfinished: list[str] = field(default_factory=list)  # of all those, the ones that have still not ended
+    differences: dict[str, float] = field(default_factory=dict)  # of a run that both trained: the largest in a score
+    messages: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        counts = {"added": self.added, "replaced": self.replaced, "extended": self.extended, "already there": self.kept}
+        total = sum(map(len, counts.values()))
+        summary = ", ".join(f"{len(ids):,} {word}" for word, ids in counts.items() if ids)
+        lines = [f"{total:,} run{'s' * (total != 1)}: {summary or 'nothing to merge'}."]
+        if self.unfinished:
+            lines.append(f"{len(self.unfinished):,} of them did not end. `sdgbench status` lists them.")
+        if self.differences:
+            run_id = max(self.differences, key=self.differences.__getitem__)
+            lines.append(
+                f"{len(self.differences):,} were trained on both sides, and the store's stay. "
+                f"Their scores differ by up to {self.differences[run_id]:.3g} (run {run_id})."
+            )
+        return "\n".join(lines + self.messages)
+
+
+def merge(folders: Sequence[Path], store: Store) -> MergeResult:
+    """Checks everything before it writes. Where several sources have a run, the first counts as the store's."""
+    with ExitStack() as held:
+        others = {other.folder: other for other in map(opened, folders)}
+        if store.folder in others:
+            raise InputError(f"{store.folder} is the store to merge into. Name another with --store.")
+        for other in others.values():
+            has_server = not isinstance(other, TrainFolder) and other.address.is_server
+            if has_server and store.address.login and other.address.public != store.address.public:
+                raise InputError(
+                    f"{other.folder} keeps its runs on another server, which would be sent the password in "
+                    "--tracking-uri. Merge it into a store without a server first."
+                )
+        try:
+            sources = [Source(other, held) for other in others.values()]
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+        if not store.exists:
+            check_sources(sources, store, {})  # a new store is made only after every check has passed
+        held.enter_context(store.write_lock())
+        records = without_half_merged(store, maintenance.recover(store))
+        check_sources(sources, store, records)
+        result = MergeResult(messages=other_code(sources, records))
+        for source in sources:
+            _Merge(source, store, records, result).run()
+            records = read_records(store, driven=False)
+        merged = {run_id for source in sources for run_id in source.records}
+        result.unfinished = [run_id for run_id in records if run_id in merged and not records[run_id].has_ended]
+    return result
+
+
+def without_half_merged(store: Store, records: dict[str, RunRecord]) -> dict[str, RunRecord]:
+    """Delete what a killed merge was copying, lest another training go on in it. Needs the store's lock."""
+    if half := [record for record in records.values() if MERGING in record.tags]:
+        files = run_files(store)
+        for file in (file for record in half for file in files[record.id]):
+            (store.folder / file).unlink()
+        maintenance.forget(store, half)
+    return {run_id: record for run_id, record in records.items() if MERGING not in record.tags}
+
+
+class _Merge:
+    """Of one source."""
+
+    def __init__(self, source: Source, store: Store, records: dict[str, RunRecord], result: MergeResult) -> None:
+        self._source, self._store, self._records, self._result = source, store, records, result
+        self._writer = Writer(store, records)
+        self._own_files = run_files(store)
+        self._scores = {key for layout in source.layouts for key in layout.keys}
+        with database.explained(store):
+            self._client = database.connect(store)
+
+    def run(self) -> None:
+        source, store = self._source, self._store
+        for dataset in {record.spec.dataset for record in source.records.values()}:
+            self._writer.check(dataset)
+        for dataset, domains in source.pins.items():
+            store.pin_data(dataset, domains)
+        for theirs in counted(source.records.values(), f"Merging {source.store.folder}", len(source.records)):
+            self._take(theirs).append(theirs.id)
+        store.save_layouts(_new_launches(source.layouts, store.layouts()))
+
+    def _take(self, theirs: RunRecord) -> list[str]:
+        """Returns the list of the result that the run belongs in."""
+        ours, result = self._records.get(theirs.id), self._result
+        if ours is None or (theirs.has_ended and not ours.has_ended):
+            self._copy(theirs, ours)
+            return result.replaced if ours else result.added
+        tables = {key: value for key, value in theirs.tags.items() if key.startswith("table.") and key not in ours.tags}
+        self._log(ours.mlflow_id, tags=_prefixed(tables | use_tags([], ours.tags | tables)))
+        if ours.state == theirs.state == "finished":
+            shared = ours.metrics.keys() & theirs.metrics.keys()
+            # These include its timings, which no second training repeats.
+            if any(ours.metrics[key] != theirs.metrics[key] for key in shared):
+                gaps = [abs(ours.metrics[key] - theirs.metrics[key]) for key in shared & self._scores]
+                result.differences[ours.id] = max(gaps, default=0.0)
+            elif self._extend(theirs, ours):
+                return result.extended
+        elif ours.has_ended and theirs.has_ended and ours.state != theirs.state:
+            result.messages.append(
+                f"The run {ours.id} {ours.state} in the store and {theirs.state} in {self._source.store.folder}. "
+                "The store's stays."
+            )
+        return result.kept
+
+    def _copy(self, theirs: RunRecord, ours: RunRecord | None) -> None:
+        """With its original times. Until the end it has the tag that marks it as half merged."""
+        run, store = self._source.read(theirs), self._store
+        for file in self._own_files[theirs.id]:
+            (store.folder / file).unlink()
+        maintenance.forget(store, [ours] if ours else [])
+        tags = _prefixed({"merged_from": str(self._source.store.folder)}) | run.tags | _prefixed({MERGING: "true"})
+        with database.explained(store):
+            mlflow_id = self._writer.create_run(theirs.spec.dataset, run.name, run.start, tags)
+            self._client.log_batch(mlflow_id, params=[Param(*each) for each in run.parameters.items()])
+        self._log(mlflow_id, run.points)
+        self._copy_files(theirs, mlflow_id, self._source.files[theirs.id])
+        with database.explained(store):
+            self._client.set_terminated(mlflow_id, "KILLED" if theirs.is_open else run.status, run.end)
+            self._client.delete_tag(mlflow_id, TAG + MERGING)
+
+    def _extend(self, theirs: RunRecord, ours: RunRecord) -> bool:
+        """Add what the source has gained since this very run was merged. The scores go last, as in a launch."""
+        new_tags = {key: value for key, value in theirs.tags.items() if key not in ours.tags and key != "merged_from"}
+        if not (new_tags or theirs.metrics.keys() - ours.metrics.keys() or "retrained" in theirs.tags):
+            return False
+        with database.explained(self._store):
+            own = read_whole_run(self._client, ours.mlflow_id)
+        run, known = self._source.read(theirs), own.history()
+        points = [point for point in run.points if (point[0], point[3]) not in known]
+        new_tags = {key: value for key, value in new_tags.items() if not key.startswith("table.") and key != "error"}
+        if run.start != own.start or not (points or new_tags):
+            return False
+        files = [file for file in self._source.files[ours.id] if file not in self._own_files[ours.id]]
+        self._copy_files(theirs, ours.mlflow_id, files)
+        precision = "+".join(sorted({*ours.precisions, *theirs.precisions}))
+        self._log(ours.mlflow_id, tags=_prefixed(new_tags | {"precision": precision}))
+        self._log(ours.mlflow_id, sorted(points, key=lambda point: point[3]))
+        return True
+
+    def _copy_files(self, theirs: RunRecord, mlflow_id: str, files: Iterable[Path]) -> None:
+        with self._source.artifacts(theirs) as folder, database.explained(self._store):
+            if folder.is_dir():
+                self._client.log_artifacts(mlflow_id, str(folder))
+        for file in files:
+            with replacing(self._store.folder / file) as partial:
+                shutil.copyfile(self._source.store.folder / file, partial)
+
+    def _log(self, mlflow_id: str, points: Sequence[Point] = (), tags: dict[str, str] | None = None) -> None:
+        with database.explained(self._store):
+            metrics, run_tags = [Metric(*point) for point in points], [RunTag(*tag) for tag in (tags or {}).items()]
+            self._client.log_batch(mlflow_id, metrics=metrics, tags=run_tags)
+
+
+def _prefixed(tags: dict[str, str]) -> dict[str, str]:
+    return {TAG + key: value for key, value in tags.items()}
+
+
+def _new_launches(theirs: list[Layout], ours: list[Layout]) -> list[Layout]:
+    """Those that the store lacks, or has with fewer seeds, the earliest first. The store's own wording stays."""
+    known = {layout.variant: layout for layout in ours}
+    united = [known[each.variant].extending(each) if each.variant in known else each for each in reversed(theirs)]
+    return [layout for layout in united if layout != known.get(layout.variant)]

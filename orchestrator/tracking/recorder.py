@@ -1,0 +1,162 @@
+"""What each event adds to its run. Imports no MLflow, since `train` keeps runs in plain files by the same rules."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from importlib.metadata import distributions
+
+from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
+from sdgbench.orchestrator.files import safe_name
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.spec import RunSpec, as_text
+from sdgbench.orchestrator.tracking.records import SPEC, RunRecord, exhibit_tag
+from sdgbench.orchestrator.tracking.spool import SpooledEvent
+from sdgbench.orchestrator.training.events import (
+    Diverged,
+    Event,
+    Exhibited,
+    Failed,
+    Finished,
+    Picture,
+    Progress,
+    Resumed,
+    Started,
+)
+
+History = dict[tuple[str, int], float]  # by key and step
+
+_LONGEST = 2000  # MLflow cuts tags off at 8,000 characters
+
+
+class Recorder(ABC):
+    """Keeps one run for each run id, however often it is attempted. Tags are named without our prefix."""
+
+    def __init__(self, records: dict[str, RunRecord]) -> None:
+        installed = {name: next(iter(distributions(name=name)), None) for name in ("sdgbench", "ray", "mlflow")}
+        self._versions = {f"version.{name}": found.version for name, found in installed.items() if found}
+        self._finished = {record.id: record for record in records.values() if record.state == "finished"}
+        self._failed = {record.id for record in records.values() if record.error}
+        self._logged: dict[str, History] = {}  # of runs in training, by their earlier attempts
+
+    def write(self, entry: SpooledEvent) -> None:
+        self._write(entry, entry.event)
+
+    def label(self, runs: Iterable[PlannedRun], records: dict[str, RunRecord]) -> None:
+        """Tag the stored runs that further tables now use. New runs are born tagged."""
+        for run in runs:
+            if (record := records.get(run.spec.id)) and (new := use_tags(run.rows, record.tags)):
+                self._log(record.id, tags=new)
+
+    def _write(self, entry: SpooledEvent, event: Event) -> None:
+        run_id, now = entry.spec.id, entry.time
+        if run_id not in self._finished and run_id not in self._logged:
+            self._logged[run_id] = self._open(entry)
+        if isinstance(event, Exhibited):
+            self._log_file(run_id, exhibit_path(event.name), event.npz)
+            self._log(run_id, tags={exhibit_tag(event.name): "stored"})
+            return
+        if run_id in self._finished:
+            self._add_scores(self._finished[run_id], event, now)
+            return
+        cleared = {"error": ""} if run_id in self._failed else {}
+        match event:
+            case Started(environment):
+                self._log(run_id, tags=environment | self._versions)
+            case Resumed(step, precisions):
+                self._log(run_id, tags={"resumed_at": str(step), "precision": "+".join(precisions)})
+            case Progress(step, _, metrics):
+                new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
+                self._log(run_id, new, step, now)
+            case Picture(path, png):
+                self._log_file(run_id, path, png)
+            case Finished(step, metrics):
+                new = {key: value for key, value in metrics.items() if self._logged[run_id].get((key, step)) != value}
+                self._log(run_id, new, step, now, {"outcome": "finished", "step": str(step)} | cleared)
+                self._end(run_id, "FINISHED", now)
+            case Diverged(step):
+                self._log(run_id, tags={"outcome": "diverged", "step": str(step)} | cleared)
+                self._end(run_id, "FINISHED", now)
+            case Failed(error, traceback):
+                self._log_file(run_id, "traceback.txt", traceback.encode())
+                self._log(run_id, tags={"outcome": "failed", "error": error[:1000]})
+                self._failed.add(run_id)
+                self._end(run_id, "FAILED", now)
+
+    def _add_scores(self, record: RunRecord, event: Event, now: int) -> None:
+        """A finished run only gains the scores that it lacks. It stays finished whatever becomes of this job."""
+        match event:
+            case Started(environment, trains):
+                precisions = {*record.precisions, environment["precision"]}
+                # On a GPU a second training does not give the first one's weights.
+                retrained = {"retrained": "true"} if trains else {}
+                self._log(record.id, tags={"precision": "+".join(sorted(precisions))} | retrained)
+            case Progress(step, _, metrics):
+                if record.id not in self._logged:
+                    self._logged[record.id] = self._history(record.id)
+                logged = self._logged[record.id]
+                # A loss is a mean since the last report, so those of two trainings must not share a curve.
+                new = {k: v for k, v in metrics.items() if (k, step) not in logged and not k.startswith("loss/")}
+                self._log(record.id, new, step, now)
+                logged |= {(key, step): value for key, value in new.items()}
+            case Finished(step, metrics):
+                new = {key: value for key, value in metrics.items() if key not in record.metrics}
+                self._log(record.id, new, step, now, {"error": ""} if record.id in self._failed else {})
+            case Diverged(step):
+                self._log(record.id, tags={"error": f"a further evaluation was not finite at step {step}"})
+            case Failed(error, traceback):
+                self._log_file(record.id, "traceback.txt", traceback.encode())
+                self._log(record.id, tags={"error": f"a further evaluation failed: {error}"[:1000]})
+                self._failed.add(record.id)
+
+    def _open(self, entry: SpooledEvent) -> History:
+        spec = entry.spec
+        tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": entry.scale}
+        tags |= {"revisions": later} if (later := spec.later_revisions()) else {}
+        is_new = self._start(spec, entry.name, entry.time, tags | use_tags(entry.rows, {}))
+        self._log_file(spec.id, "spec.json", SPEC.dump_json(spec, indent=2))
+        return {} if is_new else self._history(spec.id)
+
+    def _end(self, run_id: str, status: str, now: int) -> None:
+        """The status is written last, so a FINISHED run is a complete one."""
+        self._set_status(run_id, status, now)
+        del self._logged[run_id]
+
+    @abstractmethod
+    def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
+        """Make the run with these tags, or mark the one that exists as running. Returns whether it is new."""
+
+    @abstractmethod
+    def _history(self, run_id: str) -> History: ...
+
+    @abstractmethod
+    def _log(
+        self,
+        run_id: str,
+        metrics: dict[str, float] | None = None,
+        step: int = 0,
+        now: int = 0,
+        tags: dict[str, str] | None = None,
+    ) -> None: ...
+
+    @abstractmethod
+    def _log_file(self, run_id: str, path: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def _set_status(self, run_id: str, status: str, now: int) -> None: ...
+
+
+def parameters(spec: RunSpec) -> dict[str, str]:
+    return {name: as_text(value) for name, value in spec.parameters().items()}
+
+
+def use_tags(rows: Iterable[tuple[str, str]], stored: dict[str, str]) -> dict[str, str]:
+    """The tags to add or change for a run that these sweeps and rows use.
+
+    Each sweep has its own, since MLflow's filters cannot look into a list. Its key is safe inside a filter.
+    """
+    by_sweep: dict[str, dict[str, None]] = {}
+    for sweep, row in rows:
+        by_sweep.setdefault(safe_name(sweep), {})[row] = None
+    tags = {f"table.{sweep}": "; ".join(names)[:_LONGEST] for sweep, names in by_sweep.items()}
+    if sweeps := sorted(key.removeprefix("table.") for key in stored | tags if key.startswith("table.")):
+        tags["tables"] = ", ".join(sweeps)[:_LONGEST]
+    return {key: value for key, value in tags.items() if stored.get(key) != value}

@@ -1,0 +1,51 @@
+"""What a launch asks of the place that keeps its runs: MLflow for `run`, and plain files for `train`."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
+from sdgbench.orchestrator.tracking.records import Curves, RunRecord
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.train_folder import FolderTracker, TrainFolder
+from sdgbench.orchestrator.training.events import Event
+from sdgbench.orchestrator.training.job import Job
+
+
+class EventSink(Protocol):
+    trouble: str | None  # why events are waiting
+
+    def record(self, run: PlannedRun, event: Event) -> None:
+        """The event is on disk when this returns."""
+
+    def close(self, patience: float) -> int:
+        """Returns how many events still wait."""
+
+
+class Tracker(Protocol):
+    """All but the first two need the store's lock. Records are by run id."""
+
+    def read_records(self) -> dict[str, RunRecord]: ...
+
+    def read_curves(self, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]: ...
+
+    def recover(self) -> dict[str, RunRecord]:
+        """Put right what the last writer left, however it ended."""
+
+    def begin(
+        self, plan: Plan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+    ) -> None:
+        """Get ready for these jobs, and delete the `outdated` runs, which `records` no longer has."""
+
+    def event_sink(self) -> EventSink:
+        """After `begin`."""
+
+    def close_open_runs(self) -> dict[str, RunRecord]:
+        """Mark the runs that did not end as interrupted."""
+
+
+def tracker_of(store: Store) -> Tracker:
+    if isinstance(store, TrainFolder):
+        return FolderTracker(store)
+    from sdgbench.orchestrator.tracking.mlflow_tracker import MlflowTracker  # `train` works where MLflow is absent
+
+    return MlflowTracker(store)
