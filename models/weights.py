@@ -49,7 +49,7 @@ def cached(weights: str, hub_file: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def locate(weights: str, hub_file: str) -> Path:
+def locate(weights: str, hub_file: str, download_to: Path | None = None) -> Path:
     """The file itself, or `hub_file` of a Hugging Face model, which is downloaded only if the hub's cache lacks it."""
     if is_file_name(weights):
         if not Path(weights).is_file():
@@ -58,7 +58,7 @@ def locate(weights: str, hub_file: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return cached(weights, hub_file) or Path(hf_hub_download(weights, hub_file))
+        return cached(weights, hub_file) or Path(hf_hub_download(weights, hub_file, cache_dir=download_to))
     except Exception as error:
         raise WeightsError(f"cannot get the weights {weights!r} ({hub_file}) from Hugging Face: {error}") from error
 

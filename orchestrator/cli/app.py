@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from sdgbench.orchestrator import disks
 from sdgbench.orchestrator.cli import data, offline, parts, results, run
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
@@ -46,7 +47,7 @@ def main() -> None:
     except Exception as error:
         from sdgbench.orchestrator.planning.plugins import blamed
 
-        if (message := blamed(error)) is None:
+        if (message := blamed(error) or disks.full_disk_behind(error)) is None:
             raise
         print(f"error: {message}", file=sys.stderr)
         sys.exit(2)

@@ -5,6 +5,7 @@ import traceback
 
 import torch
 
+from sdgbench.orchestrator import disks
 from sdgbench.orchestrator.planning.plugins import blamed
 from sdgbench.orchestrator.training.events import Failed, Lack
 
@@ -28,6 +29,8 @@ def failure(error: BaseException | None) -> Failed:
         lacked = "gpu memory"
     elif isinstance(cause, StoreFullError):
         lacked = "room in the store"
+    elif full := disks.full_disk_behind(cause):
+        message = full
     elif isinstance(cause, SystemExit):
         message += " (sys.exit() was called before the run had ended)"
     return Failed(message, trace, lacked)

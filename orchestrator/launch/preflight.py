@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from sdgbench.models import weights as pretrained
+from sdgbench.orchestrator import defaults, disks
 from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import Node
-from sdgbench.orchestrator.files import checksum
+from sdgbench.orchestrator.files import absolute, checksum
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.progress import training_cost
 from sdgbench.orchestrator.planning.assignments import CHECKSUM
@@ -21,6 +23,8 @@ from sdgbench.orchestrator.training.job import Job, WorkerConfig
 def checked_config(worker: WorkerConfig, plan: Plan, jobs: Sequence[Job], available: AvailableData) -> WorkerConfig:
     """With the weights and the data that the driver found."""
     readiness.check_packages(jobs)
+    disks.require_temporary_room()
+    worker = replace(worker, cache=_usable(worker.cache))
     files = _fetch_weights(plan, jobs, available)
     for note in available.notes() + (_paper_scale_warning(jobs) if worker.device == "cpu" else []):
         say(note)
@@ -49,6 +53,22 @@ def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], worker: WorkerCo
     return worker
 
 
+def _usable(cache: Cache) -> Cache:
+    """Only the default gives way. A folder that the user chose is refused later, if it cannot be written to."""
+    if cache.folder != absolute(defaults.cache_folder()) or disks.can_write(cache.folder):
+        return cache
+    other = disks.temporary_cache()
+    say(f"{cache.folder} cannot be written to, so the cache is {other}. --cache chooses another.")
+    return replace(cache, folder=other)
+
+
+def _hub_cache() -> Path | None:
+    """Where to download to, if not where Hugging Face would."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return None if disks.can_write(Path(HF_HUB_CACHE)) else disks.temporary_cache() / "huggingface"
+
+
 def _fetch_weights(plan: Plan, jobs: Sequence[Job], available: AvailableData) -> dict[str, Path]:
     """Find or download each checkpoint, and load it once to see that it fits."""
     files = dict(plan.weight_files)
@@ -58,7 +78,7 @@ def _fetch_weights(plan: Plan, jobs: Sequence[Job], available: AvailableData) ->
             raise InputError(f"training needs the weights file itself, not its checksum {name}")
         try:
             if name not in files:
-                files[name] = pretrained.locate(name, BACKBONES[backbone].hub_file).absolute()
+                files[name] = pretrained.locate(name, BACKBONES[backbone].hub_file, _hub_cache()).absolute()
             available.dataset(spec).backbone(spec, files)
         except pretrained.WeightsError as error:
             raise InputError(

@@ -1,9 +1,11 @@
 """The files of a report."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
-from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.errors import FULL_DISK, InputError
+from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.page import page
@@ -18,21 +20,24 @@ _FIGURES = "figures"
 
 def write_report(reports: list[SweepReport], records: Iterable[RunRecord], out: Path, ui: str) -> None:
     """`ui` is the address of the MLflow UI, for links."""
+    cells = frames.cells_frame(report.table for report in reports)
+    comparisons = frames.comparisons_frame({report.table.layout.sweep: report.comparisons for report in reports})
+    files = {name: content for report in reports for name, content in _files(report).items()} | {
+        Path("index.html"): page(reports, ui).encode(),
+        Path("cells.parquet"): cells.to_parquet(index=False, schema=frames.CELL_SCHEMA),
+        Path("comparisons.parquet"): comparisons.to_parquet(index=False),
+        Path("runs.parquet"): runs_frame(records).to_parquet(index=False),
+    }
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        for report in reports:
-            _remove_earlier(report.table.layout.sweep, out)
-            for name, content in _files(report).items():
-                (out / name).parent.mkdir(parents=True, exist_ok=True)
-                (out / name).write_bytes(content)
-        (out / "index.html").write_text(page(reports, ui), encoding="utf-8")
-        cells = frames.cells_frame(report.table for report in reports)
-        cells.to_parquet(out / "cells.parquet", index=False, schema=frames.CELL_SCHEMA)
-        comparisons = frames.comparisons_frame({report.table.layout.sweep: report.comparisons for report in reports})
-        comparisons.to_parquet(out / "comparisons.parquet", index=False)
-        runs_frame(records).to_parquet(out / "runs.parquet", index=False)
+        # No file gets its name until all are written, so a full disk leaves the earlier report as it was.
+        with ExitStack() as named:
+            for name, content in files.items():
+                named.enter_context(replacing(out / name)).write_bytes(content)
+            for report in reports:
+                _remove_earlier(report.table.layout.sweep, out)
     except OSError as error:
-        raise InputError(f"cannot write the report to {out}: {error.strerror or error}") from None
+        cause = "its disk is full" if error.errno in FULL_DISK else error.strerror or error
+        raise InputError(f"cannot write the report to {out}: {cause}") from None
 
 
 def _files(report: SweepReport) -> dict[Path, bytes]:

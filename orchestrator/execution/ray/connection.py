@@ -19,6 +19,7 @@ from ray.exceptions import AuthenticationError
 from sdgbench import old_names
 from sdgbench.orchestrator import host
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.ray import startup
 from sdgbench.orchestrator.execution.resources import Node
 from sdgbench.orchestrator.offline import keep_offline
 
@@ -48,8 +49,12 @@ def local_ray(machine: Node) -> Iterator[None]:
     with (
         without_api_server(),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # the host may have imported Ray before us
-        _connected("local", include_dashboard=False, **own),
+        contextlib.ExitStack() as held,
     ):
+        refuse_the_hosts_ray()
+        held.enter_context(startup.own_token())
+        with startup.starting_a_node("Try again, or train without Ray: --executor local"):
+            held.enter_context(_connected("local", include_dashboard=False, **own))
         yield
 
 
@@ -117,7 +122,11 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
     os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="1000000")
     host.set_log_level("ray", logging.ERROR)
     host.set_log_level("ray.tune", logging.CRITICAL)
-    with host.signal_handlers_kept(), tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
+    with (
+        host.signal_handlers_kept(),
+        startup.short_temporary_path(),
+        tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch,
+    ):
         try:
             with _starting_in(scratch):
                 ray.init(address, log_to_driver=False, configure_logging=False, **options)

@@ -19,6 +19,7 @@ def serve(head: str | None, ip: str, port: int, cpus: int | None, gpus: int | No
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     from ray.scripts.scripts import start
 
+    from sdgbench.orchestrator.execution.ray import startup
     from sdgbench.orchestrator.execution.ray.connection import known_as, reachable, without_api_server
 
     if head:
@@ -26,5 +27,12 @@ def serve(head: str | None, ip: str, port: int, cpus: int | None, gpus: int | No
     options = [f"--address={head}"] if head else ["--head", f"--port={port}", "--include-dashboard=false"]
     options += [f"--num-{name}={count}" for name, count in {"cpus": cpus, "gpus": gpus}.items() if count is not None]
     # Workers have this folder first on their path, so it must hold no models.py.
-    with known_as(ip), without_api_server(), tempfile.TemporaryDirectory(prefix="sdgbench-") as empty, chdir(empty):
+    with (
+        known_as(ip),
+        without_api_server(),
+        startup.short_temporary_path(),
+        startup.starting_a_node("Try again."),
+        tempfile.TemporaryDirectory(prefix="sdgbench-") as empty,
+        chdir(empty),
+    ):
         start.main([*options, f"--node-ip-address={ip}", "--disable-usage-stats", "--block"], "sdgbench node")
