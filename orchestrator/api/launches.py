@@ -17,6 +17,7 @@ from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.python_values import Options
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.tracking import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 
@@ -104,6 +105,8 @@ def launch_plan(plan: Plan, settings: LaunchSettings) -> tuple[RunResult, bool]:
     worker = replace(settings.worker, plugins=plan.plugins)
     outcome = launch(plan.planned, store, worker, settings.request, settings.rerun)
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
+    shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
+    database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
     tables = [Table(Results(layout, outcome.records, store), settings.rule) for layout in outcome.layouts]
     return RunResult(tables, [], unfinished), outcome.was_stopped
 

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -20,11 +21,13 @@ from sdgbench.orchestrator.planning import plugins as plugin_loading
 from sdgbench.orchestrator.planning.python_values import Options, set_options
 from sdgbench.orchestrator.planning.sweep import MOST_SEEDS
 from sdgbench.orchestrator.report.caption import outdated_code
+from sdgbench.orchestrator.report.damage import without_damaged
 from sdgbench.orchestrator.report.model_selection import Results, rule_named
 from sdgbench.orchestrator.report.runs import edited_between, runs_frame
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.variants import Request, choose_layouts, planned_layouts
+from sdgbench.orchestrator.tracking import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.spool import waiting_note
 from sdgbench.orchestrator.tracking.store import Store
@@ -76,7 +79,7 @@ def report_store(
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
         layouts, messages = planned_layouts(sweeps.for_store(store).planned, records)
     else:
-        launched = store.layouts()
+        launched, damaged = store.read_launches()
         plugin_loading.load_all(plugin_loading.as_stored(plugin_loading.load_all(arguments.listed(plugins)), launched))
         request = Request(
             arguments.optional_text("scale", scale),
@@ -84,7 +87,10 @@ def report_store(
             set_options(arguments.options("overrides", overrides)),
         )
         named = [sweep if isinstance(sweep, Mapping) else _name(sweep) for sweep in arguments.listed(sweeps)]
-        layouts, messages = choose_layouts(named, request, launched, records)
+        choose = partial(choose_layouts, request=request, launched=launched, stored_runs=records)
+        layouts, messages = without_damaged(choose, named, damaged, store)
+    shown = {records[run].mlflow_id for layout in layouts for run in layout.run_ids() if run in records}
+    database_check.check_scores(store, shown)
     tables = [Table(Results(layout, records, store), rule) for layout in layouts]
     lacking = _write(tables, records, store, out, port) if out else {}
     for table in tables:

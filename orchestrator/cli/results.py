@@ -18,12 +18,16 @@ def status(
     store: options.StoreFolder = options.DEFAULT_STORE,
     as_json: options.Json = False,
     tracking_uri: options.TrackingUri = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Check every file, and name the damaged ones.")] = False,
 ) -> None:
     """List every run in the store."""
     from sdgbench.orchestrator.tracking.records import read_records
     from sdgbench.orchestrator.tracking.spool import waiting_note
     from sdgbench.orchestrator.tracking.store import Store
 
+    if verify:
+        _verify(store, tracking_uri, as_json)
+        return
     opened = Store.existing(store, tracking_uri)
     for line in waiting_note(opened):
         typer.echo(line, err=True)
@@ -43,6 +47,21 @@ def status(
             print(f"{record.id}: {record.error}")
     states = Counter(record.state for record in records)
     print(", ".join([f"{len(records):,} runs", *(f"{count:,} {state}" for state, count in sorted(states.items()))]))
+
+
+def _verify(store: Path, tracking_uri: str | None, as_json: bool) -> None:
+    from sdgbench.orchestrator.tracking.verification import verify
+
+    found = verify(store, tracking_uri)
+    if as_json:
+        damaged = [{"file": str(d.path), "problem": d.problem, "advice": d.advice} for d in found.damaged]
+        print(json.dumps({"files": found.files, "damaged": damaged, "notes": found.notes}, indent=1))
+    else:
+        for each in found.damaged:
+            print(f"{each.path} {each.problem}.\n  {each.advice}")
+        print("\n".join([*found.notes, f"Checked {found.files:,} files: {len(found.damaged):,} damaged or missing."]))
+    if found.damaged:
+        raise typer.Exit(1)
 
 
 def report(

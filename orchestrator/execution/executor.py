@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, Literal, Protocol
 
+from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.errors import FULL_DISK
 from sdgbench.orchestrator.execution.failure import StoreFullError
 from sdgbench.orchestrator.execution.queue import Queue
@@ -54,13 +55,16 @@ def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Eve
                     checkpoint.unlink()  # so that a killed worker leaves nothing large behind
                     _store(files, ("checkpoint", spec.id), saved)
             elif isinstance(event, Finished) and event.weights is not None:
-                _store(files, ("weights", spec.id), io.BytesIO(event.weights))
+                _store(files, ("weights", spec.id), io.BytesIO(checksums.added_to_safetensors(event.weights)))
                 event = replace(event, weights=None)
             yield event
 
 
 def _fetched(files: RunFiles, key: Key) -> bytes:
     files.get(key, content := io.BytesIO())
+    if problem := checksums.problem_in(content.getvalue(), ".safetensors"):
+        advice = "The same command trains that run again."
+        raise checksums.DamagedError(f"{key[0]}/{key[1]}.safetensors in the store", problem, advice)
     return content.getvalue()
 
 

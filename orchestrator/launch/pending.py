@@ -9,6 +9,7 @@ from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.readouts.base import evenly
 from sdgbench.orchestrator.readouts.schedule import readout_of
+from sdgbench.orchestrator.tracking.figure_files import has_exhibit
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import tracker_of
@@ -54,11 +55,14 @@ def edited_parts(plan: Plan, records: dict[str, RunRecord]) -> list[str]:
 
     stored = revisions(record.spec for record in records.values())
     edited = {name for name, _ in revisions(run.spec for run in plan.runs) - stored} & {name for name, _ in stored}
-    return [f"The code of {name} has changed, so the stored runs that used it do not count." for name in sorted(edited)]
+    return [
+        f"The code of {name} has changed, or a file that its settings name, so its stored runs do not count."
+        for name in sorted(edited)
+    ]
 
 
 def has_weights(spec: RunSpec, records: dict[str, RunRecord], store: Store) -> bool:
-    return spec.id in records and records[spec.id].state == "finished" and store.weights(spec.id).exists()
+    return spec.id in records and records[spec.id].state == "finished" and store.has_whole(store.weights(spec.id))
 
 
 def is_trained(record: RunRecord | None) -> bool:
@@ -107,7 +111,7 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
         return Job(run)
     steps = {each: _lacking_steps(run, each, record, curves.get(run.spec.id, {})) for each in run.evaluations}
     lacking = [evaluation for evaluation in run.evaluations if steps[evaluation]]
-    exhibits = [exhibit for exhibit in run.exhibits if not record.has_exhibit(exhibit.name)]
+    exhibits = [exhibit for exhibit in run.exhibits if not has_exhibit(store, record, exhibit.name)]
     if record.state == "diverged" or not (lacking or exhibits):
         return None
     stored = has_weights(run.spec, records, store)

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.errors import InputError, nearest
 from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.methods.base import Setup
@@ -31,6 +32,8 @@ def export_weights(store: Store, typed: str, out: Path) -> dict[str, str]:
             f"the weights of {record.id} were not kept, or were pruned. Train it again with `--rerun {record.id}`, "
             "from a sweep with `keep_weights: true` and at another scale than smoke."
         )
+    if problem := checksums.problem_of(stored):
+        raise checksums.DamagedError(stored, problem, f"Train it again with `--rerun {record.id}`.")
     try:
         state = safetensors.torch.load_file(stored)
     except SafetensorError as error:

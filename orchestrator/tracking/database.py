@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from sdgbench.orchestrator import host
 from sdgbench.orchestrator.errors import InputError, needs_extra
 from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.offline import keep_offline
-from sdgbench.orchestrator.tracking import mlflow_internals
+from sdgbench.orchestrator.tracking import database_check, mlflow_internals
 from sdgbench.orchestrator.tracking.address import Address
 from sdgbench.orchestrator.tracking.store import TAG, Store
 
@@ -28,6 +28,16 @@ _SETTINGS = {
     # A result leaves the spool when its write returns, so it must be stored by then.
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
 }
+
+
+# MLflow's words for what is wrong with a request, and would be so again.
+_REFUSALS = ("INVALID_PARAMETER_VALUE", "INVALID_STATE", "BAD_REQUEST", "RESOURCE_DOES_NOT_EXIST")
+# PostgreSQL, MySQL and SQL Server enforce MLflow's 200 characters for a run's `<root>/<32 digits>/artifacts`.
+_LONGEST_ROOT = 200 - len(f"/{'0' * 32}/artifacts")
+
+
+class RefusedError(InputError):
+    """MLflow works, and does not take this. Waiting would not help."""
 
 
 def _configure_mlflow() -> None:
@@ -49,7 +59,8 @@ def explained(store: Store) -> Iterator[None]:
     except (MlflowException, SQLAlchemyError, OSError, ImportError) as error:
         where = store.database if store.is_embedded else store.address.public
         advice = f". It needs {needs_extra('postgres')}" if getattr(error, "name", None) == "psycopg2" else ""
-        raise InputError(f"cannot use {where}: {store.address.scrub(root_cause(error))}{advice}") from None
+        kind = RefusedError if getattr(error, "error_code", None) in _REFUSALS else InputError
+        raise kind(f"cannot use {where}: {store.address.scrub(root_cause(error))}{advice}") from None
 
 
 def root_cause(error: BaseException) -> str:
@@ -91,6 +102,7 @@ def experiments(client: MlflowClient, store: Store) -> dict[str, Experiment]:
 
 def prepare(store: Store) -> None:
     """Make the database of a new store, or mend that of an old or moved one. Needs the store's lock."""
+    database_check.check(store)
     with explained(store):
         age = _age(store.address)
         if store.is_embedded and age == "none":
@@ -99,13 +111,48 @@ def prepare(store: Store) -> None:
                 MlflowClient(Address.of_file(partial).private).search_experiments()
         elif store.is_embedded and age == "older":
             mlflow_internals.upgrade(store.database)
+        if not store.is_embedded:
+            _check_elsewhere(store)
         for root, experiment in _moved_experiments(store).items():
             mlflow_internals.point_artifacts_at(root, experiment, store.address)
 
 
+def check_path(store: Store, datasets: Iterable[str]) -> None:
+    """That the database has room for the address of each run's artifacts."""
+    if store.address.is_server or store.address.public.startswith("sqlite"):
+        return
+    if (excess := max((len(store.artifact_root(dataset)) for dataset in datasets), default=0) - _LONGEST_ROOT) > 0:
+        raise InputError(
+            f"the path of the store {store.folder} is {excess} characters too long for {store.address.public}, where "
+            "MLflow keeps it with each run. A space counts as 3 characters, and a letter outside ASCII as 6 or more. "
+            "Choose a --store with a shorter path. If this one has results, move its folder there."
+        )
+
+
+def _check_elsewhere(store: Store) -> None:
+    """A server or database that the store names."""
+    datasets = experiments(connect(store), store)
+    if not datasets and any(store.folder.glob("weights/[!.]*")):
+        raise InputError(
+            f"{store.address.public} has no runs of {store.folder}, which holds their weights. Restore its database, "
+            "or use another --store. To give those runs up, delete their weights with `sdgbench prune`."
+        )
+    check_path(store, datasets)
+
+
 def is_prepared(store: Store) -> bool:
+    database_check.check(store)
     with explained(store):
         return _age(store.address) == "current" and not _moved_experiments(store)
+
+
+def check_writable(store: Store) -> None:
+    """A database that lets this user write nothing refuses in the same words as it does one bad value."""
+    with explained(store):
+        client = connect(store)
+        active = [each for each in experiments(client, store).values() if each.lifecycle_stage == "active"]
+        if active:
+            client.set_experiment_tag(active[0].experiment_id, f"{TAG}probe", uuid.uuid4().hex)
 
 
 def check_artifacts(store: Store, experiment: Experiment) -> None:

@@ -27,6 +27,9 @@ def recover(store: Store) -> dict[str, RunRecord]:
 def close_open_runs(store: Store) -> dict[str, RunRecord]:
     """Mark the runs that did not end as interrupted. Returns the records."""
     records = read_records(store, driven=False)
+    for path in set(_weight_files(store)).difference(store.listed_weights.owners()):
+        if (record := records.get(path.name.partition(".")[0])) and record.state == "finished":
+            store.listed_weights.add(path)
     with database.explained(store):
         client = database.connect(store)
         for record in records.values():
@@ -45,17 +48,20 @@ def forget(store: Store, records: Iterable[RunRecord]) -> None:
 
 def drop_stale_files(store: Store, plan: Plan, to_do: Collection[str], records: dict[str, RunRecord]) -> None:
     """Lest the files of a deleted run, or of an attempt that did not end, pass for those of the next."""
-    for run_id in (run.spec.id for run in plan.runs):
-        record = records.get(run_id)
-        if record is None or run_id not in to_do:
-            _delete([store.checkpoint(run_id)])
-        if record is None or record.state != "finished":
-            _delete([store.weights(run_id)])
+    weights, checkpoints = _weights_by_run(store), set(store.folder.glob("checkpoints/*"))
+    for run in plan.runs:
+        run_id, record = run.spec.id, records.get(run.spec.id)
+        if checkpoints and (record is None or run_id not in to_do):
+            store.checkpoint(run_id).unlink(missing_ok=True)
+        if run_id in weights and (record is None or record.state != "finished"):
+            # Weights that the next attempt replaces stay until then, as their run may only have lost its record.
+            replaced = store.weights(run_id) if run.keep_weights else None
+            _delete_weights(store, [path for path in weights[run_id] if path != replaced])
 
 
 def prune(store: Store, sweeps: Sequence[str]) -> tuple[int, int]:
-    """Delete the weights of these sweeps' runs, at every scale, or of all runs. Returns the files and bytes freed."""
-    files = list(store.folder.glob("weights/*.safetensors"))
+    """Delete the weights of these sweeps' runs, at every scale, or of all runs. Returns the runs and bytes freed."""
+    files = _weights_by_run(store)
     if sweeps:
         layouts = store.layouts()
         launched = [layout.sweep for layout in layouts]
@@ -64,12 +70,26 @@ def prune(store: Store, sweeps: Sequence[str]) -> tuple[int, int]:
         names = [choose("launched sweep", file_sweep_name(name) if is_path(name) else name, launched) for name in typed]
         cells = [cell for layout in layouts if layout.sweep in names for cell in layout.cells]
         ids = {run for cell in cells for seed in cell.seeds.values() for r in seed for run in (r.run, r.parent)}
-        files = [path for path in files if path.stem in ids]
-    return len(files), _delete(files)
+        files = {run_id: paths for run_id, paths in files.items() if run_id in ids}
+    count = sum(any(path.exists() for path in paths) for paths in files.values())
+    return count, _delete_weights(store, [path for paths in files.values() for path in paths])
 
 
-def _delete(paths: list[Path]) -> int:
-    sizes = {path: path.stat().st_size for path in paths if path.is_file()}
-    for path in sizes:
-        path.unlink()
-    return sum(sizes.values())
+def _weight_files(store: Store) -> list[Path]:
+    return list(store.folder.glob("weights/[!.]*.safetensors"))
+
+
+def _weights_by_run(store: Store) -> dict[str, list[Path]]:
+    """Those that are stored or listed. A run's further weights are named `<id>.<kind>.safetensors`."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted({*_weight_files(store), *store.listed_weights.owners()}):
+        found.setdefault(path.name.partition(".")[0], []).append(path)
+    return found
+
+
+def _delete_weights(store: Store, paths: list[Path]) -> int:
+    freed = sum(path.stat().st_size for path in paths if path.is_file())
+    for path in paths:
+        store.listed_weights.remove(path)
+        path.unlink(missing_ok=True)
+    return freed

@@ -15,6 +15,7 @@ from sdgbench.orchestrator.tracking.run_files import run_files
 from sdgbench.orchestrator.tracking.spool import Spool
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.train_folder import FolderTracker, TrainFolder
+from sdgbench.orchestrator.tracking.verification import refuse_damaged
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 
 MERGING = "merging"  # the tag of a run that is still being copied
@@ -39,6 +40,7 @@ class Source:
                 f"{store.folder} has {waiting:,} results that its MLflow has not taken yet. Repeat its last "
                 "`sdgbench run`, which delivers them."
             )
+        refuse_damaged(store)
         self.store = store
         self._client: MlflowClient | None = None
         if isinstance(store, TrainFolder):

@@ -8,8 +8,7 @@ from pathlib import Path
 from mlflow.entities import Run
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import safe_name
-from sdgbench.orchestrator.tracking import database, mlflow_internals
+from sdgbench.orchestrator.tracking import database, database_check, mlflow_internals
 from sdgbench.orchestrator.tracking.database import experiments, reading
 from sdgbench.orchestrator.tracking.mlflow_internals import Point
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
@@ -36,8 +35,7 @@ def read_curves(store: Store, records: Collection[RunRecord], keys: set[str]) ->
 
 def read_artifact(store: Store, record: RunRecord, path: str) -> bytes | None:
     if not store.address.is_server:
-        # Not where MLflow remembers it, since the store may have moved.
-        file = store.artifacts / safe_name(record.spec.dataset) / record.mlflow_id / "artifacts" / path
+        file = store.run_artifacts_of(record.spec.dataset, record.mlflow_id) / path
         return file.read_bytes() if file.is_file() else None
     with database.explained(store), tempfile.TemporaryDirectory() as scratch:
         client = database.connect(store)
@@ -47,6 +45,7 @@ def read_artifact(store: Store, record: RunRecord, path: str) -> bytes | None:
 
 
 def _from_database(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[Point]:
+    database_check.check(store, curves=True)
     return mlflow_internals.metric_points(store.address, list(wanted), keys)
 
 

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking import database_check
 from sdgbench.orchestrator.tracking.store import TAG, Store
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def exhibit_tag(name: str) -> str:
 
 def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecord]:
     """Every run by its id. Runs that were deleted in the MLflow UI, or that others logged, are left out."""
+    database_check.check(store)
     if store.is_embedded and not store.database.exists() and not store.is_redirected:
         return {}
     # Importing MLflow takes seconds, which planning without a store should not pay.

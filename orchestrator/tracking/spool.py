@@ -2,15 +2,18 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator import checksums
+from sdgbench.orchestrator.checksums import DamagedError
 from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.tracking.inventory import Inventory
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.events import Event
 
@@ -41,8 +44,9 @@ class Spool:
     """First in, first out. One thread may add while another removes."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._files = deque(sorted(folder.glob("[0-9]*.json")))
+        self._folder, self._listed = folder, Inventory(folder)
+        self._owners = self._listed.owners()
+        self._files = deque(sorted({*folder.glob("[0-9]*.json"), *self._owners}))
         self._count = int(self._files[-1].name.partition(".")[0]) if self._files else 0
 
     def __len__(self) -> int:
@@ -52,19 +56,40 @@ class Spool:
         self._count += 1
         path = self._folder / f"{self._count:012}.{type(entry.event).__name__}.json"
         with replacing(path) as partial:
-            partial.write_text(entry.model_dump_json(), encoding="utf-8")
+            partial.write_bytes(checksums.added_to_json(entry.model_dump_json().encode()))
+        self._listed.add(path, entry.spec.id)
+        self._owners[path] = entry.spec.id
         self._files.append(path)
 
     def first(self) -> SpooledEvent:
         path = self._files[0]
-        try:
-            return _KINDS[path.stem.partition(".")[2]].model_validate_json(path.read_bytes())
-        except (KeyError, ValidationError):
-            raise InputError(f"{path} is damaged. Delete it: at worst, one run is trained again.") from None
+        if not (problem := checksums.problem_of(path)):
+            with suppress(KeyError, ValidationError):
+                return _KINDS[path.stem.partition(".")[2]].model_validate_json(path.read_bytes())
+        if owner := self.first_owner():
+            advice = f"It held a result of the run {owner} on its way to MLflow. `run` trains that run again."
+        else:
+            advice = (
+                "It held a result on its way to MLflow, and later ones wait behind it. Delete it to go on. "
+                "One run is then trained again, or lacks one step of its curves."
+            )
+        raise DamagedError(path, problem or "is damaged (it holds no result)", advice)
+
+    def first_owner(self) -> str | None:
+        """The id of the first event's run, even if its file is damaged. The first release did not list it."""
+        return self._owners.get(self._files[0])
+
+    def skip_first(self) -> Path:
+        """It stays on disk, for the next launch."""
+        return self._files.popleft()
 
     def remove_first(self) -> None:
+        self.unlist(self._files[0])
         self._files[0].unlink()
         self._files.popleft()
+
+    def unlist(self, path: Path) -> None:
+        self._listed.remove(path, self._owners.pop(path, ""))
 
 
 def waiting_note(store: Store) -> list[str]:

@@ -2,27 +2,77 @@
 
 import threading
 import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
 
+from sdgbench.orchestrator.checksums import DamagedError
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.tracking.database import root_cause
+from sdgbench.orchestrator.tracking import database, database_check
+from sdgbench.orchestrator.tracking.database import RefusedError, root_cause
 from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.writer import Writer
-from sdgbench.orchestrator.training.events import Event
+from sdgbench.orchestrator.training.events import Event, Failed
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 30.0
 
 
+@dataclass
+class _Held:
+    """The events of a run from the first that is damaged or refused. Without that one, the rest would be half a run."""
+
+    reason: str
+    files: list[Path] = field(default_factory=list)
+
+
+def _deliver_first(spool: Spool, writer: Writer, held: dict[str, _Held]) -> None:
+    """Or hold it back, so that one run's trouble never blocks the others."""
+    try:
+        entry = spool.first()
+    except DamagedError as error:
+        if not (owner := spool.first_owner()):
+            raise
+        held.setdefault(owner, _Held(f"{error.path} {error.problem}")).files.append(spool.skip_first())
+        return
+    if entry.spec.id not in held:
+        try:
+            writer.write(entry)
+        except RefusedError as error:
+            held[entry.spec.id] = _Held(str(error).removesuffix("."))
+            with suppress(RefusedError):
+                writer.write(entry.model_copy(update={"event": Failed(f"MLflow refuses its results: {error}", "")}))
+        else:
+            spool.remove_first()
+            return
+    held[entry.spec.id].files.append(spool.skip_first())
+
+
 def deliver_waiting(store: Store) -> None:
     """What an earlier launch left in the spool. Needs the store's lock."""
-    if spool := Spool(store.spool):
-        say(f"Delivering {len(spool):,} results that an earlier launch left waiting.")
-        writer = Writer(store)
-        while spool:
-            writer.write(spool.first())
-            spool.remove_first()
+    if not (spool := Spool(store.spool)):
+        return
+    say(f"Delivering {len(spool):,} results that an earlier launch left waiting.")
+    database_check.check(store, curves=True)
+    writer = Writer(store)
+    held: dict[str, _Held] = {}
+    while spool:
+        _deliver_first(spool, writer, held)
+    if held:
+        database.check_writable(store)  # or else the fault is not theirs
+    aside = store.folder / "set-aside" / f"{datetime.now(UTC):%Y-%m-%d-%H%M%S-%f}"
+    for run_id, each in held.items():
+        # Its checkpoint is past the lost result. The file at fault goes last, so that a kill leaves it to be found.
+        for path in [store.checkpoint(run_id), *reversed(each.files)]:
+            if path.exists():
+                (aside / path.parent.name).mkdir(parents=True, exist_ok=True)
+                path.rename(aside / path.parent.name / path.name)
+            spool.unlist(path)
+        moved = f" Its waiting files are now in {aside}." * aside.exists()
+        say(f"The run {run_id} has to be trained again: {each.reason}.{moved}")
 
 
 class SpoolUploader:
@@ -32,6 +82,7 @@ class SpoolUploader:
         self._store = store
         self._writer: Writer | None = writer
         self._spool = Spool(store.spool)
+        self._held: dict[str, _Held] = {}
         self._added, self._closed = threading.Event(), threading.Event()
         self.trouble: str | None = None  # why events are waiting
         # A daemon, since a call to a server that has gone silent may never return.
@@ -57,6 +108,8 @@ class SpoolUploader:
             self._closed.set()
             self._added.set()
         self._thread.join(_FIRST_PAUSE)
+        for run_id, held in list(self._held.items()):
+            say(f"The results of the run {run_id} stay in {self._store.spool} for the next `run`: {held.reason}.")
         return len(self._spool)
 
     def _carry(self) -> None:
@@ -74,8 +127,7 @@ class SpoolUploader:
     def _deliver_one(self) -> bool:
         try:
             self._writer = self._writer or Writer(self._store)
-            self._writer.write(self._spool.first())
-            self._spool.remove_first()
+            _deliver_first(self._spool, self._writer, self._held)
         except Exception as error:
             # A call that failed may still have taken effect, so the next writer reads what is there.
             self._writer = None

@@ -13,16 +13,25 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
+from sdgbench.orchestrator import checksums
+from sdgbench.orchestrator.checksums import DamagedError
+from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.images import Fingerprint
 from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError, nearest
 from sdgbench.orchestrator.files import absolute, replacing, safe_name
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.tracking.address import Address
+from sdgbench.orchestrator.tracking.inventory import Inventory
 
 FORMAT = 1
 TAG = "sdgbench."  # what the names of our tags in MLflow start with
 TRAIN_MARKER = "train.json"  # in a folder that `train` wrote, in place of store.json
 T = TypeVar("T")
+
+_MARKER_ADVICE = (
+    "The store cannot be opened without it. Put back a copy, or if the store has an mlflow.db, "
+    f'write {{"format": {FORMAT}}} to it.'
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,15 @@ class _Launch:
     number: int  # orders launches; clocks differ between machines
     time: datetime
     layout: Layout
+
+
+@dataclass(frozen=True)
+class DamagedLaunch:
+    error: DamagedError
+    owner: str  # the `safe_name` of its sweep; empty if the first release wrote it
+
+    def is_of(self, sweep: str) -> bool:
+        return self.owner == safe_name(sweep)
 
 
 @dataclass(frozen=True)
@@ -68,19 +86,26 @@ class Store:
         self.spool = self.folder / "spool"
         self._marker = self.folder / self.marker_name
         self._holder = self.folder / "driver.txt"
+        self._said: set[str] = set()
+        self.listed_weights = Inventory(self.folder / "weights")
+        self._listed_launches = Inventory(self.folder / "launches")
+        self._listed_pins = Inventory(self.folder / "datasets")
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"the store {self.folder} is a file, not a folder")
         if not self.exists and (self.folder / TRAIN_MARKER).exists():
             raise InputError(f"`train` wrote {self.folder}, which is no store. `sdgbench merge` takes it into one.")
         if not self.exists and self.database.exists():
-            raise InputError(f"{self.folder} holds an mlflow.db but no store.json, so it is not an sdgbench store")
+            raise InputError(
+                f"{self.folder} holds an mlflow.db but no store.json, so it is not an sdgbench store. If it is one, "
+                f'write {{"format": {FORMAT}}} to {self._marker}.'
+            )
         self._given = Address.parse(tracking_uri) if tracking_uri else None
         self._read_marker()
 
     def _read_marker(self) -> None:
-        if self.exists and (found := _read(self._marker, _Format).format) != FORMAT:
+        if self.exists and (found := _read(self._marker, _Format, _MARKER_ADVICE).format) != FORMAT:
             raise InputError(f"{self.folder} has store format {found}, and this sdgbench reads {FORMAT}. Upgrade.")
-        marker = _read(self._marker, _Marker) if self.exists else _Marker(FORMAT)
+        marker = _read(self._marker, _Marker, _MARKER_ADVICE) if self.exists else _Marker(FORMAT)
         embedded = Address.of_file(self.database)
         remembered = Address.parse(marker.tracking_uri) if marker.tracking_uri else embedded
         self.address = self._given or remembered
@@ -158,50 +183,118 @@ class Store:
     def weights(self, run_id: str) -> Path:
         return self.folder / "weights" / f"{run_id}.safetensors"
 
+    def run_artifacts_of(self, dataset: str, mlflow_id: str) -> Path:
+        """Not where MLflow remembers them, since the store may have moved. A server keeps its own."""
+        return self.artifacts / safe_name(dataset) / mlflow_id / "artifacts"
+
     def checkpoint(self, run_id: str) -> Path:
         return self.folder / "checkpoints" / f"{run_id}.pt"
 
+    def has_whole(self, path: Path) -> bool:
+        """For a file that a launch can make again. Says once if it is damaged."""
+        problem = checksums.problem_of(path)
+        if problem and (problem != checksums.MISSING or self.listed_weights.entry(path).exists()):
+            self.say_once(f"{path} {problem}, so it has to be made again.")
+        return not problem
+
+    def say_once(self, message: str) -> None:
+        """A launch works out what is missing several times."""
+        if message not in self._said:
+            self._said.add(message)
+            say(message)
+
     def layouts(self) -> list[Layout]:
-        """Every variant that was launched, the latest first."""
-        return [launch.layout for launch in sorted(self._launches(), key=lambda launch: -launch.number)]
+        """Every variant that was launched and whose file is whole, the latest first."""
+        return self.read_launches()[0]
+
+    def read_launches(self) -> tuple[list[Layout], list[DamagedLaunch]]:
+        whole, damaged = self._launches()
+        return [launch.layout for launch in sorted(whole, key=lambda launch: -launch.number)], damaged
 
     def save_layouts(self, layouts: list[Layout]) -> list[Layout]:
         """Record a launch. Returns its layouts as stored, with the seeds of earlier launches."""
-        earlier = {launch.layout.variant: launch for launch in self._launches()}
+        whole, damaged = self._launches()
+        earlier, lost = {launch.layout.variant: launch for launch in whole}, {d.error.path: d.error for d in damaged}
         first = 1 + max((launch.number for launch in earlier.values()), default=0)
         merged = [new.extending(earlier[new.variant].layout) if new.variant in earlier else new for new in layouts]
         for number, layout in enumerate(merged, start=first):
-            _write(self.folder / "launches" / f"{layout.variant}.json", _Launch(number, datetime.now(UTC), layout))
+            path = self.folder / "launches" / f"{layout.variant}.json"
+            if path in lost:
+                say(f"{path} {lost[path].problem}, so it is written again, with the seeds of this launch alone.")
+            _write(path, _Launch(number, datetime.now(UTC), layout))
+            self._listed_launches.add(path, safe_name(layout.sweep))
         return merged
 
     def pinned_data(self, dataset: str) -> dict[str, PinnedDomain]:
-        path = self._pin_path(dataset)
-        return _read(path, _Pins).domains if path.exists() else {}
+        return self._pins_in(self._pin_path(dataset))
 
     def pin_data(self, dataset: str, domains: dict[str, PinnedDomain]) -> None:
         """Pin the domains that are new to the store."""
         pinned = self.pinned_data(dataset)
         if domains.keys() - pinned.keys():
             _write(self._pin_path(dataset), _Pins(domains | pinned))
+        if domains:
+            self._listed_pins.add(self._pin_path(dataset))
+
+    def damaged_pins(self) -> list[DamagedError]:
+        found = []
+        for path in sorted({*self.folder.glob("datasets/[!.]*.json"), *self._listed_pins.owners()}):
+            try:
+                self._pins_in(path)
+            except DamagedError as error:
+                found.append(error)
+        return found
+
+    def _pins_in(self, path: Path) -> dict[str, PinnedDomain]:
+        entry = self._listed_pins.entry(path)
+        if not path.exists() and not entry.exists():
+            return {}
+        advice = (
+            "It says which images the stored runs on that dataset used, so its tables cannot be run or reported. Put "
+            f"back a copy. Or, if your data has not changed since, delete {_those(path, entry)}, and repeat `run`."
+        )
+        return _read(path, _Pins, advice).domains
 
     def _pin_path(self, dataset: str) -> Path:
         return self.folder / "datasets" / f"{safe_name(dataset)}.json"
 
-    def _launches(self) -> list[_Launch]:
+    def _launches(self) -> tuple[list[_Launch], list[DamagedLaunch]]:
+        whole, damaged, owners = [], [], self._listed_launches.owners()
         # Copying from a Mac leaves `._name.json` files.
-        return [_read(path, _Launch) for path in self.folder.glob("launches/[!.]*.json")]
+        for path in sorted({*self.folder.glob("launches/[!.]*.json"), *owners}):
+            owner = owners.get(path, "")
+            entry = self._listed_launches.entry(path, owner)
+            advice = (
+                f"It says which runs make {f'the table {owner}' if owner else 'one table'}, which cannot be reported "
+                "without it. The runs are unharmed: repeat that table's `run` command with all its seeds, which writes "
+                f"the file again. Or, to drop the table, delete {_those(path, entry)}."
+            )
+            try:
+                whole.append(_read(path, _Launch, advice))
+            except DamagedError as error:
+                damaged.append(DamagedLaunch(error, owner))
+        return whole, damaged
 
     def _lock(self) -> FileLock:
         return FileLock(self.folder / "driver.lock")
 
 
-def _read(path: Path, kind: type[T]) -> T:
+def _those(path: Path, entry: Path) -> str:
+    """What has to be deleted for the store to forget a file."""
+    return " and ".join(["the file"] * path.exists() + [str(entry)] * entry.exists())
+
+
+def _read(path: Path, kind: type[T], advice: str) -> T:
+    if problem := checksums.problem_of(path):
+        raise DamagedError(path, problem, advice)
     try:
         return TypeAdapter(kind).validate_json(path.read_bytes())
     except ValidationError as error:
-        raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}") from None
+        raise DamagedError(path, f"is damaged ({error.errors()[0]['msg']})", advice) from None
 
 
 def _write(path: Path, value: object) -> None:
+    is_marker = isinstance(value, _Marker)  # which users may have to write by hand
+    content = TypeAdapter(type(value)).dump_json(value, exclude_none=is_marker)
     with replacing(path) as partial:
-        partial.write_bytes(TypeAdapter(type(value)).dump_json(value, exclude_none=isinstance(value, _Marker)))
+        partial.write_bytes(content if is_marker else checksums.added_to_json(content))

@@ -37,6 +37,7 @@ class TrainFolder(Store):
     """Its marker has another name than a store's, so that no release takes it for a store that has lost its runs."""
 
     marker_name = TRAIN_MARKER
+    is_embedded = False  # it has no database
 
     def __init__(self, folder: Path) -> None:
         if (absolute(folder) / Store.marker_name).exists():

@@ -8,10 +8,9 @@ from pathlib import Path
 from mlflow.entities import Experiment, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking import database, database_check
 from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.spool import SpooledEvent
@@ -36,6 +35,8 @@ class Writer(Recorder):
 
     def check(self, dataset: str) -> None:
         """That runs on this dataset can be stored, with their artifacts."""
+        database.check_path(self._store, [dataset])
+        database_check.check(self._store, curves=True)
         with database.explained(self._store):
             database.check_artifacts(self._store, self._experiment(dataset))
 
@@ -119,7 +120,7 @@ class Writer(Recorder):
             self._experiments[dataset] = self._client.get_experiment(created)
         experiment = self._experiments[dataset]
         if experiment.lifecycle_stage == "deleted":
-            raise InputError(
+            raise database.RefusedError(
                 f"the MLflow experiment {dataset!r} was deleted, and takes no runs. Use another --store, or restore "
                 f"it with `mlflow experiments restore -x {experiment.experiment_id}` on {store.address.public}."
             )

@@ -3,12 +3,12 @@
 The schedule, the random streams and the place in the data all follow from the step, so it stands for them.
 """
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.training.run_scores import RunScores
@@ -39,11 +39,9 @@ def restore(path: Path, run: PlannedRun, trainer: Trainer, scores: RunScores) ->
 
 def _load(path: Path, run_id: str) -> dict[str, Any]:
     """Mapped and not read whole, since generated images can outgrow memory."""
+    if problem := checksums.problem_of(path):
+        raise UnusableCheckpointError(problem)
     try:
-        with zipfile.ZipFile(path) as archive:
-            # torch writes checksums, and does not verify them.
-            if archive.testzip() is not None:
-                raise ValueError("a checksum does not match")
         saved: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
         if saved["of"] == [1, run_id]:
             saved |= {"scores": {"kept": saved["tally"].pop("by_stage")}, "state": saved.pop("tally")}

@@ -19,6 +19,7 @@ from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Pi
 from sdgbench.orchestrator.training.inputs import worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
+from sdgbench.orchestrator.training.trainer import serialised
 from tests import miniature_digits
 from tests.support import in_process, mlflow_runs, record_launch, sdgbench
 
@@ -56,7 +57,7 @@ def test_a_lacking_stage_cannot_come_from_the_final_weights(store):
     plan = make_plan(["pden-digits"], seeds=1, only=["row=PDEN"])
     record_launch(store, plan, lambda run: 50)
     store.weights(plan.runs[0].spec.id).parent.mkdir()
-    store.weights(plan.runs[0].spec.id).touch()
+    store.weights(plan.runs[0].spec.id).write_bytes(serialised(torch.nn.Linear(1, 1)))
     for options, from_weights in [({"only": ["row=K=3"]}, False), ({"only": ["row=w_cyc=20"]}, True)]:
         wanted = make_plan(["pden-sensitivity"], seeds=1, overrides=["eval_images=9"], **options)
         (job,) = missing_jobs(wanted, read_records(store), store)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
+from sdgbench.orchestrator.checksums import DamagedError
 from sdgbench.orchestrator.planning.layout import FigureKind, FigureLayout, Shown
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.figures import exhibits, scores
@@ -12,7 +13,7 @@ from sdgbench.orchestrator.report.figures.effects import grid_figures
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.tracking.reader import read_artifact
+from sdgbench.orchestrator.tracking.figure_files import read_figure_file
 
 _OF_EXHIBITS: dict[FigureKind, Callable[[FigureLayout, list[exhibits.Found]], tuple[Figure, str]]] = {
     "route-statistics": exhibits.statistics,
@@ -44,23 +45,30 @@ def draw(table: Table) -> tuple[list[Drawing], list[str]]:
 
 def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], list[str]]:
     records = table.results.records
-    found = [_found(table.results, shown) for shown in layout.shown]
+    damaged: list[str] = []
+    found = [_found(table.results, shown, damaged) for shown in layout.shown]
     absent = [f"{shown.row} from {shown.source}" for shown, run in zip(layout.shown, found, strict=True) if run is None]
     lacking = [f"The figure lacks {'; '.join(absent)}."] * bool(absent)
     if not any(found):
-        return [], lacking
+        return [], lacking + damaged
     figure, text = _OF_EXHIBITS[layout.kind](layout, list(filter(None, found)))
     step = "" if layout.kind in ("low-frequency", "generated") else ", last step"
     seed = next(records[shown.run].spec.seed for shown in layout.shown if shown.run in records)
     sentences = [f"{table.layout.title}.", text, f"Seed {seed}{step}.", caption.scale(table)]
     return [
         finished(figure, table.layout.sweep, " ".join([*sentences, *caption.circumstances(table), *lacking]))
-    ], lacking
+    ], lacking + damaged
 
 
-def _found(results: Results, shown: Shown) -> exhibits.Found | None:
+def _found(results: Results, shown: Shown, damaged: list[str]) -> exhibits.Found | None:
     record = results.records.get(shown.run)
     if record is None or record.state != "finished":
         return None
-    files = {key: file for key, path in shown.artifacts.items() if (file := read_artifact(results.store, record, path))}
+    files = {}
+    for key, path in shown.artifacts.items():
+        try:
+            if file := read_figure_file(results.store, record, path):
+                files[key] = file
+        except DamagedError as error:
+            damaged.append(str(error))
     return exhibits.Found(shown.row, shown.source, files) if len(files) == len(shown.artifacts) else None

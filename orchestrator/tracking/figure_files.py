@@ -1,0 +1,57 @@
+"""The artifacts that figures are drawn from: exhibits, and pictures of a method's stages."""
+
+from pathlib import Path, PurePosixPath
+
+from sdgbench.orchestrator import checksums
+from sdgbench.orchestrator.checksums import MISSING, DamagedError
+from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.train_folder import TrainFolder
+
+
+def artifacts_folder(store: Store, record: RunRecord) -> Path | None:
+    """None where a server keeps them."""
+    if isinstance(store, TrainFolder):
+        return store.run_artifacts(record.id)
+    return None if store.address.is_server else store.run_artifacts_of(record.spec.dataset, record.mlflow_id)
+
+
+def read_figure_file(store: Store, record: RunRecord, path: str) -> bytes | None:
+    """None if the finished run never made it. Raises DamagedError."""
+    name, folder = PurePosixPath(path), artifacts_folder(store, record)
+    is_exhibit = path == exhibit_path(name.stem)
+    if folder:
+        file, has_others = str(folder / path), (folder / path).parent.exists()
+        content = (folder / path).read_bytes() if (folder / path).is_file() else None
+    else:
+        from sdgbench.orchestrator.tracking.reader import read_artifact  # MLflow, which `train` does without
+
+        file, has_others = f"{path} of MLflow run {record.mlflow_id}", False
+        content = read_artifact(store, record, path)
+    # A method draws all of its stages, or none.
+    if content is None and not (record.has_exhibit(name.stem) if is_exhibit else has_others):
+        return None
+    if problem := MISSING if content is None else checksums.problem_in(content, name.suffix):
+        raise DamagedError(file, problem, advice(record, is_exhibit))
+    return content
+
+
+def advice(record: RunRecord, is_exhibit: bool) -> str:
+    cure = (
+        "Repeat the figure's `run` command, which makes it again."
+        if is_exhibit
+        else f"`--rerun {record.id}` draws it again."
+    )
+    return f"A figure lacks the run {record.id} without it, and no score is affected. {cure}"
+
+
+def has_exhibit(store: Store, record: RunRecord, name: str) -> bool:
+    """Whether it is stored and whole."""
+    if not record.has_exhibit(name):
+        return False
+    try:
+        return read_figure_file(store, record, exhibit_path(name)) is not None
+    except DamagedError as error:
+        store.say_once(f"{error.path} {error.problem}, so it has to be made again.")
+        return False

@@ -1,0 +1,165 @@
+"""Each file of a store and its cache is damaged in turn. Commands give the right numbers, or refuse and name it."""
+
+import random
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import sdgbench
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.tracking.reader import read_curves
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.verification import verify
+from sdgbench.orchestrator.training.events import Saved
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
+from tests import miniature
+from tests.tracking.damage import DAMAGES, contents, remove
+
+pytestmark = pytest.mark.slow
+
+SWEEP = """
+benchmark: {name: folder, path: birds}
+method: erm
+source: day
+scale: small
+backbone: convnet
+image_size: 16
+batch_size: 8
+lr: 0.05
+steps: 3
+keep_weights: true
+"""
+# The table lacks its second seed, which has a checkpoint and waiting results. The last needs the first seed's weights.
+SWEEPS = {"table": "seeds: 2", "figure": "seeds: 1\nfigure: confusion", "more": "seeds: 1\neval_images: 30"}
+
+
+@dataclass
+class Project:
+    sweeps: Path
+    folder: Path
+
+    def copy(self, to):
+        return Project(self.sweeps, shutil.copytree(self.folder, to))
+
+    @property
+    def store(self):
+        return self.folder / "store"
+
+    def run(self, *names, **options):
+        files = [self.sweeps / f"{name}.yaml" for name in names]
+        where = {"store": self.store, "cache": self.folder / "cache"}
+        return sdgbench.run(files, executor="local", cpus_per_trial=1, **where, **options)
+
+    def cells(self, *names):
+        found = sdgbench.report(list(names), store=self.store, select="oracle").cells
+        return found[["table", "row", "column", "state", "mean", "seeds"]].round(6).to_csv()
+
+    def figure(self):
+        """The picture, or what the report says in its place."""
+        made = sdgbench.report("figure", store=self.store, out=self.folder / "out")
+        return next((file.read_bytes() for file in self.folder.glob("out/figures/*.png")), "\n".join(made.messages))
+
+    def curves(self):
+        """The losses too, which show a change that two classes' accuracy would hide."""
+        records = read_records(Store(self.store)).values()
+        keys = {key for record in records for key in record.metrics if not key.startswith("speed/")}
+        curves = read_curves(Store(self.store), records, keys).items()
+        return {(run, key, step): v for run, of in curves for key, curve in of.items() for step, v in curve.items()}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory, empty_store):
+    root = tmp_path_factory.mktemp("whole")
+    miniature.birds(root / "birds")
+    for name, text in SWEEPS.items():
+        (root / f"{name}.yaml").write_text(SWEEP + text)
+    project = Project(root, root / "project")
+    shutil.copytree(empty_store, project.store)
+    project.run("table", "figure", seeds=1)
+    store, run = Store(project.store), sdgbench.plan(root / "table.yaml").planned.runs[1]
+    worker, spool = WorkerConfig(None, Cache(project.folder / "cache"), checkpoint_seconds=0), Spool(store.spool)
+    for event in train(run, worker, checkpoint_file=store.checkpoint(run.spec.id)):
+        if event == Saved(2):
+            break
+        if not isinstance(event, Saved):
+            spool.add(SpooledEvent.of(run, event))
+    return project
+
+
+@pytest.fixture(scope="module")
+def right(whole, tmp_path_factory):
+    project = whole.copy(tmp_path_factory.mktemp("right") / "project")
+    assert not verify(project.store).damaged
+    before, figure = project.cells("table", "figure"), project.figure()
+    project.run(*SWEEPS)
+    records = read_records(Store(project.store)).values()
+    assert sorted((r.tags.get("resumed_at", ""), "retrained" in r.tags) for r in records) == [("", False), ("2", False)]
+    return {"before": before, "figure": figure, "after": project.cells(*SWEEPS), "curves": project.curves()}
+
+
+def or_refusal(file, call):
+    """None if the call is refused."""
+    try:
+        return call()
+    except sdgbench.InputError as error:
+        assert str(file) in str(error)  # noqa: PT017
+        return None
+
+
+def test_the_store_has_every_kind_of_file(whole):
+    kinds = {"/".join(path.parts[:2]) if path.parts[0] == "store" else path.suffix for path in contents(whole.folder)}
+    folders = ("artifacts", "checkpoints", "datasets", "inventory", "launches", "spool", "weights")
+    assert kinds == {".npy", *(f"store/{name}" for name in (*folders, "mlflow.db", "store.json"))}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_no_damage_gives_another_number_or_deletes_anything(whole, right, damage, tmp_path):
+    files, draw = contents(whole.folder), random.Random(damage.__name__)
+    # MLflow's ids are random, so they must not decide the order.
+    for number, name in enumerate(sorted(files, key=lambda name: (name.name, name))):
+        if files[name] or damage is remove:
+            project = whole.copy(tmp_path / str(number))
+            damage(project.folder / name, draw)
+            print(f"{damage.__name__}: {name}")
+            check(project, name, right)
+            shutil.rmtree(project.folder)
+
+
+def check(project, name, right):
+    file, kind = project.folder / name, name.parts[1] if name.parts[0] == "store" else "cache"
+    damaged = contents(project.folder)
+    named = or_refusal(file, lambda: [each.path for each in verify(project.store).damaged])
+    # Nothing tells that a checkpoint or a picture for the UI was ever there.
+    is_unlisted = not file.exists() and (kind == "checkpoints" or name.name in ("spec.json", "routes.png"))
+    assert named in (None, [] if kind in ("cache", "inventory") or is_unlisted else [file])
+    assert or_refusal(file, lambda: project.cells("table", "figure")) in (None, right["before"])
+    assert contents(project.folder) == damaged
+    if "exhibits" in name.parts:
+        assert str(file) in project.figure()
+
+    if or_refusal(file, lambda: project.run(*SWEEPS)) is None:
+        assert kind in ("store.json", "mlflow.db", "datasets"), "all else can be made again"
+        now = contents(project.folder)
+        # The waiting results may have been delivered first.
+        assert {path for path in damaged if path not in now and "spool" not in path.parts} == set()
+        return
+    assert project.cells(*SWEEPS) == right["after"]
+    assert project.curves() == pytest.approx(right["curves"], rel=1e-4)
+    if "exhibits" in name.parts:
+        assert project.figure() == right["figure"]
+    now = contents(project.folder)
+    used_up, rewritten = {"spool", "checkpoints"}, {"mlflow.db", "launches"}
+    for path in damaged.keys() - {name}:
+        if rewritten & set(path.parts):
+            assert path in now
+        elif not used_up & set(path.parts):
+            assert now[path] == damaged[path]
+        elif kind == "spool" and path.parts[1] == "checkpoints":
+            assert damaged[path] in now.values(), "it is set aside"
+    left = [each.path for each in verify(project.store).damaged]
+    assert left == ([file] if file.exists() and name.name in ("spec.json", "routes.png") else [])
