@@ -1,0 +1,40 @@
+"""Each method's operators and waits in a step of PACS's paper recipe: `python -m tests.speed.operators [METHOD...]`.
+
+They are counted on the pretend GPU, without compiling. It computes only sizes here, so the demo's images can stand in.
+"""
+
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from statistics import median_high
+
+from sdgbench.orchestrator.console import columns
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.plan import PlannedRun, make_plan
+from sdgbench.orchestrator.training.job import WorkerConfig
+from tests.gpu.counting import counted
+
+
+def paper_steps(method, cache, steps=6):
+    """What each step asked of the card. The first, which also uploads the source, is left out."""
+    sweep = {"benchmark": "pacs", "method": method, "backbone": {"name": "resnet18", "weights": None}}
+    spec = make_plan(sweep, scale="paper", seeds=1).runs[0].spec
+    demo = make_plan("demo", seeds=1).runs[0].spec
+    short = {"epochs": None, "steps": steps, "train_images": spec.recipe.settings["batch_size"]}
+    recipe = replace(spec.recipe, settings=spec.recipe.settings | short)
+    run = PlannedRun(replace(spec, benchmark=demo.benchmark, source=demo.source, recipe=recipe), "paper", 0)
+    return counted(run, WorkerConfig(None, cache, "cuda", compile="off"), sizes_only=True).steps[1:]
+
+
+if __name__ == "__main__":
+    rows, causes = [["Method", "Operators", "At most", "Waits", "At most"]], []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or sorted(METHODS.classes):
+            asked = paper_steps(name, Cache(Path(scratch)))
+            counts = [step.operators.total() for step in asked], [step.waits.total() for step in asked]
+            rows.append([name, *(f"{pick(each):,}" for each in counts for pick in (median_high, max))])
+            causes += [f"{name} waits at {cause}" for cause in sum((step.waits for step in asked), Counter())]
+    print(columns(rows), *causes, sep="\n")
