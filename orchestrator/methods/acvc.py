@@ -2,7 +2,9 @@
 Generalization" (CVPR Workshops 2022)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,14 +12,26 @@ from pydantic import NonNegativeFloat
 from torch import Generator, Tensor
 
 from sdgbench.orchestrator.data import corruptions
-from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
+from sdgbench.orchestrator.data.processes import processes
+from sdgbench.orchestrator.data.stream import ahead, threads
+from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.common.download import Download
+from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.perturbations.image.fourier import constant_amplitude, high_pass, scaled_phase
 
 _FOURIER = (high_pass, constant_amplitude, scaled_phase)
 _NEGATIVES = 3
+_LEAST_STEPS = 50  # that earn back, on a CPU, the seconds which processes take to start
+
+Map = Callable[..., Iterable[Any]]
 
 
-class ACVC(Method):
+@dataclass(frozen=True)
+class _Corrupting(Batch):
+    corrupted: Future[Tensor]
+
+
+class ACVC(WorksAhead):
     """Trains on clean and corrupted images, and keeps their class activation maps (CAMs) consistent."""
 
     name = "acvc"
@@ -48,8 +62,25 @@ class ACVC(Method):
     def passes(cls, settings: Mapping[str, Any]) -> float:
         return 2
 
+    def prepared(self, steps: Iterator[list[Batch]], cores: int) -> Iterator[list[Batch]]:
+        """The library draws from NumPy's global stream, which the loop seeds too. So it needs processes of its own."""
+        if not self.model.mean.is_cuda and (cores == 1 or self.steps < _LEAST_STEPS):
+            yield from steps
+            return
+
+        def start(batch: Batch) -> Batch:
+            corrupted = waiters.submit(_drawn(batch.images, batch.generator), pool.map)
+            return _Corrupting(batch.images, batch.labels, batch.generator, corrupted)
+
+        # Two threads, so that the processes go on with the next batch while the last images of one are finished.
+        with processes(cores) as pool, threads(2) as waiters:
+            yield from ahead([start(batch) for batch in parts] for parts in steps)
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        views = batch.images, random_corruption(batch.images, batch.generator)
+        if isinstance(batch, _Corrupting):
+            views = batch.images, _like(batch.images, batch.corrupted.result())
+        else:
+            views = batch.images, random_corruption(batch.images, batch.generator)
         clean, corrupted = (self._activation_maps(images) for images in views)
         # The classifier is linear, so a CAM's mean is the logit.
         classification = self.cross_entropy(clean.mean(dim=2), batch.labels)
@@ -82,16 +113,32 @@ def attention_losses(clean: Tensor, corrupted: Tensor, labels: Tensor) -> tuple[
 
 def random_corruption(images: Tensor, generator: Generator) -> Tensor:
     """Each image under one of 19 common and 3 Fourier corruptions, at a uniform severity. They run on the CPU."""
+    return _like(images, _drawn(images, generator)(map))
+
+
+def _drawn(images: Tensor, generator: Generator) -> Callable[[Map], Tensor]:
+    """Makes the draws now. What it returns computes the images later and in any thread, with the given `map`."""
     count, common = len(images), len(corruptions.ALL)
     kinds = torch.randint(common + len(_FOURIER), (count,), generator=generator).tolist()
     severities = torch.randint(len(corruptions.SEVERITIES), (count,), generator=generator) + 1
     seeds = torch.randint(2**32, (count,), generator=generator).tolist()
-    pixels = (255 * images).round().byte().cpu().permute(0, 2, 3, 1).contiguous()
-    corrupted = []
-    for image, kind, severity, seed in zip(pixels, kinds, severities, seeds, strict=True):
-        if kind < common:
-            result = corruptions.corrupt(image.numpy(), corruptions.ALL[kind], int(severity), seed)
-            corrupted.append(torch.tensor(result).permute(2, 0, 1) / 255)
-        else:
-            corrupted.append(_FOURIER[kind - common](image.permute(2, 0, 1)[None] / 255, severity)[0])
-    return torch.empty_like(images).copy_(torch.stack(corrupted))
+    download, pins = Download((255 * images).round().byte().permute(0, 2, 3, 1).contiguous()), images.is_cuda
+
+    def compute(mapping: Map) -> Tensor:
+        pixels = download.result()
+        rows = [row for row in range(count) if kinds[row] < common]
+        calls = [(pixels[row].numpy(), corruptions.ALL[kinds[row]], int(severities[row]), seeds[row]) for row in rows]
+        results = mapping(corruptions.corrupt, *zip(*calls, strict=True)) if calls else ()
+        corrupted = torch.empty(pixels.shape).permute(0, 3, 1, 2)
+        for row in (row for row in range(count) if kinds[row] >= common):
+            image = pixels[row].permute(2, 0, 1)[None] / 255
+            corrupted[row] = _FOURIER[kinds[row] - common](image, severities[row])[0]
+        for row, result in zip(rows, results, strict=True):
+            corrupted[row] = torch.tensor(result).permute(2, 0, 1) / 255
+        return corrupted.pin_memory() if pins else corrupted
+
+    return compute
+
+
+def _like(images: Tensor, corrupted: Tensor) -> Tensor:
+    return torch.empty_like(images).copy_(corrupted, non_blocking=True)

@@ -18,6 +18,9 @@ from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.methods.base import Batch, Context, Setup, Source
 from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
+from sdgbench.perturbations.image.upload import upload
+
+_MOST_SAVED = 2**30  # bytes of versions in a checkpoint from a card
 
 
 class ADA(AdversarialAugmentation):
@@ -67,10 +70,12 @@ class ADA(AdversarialAugmentation):
             self.snapshots.append(self._frozen_copy())
 
     def get_extra_state(self) -> dict[str, Any]:
-        places = torch.tensor([[*key, place] for key, place in self._places.items()])
+        # The snapshots can make the versions again, but only to rounding. A CPU's run must resume exactly.
+        saves = not self.model.mean.is_cuda or self.__generated.nbytes <= _MOST_SAVED
+        places = torch.tensor([[*key, place] for key, place in self._places.items()] if saves else [])
         return {
             "snapshots": [net.state_dict() for net in self.snapshots],
-            "rows": self.__generated.rows(),
+            "rows": self.__generated.rows() if saves else torch.empty(0, dtype=torch.uint8),
             "places": places,
         }
 
@@ -99,9 +104,10 @@ class ADA(AdversarialAugmentation):
         keys = list(zip(indices, versions, strict=True))
         if stored := [row for row, key in enumerate(keys) if key in self._places]:
             pixels = self.__generated.read([self._places[keys[row]] for row in stored])
-            images[stored] = pixels.to(images.device) / 255
+            images[_index(stored, images)] = upload(pixels, images.device) / 255
         if new := [row for row, key in enumerate(keys) if key[1] and key not in self._places]:
-            images[new] = self._make(images[new], labels[new], [keys[row] for row in new])
+            chosen = _index(new, images)
+            images[chosen] = self._make(images[chosen], labels[chosen], [keys[row] for row in new])
         return images
 
     def _frozen_copy(self) -> Backbone:
@@ -116,7 +122,15 @@ class ADA(AdversarialAugmentation):
             due = [row for row in range(len(keys)) if phases[row] == phase]
             for start in range(0, len(due), GROUP):
                 rows = due[start : start + GROUP]
-                pixels = self.ascend(snapshot, images[rows], labels[rows], self.bonus).clamp(0, 1).mul(255).round()
+                # cuDNN tunes its kernels for each size of batch, which takes longer than to fill a group up.
+                filled = _index(rows + rows[:1] * (GROUP - len(rows)) if images.is_cuda else rows, images)
+                ascended = self.ascend(snapshot, images[filled], labels[filled], self.bonus)
+                pixels = ascended[: len(rows)].clamp(0, 1).mul(255).round()
                 self._places.update(zip([keys[row] for row in rows], self.__generated.extend(pixels), strict=True))
-                images[rows] = pixels / 255
+                images[filled[: len(rows)]] = pixels / 255
         return images
+
+
+def _index(rows: list[int], images: Tensor) -> Tensor:
+    """Indexing by the list itself would wait for a card."""
+    return upload(torch.tensor(rows), images.device)

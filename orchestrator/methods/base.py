@@ -41,6 +41,7 @@ class Setup:
     steps: int = 1  # the recipe's
     image_shape: tuple[int, int] = (32, 32)
     compile: bool = False
+    bf16: bool = False  # whether the loop calls `losses` under autocast
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmen
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
 from sdgbench.orchestrator.methods.common.inner import Auxiliary, gradients
 from sdgbench.orchestrator.methods.networks.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
+from sdgbench.perturbations.image.upload import upload
 
 _PRIOR_WEIGHT = 100
 _AUTOENCODER_BATCH = 32
@@ -99,7 +100,7 @@ class MADA(AdversarialAugmentation):
     def generated(self, places: Tensor) -> tuple[Tensor, Tensor]:
         """Generated images and their labels, on the device."""
         images, labels = (
-            stored.read(places.tolist()).to(self.model.mean.device) for stored in (self._images, self._labels)
+            upload(stored.read(places.tolist()), self.model.mean.device) for stored in (self._images, self._labels)
         )
         return images.float(), labels.long()
 
@@ -144,7 +145,7 @@ def fit_autoencoder(
 
     for _ in range(epochs):
         for group in torch.randperm(len(stored)).split(_AUTOENCODER_BATCH):
-            pixels = stored.read(group.tolist()).to(device).float()
+            pixels = upload(stored.read(group.tolist()), device).float()
             codes = autoencoder.net.encoder(pixels)
             prior = torch.randn_like(codes)
             # The cross-entropy of a logit x is softplus(-x) for "from the prior", and softplus(x) for "encoded".

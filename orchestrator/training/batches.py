@@ -9,7 +9,8 @@ from torch import Generator, Tensor
 
 from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.data.stream import Order, in_order, streamed
+from sdgbench.orchestrator.data.images import Numbers, Pixels
+from sdgbench.orchestrator.data.stream import Order, decoded_ahead, gathered_ahead, in_order
 from sdgbench.orchestrator.methods.base import Batch, Method
 from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.training import seeding
@@ -130,11 +131,17 @@ def _load(source: Framed, order: Order, cache: Cache, device: Device) -> Iterato
 
 def _pixels(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[Tensor]:
     """Bytes on the device. A cached set stays there, if the device has room."""
+
+    def staged(_: Numbers, pixels: Pixels) -> Tensor:
+        return device.staged(torch.from_numpy(pixels))
+
     cached = cache.decoded(*source)
     if cached is None:
-        batches = (torch.from_numpy(pixels) for _, pixels in streamed(*source, order, cache.workers))
+        batches = decoded_ahead(*source, order, cache.workers, staged)
     elif (held := device.held(source, cached)) is not None:
         batches = (held[device.receive(torch.from_numpy(chosen))] for chosen, _ in order)
+    elif device.type == "cuda":
+        batches = gathered_ahead(cached, order, cache.workers, staged)
     else:
         batches = (torch.from_numpy(cached[chosen]) for chosen, _ in order)
     for pixels in batches:

@@ -1,11 +1,13 @@
 """The device, its precision and memory layout, and a description of the machine."""
 
+import math
 import os
 import platform
 import re
 import shutil
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,10 +22,13 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
 from sdgbench.orchestrator.planning.cost import image_pixels
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.training.events import GPU_MEMORY
+from sdgbench.perturbations.image.upload import upload
 
 _CUDA_CONTEXT = 0.75 * 2**30  # what a process takes of a card besides its tensors
 _IMAGES_SHARE = 0.15  # of a card, for the images of one trial
 _LARGE_BATCH = 128 * 112**2  # pixels
+_LARGE_UPLOAD = 2**20  # bytes
+_HELD_SLICE = 2**25  # bytes, so that a whole set is never pinned
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,20 @@ class Device:
     def place(self, module: nn.Module) -> None:
         module.to(self.type, memory_format=self.memory_format)  # type: ignore[call-overload]
 
+    def staged(self, tensor: Tensor) -> Tensor:
+        """In memory from which a card can fetch it by itself. Any thread may call this."""
+        return tensor.pin_memory() if self.type == "cuda" else tensor
+
     def receive(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.type, non_blocking=True)
+        """Never waits. A batch of images travels beside the steps that the card still has to do."""
+        if self.type != "cuda" or tensor.is_cuda or tensor.nbytes < _LARGE_UPLOAD:
+            return upload(tensor, self.type)
+        computing = torch.cuda.current_stream()
+        with torch.cuda.stream(_upload_stream()):
+            received = upload(tensor, self.type)
+        computing.wait_stream(_upload_stream())
+        received.record_stream(computing)
+        return received
 
     def lay_out(self, images: Tensor) -> Tensor:
         return images.contiguous(memory_format=self.memory_format)
@@ -73,7 +90,10 @@ class Device:
     def held(self, key: Hashable, pixels: Pixels) -> Tensor | None:
         """A decoded set on the device, copied there once in a run. None if there is no room for it."""
         if key not in self._held and pixels.nbytes + sum(each.nbytes for each in self._held.values()) <= self.room:
-            self._held[key] = torch.tensor(pixels, device=self.type)
+            held = self._held[key] = torch.empty(pixels.shape, dtype=torch.uint8, device=self.type)
+            rows = math.ceil(_HELD_SLICE / pixels[0].nbytes)
+            for start in range(0, len(pixels), rows):
+                held[start : start + rows] = self.receive(torch.tensor(pixels[start : start + rows]))
         return self._held.get(key)
 
     def environment(self) -> dict[str, str]:
@@ -115,6 +135,12 @@ def keep_compiled_in(folder: Path) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
     # A worker meets many networks and sets of routes. Past torch's own limit of 8, it would stop compiling.
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
+
+
+@cache
+def _upload_stream() -> torch.cuda.Stream:
+    """One for the process, since the card's free memory is kept apart for each stream."""
+    return torch.cuda.Stream()
 
 
 def _cpu_name() -> str:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths
 from sdgbench.orchestrator.planning import plugins
@@ -46,7 +47,8 @@ def assemble(
     model = dataset.backbone(spec, worker.weight_files, pretrained=weights is None)
     model.is_entrusted = METHODS[spec.method.name] in plugins.ORIGINS
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
-    setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, recipe.total_steps(images), shape, compile)
+    steps = recipe.total_steps(images)
+    setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, steps, shape, compile, bf16=device.bf16)
     # Built even for stored weights, since a method may change the network.
     method = METHODS.build(spec.method, setup)
     if weights is not None:
@@ -147,4 +149,7 @@ class Trainer:
     def _batches_left(self) -> dict[int, Iterator[list[Batch]]]:
         """By the rank of their replica."""
         steps = sum(phase.steps for phase in self.phases)
-        return {rank: self._draw(steps, self.method, self.state.step, rank) for rank in self._replicas.ranks}
+        left = {rank: self._draw(steps, self.method, self.state.step, rank) for rank in self._replicas.ranks}
+        if isinstance(self.method, WorksAhead) and not self.method.model.is_entrusted:
+            return {rank: self.method.prepared(each, self.source.cache.workers) for rank, each in left.items()}
+        return left

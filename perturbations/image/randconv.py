@@ -7,6 +7,8 @@ from typing import Self
 import torch
 from torch import Generator, Tensor
 
+from sdgbench.perturbations.image.upload import upload
+
 _SIZES = (1, 3, 5, 7)
 _CONTRAST = 0.5  # the deviation of Pro-RandConv's gamma and beta
 _SPECTRAL_EXPONENT = 10
@@ -49,7 +51,7 @@ class ConvolutionBlock:
         offsets = offset * deformation * gaussian_random_fields(18, height, width, generator)
         gamma, beta = _CONTRAST * torch.randn(2, channels, 1, 1, generator=generator)
         parts = weight, offsets, gamma, beta
-        return cls(*(part.to(images.device, images.dtype, non_blocking=True) for part in parts))
+        return cls(*(upload(part.to(images.dtype), images.device) for part in parts))
 
     def __call__(self, images: Tensor) -> Tensor:
         from torchvision.ops import deform_conv2d

@@ -27,7 +27,7 @@ aten = torch.ops.aten
 CUDA = torch.device("cuda", 0)
 WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "unique_dim", "bincount", "equal"}
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
-WITHOUT_KERNEL = {
+NO_KERNEL = {
     "empty",
     "empty_like",
     "empty_strided",
@@ -166,7 +166,7 @@ class Card(TorchDispatchMode):
             self.catch_up()
         if name == "convolution":
             self.convolutions.add((args[0].shape, args[1].shape, args[0].dtype))
-        if not func.is_view and name not in WITHOUT_KERNEL and torch.Tag.inplace_view not in func.tags:
+        if not func.is_view and name not in NO_KERNEL and torch.Tag.inplace_view not in func.tags:
             self.operators[name] += 1
         if to_card:
             kwargs["device"] = torch.device(self._backing)

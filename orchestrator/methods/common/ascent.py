@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any
 
 import torch
@@ -34,6 +35,7 @@ class AdversarialAugmentation(Method):
         self.inner_steps = inner_steps
         self.inner_lr = inner_lr
         self.distance_weight = distance_weight
+        self.__bf16 = setup.bf16
 
     @classmethod
     def complete(cls, settings: Mapping[str, Any], context: Context) -> dict[str, Any]:
@@ -51,13 +53,17 @@ class AdversarialAugmentation(Method):
         the step of one image: the papers' step divided by their batch size, since their objective is a batch mean.
         """
 
+        # The ascent comes before the step's losses, and so lies outside the loop's own autocast.
+        autocast = partial(torch.autocast, images.device.type, torch.bfloat16, enabled=self.__bf16)
+
         def objective(moved: Tensor) -> Tensor:
-            embedded, logits = model.outputs(moved)
+            with autocast():
+                embedded, logits = model.outputs(moved)
             distance = (embedded.float() - anchor).square().mean(dim=1)
             return self._errors(logits.float(), labels) - self.distance_weight * distance + bonus(moved, logits.float())
 
         with evaluating(model):
-            with torch.no_grad():
+            with torch.no_grad(), autocast():
                 anchor = model.embed(images).float()
             for _ in range(self.inner_steps):
                 # The papers step in the space of normalised images.
