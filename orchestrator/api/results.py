@@ -29,7 +29,7 @@ class SweepTable:
         parts = [
             html_paragraph(f"{display.sweep}: {display.title}", "h4"),
             *(html_table(texts(panel)) for panel in display.panels),
-            html_paragraph(f"{display.caption} {display.notes}".strip()),
+            html_paragraph(display.text_below),
         ]
         return "".join(parts)
 

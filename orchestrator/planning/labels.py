@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from sdgbench.orchestrator.errors import fold
+from sdgbench.orchestrator.errors import choose, fold
 
 COMPONENTS = ("I", "IF", "F", "cons")  # of CPerb, besides the route O
 
@@ -59,6 +59,17 @@ def components(rows: Collection[str], published_table: str | None) -> dict[str, 
 def column_heading(name: str, panel: str, group: str) -> str:
     """Without the part that stands above it."""
     return name.removeprefix(f"{group} " if group else f"{panel}: ")
+
+
+def choose_column(typed: str, columns: Collection[str], headings: Mapping[str, str]) -> str:
+    """A column by its name, or by that of its domain. `headings` are by domain."""
+    if typed not in columns:
+        typed = next((text for name, text in headings.items() if fold(name) == fold(typed) and text in columns), typed)
+    return choose("column", typed, columns)
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
 
 
 def names_average(column: str) -> bool:

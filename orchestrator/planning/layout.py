@@ -21,6 +21,35 @@ FigureKind = Literal[
     "features",
     "generated",
 ]
+Spread = Literal["std", "sem", "none"]
+
+ROW_HEADING = "Method"
+DIFFERENCE = "Δ"  # the heading of a column of differences
+
+
+@dataclass(frozen=True)
+class TableStyle:
+    """What a sweep's `table` block says."""
+
+    columns: list[str] = field(default_factory=list)  # none for all
+    decimals: int = 1
+    error: Spread = "std"
+    difference_from: str | None = None
+    rules_after: list[str] = field(default_factory=list)
+    latex: dict[str, str] = field(default_factory=dict)  # by the name of a row, a heading or a quoted source
+    latex_title: str | None = None
+    latex_caption: str | None = None
+    caption: str | None = None
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A number from a paper that the sweep names. It stays text, so that it gains no digit."""
+
+    source: str
+    symbol: str
+    mean: str | None = None
+    spread: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +73,12 @@ class CellLayout:
     panel: str = ""
     group: str = ""
     marks: list[Mark] = field(default_factory=list)  # besides that of an adaptation
+    quote: Quote | None = None  # in a cited cell that is not the CPerb paper's
+
+    @property
+    def printed(self) -> float | None:
+        """A paper's number for this cell."""
+        return float(self.quote.mean) if self.quote and self.quote.mean else self.published
 
     @property
     def all_marks(self) -> list[Mark]:
@@ -78,7 +113,7 @@ class FigureLayout:
 @dataclass(frozen=True)
 class Layout:
     sweep: str
-    definition: str  # a digest of what its file said
+    definition: str  # a digest of what its file said, besides its `table` block
     variant: str  # the same for launches that differ only in `--only` and the number of seeds
     title: str
     description: str
@@ -96,6 +131,7 @@ class Layout:
     points: dict[str, dict[str, str]] = field(default_factory=dict)  # in a grid, each row's value on each axis
     figure: FigureLayout | None = None
     cited_table: str | None = None  # where cited rows are from, if not from `published_table`
+    style: TableStyle = field(default_factory=TableStyle)
     # For a launch that lacks these, they are inferred.
     columns: dict[str, ColumnLayout] = field(default_factory=dict)
     keys: dict[str, ScoreKey] = field(default_factory=dict)  # of the readings' scores

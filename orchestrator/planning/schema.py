@@ -3,7 +3,7 @@
 import json
 from typing import Any, get_args
 
-from sdgbench.orchestrator.planning import published
+from sdgbench.orchestrator.planning import published, table_block
 from sdgbench.orchestrator.planning.assignments import REPEATS, keys
 from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
 from sdgbench.orchestrator.planning.layout import FigureKind
@@ -36,7 +36,7 @@ def schema_text() -> str:
 def _schema() -> Schema:
     values = {key: _role(key) if key in ROLES else _value(key, owners) for key, owners in sorted(keys().items())}
     refs = {key: _ref(key) for key in values}
-    row = {key: ref for key, ref in refs.items() if key not in _SHARED} | {"cited": {"type": "boolean"}}
+    row = {key: ref for key, ref in refs.items() if key not in _SHARED} | {"cited": _cited()}
     figure = {"enum": list(get_args(FigureKind))}
     own = {
         "extends": {"enum": list(shipped()), "description": "A shipped sweep, to which this file adds its rows"},
@@ -49,6 +49,7 @@ def _schema() -> Schema:
         "keep_weights": {"type": "boolean"},
         "further_columns": {"type": "boolean"},
         "figure": {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
+        "table": _table(),
         "grid": _mapping({key: _one_or_more(ref) for key, ref in refs.items()}),
         "rows": {"type": "object", "additionalProperties": {"anyOf": [_mapping(row), {"type": "null"}]}},
     }
@@ -58,6 +59,25 @@ def _schema() -> Schema:
         **_mapping(own | refs | {key: _one_or_more(refs[key]) for key in ("source", "seed")}),
         "definitions": values,
     }
+
+
+def _cited() -> Schema:
+    quoted = _mapping({"from": _TEXT, "values": {"type": "object", "additionalProperties": _TEXT}})
+    return {"anyOf": [{"type": "boolean"}, quoted | {"required": ["from", "values"]}]}
+
+
+def _table() -> Schema:
+    return _mapping(
+        {
+            "columns": _one_or_more(_TEXT),
+            "decimals": table_block.DECIMALS.json_schema(),
+            "error": table_block.ERROR.json_schema(),
+            "difference_from": _TEXT,
+            "rules_after": _one_or_more(_TEXT),
+            "latex": {"type": "object", "additionalProperties": _TEXT},
+            "caption": _TEXT,
+        }
+    )
 
 
 def _role(role: str) -> Schema:

@@ -10,11 +10,12 @@ from typing import Annotated, Any, TypeAlias, cast, get_args
 
 from pydantic import Field
 
-from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.planning import published, python_values, yaml_reader
+from sdgbench.orchestrator.planning import published, python_values, quotes, yaml_reader
 from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, free_keys, reached
 from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.planning.labels import one_line
 from sdgbench.orchestrator.planning.layout import FigureKind
 from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
 from sdgbench.orchestrator.planning.settings import REQUIRED, Setting
@@ -36,6 +37,7 @@ OWN_KEYS = (
     "figure",
     "grid",
     "rows",
+    "table",
 )
 ROW_KEYS = ("cited",)
 
@@ -48,6 +50,7 @@ class Row:
     name: str
     assignments: list[Assignment] = field(default_factory=list)
     cited: bool = False
+    quoted: quotes.QuotedRow | None = None  # for a cited row that is not the CPerb paper's
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Figure:
 class Sweep:
     name: str
     address: str = field(compare=False)  # what names it to `run`, from any folder; empty for a dict
-    definition: str  # a digest of what the file says
+    definition: str  # a digest of what the file says, besides its `table` block
     title: str
     note: str  # for the caption
     assignments: list[Assignment]
@@ -74,6 +77,7 @@ class Sweep:
     keep_weights: bool
     further_columns: bool
     figure: Figure | None
+    table: Entry | None = None  # it is read once the table's rows and columns are known
 
 
 def load_all(sources: Iterable[SweepSource]) -> list[Sweep]:
@@ -160,9 +164,9 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
     return Sweep(
         name=name,
         address=address,
-        definition=digest(repr(content)),
-        title=_one_line(stated("title", str, name)),
-        note=_one_line(stated("note", str, "")),
+        definition=split_table(content)[0] if "table" in own else digest(repr(content)),
+        title=one_line(stated("title", str, name)),
+        note=one_line(stated("note", str, "")),
         assignments=_assignments(entries, folder),
         axes=axes,
         rows=rows,
@@ -173,7 +177,15 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         keep_weights=stated("keep_weights", bool, bool(rows)),
         further_columns=stated("further_columns", bool, False),
         figure=_figure(own["figure"]) if "figure" in own else None,
+        table=own.get("table"),
     )
+
+
+def split_table(content: Value) -> tuple[str, Entry | None]:
+    """The digest of a file without its `table` block, and that block. This needs none of the file's plugins."""
+    entries = dict(yaml_reader.mapping(content, "a sweep"))
+    block = entries.pop(next((key for key in entries if fold(key) == "table"), ""), None)
+    return digest(repr(entries)), block
 
 
 def _extended(entries: dict[str, Entry], folder: Path) -> dict[str, Entry]:
@@ -245,17 +257,19 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
         raise InputError(f"{rows.where}: `rows` is empty")
     names, row_keys = set(), free_keys(ROW_KEYS)
     for typed, row in named.items():
-        if (name := _one_line(typed)) in names:
+        if (name := one_line(typed)) in names:
             raise InputError(f"{row.where}: {name!r} is repeated")
         names.add(name)
         entries = _entries(row.value, f"{row.where}: a row", row_keys)
+        is_quoted = "cited" in entries and isinstance(entries["cited"].value, dict)
+        quoted = quotes.read(entries.pop("cited")) if is_quoted else None
         with located(row.where):
             if fixed := sorted(entries.keys() & {"benchmark", "source", "seed"}):
                 raise InputError(f"all rows share the {fixed[0]}; state it above them")
             cited = "cited" in entries and Setting("cited", "cited", bool, False).parse(entries.pop("cited").value)
-            if cited and entries:
+            if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
-        yield Row(name, _assignments(entries, folder), cited)
+        yield Row(name, _assignments(entries, folder), cited or is_quoted, quoted)
 
 
 def _refuse_clashes(axes: dict[str, Axis], rows: list[Row]) -> None:
@@ -270,7 +284,3 @@ def _refuse_overlap(later: list[Assignment], earlier: list[Assignment]) -> None:
         for other in earlier:
             if one.overlaps(other):
                 raise InputError(f"{one.where}: {one.key} clashes with {other.key} ({other.where}). Keep one.")
-
-
-def _one_line(text: str) -> str:
-    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()

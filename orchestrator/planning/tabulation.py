@@ -9,14 +9,16 @@ from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column, declared_metr
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey, stage_readout
 from sdgbench.orchestrator.methods.common.restyling import Restyling
-from sdgbench.orchestrator.planning import labels, plugins, published
+from sdgbench.orchestrator.planning import labels, plugins, published, quotes, table_block
 from sdgbench.orchestrator.planning.captions import describe_method
 from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
-from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Reading
+from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Quote, Reading
 from sdgbench.orchestrator.planning.marks import Mark
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text, digest
+
+_QUOTING = "To quote another paper, write cited: {from: ..., values: {...}}."
 
 
 def tabulate(expansion: Expansion) -> Layout:
@@ -26,12 +28,18 @@ def tabulate(expansion: Expansion) -> Layout:
     lines: dict[str, dict[str, list[CellLayout]]] = {row.name: {} for row in expansion.rows}
     described: dict[str, ColumnLayout] = {}
     keys: dict[str, ScoreKey] = {}
-    for block, columns in zip(blocks, _columns(blocks, sweep.further_columns), strict=True):
+    by_block = _columns(blocks, sweep.further_columns)
+    headings = {name: heading for block in blocks for name, heading in block.benchmark.domains.items()}
+    quoted = _quoted(expansion, [column.name for columns in by_block for column in columns], headings)
+    for block, columns in zip(blocks, by_block, strict=True):
         described |= {column.name: _column_layout(block, column) for column in columns}
         keys |= _keys(block, columns)
         for row in (row for row in expansion.rows if row.cited):
-            values = _published(block, citation.table, _cited_name(sweep.name, citation, row.name))
-            cells = [_cell(row.name, column, values, cited=True) for column in columns]
+            if row.quoted:
+                cells = [_cell(row.name, c, {}, cited=True, quote=quoted[row.name][c.name]) for c in columns]
+            else:
+                values = _published(block, citation.table, _cited_name(sweep.name, citation, row.name))
+                cells = [_cell(row.name, column, values, cited=True) for column in columns]
             lines[row.name].setdefault(row.name, []).extend(cells)
         for point in block.points:
             cells = _cells(block, point, columns, _published(block, sweep.published, point.label))
@@ -58,7 +66,7 @@ def tabulate(expansion: Expansion) -> Layout:
         if point.values
     }
     table = sweep.published or citation.table or citation.asked
-    return Layout(
+    layout = Layout(
         sweep=sweep.name,
         definition=sweep.definition,
         variant=digest([sweep.name, blocks[0].scale, overrides, list(sweep.axes.get("seed", [])), shape, content]),
@@ -68,7 +76,7 @@ def tabulate(expansion: Expansion) -> Layout:
         scale=blocks[0].scale,
         overrides=overrides,
         axes=[name for name in sweep.axes if name != "seed" or expansion.names_seeds],
-        baseline=next(iter(lines[sweep.baseline or expansion.rows[0].name])),
+        baseline=next(iter(lines[sweep.baseline or next(row.name for row in expansion.rows if not row.quoted)])),
         published_table=table,
         cells=cells,
         arguments=[
@@ -78,7 +86,7 @@ def tabulate(expansion: Expansion) -> Layout:
             *(["--data", "DIR"] if any(block.benchmark.needs_data for block in blocks) else []),
         ],
         plugins=used,
-        headings={name: heading for block in blocks for name, heading in block.benchmark.domains.items()},
+        headings=headings,
         points=points,
         figure=figure_layout(expansion),
         cited_table=citation.table,
@@ -87,6 +95,7 @@ def tabulate(expansion: Expansion) -> Layout:
         plot_points=labels.plot_points({point.label: _listed(point) for point in blocks[0].points}, points),
         components=labels.components(lines, table),
     )
+    return table_block.styled(layout, sweep.table)
 
 
 def _columns(blocks: list[Block], further: bool) -> list[list[Column]]:
@@ -190,6 +199,13 @@ def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, 
     return cells
 
 
+def _quoted(expansion: Expansion, columns: list[str], headings: dict[str, str]) -> dict[str, dict[str, Quote]]:
+    rows = {row.name: row.quoted for row in expansion.rows if row.quoted}
+    beside_cperb = any(row.cited and not row.quoted for row in expansion.rows)
+    symbols = quotes.symbols([row.source for row in rows.values()], beside_cperb)
+    return {name: quotes.by_column(row, symbols[row.source], columns, headings) for name, row in rows.items()}
+
+
 class _Citation(NamedTuple):
     asked: str | None  # the table that the sweep or its benchmark names
     table: str | None  # the one that was measured with the sweep's backbone
@@ -198,7 +214,7 @@ class _Citation(NamedTuple):
 
 def _citation(expansion: Expansion) -> _Citation:
     """A number that was measured with another backbone is no rival to the sweep's rows."""
-    cited = [row.name for row in expansion.rows if row.cited]
+    cited = [row.name for row in expansion.rows if row.cited and not row.quoted]
     if not cited:
         return _Citation(None, None, [])
     asked = expansion.sweep.published or expansion.blocks[0].benchmark.cited_table
@@ -220,11 +236,11 @@ def _citation(expansion: Expansion) -> _Citation:
 
 def _cited_name(sweep: str, citation: _Citation, row: str) -> str:
     if citation.asked is None:
-        raise InputError(f"{sweep}: the row {row!r} is cited, but no `published` table is named")
+        raise InputError(f"{sweep}: the row {row!r} is cited, but no `published` table is named. {_QUOTING}")
     tables = list(dict.fromkeys(filter(None, [citation.table, citation.asked])))
     names = {name: None for table in tables for name in published.tables()[table]}
     with located(sweep):
-        return choose(f"row of Table {' or '.join(tables)}", row, names)
+        return choose(f"row of Table {' or '.join(tables)}", row, names, _QUOTING)
 
 
 def _published(block: Block, table: str | None, row: str) -> dict[str, float | None]:

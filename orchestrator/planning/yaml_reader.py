@@ -4,13 +4,14 @@ Every scalar stays a string until the setting that it is for parses it. YAML's o
 and a row called `No` a boolean.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 import yaml
 
-from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.errors import InputError, choose, located
 
 _MOST_BYTES = 1_000_000
 _MOST_VALUES = 100_000  # after aliases are expanded
@@ -21,6 +22,7 @@ _MOST_DEPTH = 20
 class Entry:
     value: "Value"
     where: str
+    has_escapes: bool = False  # double quotes turned something like \t into a character that does not print
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -60,6 +62,18 @@ def mapping(value: Value, what: str) -> dict[str, Entry]:
     if not isinstance(value, dict):
         raise InputError(f"{what} must be a mapping of `key: value` lines, not {value!r}")
     return value
+
+
+def with_keys(entry: Entry, what: str, keys: Sequence[str]) -> dict[str, Entry]:
+    """A mapping that may have only these keys, spelled our way."""
+    entries: dict[str, Entry] = {}
+    for typed, inner in mapping(entry.value, f"{entry.where}: {what}").items():
+        with located(inner.where):
+            advice = "" if inner.value else "Between braces, text with a comma needs quotes."
+            if (key := choose(f"key of `{what}`", typed, keys, advice)) in entries:
+                raise InputError(f"{key!r} is repeated")
+        entries[key] = inner
+    return entries
 
 
 def text(value: object, what: str) -> str:
@@ -120,7 +134,8 @@ class _Reader:
             key = text(self.read(key_node, depth), f"{where}: a key")
             if key in entries:
                 raise InputError(f"{where}: {key!r} is repeated")
-            entries[key] = Entry(self.read(value_node, depth), where)
+            is_quoted = isinstance(value_node, yaml.ScalarNode) and value_node.style == '"'
+            entries[key] = Entry(self.read(value_node, depth), where, is_quoted and not value_node.value.isprintable())
         inherited: dict[str, Entry] = {}
         if merge := entries.pop("<<", None):
             for source in reversed(merge.value) if isinstance(merge.value, list) else [merge.value]:

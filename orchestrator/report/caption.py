@@ -17,6 +17,7 @@ _SCALE_REMARKS = {
     "small": " (a short recipe at low resolution, not comparable with published numbers)",
     "smoke": " (a check of the wiring; the numbers mean nothing)",
 }
+_SPREADS = {"std": "Mean ± sample standard deviation", "sem": "Mean ± standard error", "none": "Mean"}
 _MOST_NAMED = 4
 
 
@@ -31,10 +32,17 @@ def conditions(table: Table, spread: bool = True) -> str:
     count += "" if seeds == list(range(len(seeds))) else f" ({', '.join(map(str, seeds))})"
     sentences = [
         scale(table),
-        f"Mean ± sample standard deviation over {count}." if spread and len(seeds) > 1 else f"{count}.",
+        f"{_SPREADS[table.layout.style.error]} over {count}." if spread and len(seeds) > 1 else f"{count}.",
         f"Selection: {_selection(table)}.",
     ]
     return " ".join([*sentences, *circumstances(table), *_gaps(table)])
+
+
+def warnings(table: Table) -> list[str]:
+    """The part of the caption that stays under a table with a caption of its own."""
+    sentences = [scale(table)] * (table.layout.scale == "smoke")
+    sentences += [f"Selection: {_selection(table)}."] * (table.rule == "oracle")
+    return [*sentences, *outdated_code(table), *_absent_data(table), *_gaps(table)]
 
 
 def scale(table: Table) -> str:
@@ -95,7 +103,13 @@ def legend(table: Table) -> list[str]:
     if any(cell.cited and cell.published is not None for cell in table.layout.cells):
         number = table.layout.cited_table or table.layout.published_table
         sentences.append(f"† Cited from Table {number} of the CPerb paper, not measured here, and not ranked.")
+    quoted = {cell.quote.source: cell.quote.symbol for cell in table.layout.cells if cell.quote}
+    sentences += [f"{sign} {cited_from(source)} not measured here, and not ranked." for source, sign in quoted.items()]
     return [*sentences, *footnotes(table), *not_applicable(table.cells), *_failures(table)]
+
+
+def cited_from(source: str) -> str:
+    return f"Cited from {source},"
 
 
 def footnotes(table: Table) -> list[str]:

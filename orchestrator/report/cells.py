@@ -1,10 +1,12 @@
 """The value of a cell."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
+from decimal import ROUND_HALF_UP, Decimal
 from statistics import fmean, stdev
 from typing import Literal
 
-from sdgbench.orchestrator.planning.layout import CellLayout
+from sdgbench.orchestrator.planning.layout import CellLayout, TableStyle
 from sdgbench.orchestrator.report.model_selection import Results, Rule, UnservedError
 from sdgbench.orchestrator.tracking.records import RunRecord
 
@@ -22,6 +24,7 @@ class Cell:
     diverged: dict[int, list[str]] = field(default_factory=dict)  # the runs that did, by seed
     reason: str | None = None  # why it is not applicable, or which failure left it incomplete
     failures: dict[str, str] = field(default_factory=dict)  # the error of each run that it lacks for that reason
+    style: TableStyle = field(default_factory=TableStyle)
 
     @property
     def row(self) -> str:
@@ -42,6 +45,13 @@ class Cell:
         return stdev(self.values.values()) if self.state == "measured" and len(self.values) > 1 else None
 
     @property
+    def spread(self) -> float | None:
+        """What follows the ±."""
+        if (std := self.std) is None or self.style.error == "none":
+            return None
+        return std / math.sqrt(len(self.values)) if self.style.error == "sem" else std
+
+    @property
     def run_ids(self) -> list[str]:
         """The runs behind the mean, or the ones that diverged."""
         return [run for runs in self.diverged.values() for run in runs] or list(self.readings)
@@ -52,18 +62,33 @@ class Cell:
 
     @property
     def text(self) -> str:
-        planned = len(self.place.seeds)
+        planned, decimals = len(self.place.seeds), self.style.decimals
         if self.state == "measured":
-            spread = "" if (std := self.std) is None else f" ± {std:.1f}"
-            return f"{self.mean:.1f}{spread}" + (f" ({len(self.values)}/{planned} seeds)" if self.lacks_seeds else "")
+            numbers = " ± ".join(f"{number:.{decimals}f}" for number in (self.mean, self.spread) if number is not None)
+            return numbers + (f" ({len(self.values)}/{planned} seeds)" if self.lacks_seeds else "")
         if self.state == "diverged":
             return "N/A" if len(self.diverged) == planned else f"N/A ({len(self.diverged)}/{planned} diverged)"
+        if quote := self.place.quote:
+            shown = [quote.mean, None if self.style.error == "none" else quote.spread]
+            return " ± ".join(_at_most(n, decimals) for n in shown if n) + quote.symbol if quote.mean else "-"
         if self.state == "cited":
-            return "no cited value" if self.place.published is None else f"{self.place.published:.1f}†"
+            published = self.place.published
+            return "no cited value" if published is None else f"{_at_most(f'{published:.1f}', decimals)}†"
         return "missing" if self.state == "missing" else "not applicable"
 
 
+def _at_most(printed: str, decimals: int) -> str:
+    """A paper's number may lose digits, but gains none that the paper did not print."""
+    number = Decimal(printed)
+    kept = min(decimals, len(printed.partition(".")[2]))
+    return str(number.quantize(Decimal(10) ** -kept, ROUND_HALF_UP))
+
+
 def measure(place: CellLayout, results: Results, rule: Rule) -> Cell:
+    return replace(_measured(place, results, rule), style=results.layout.style)
+
+
+def _measured(place: CellLayout, results: Results, rule: Rule) -> Cell:
     """A seed counts only if all of its runs and scores are there, so no average is ever over some of its parts."""
     if place.cited:
         return Cell(place, "cited")

@@ -1,6 +1,6 @@
 """A view of a table, as plain text with structure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from sdgbench.orchestrator.report.cells import Cell
@@ -9,11 +9,21 @@ Rank = Literal["best", "second"]
 
 
 @dataclass(frozen=True)
+class Latex:
+    """What a sweep gives for a name, to be passed on as it is."""
+
+    source: str
+    after: str = ""  # text that must still follow it, such as a mark
+
+
+@dataclass(frozen=True)
 class DisplayCell:
     text: str
     rank: Rank | None = None
     gain: str = ""  # shown after the text, and not emphasised with it
     cell: Cell | None = None  # what it opens to
+    latex: Latex | None = None
+    rule_below: bool = False  # for a row's first cell
 
     @classmethod
     def of(cls, cell: Cell) -> "DisplayCell":
@@ -28,6 +38,8 @@ class DisplayCell:
 class Heading:
     text: str
     group: str = ""
+    latex: Latex | None = None
+    group_latex: Latex | None = None
 
     @property
     def plain(self) -> str:
@@ -60,7 +72,18 @@ class DisplayTable:
     caption: str
     notes: str = ""  # on marks in the cells
     command: str | None = None  # that would fill it
+    own_caption: str | None = None  # shown in place of `caption`
+    warnings: str = ""  # what `caption` says and no other caption may leave out
+    latex_title: str | None = None
+    latex_caption: str | None = None
+    latex_notes: dict[str, Latex] = field(default_factory=dict)  # by a phrase of the notes
+
+    @property
+    def text_below(self) -> str:
+        """The caption and the notes, for formats other than LaTeX."""
+        parts = [self.own_caption, self.warnings] if self.own_caption else [self.caption]
+        return " ".join(filter(None, [*parts, self.notes]))
 
 
-def signed(value: float) -> str:
-    return f"{round(value, 1) + 0.0:+.1f}"
+def signed(value: float, decimals: int = 1) -> str:
+    return f"{round(value, decimals) + 0.0:+.{decimals}f}"

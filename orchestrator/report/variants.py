@@ -10,7 +10,7 @@ from typing import Any
 from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError, choose, fold
 from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.planning import released
+from sdgbench.orchestrator.planning import released, table_block, yaml_reader
 from sdgbench.orchestrator.planning.catalog import BENCHMARKS
 from sdgbench.orchestrator.planning.expansion import Expansion
 from sdgbench.orchestrator.planning.layout import Layout
@@ -18,8 +18,8 @@ from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, shipp
 from sdgbench.orchestrator.planning.overrides import Overrides
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.revisions import file_digest
-from sdgbench.orchestrator.planning.spec import Part
-from sdgbench.orchestrator.planning.sweep import Sweep, load
+from sdgbench.orchestrator.planning.spec import Part, digest
+from sdgbench.orchestrator.planning.sweep import Sweep, load, split_table
 from sdgbench.orchestrator.planning.tabulation import tabulate
 
 
@@ -102,7 +102,7 @@ def _layout(
     if from_file and (absolute(typed).exists() or not variants):
         return _of_file(load(typed), request, launched, stored_runs, messages)
     if layout := _launched(list(filter(_is_users, variants)), request) or _launched(variants, request):
-        return layout
+        return _in_todays_style(layout, messages)
     if name not in unclaimed:
         raise InputError(
             f"{name} was not launched with these options, only with: {'; '.join(map(_describe, variants))}"
@@ -121,12 +121,33 @@ def _of_file(
         layout = _launched(variants, request)
         if layout and absent:
             messages.append(f"{sweep.name}: showing it as it was launched, since {absent[0]} is not here to compare")
-        return layout or _afresh(sweep, request, launched, stored_runs)
+        return table_block.styled(layout, sweep.table) if layout else _afresh(sweep, request, launched, stored_runs)
     # The same words name other files in another folder, or once those are replaced.
     same = [layout for layout in variants if _is_launch_of(sweep, layout)]
     layout = _launched(same, request) or _afresh(sweep, request, launched, stored_runs)
     specs = [block.points[0].resolved.spec for block in _expanded(sweep, layout).blocks]
-    return _with_images(layout, {spec.dataset: spec.benchmark for spec in specs}, stored_runs)
+    datasets = {spec.dataset: spec.benchmark for spec in specs}
+    return _with_images(table_block.styled(layout, sweep.table), datasets, stored_runs)
+
+
+def _in_todays_style(layout: Layout, messages: list[str]) -> Layout:
+    """A launch with the `table` block that its file has now, if nothing else in the file has changed."""
+    file = Path(next(iter(layout.arguments), ""))
+    try:
+        if not file.is_absolute() or not file.is_file():
+            return layout
+        content = yaml_reader.read(file, str(file))
+        definition, block = split_table(content)
+    except (InputError, OSError) as error:
+        messages.append(f"{layout.sweep}: showing it as it was launched, since its file cannot be read: {error}")
+        return layout
+    # A plugin may have a setting called `table`, and a report by name does not load it.
+    if digest(repr(content)) == layout.definition and block:
+        return layout
+    if definition == layout.definition and not (block and layout.plugins and not isinstance(block.value, dict)):
+        return table_block.styled(layout, block)
+    messages.append(f"{layout.sweep}: showing it as it was launched. To see its file's later edits, report {file}")
+    return layout
 
 
 def _named_paths(sweep: Sweep) -> list[Path]:

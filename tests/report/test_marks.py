@@ -24,6 +24,6 @@ def test_a_stored_mark_and_its_note_are_in_every_view(store):
     for view in [report.display, *report.views]:
         assert "CPerb§¶" in plain(view)
         assert "§ From mine.pt. ¶ Adapted by Tent." in view.notes
-        assert r"CPerb$^\S$$^\P$" in latex(view)
+        assert r"CPerb$^{\S \P}$" in latex(view)
     listed = frames.cells_frame([table]).groupby("row")["marks"].first()
     assert listed.to_dict() == {"ERM": "", "CPerb": "trained-elsewhere saw-targets"}

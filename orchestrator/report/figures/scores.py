@@ -33,9 +33,10 @@ def bars(table: Table) -> tuple[Figure, str]:
     for ax, column in zip(axes[0], columns, strict=True):
         cells, best = [row[column] for row in rows], table.ranked(column)[:1]
         colours = ["C1" if cell in best else "C0" for cell in cells]
-        ax.barh(range(len(cells)), [c.mean or 0 for c in cells], xerr=[c.std or math.nan for c in cells], color=colours)
+        spreads = [cell.spread or math.nan for cell in cells]
+        ax.barh(range(len(cells)), [cell.mean or 0 for cell in cells], xerr=spreads, color=colours)
         for y, cell in enumerate(cells):
-            end = (cell.mean or 0) + (cell.std or 0), y
+            end = (cell.mean or 0) + (cell.spread or 0), y
             ax.annotate(cell.text, end, xytext=(3, 0), textcoords="offset points", va="center")
         ax.set_yticks(range(len(cells)), [short(cell.row) + table.symbols(cell.row) for cell in cells])
         ax.set(xlabel=score_label(table, column), ylim=(len(cells) - 0.4, -0.6))
@@ -108,5 +109,5 @@ def _in_order(values: Iterable[str]) -> list[str]:
 def _line(ax: Any, values: list[str], cells: dict[str, Cell], **style: str) -> None:
     placed = {number: cells[x] for number, x in enumerate(values) if x in cells}
     means = [math.nan if cell.mean is None else cell.mean for cell in placed.values()]
-    spreads = [math.nan if cell.std is None else cell.std for cell in placed.values()]
+    spreads = [math.nan if cell.spread is None else cell.spread for cell in placed.values()]
     ax.errorbar(list(placed), means, spreads, **style)

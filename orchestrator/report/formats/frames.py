@@ -27,6 +27,7 @@ CELL_SCHEMA = pa.schema(
         "selection": pa.string(),
         "reason": pa.string(),
         "marks": pa.string(),
+        "cited_from": pa.string(),
     }
 )
 
@@ -36,8 +37,9 @@ def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
         {"table": t.layout.sweep, "scale": t.layout.scale, "overrides": "; ".join(t.layout.overrides)}
         | {name: getattr(cell, name) for name in ("row", "column", "mean", "std", "state", "run_ids", "reason")}
         | {"seeds": len(cell.values), "planned_seeds": len(cell.place.seeds), "diverged_seeds": len(cell.diverged)}
-        | {"published": cell.place.published, "adaptation": cell.place.adaptation, "selection": t.rule}
+        | {"published": cell.place.printed, "adaptation": cell.place.adaptation, "selection": t.rule}
         | {"marks": " ".join(dict.fromkeys(mark.name for mark in cell.place.all_marks))}
+        | {"cited_from": cell.place.quote and cell.place.quote.source}
         for t in tables
         for cell in t.cells
     ]
@@ -62,7 +64,7 @@ def csv(table: Table) -> str:
     """A line per cell."""
     frame = cells_frame([table])
     frame["run_ids"] = frame["run_ids"].map(lambda ids: f"[{' '.join(ids)}]")  # an id like 123e45 is no number
-    for column in ("table", "row", "column", "scale", "overrides", "reason"):
+    for column in ("table", "row", "column", "scale", "overrides", "reason", "cited_from"):
         # A spreadsheet would run text that starts like a formula.
         frame[column] = frame[column].astype("string").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
     return frame.to_csv(index=False, lineterminator="\n")

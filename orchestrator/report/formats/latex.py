@@ -1,12 +1,13 @@
 """Tables in LaTeX, ready for `\\input`. They need booktabs, graphicx, amssymb and multirow."""
 
+import re
 import textwrap
 from bisect import bisect_right
 from dataclasses import replace
 from itertools import accumulate
 
 from sdgbench.orchestrator.files import safe_name
-from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel
 from sdgbench.orchestrator.report.formats.tex_text import escaped
 
 _EMPHASIS = {None: "{}", "best": r"\textbf{{{}}}", "second": r"\underline{{{}}}"}
@@ -16,22 +17,34 @@ _PANEL_LINES = 3  # for its header and rules
 _LONGEST_CAPTION = 1400  # LaTeX first sets a caption as one line, whose length it limits
 _LONGEST_TEXT = 60
 _WIDE = 8  # with this many columns of scores, a table spans both columns of a two-column page
+_COLUMN_CHARACTERS = 75  # and so does a table that is wider than this, whose text would shrink below 7 points
 
 
 def latex(display: DisplayTable) -> str:
     """A table that is too long for a page goes on in further floats under the same number."""
-    whole = f"{display.title.removesuffix('.')}. {display.caption}"
-    caption, *overflow = textwrap.wrap(whole, _LONGEST_CAPTION, break_on_hyphens=False)
-    notes = " ".join([*overflow, display.notes]).strip()
+    is_own = bool(display.own_caption or display.latex_caption)
+    generated = f"{display.title.removesuffix('.')}. {display.caption}"
+    text = display.own_caption or (display.caption if display.latex_title else generated)
+    start, *overflow = [""] if display.latex_caption else textwrap.wrap(text, _LONGEST_CAPTION, break_on_hyphens=False)
+    title = f"{display.latex_title.removesuffix('.')}. " if display.latex_title else ""
+    caption = title + (display.latex_caption or escaped(start))
+    notes = " ".join(filter(None, [*overflow, display.warnings * is_own, display.notes]))
     first, *further = _pages(display.panels, (len(caption) + len(notes)) // _LINE_CHARACTERS + 2)
     label = ":".join(filter(None, ["tab", safe_name(display.sweep), display.view]))
-    floats = [_float([rf"\caption{{{escaped(caption)}}}", rf"\label{{{label}}}"], first, notes)]
+    head = [f"% {escaped(generated)}"] * is_own + [rf"\caption{{{caption}}}", rf"\label{{{label}}}"]
+    floats = [_float(head, first, _notes(notes, display.latex_notes))]
     # Without a page break, LaTeX would run out of room for floats that wait.
     floats += [
         "\\clearpage\n" + _float([r"\addtocounter{table}{-1}", r"\caption[]{Continued.}"], page, "") for page in further
     ]
     comments = [f"% To fill it: {' '.join(display.command.split())}\n"] if display.command else []
     return "".join([*floats, *comments])
+
+
+def _notes(text: str, phrases: dict[str, Latex]) -> str:
+    longest_first = sorted(phrases, key=len, reverse=True)
+    parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", text) if phrases else [text]
+    return " ".join(_given(phrases[part]) if part in phrases else escaped(part) for part in parts if part.strip())
 
 
 def _pages(panels: list[Panel], text_lines: int) -> list[list[Panel]]:
@@ -61,24 +74,34 @@ def _wrapped(text: str) -> list[str]:
     return [text] if len(text) <= _LONGEST_TEXT else textwrap.wrap(text, _LONGEST_TEXT)
 
 
+def _width(panel: Panel) -> int:
+    """In characters, with two for the space between columns."""
+    lines = [[heading.text for heading in panel.headings], *([shown.plain for shown in row] for row in panel.rows)]
+    widths = [min(max(map(len, column)), _LONGEST_TEXT) + 2 for column in zip(*lines, strict=True)]
+    return sum(widths[1:] if panel.ticked else widths)
+
+
 def _float(head: list[str], panels: list[Panel], notes: str) -> str:
-    is_wide = any(sum(shown.cell is not None for shown in row) >= _WIDE for panel in panels for row in panel.rows)
-    kind, spacing = ("table*", [r"\setlength{\tabcolsep}{3pt}"]) if is_wide else ("table", [])
+    is_dense = any(sum(shown.cell is not None for shown in row) >= _WIDE for panel in panels for row in panel.rows)
+    kind = "table*" if is_dense or any(_width(panel) > _COLUMN_CHARACTERS for panel in panels) else "table"
+    spacing = [r"\setlength{\tabcolsep}{3pt}"] * is_dense
     lines = [rf"\begin{{{kind}}}[htbp]", r"\centering", *head, *spacing, r"\smallskip"]
     lines.append("\n\\par\\medskip\n".join(map(_tabular, panels)))
     if notes:
-        lines += [r"\par\smallskip", rf"\parbox{{\linewidth}}{{\footnotesize\sloppy {escaped(notes)}}}"]
+        lines += [r"\par\smallskip", rf"\parbox{{\linewidth}}{{\footnotesize\sloppy {notes}}}"]
     return "\n".join([*lines, rf"\end{{{kind}}}"]) + "\n"
 
 
 def _tabular(panel: Panel) -> str:
     remarks = [f" % {escaped(row[0].text)}" * panel.ticked for row in panel.rows]
+    rules = [row[0].rule_below for row in panel.rows[:-1]]
     if panel.ticked:
         panel = Panel(panel.headings[1:], [row[1:] for row in panel.rows], labels=0)
     body = []
     for number, (row, remark) in enumerate(zip(panel.rows, remarks, strict=True)):
         body += [r"\addlinespace"] if number and row[0].text and not panel.rows[number - 1][0].text else []
         body.append(" & ".join(map(_cell, row)) + rf" \\{remark}")
+        body += [r"\midrule"] * any(rules[number : number + 1])
     lines = [
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * panel.labels}{'c' * (len(panel.headings) - panel.labels)}}}",
@@ -94,24 +117,36 @@ def _tabular(panel: Panel) -> str:
 
 def _header(panel: Panel) -> list[str]:
     if not any(heading.group for heading in panel.headings):
-        return [" & ".join(_boxed(heading.text) for heading in panel.headings) + r" \\"]
+        return [" & ".join(map(_heading, panel.headings)) + r" \\"]
     upper, rules, start = [], "", 1
     for group, headings in panel.groups():
         if group:
-            upper.append(rf"\multicolumn{{{len(headings)}}}{{c}}{{{_boxed(group)}}}")
+            upper.append(rf"\multicolumn{{{len(headings)}}}{{c}}{{{_boxed(group, headings[0].group_latex)}}}")
             rules += rf"\cmidrule(lr){{{start}-{start + len(headings) - 1}}}"
         else:
-            upper.append(rf"\multirow{{2}}{{*}}{{{_boxed(headings[0].text)}}}")
+            upper.append(rf"\multirow{{2}}{{*}}{{{_heading(headings[0])}}}")
         start += len(headings)
-    lower = [_boxed(heading.text) if heading.group else "" for heading in panel.headings]
+    lower = [_heading(heading) if heading.group else "" for heading in panel.headings]
     return [" & ".join(upper) + r" \\", rules, " & ".join(lower) + r" \\"]
 
 
 def _cell(shown: DisplayCell) -> str:
     gain = rf" {{\scriptsize {escaped(shown.gain)}}}" if shown.gain else ""
-    return _EMPHASIS[shown.rank].format(_boxed(shown.text)) + gain
+    return _EMPHASIS[shown.rank].format(_boxed(shown.text, shown.latex)) + gain
 
 
-def _boxed(text: str) -> str:
+def _heading(heading: Heading) -> str:
+    return _boxed(heading.text, heading.latex)
+
+
+def _given(given: Latex) -> str:
+    """Braces keep a declaration such as \\color from a mark, and a leading [ or * from the row's \\\\ before it."""
+    source = f"{{{given.source}}}" if given.after or given.source[0] in "[*" else given.source
+    return source + " " * given.after.startswith(" ") + escaped(given.after)
+
+
+def _boxed(text: str, given: Latex | None) -> str:
+    if given:
+        return _given(given)
     first, *further = map(escaped, _wrapped(text))
     return r"\shortstack[l]{" + r" \\ ".join([first, *further]) + "}" if further else first

@@ -15,7 +15,7 @@ def texts(panel: Panel) -> list[list[str]]:
 
 
 def plain(display: DisplayTable) -> str:
-    caption = textwrap.fill(f"{display.caption} {display.notes}", 100, break_on_hyphens=False, break_long_words=False)
+    caption = textwrap.fill(display.text_below, 100, break_on_hyphens=False, break_long_words=False)
     parts = [
         display.title if display.view else f"{display.sweep}: {display.title}",
         *(columns(texts(panel)) for panel in display.panels),
@@ -28,8 +28,10 @@ def markdown(display: DisplayTable) -> str:
     parts = [
         f"## {_escaped(display.title)}",
         *map(_piped, display.panels),
-        _escaped(f"{display.caption} {display.notes}".strip()),
+        _escaped(display.text_below),
     ]
+    if display.own_caption:
+        parts.append(f"<!-- {_escaped(display.caption)} -->")
     if display.command:
         parts += ["To fill it:", textwrap.indent(display.command, "    ")]
     return "\n\n".join(parts) + "\n"

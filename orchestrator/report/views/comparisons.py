@@ -7,6 +7,7 @@ from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
 from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, Difference, corrected, paired
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.names import row_name
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,15 @@ def comparisons_view(table: Table, comparisons: list[Comparison]) -> DisplayTabl
 
 def _row(table: Table, comparison: Comparison) -> list[DisplayCell]:
     difference, p = comparison.difference, comparison.difference.corrected
-    row, other = table.label(comparison.cell.row), table.label(comparison.other.row)
+    name, decimals = row_name(table, comparison.cell.row), table.layout.style.decimals
+    if comparison.is_top:
+        name = DisplayCell(f"{name.text} vs {table.label(comparison.other.row)}")
     texts = [
-        f"{row} vs {other}" if comparison.is_top else row,
         comparison.cell.column,
-        "-" if difference.mean is None else signed(difference.mean),
-        "-" if difference.interval is None else " to ".join(map(signed, difference.interval)),
+        "-" if difference.mean is None else signed(difference.mean, decimals),
+        "-" if difference.interval is None else " to ".join(signed(end, decimals) for end in difference.interval),
         "-" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}",
         str(difference.seeds),
         comparison.verdict,
     ]
-    return [DisplayCell(text) for text in texts]
+    return [name, *map(DisplayCell, texts)]

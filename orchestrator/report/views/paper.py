@@ -1,71 +1,134 @@
-"""The table itself, in the shape that the paper gives it."""
+"""The table itself, in the shape that the paper gives it, and in the style that the sweep asks for."""
+
+from dataclasses import replace
 
 from sdgbench.orchestrator.planning.labels import COMPONENTS
-from sdgbench.orchestrator.planning.layout import CellLayout
+from sdgbench.orchestrator.planning.layout import DIFFERENCE, ROW_HEADING, CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
-from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, Rank
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, Rank, signed
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.names import given_latex, heading, named_heading, row_name
 
 _TICK_HEADINGS = [Heading("Cons." if name == "cons" else name, "Component") for name in COMPONENTS]
 
 
 def paper_view(table: Table, marks: bool = True) -> DisplayTable:
     """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
+    layout, style = table.layout, table.layout.style
     ranks = _ranks(table) if marks else {}
-    components = table.layout.components
-    ticks = marks and bool(components)
-    panels = []
-    for name, columns in columns_by_panel(table).items():
-        headings = [Heading(name or "Method"), *(_TICK_HEADINGS if ticks else [])]
-        rows = [
-            [
-                DisplayCell(table.label(row)),
-                *(_ticks(components.get(row, [])) if ticks else []),
-                *(_display_cell(table, cells[place.column], ranks.get((row, place.column))) for place in columns),
-            ]
-            for row, cells in table.rows.items()
-        ]
-        ticked = ticks and all(row in components for row in table.rows)
-        panels.append(Panel([*headings, *(heading(table, place) for place in columns)], rows, ticked=ticked))
+    ticks = marks and bool(layout.components)
+    shown = columns_by_panel(table, style.columns)
+    compared = _compared(table, [place.column for columns in shown.values() for place in columns])
     remarks = {
         "Bold: best. Underlined: second.": ranks,
         "Route O is trained in every row.": ticks,
-        f"Arrows after scores give the change from {table.layout.baseline}.": table.errors,
+        f"Arrows after scores give the change from {layout.baseline}.": table.errors and not compared,
+        f"{DIFFERENCE}: the difference from {style.difference_from} in {' and '.join(compared)}.": compared,
     }
-    notes = " ".join([*(remark for remark, applies in remarks.items() if applies), *caption.legend(table)])
-    command = None if caption.is_complete(table) else caption.command(table)
-    return DisplayTable(table.layout.sweep, "", table.layout.title, panels, caption.caption(table), notes, command)
+    notes = [*(remark for remark, applies in remarks.items() if applies), *_hidden_parts(table), *caption.legend(table)]
+    sources = dict.fromkeys(cell.quote.source for cell in layout.cells if cell.quote)
+    return DisplayTable(
+        layout.sweep,
+        "",
+        layout.title,
+        [_panel(table, name, columns, compared, ranks, ticks) for name, columns in shown.items()],
+        caption.caption(table),
+        " ".join(notes),
+        None if caption.is_complete(table) else caption.command(table),
+        own_caption=style.caption,
+        warnings=" ".join(caption.warnings(table)) if style.caption or style.latex_caption else "",
+        latex_title=style.latex_title,
+        latex_caption=style.latex_caption,
+        latex_notes={
+            caption.cited_from(source): Latex(caption.cited_from(style.latex[source]))
+            for source in sources
+            if source in style.latex
+        },
+    )
 
 
-def columns_by_panel(table: Table) -> dict[str, list[CellLayout]]:
-    """A cell of each column. Most tables have a single panel, without a name."""
+def columns_by_panel(table: Table, chosen: list[str] | None = None) -> dict[str, list[CellLayout]]:
+    """A cell of each column, or of the chosen ones in their order. Most tables have a single panel, without a name."""
     panels: dict[str, list[CellLayout]] = {}
-    for cell in next(iter(table.rows.values())).values():
-        panels.setdefault(cell.place.panel, []).append(cell.place)
+    cells = next(iter(table.rows.values()))
+    for column in chosen or cells:
+        panels.setdefault(cells[column].place.panel, []).append(cells[column].place)
     return panels
 
 
-def heading(table: Table, place: CellLayout) -> Heading:
-    # Arrows are needed only where columns differ in their direction.
-    arrow = (" ↓" if place.column in table.errors else " ↑") if table.errors else ""
-    return Heading(table.layout.columns[place.column].heading + arrow, place.group.replace("->", " → "))
+def _panel(
+    table: Table,
+    name: str,
+    columns: list[CellLayout],
+    compared: list[str],
+    ranks: dict[tuple[str, str], Rank],
+    ticks: bool,
+) -> Panel:
+    components, style = table.layout.components, table.layout.style
+    headings = [named_heading(table, name or ROW_HEADING), *(_TICK_HEADINGS if ticks else [])]
+    for place in columns:
+        headings.append(own := heading(table, place))
+        headings += [replace(own, text=DIFFERENCE, latex=given_latex(table, DIFFERENCE))] * (place.column in compared)
+    rows = []
+    for row, cells in table.rows.items():
+        line = [replace(row_name(table, row), rule_below=row in style.rules_after)]
+        line += _ticks(components.get(row, [])) if ticks else []
+        for cell in (cells[place.column] for place in columns):
+            line.append(DisplayCell(cell.text, ranks.get((row, cell.column)), _gain(table, cell), cell))
+            if style.difference_from and cell.column in compared:
+                change = _change(cell, table.rows[style.difference_from][cell.column])
+                line.append(DisplayCell("-" if change is None else signed(change, style.decimals)))
+        rows.append(line)
+    # Without their names, rows would lose their marks and their LaTeX.
+    are_plain = not any(table.symbols(row) or row in style.latex for row in table.rows)
+    return Panel(headings, rows, ticked=ticks and are_plain and all(row in components for row in table.rows))
 
 
-def _display_cell(table: Table, cell: Cell, rank: Rank | None) -> DisplayCell:
-    gain, base = "", table.rows[table.layout.baseline][cell.column]
-    if table.errors and cell is not base and cell.mean is not None and base.mean is not None:
-        # Of the printed values, so that a reader's own subtraction agrees.
-        change = round(cell.mean, 1) - round(base.mean, 1)
-        gain = f"{'↓' if change < 0 else '↑'}{abs(change):.1f}" if change else ""
-    return DisplayCell(cell.text, rank, gain, cell)
+def _compared(table: Table, shown: list[str]) -> list[str]:
+    """The columns that a column of differences follows."""
+    if table.layout.style.difference_from is None:
+        return []
+    return [column for column in shown if table.layout.columns[column].is_average] or shown[-1:]
+
+
+def _change(cell: Cell, base: Cell) -> float | None:
+    """Of the printed values, so that a reader's own subtraction agrees."""
+    if cell is base or cell.mean is None or base.mean is None:
+        return None
+    return round(cell.mean, cell.style.decimals) - round(base.mean, cell.style.decimals)
+
+
+def _gain(table: Table, cell: Cell) -> str:
+    if not table.errors or cell.style.difference_from:
+        return ""
+    change = _change(cell, table.rows[table.layout.baseline][cell.column])
+    return f"{'↓' if change < 0 else '↑'}{abs(change):.{cell.style.decimals}f}" if change else ""
+
+
+def _hidden_parts(table: Table) -> list[str]:
+    """An average must not pass for that of the columns beside it."""
+    chosen, columns = table.layout.style.columns, table.layout.columns
+    if not chosen:
+        return []
+    row = next(cell.row for cell in table.layout.cells if cell.seeds)
+    scores = {
+        column: {(each.run, key) for readings in cell.place.seeds.values() for each in readings for key in each.scores}
+        for column, cell in table.rows[row].items()
+    }
+    hidden = [column for column in scores if column not in chosen and scores[column] and not columns[column].is_average]
+    return [
+        f"{average} also covers {', '.join(parts)}, which {'is' if len(parts) == 1 else 'are'} not shown."
+        for average in chosen
+        if columns[average].is_average and (parts := [part for part in hidden if scores[part] <= scores[average]])
+    ]
 
 
 def _ranks(table: Table) -> dict[tuple[str, str], Rank]:
     """Cells that print alike rank alike. One that has no rival has no rank."""
     ranks: dict[tuple[str, str], Rank] = {}
     for column in next(iter(table.rows.values())):
-        printed = {cell.row: f"{cell.mean:.1f}" for cell in table.ranked(column)}
+        printed = {cell.row: f"{cell.mean:.{cell.style.decimals}f}" for cell in table.ranked(column)}
         top: dict[str, Rank] = dict(zip(dict.fromkeys(printed.values()), ("best", "second"), strict=False))
         ranks |= {(row, column): top[text] for row, text in printed.items() if text in top and len(printed) > 1}
     return ranks

@@ -12,7 +12,8 @@ from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable
 from sdgbench.orchestrator.report.pooling import pooled_cell
 from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, prediction_margin
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.report.views.paper import columns_by_panel, heading
+from sdgbench.orchestrator.report.views.names import heading, row_name
+from sdgbench.orchestrator.report.views.paper import columns_by_panel
 
 _ROUNDING = 0.05  # the paper prints one decimal
 _RULE = (
@@ -48,7 +49,7 @@ def published_view(table: Table) -> DisplayTable | None:
             pooled = _ours([pooled_cell(table, cell) for cell in cells], judged)
             lines |= {f"{kind}, pooled": line for kind, line in pooled.items()}
         rows += [
-            [DisplayCell(table.label(row) * (kind == "Published")), DisplayCell(kind), *line]
+            [row_name(table, row) if kind == "Published" else DisplayCell(""), DisplayCell(kind), *line]
             for kind, line in lines.items()
         ]
     panel = Panel([Heading("Method"), Heading(""), *(heading(table, place) for place in columns)], rows, labels=2)

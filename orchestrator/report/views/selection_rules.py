@@ -5,6 +5,7 @@ from sdgbench.orchestrator.report.cells import Cell, measure
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
 from sdgbench.orchestrator.report.model_selection import RULES
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.names import row_name
 
 
 def selection_rules_view(table: Table) -> DisplayTable | None:
@@ -14,7 +15,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         return None
     rows = [
         [
-            DisplayCell(table.label(last.row)),
+            row_name(table, last.row),
             DisplayCell(last.column),
             *map(DisplayCell.of, (last, honest, oracle)),
             DisplayCell(_gain(oracle, last)),
@@ -46,4 +47,4 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
 
 
 def _gain(oracle: Cell, last: Cell) -> str:
-    return "-" if oracle.mean is None or last.mean is None else signed(oracle.mean - last.mean)
+    return "-" if oracle.mean is None or last.mean is None else signed(oracle.mean - last.mean, last.style.decimals)

@@ -7,6 +7,7 @@ from sdgbench.orchestrator.planning.layout import CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.names import row_name
 
 
 def targets_view(table: Table) -> DisplayTable | None:
@@ -29,8 +30,8 @@ def targets_view(table: Table) -> DisplayTable | None:
         scores = [
             DisplayCell.of(table.measure(targets[name])) if name in targets else DisplayCell("-") for name in order
         ]
-        label = table.label(row) * (row != previous)
-        rows.append([DisplayCell(label), DisplayCell(source), *scores, DisplayCell.of(table.rows[row][source])])
+        label = DisplayCell("") if row == previous else row_name(table, row)
+        rows.append([label, DisplayCell(source), *scores, DisplayCell.of(table.rows[row][source])])
         previous = row
     columns = [Heading(layout.headings.get(name, name), "Target") for name in order]
     panel = Panel([Heading("Method"), Heading("Source"), *columns, Heading("Mean")], rows, labels=2)
