@@ -141,6 +141,9 @@ _OR_COMPUTE = (
     "(all 19, far harsher). The means of neither are comparable with those on these files."
 )
 _DRIVE = "https://drive.google.com/uc?id="
+# Drive opens a link from before 2017, whose id starts with 0B, only with its resource key.
+_MARKET = f"{_DRIVE}0B8-rUzbwVRk0c054eEozWG9COHM&resourcekey=0-8nyl7K9_x37HlQm34MmrYQ"
+_MNIST_M = f"{_DRIVE}0B_tExHiYS-0veklUZHFYT19KYjg&resourcekey=0-DE7ivVVSn8PwP9fdHvSUfA"
 
 STEPS: dict[tuple[str, str], str] = {
     **dict.fromkeys(
@@ -180,7 +183,7 @@ STEPS: dict[tuple[str, str], str] = {
         "images under --data in stylized-imagenet/val/<wnid>/."
     ),
     ("reid", "market1501"): (
-        f"In a browser, download Market-1501-v15.09.15.zip from {_DRIVE}0B8-rUzbwVRk0c054eEozWG9COHM (Google Drive, "
+        f"In a browser, download Market-1501-v15.09.15.zip from {_MARKET} (Google Drive, "
         "MD5 65005ab7d12ec1c44de4eeafe813e68a). Unpack it so that --data holds market1501/Market-1501-v15.09.15/."
     ),
     ("reid", "grid"): _by_hand(_GRID, "grid/underground_reid/"),
@@ -189,14 +192,14 @@ STEPS: dict[tuple[str, str], str] = {
         for domain, files in _DIGITS.items()
     },
     ("digits", "mnist_m"): (
-        f"In a browser, download mnist_m.tar.gz from {_DRIVE}0B_tExHiYS-0veklUZHFYT19KYjg (Google Drive, SHA-256 "
+        f"In a browser, download mnist_m.tar.gz from {_MNIST_M} (Google Drive, SHA-256 "
         "022d6584383f38fce6f53ca1387dcac9a51986cee5e4d231544546ec103501a6). Unpack it so that --data holds "
         "mnist_m/mnist_m_test/ and mnist_m/mnist_m_test_labels.txt."
     ),
     ("digits", "syn"): (
-        f"In a browser, download SynthDigits.zip from {_DRIVE}0B9Z4d7lAwbnTSVR1dEFSRUFxOUU (Google Drive), or only "
-        "synth/synth_test_32x32.mat from https://github.com/domainadaptation/datasets (SHA-256 "
-        "6285fe9a1c6f27b379a47263907a37899b59ce86948fd343a5b904435cde5bcc). Put that file under --data in syn/."
+        "In a browser, download synth/synth_test_32x32.mat from https://github.com/domainadaptation/datasets (SHA-256 "
+        "6285fe9a1c6f27b379a47263907a37899b59ce86948fd343a5b904435cde5bcc). Put that file under --data in syn/. It is "
+        f"also in SynthDigits.zip at {_DRIVE}0B9Z4d7lAwbnTSVR1dEFSRUFxOUU, where Google Drive may ask for access."
     ),
     **{
         ("synthia", f"{place}_{weather}"): (

@@ -7,9 +7,10 @@ from pathlib import Path
 from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.console import counted, say
-from sdgbench.orchestrator.data.download import DownloadError, fetch, is_fetched
+from sdgbench.orchestrator.data.download import fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
 from sdgbench.orchestrator.data.images import AbsentError, Domain, ImageFiles
+from sdgbench.orchestrator.data.transfer import DownloadError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretrained_weights
 from sdgbench.orchestrator.planning.names import PAPER

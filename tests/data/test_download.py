@@ -19,8 +19,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from sdgbench.orchestrator.data import download as module
 from sdgbench.orchestrator.data import staging
+from sdgbench.orchestrator.data import transfer as module
 from sdgbench.orchestrator.data.download import Download, DownloadError, fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
 from sdgbench.orchestrator.data.unpack import is_archive
@@ -64,6 +64,7 @@ class Server(ThreadingHTTPServer):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(module, "_PAUSES", (0,))
     with Server() as server:
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
