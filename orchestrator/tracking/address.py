@@ -10,6 +10,7 @@ from sdgbench.orchestrator.files import absolute
 
 _SERVERS = ("http", "https")
 _DATABASES = ("postgresql", "mysql", "mssql", "sqlite")
+_MANAGED = {"databricks": "Databricks", "azureml": "Azure ML", "arn": "SageMaker"}
 _SECRET_KEY = re.compile("pass|pwd|secret|token|odbc_connect", re.IGNORECASE)
 
 
@@ -30,6 +31,11 @@ class Address:
     def parse(cls, typed: str) -> "Address":
         """No error quotes `typed`, since a password cannot be found in a URI that makes no sense."""
         scheme, _, rest = typed.strip().partition("://")
+        if service := _MANAGED.get(re.split("[:/-]", scheme.lower())[0]):
+            raise InputError(
+                f"--tracking-uri names {service}, whose own kind of address is not supported. Leave it out to keep "
+                "the runs in the store, or give a plain MLflow server as https://..."
+            )
         scheme = "postgresql" if scheme.lower() == "postgres" else scheme.lower()
         if not rest or scheme.partition("+")[0] not in (*_SERVERS, *_DATABASES):
             starts = ", ".join(f"{name}://" for name in (*_SERVERS, *_DATABASES))

@@ -43,8 +43,9 @@ class RefusedError(InputError):
 def _configure_mlflow() -> None:
     keep_offline()
     host.set_environment(_SETTINGS)
-    # Results wait on disk, so MLflow need not wait minutes for a server.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    # A busy server is asked again for some seconds. MLflow's own default takes minutes to find that one is away.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
     # MLflow logs a long traceback for each database error that it also raises.
     host.set_log_level("mlflow", logging.CRITICAL)
     host.set_log_level("alembic", logging.ERROR)
@@ -165,7 +166,7 @@ def check_artifacts(store: Store, experiment: Experiment) -> None:
             repository.log_artifact(str(probe))
             if Path(repository.download_artifacts(probe.name, received)).read_text() != word:
                 raise ValueError("it came back changed")
-            with suppress(MlflowException, OSError):  # some servers let nobody delete
+            with suppress(Exception):  # some servers and buckets let nobody delete
                 repository.delete_artifacts(probe.name)
     except Exception as error:  # each cloud's client has errors of its own
         problem = f"cannot write an artifact to {experiment.artifact_location} and read it back: {root_cause(error)}"

@@ -107,10 +107,18 @@ class Writer(Recorder):
     def _set_status(self, run_id: str, status: str, now: int) -> None:
         self._client.set_terminated(self._mlflow_ids[run_id], status, now)
 
+    def _is_taken(self, name: str) -> bool:
+        try:
+            return self._client.get_experiment_by_name(name) is not None
+        except MlflowException as error:
+            if error.error_code != "PERMISSION_DENIED":
+                raise
+            return True  # by a colleague, on a server with permissions
+
     def _experiment(self, dataset: str) -> Experiment:
         store = self._store
         if dataset not in self._experiments:
-            name = f"{dataset} ({store.id})" if self._client.get_experiment_by_name(dataset) else dataset
+            name = f"{dataset} ({store.id})" if self._is_taken(dataset) else dataset
             # Without its kind, the UI opens an experiment on a page about language models.
             tags = {f"{TAG}dataset": dataset, "mlflow.experimentKind": "custom_model_development"}
             tags |= {f"{TAG}store": store.id} if store.id else {}

@@ -34,7 +34,8 @@ def test_an_ambiguous_uri_is_refused_without_quoting_it(typed):
 
 
 @pytest.mark.parametrize("scheme", ["http", "postgresql"])
-def test_a_server_that_is_away_stops_a_launch_before_it_makes_a_store(command, tmp_path, scheme):
+def test_a_server_that_is_away_stops_a_launch_before_it_makes_a_store(command, tmp_path, monkeypatch, scheme):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     done = command("run", "demo", "--tracking-uri", f"{scheme}://me:s3cret@127.0.0.1:{free_port()}/runs")
     assert (done.returncode, "Connection refused" in done.stderr, "s3cret" in done.stderr) == (2, True, False)
     assert not list(tmp_path.iterdir())
@@ -43,3 +44,17 @@ def test_a_server_that_is_away_stops_a_launch_before_it_makes_a_store(command, t
 def test_a_files_address_is_read_back_by_sqlalchemy():
     path = Path("/a b/100%/what?#+é/mlflow.db")
     assert make_url(Address.of_file(path).private).database == str(path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "service"),
+    [
+        ("databricks", "Databricks"),
+        ("databricks://profile", "Databricks"),
+        ("azureml://region.test/mlflow/v1.0/x", "Azure ML"),
+        ("arn:aws:sagemaker:region:1:mlflow-tracking-server/x", "SageMaker"),
+    ],
+)
+def test_a_managed_service_is_refused_by_its_name(typed, service):
+    with pytest.raises(InputError, match=f"names {service}, whose own kind of address is not supported"):
+        Address.parse(typed)

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import socket
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +18,7 @@ from sdgbench.orchestrator.tracking.run_files import run_files
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.train_folder import TrainFolder
 from tests.bare_machine import bare_python
-from tests.support import LOCAL, client, in_process
+from tests.support import LOCAL, client, free_port, in_process, running, wait_for
 
 SWEEP = """
 benchmark: demo
@@ -226,3 +228,25 @@ def test_training_in_stretches_without_ray_or_mlflow_gives_the_table_of_a_run(tm
     assert content(tmp_path / "merged/weights") == content(store.folder / "weights") != {}
     again = in_process("run", *options, *LOCAL, "--store", "merged", cwd=tmp_path, status=0)
     assert "4 stored, 0 to do" in again.stderr
+
+
+@pytest.mark.slow
+def test_a_run_passes_whole_through_a_busy_server_that_a_colleague_uses(here, store, empty_store, monkeypatch):
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    port, served = free_port(), Store(shutil.copytree(empty_store, here / "served"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("MLFLOW_ENABLE_ASYNC_LOGGING", "true")
+    monkeypatch.delenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", raising=False)
+    script = Path(__file__).with_name("difficult_server.py")
+    with running(sys.executable, script, port, served.address.private, served.artifacts, cwd=here) as server:
+        wait_for(lambda: listens() or server.poll())
+        sdgbench.merge(here / "out", store=here / "remote", tracking_uri=f"http://127.0.0.1:{port}")
+        sdgbench.merge(here / "remote", store=store.folder)
+    run_id, run = only_run(here / "out")
+    arrived, artifacts, _ = stored(store)[run_id]
+    assert arrived == run.model_copy(update={"points": sorted(run.points)})
+    assert artifacts == content(TrainFolder(here / "out").run_artifacts(run_id))
+    assert client(served.folder).get_experiment_by_name(f"demo ({Store(here / 'remote').id})")

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -143,3 +144,14 @@ def test_results_that_waited_are_delivered_once_by_the_next_launch(store, comman
     assert record.metrics == {"a": 1}
     assert sorted(point.step for point in client(store.folder).get_metric_history(record.mlflow_id, "a")) == [1, 2]
     assert not list(store.spool.iterdir())
+
+
+def test_a_bucket_that_lets_nobody_delete_can_still_take_runs(store, monkeypatch):
+    class ForbiddenError(Exception):
+        """As Google's client has, which is neither MLflow's error nor an OSError."""
+
+    denied = mock.Mock(side_effect=ForbiddenError)
+    monkeypatch.setattr("mlflow.store.artifact.local_artifact_repo.LocalArtifactRepository.delete_artifacts", denied)
+    with store.write_lock():
+        open_writer(store).check("pacs")
+    denied.assert_called_once()
