@@ -46,6 +46,8 @@ def launch(
 
         if not missing_jobs(plan, records, store):
             request = ResourceRequest()  # a finished sweep needs no cluster and no GPU
+        elif not request.address:
+            preflight.refuse_unusable_cards(request)
         nodes = _join(request.address, held) if request.address else [this_machine()]
         share = share_for(request, nodes)
         available = AvailableData(plan, records, worker.data, store)
@@ -57,6 +59,7 @@ def launch(
         if jobs:
             worker = replace(worker, device=request.device_for(share), cache=replace(worker.cache, workers=share.cpus))
             worker = preflight.checked_config(worker, plan, jobs, available)
+            preflight.check_folders(store.folder, None if request.address else worker.cache.folder)
             if request.address:
                 worker = preflight.prepare_cluster([node for node in nodes if share.slots([node])], jobs, worker)
             else:

@@ -9,15 +9,30 @@ from sdgbench.orchestrator import defaults, disks
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.execution.resources import Node
+from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
 from sdgbench.orchestrator.files import absolute, checksum
 from sdgbench.orchestrator.launch.data_check import AvailableData
+from sdgbench.orchestrator.launch.machine_checks import cache_findings, store_findings
 from sdgbench.orchestrator.launch.progress import training_cost
 from sdgbench.orchestrator.planning.assignments import CHECKSUM
 from sdgbench.orchestrator.planning.catalog import BACKBONES, pretrained_weights
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.training import readiness
+from sdgbench.orchestrator.training.cards import card_problems
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
+
+
+def refuse_unusable_cards(request: ResourceRequest) -> None:
+    """With a card that PyTorch cannot use, `auto` would train on the CPU for days, or fail every run."""
+    if request.device != "cpu" and request.gpus_per_trial != 0 and (found := card_problems(request.is_local)):
+        raise InputError("\n".join([*map(str, found), "To train on the CPU, give --device cpu."]))
+
+
+def check_folders(store: Path, cache: Path | None) -> None:
+    """The quick part of `doctor`. A folder that cannot be written is refused, in its own words, when it is used."""
+    for finding in [*store_findings(store), *(cache_findings(cache) if cache else ())]:
+        if finding.verdict == "note":
+            say(f"warning: {finding.text} {finding.cure}")
 
 
 def checked_config(worker: WorkerConfig, plan: Plan, jobs: Sequence[Job], available: AvailableData) -> WorkerConfig:

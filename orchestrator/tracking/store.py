@@ -22,6 +22,7 @@ from sdgbench.orchestrator.files import absolute, replacing, safe_name
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.tracking.address import Address
 from sdgbench.orchestrator.tracking.inventory import Inventory
+from sdgbench.orchestrator.tracking.locks import held_elsewhere
 
 FORMAT = 1
 TAG = "sdgbench."  # what the names of our tags in MLflow start with
@@ -149,6 +150,9 @@ class Store:
             raise InputError(f"{self.folder} is in use by {holder}. Wait for it, or use another --store.") from None
         except OSError as error:
             raise InputError(f"cannot write to the store {self.folder}: {error.strerror}") from None
+        if refusal := held_elsewhere(self._holder):
+            lock.release()
+            raise InputError(refusal)
         try:
             with suppress(OSError):  # `prune` must work on a full disk
                 self._holder.write_text(f"process {os.getpid()} on {socket.gethostname()}")
@@ -173,7 +177,7 @@ class Store:
             return False
         try:
             with self._lock().acquire(timeout=0):
-                return False
+                return held_elsewhere(self._holder) is not None
         except OSError:  # a Timeout, or a store that we may only read, whose holder is then taken at its word
             return True
 

@@ -16,6 +16,7 @@ from sdgbench.orchestrator.planning.assignments import CHECKSUM
 from sdgbench.orchestrator.planning.catalog import METHODS, pretrained_weights
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
+from sdgbench.orchestrator.training.cards import card_problems
 from sdgbench.orchestrator.training.device import can_compile
 from sdgbench.orchestrator.training.inputs import Dataset, Framed, has_checksum, weights_file, worker_dataset
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
@@ -29,6 +30,7 @@ def problems(jobs: Sequence[Job], worker: WorkerConfig) -> list[str]:
     found = []
     if worker.device == "cuda" and not torch.cuda.is_available():
         found.append("it declares a GPU, and PyTorch finds none there")
+    found += map(str, card_problems() if worker.device == "cuda" else ())
     try:
         plugins.require(worker.plugins, [job.run.spec for job in jobs])
     except InputError as error:
