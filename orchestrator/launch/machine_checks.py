@@ -15,7 +15,9 @@ from rich.filesize import decimal
 from torch.nn import functional
 
 from sdgbench.models import weights as pretrained
+from sdgbench.orchestrator import defaults, disks
 from sdgbench.orchestrator.execution.resources import this_machine
+from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.tracking.locks import node_local_option
 from sdgbench.orchestrator.training import cards, readiness
 from sdgbench.orchestrator.training.device import can_compile
@@ -147,7 +149,11 @@ def room(subject: str, folder: Path, elsewhere: str) -> Iterator[Finding]:
 
 
 def cache_findings(folder: Path) -> Iterator[Finding]:
-    return room("cache", folder, "Choose another --cache.")
+    if folder == absolute(defaults.cache_folder()) and not disks.can_write(folder):
+        text = f"{folder} cannot be written to, so the cache will be a temporary folder."
+        yield Finding("note", "cache", text, "Choose a lasting one with --cache.")
+    else:
+        yield from room("cache", folder, "Choose another --cache.")
 
 
 def store_findings(folder: Path) -> Iterator[Finding]:

@@ -16,8 +16,8 @@ from sdgbench.orchestrator.tracking import database, maintenance
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
 from sdgbench.orchestrator.tracking.merge_sources import MERGING, Source, opened, read_whole_run
 from sdgbench.orchestrator.tracking.recorder import use_tags
-from sdgbench.orchestrator.tracking.records import RunRecord, read_records
-from sdgbench.orchestrator.tracking.run_files import run_files
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.store import TAG, Store
 from sdgbench.orchestrator.tracking.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.whole_run import Point
@@ -77,7 +77,7 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
         result = MergeResult(messages=other_code(sources, records))
         for source in sources:
             _Merge(source, store, records, result).run()
-            records = read_records(store, driven=False)
+            records = maintenance.close_open_runs(store)
         merged = {run_id for source in sources for run_id in source.records}
         result.unfinished = [run_id for run_id in records if run_id in merged and not records[run_id].has_ended]
     return result
@@ -87,8 +87,7 @@ def without_half_merged(store: Store, records: dict[str, RunRecord]) -> dict[str
     """Delete what a killed merge was copying, lest another training go on in it. Needs the store's lock."""
     if half := [record for record in records.values() if MERGING in record.tags]:
         files = run_files(store)
-        for file in (file for record in half for file in files[record.id]):
-            (store.folder / file).unlink()
+        delete_run_files(store, [file for record in half for file in files[record.id]])
         maintenance.forget(store, half)
     return {run_id: record for run_id, record in records.items() if MERGING not in record.tags}
 
@@ -140,8 +139,7 @@ class _Merge:
     def _copy(self, theirs: RunRecord, ours: RunRecord | None) -> None:
         """With its original times. Until the end it has the tag that marks it as half merged."""
         run, store = self._source.read(theirs), self._store
-        for file in self._own_files[theirs.id]:
-            (store.folder / file).unlink()
+        delete_run_files(store, self._own_files[theirs.id])
         maintenance.forget(store, [ours] if ours else [])
         tags = _prefixed({"merged_from": str(self._source.store.folder)}) | run.tags | _prefixed({MERGING: "true"})
         with database.explained(store):

@@ -8,7 +8,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import absolute, safe_name
+from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.tracking import database
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.run_files import run_files
@@ -79,8 +79,7 @@ class Source:
                     self._client.download_artifacts(record.mlflow_id, "", scratch)
                 yield Path(scratch)
         else:
-            # Not where MLflow remembers them, since the store has probably been copied here.
-            yield store.artifacts / safe_name(record.spec.dataset) / record.mlflow_id / "artifacts"
+            yield store.run_artifacts_of(record.spec.dataset, record.mlflow_id)
 
 
 def read_whole_run(client: MlflowClient, mlflow_id: str) -> WholeRun:

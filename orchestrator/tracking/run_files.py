@@ -5,6 +5,7 @@ They are found by their names, `<folder>/<run id>...`, so a new kind needs no wo
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from sdgbench.orchestrator.tracking.store import Store
@@ -22,3 +23,9 @@ def run_files(store: Store) -> defaultdict[str, list[Path]]:
                 files = [path for path in (entry, *entry.rglob("*")) if path.is_file() and path.suffix != ".partial"]
                 found[run_id[0]] += [path.relative_to(store.folder) for path in files]
     return found
+
+
+def delete_run_files(store: Store, files: Iterable[Path]) -> None:
+    for path in (store.folder / file for file in files):
+        store.listed_weights.remove(path)
+        path.unlink()

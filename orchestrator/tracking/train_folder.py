@@ -12,7 +12,7 @@ from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec, digest
 from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
 from sdgbench.orchestrator.tracking.records import SPEC, Curves, RunRecord, State
-from sdgbench.orchestrator.tracking.run_files import run_files
+from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.store import TAG, TRAIN_MARKER, Store
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
@@ -116,8 +116,10 @@ class FolderTracker:
             # The record goes first, so that a kill leaves no run with only some of its files.
             (folder.run_folder(run_id) / "run.json").unlink(missing_ok=True)
             shutil.rmtree(folder.run_folder(run_id), ignore_errors=True)
-            for file in files[run_id]:
-                (folder.folder / file).unlink()
+            delete_run_files(folder, files[run_id])
+        # An attempt that was killed just before its end has left weights, which are not those of the next.
+        unended = [file for record in records.values() if not record.has_ended for file in files[record.id]]
+        delete_run_files(folder, [file for file in unended if file.parts[0] == "weights"])
         self._recorder = _FolderRecorder(folder, records)
         self._recorder.label(plan.runs, records)
 
