@@ -12,6 +12,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Adapter",
+    "Average",
     "Backbone",
     "Batch",
     "Benchmark",
@@ -51,6 +53,7 @@ _NAMES = {
     "orchestrator.evaluation.scores": ["Metric"],
     "orchestrator.methods.base": ["Batch", "Method", "Setup"],
     "orchestrator.methods.phases": ["Phase"],
+    "orchestrator.readouts.base": ["Adapter", "Average"],
     "perturbations.feature.base": ["FeaturePerturbation"],
     "perturbations.feature.mixpatch": ["MixPatch"],
 }
@@ -68,6 +71,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.evaluation.scores import Metric
     from sdgbench.orchestrator.methods.base import Batch, Method, Setup
     from sdgbench.orchestrator.methods.phases import Phase
+    from sdgbench.orchestrator.readouts.base import Adapter, Average
     from sdgbench.perturbations.feature.base import FeaturePerturbation
     from sdgbench.perturbations.feature.mixpatch import MixPatch
 else:  # so that a type checker still finds a misspelt name

@@ -8,7 +8,14 @@ from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import among
 from sdgbench.orchestrator.errors import choose
 
-_KINDS = {"methods": "method", "perturbations": "feature", "backbones": "backbone", "benchmarks": "benchmark"}
+_KINDS = {
+    "methods": "method",
+    "perturbations": "feature",
+    "backbones": "backbone",
+    "benchmarks": "benchmark",
+    "averages": "scoring.average",
+    "adapters": "scoring.adapt",
+}
 
 
 def list_parts(
@@ -18,7 +25,7 @@ def list_parts(
     ] = None,
     plugin_files: options.Plugins = None,
 ) -> None:
-    """List the sweeps, methods, perturbations, backbones and benchmarks."""
+    """List the sweeps, methods, perturbations, backbones, benchmarks, weight averages and test-time adapters."""
     kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
 
     from sdgbench.orchestrator.planning import plugins

@@ -15,6 +15,9 @@ SOURCE_VAL = "source_val"
 TARGET_MEAN = "target_mean"
 POOLED = "pooled"  # the detail of a mean over targets that weighs each by its images
 
+# A stage or an average, and then an adapter.
+_READOUTS = re.compile(r"(stage_\d+/)?([\w-]+-[0-9a-f]{8}/){0,2}")
+
 Task = Literal["classification", "retrieval", "segmentation"]
 
 
@@ -39,7 +42,7 @@ class ScoreKey:
     domain: str
     detail: tuple[str, ...] = ()  # such as a corruption and its severity
     images: int | None = None  # the size of a fixed sample, so that its score cannot pass for the whole set's
-    readout: str = ""  # "" for the final model, or such as "stage_3"
+    readout: str = ""  # "" for the final model, or such as "stage_3" or "ema-1f3a5b7c"
 
     def __str__(self) -> str:
         if not self.domain:  # a plugin's score that is about no domain
@@ -56,10 +59,14 @@ class ScoreKey:
     @classmethod
     def parse(cls, stored: str) -> Self:
         """The key that prints as `stored`. Only for stored data, since `top_5` cannot be told from a sample of 5."""
-        readout, name = stored.split("/", 1) if re.match(r"stage_\d+/", stored) else ("", stored)
-        key = cls.named(name, readout=readout)
+        prefix = found[0] if (found := _READOUTS.match(stored)) else ""
+        key = cls.named(stored.removeprefix(prefix), readout=prefix.removesuffix("/"))
         sampled = re.fullmatch(r"(.+)_([1-9][0-9]*)", key.metric) if key.domain else None
         return replace(key, metric=sampled[1], images=int(sampled[2])) if sampled else key
+
+    @property
+    def is_of_stage(self) -> bool:
+        return re.match(r"stage_\d+(/|$)", self.readout) is not None
 
     @property
     def on_validation(self) -> Self:
@@ -92,6 +99,34 @@ def pooled(accuracies: Sequence[float], images: Sequence[int]) -> float:
     return fmean(accuracies, images)
 
 
+class ReadoutPart(NamedTuple):
+    """An average or an adapter, with its settings."""
+
+    key: str  # its name and a digest of the rest, as in `ema-1f3a5b7c`
+    name: str
+    revision: int
+    settings: str  # as JSON
+
+
+class ReadoutSpec(NamedTuple):
+    """Which of a run's models is scored: by default the trained one as it is, after the last step."""
+
+    stage: int | None = None
+    average: ReadoutPart | None = None
+    adapter: ReadoutPart | None = None
+
+    @property
+    def key(self) -> str:
+        """The prefix of its scores."""
+        parts = [part.key for part in (self.average, self.adapter) if part]
+        return "/".join(filter(None, [stage_readout(self.stage), *parts]))
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it is another model than the trained one."""
+        return bool(self.average or self.adapter)
+
+
 class Evaluation(NamedTuple):
     """The scores on a target domain or on `SOURCE_VAL`. They are records on a run, not part of its id."""
 
@@ -99,11 +134,25 @@ class Evaluation(NamedTuple):
     images: int | None  # the size of a fixed sample; None for the whole set
     metric: str = "accuracy"  # of the score that sums the others up
     stage: int | None = None  # after which it is taken, in a method with stages; None for the end of training
+    average: ReadoutPart | None = None
+    adapter: ReadoutPart | None = None
+
+    @property
+    def readout(self) -> ReadoutSpec:
+        return ReadoutSpec(self.stage, self.average, self.adapter)
+
+    @property
+    def plain(self) -> Self:
+        """Of the same images, and of no particular model."""
+        return self.of(ReadoutSpec())
+
+    def of(self, readout: ReadoutSpec) -> Self:
+        return self._replace(stage=readout.stage, average=readout.average, adapter=readout.adapter)
 
     @property
     def key(self) -> str:
         """A run that has this score has the whole evaluation."""
-        return str(ScoreKey(self.metric, self.domain, images=self.images, readout=stage_readout(self.stage)))
+        return str(ScoreKey(self.metric, self.domain, images=self.images, readout=self.readout.key))
 
 
 class Tested(Protocol):

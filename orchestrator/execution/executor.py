@@ -13,7 +13,7 @@ from sdgbench.orchestrator.execution.failure import StoreFullError
 from sdgbench.orchestrator.execution.queue import Queue
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.events import Event, Finished, Saved
-from sdgbench.orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.training.job import Job, WorkerConfig, average_name
 from sdgbench.orchestrator.training.loop import evaluate, train
 
 Key = tuple[Literal["weights", "checkpoint"], str]  # with a run's id
@@ -41,7 +41,10 @@ def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Eve
     spec = job.run.spec
     readiness.require(job, worker)
     if job.from_weights:
-        yield from evaluate(job.run, worker, _fetched(files, ("weights", spec.id)))
+        averages = {
+            each.key: _fetched(files, ("weights", average_name(spec.id, each.key))) for each in job.run.averages
+        }
+        yield from evaluate(job.run, worker, _fetched(files, ("weights", spec.id)), averages)
         return
     with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
         checkpoint = Path(scratch) / "checkpoint.pt"
@@ -54,9 +57,16 @@ def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Eve
                 with checkpoint.open("rb") as saved:
                     checkpoint.unlink()  # so that a killed worker leaves nothing large behind
                     _store(files, ("checkpoint", spec.id), saved)
-            elif isinstance(event, Finished) and event.weights is not None:
-                _store(files, ("weights", spec.id), io.BytesIO(checksums.added_to_safetensors(event.weights)))
-                event = replace(event, weights=None)
+            elif isinstance(event, Finished):
+                if event.weights is not None:
+                    _store(files, ("weights", spec.id), io.BytesIO(checksums.added_to_safetensors(event.weights)))
+                for key, weights in event.averages.items():
+                    _store(
+                        files,
+                        ("weights", average_name(spec.id, key)),
+                        io.BytesIO(checksums.added_to_safetensors(weights)),
+                    )
+                event = replace(event, weights=None, averages={})
             yield event
 
 

@@ -1,26 +1,23 @@
 """The time and disk space that some jobs will take."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
 from statistics import median
 from typing import Literal, NamedTuple
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
 from sdgbench.orchestrator.launch.progress import duration
-from sdgbench.orchestrator.planning import cost
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, ROLES
+from sdgbench.orchestrator.planning import cost, readouts
+from sdgbench.orchestrator.planning.catalog import AVERAGES, BACKBONES, BENCHMARKS, ROLES
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.readouts.base import Timeline
-from sdgbench.orchestrator.readouts.schedule import ScoringSchedule
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.device import hardware
@@ -87,6 +84,7 @@ class Estimator:
             spec, work = job.run.spec, cost.workload(job.run.spec)
             images = sum(times * self._test_images(spec, each) for each, times in self._scorings(job.run).items())
             images += sum(e.passes * self._test_images(spec, each) for e in job.run.exhibits for each in e.sets)
+            images += 0 if job.from_weights else self._averaging_images(job.run)
             scoring = images * cost.scored_image_seconds(spec) * testing.factor(work)
             learning = 0 if job.from_weights else job.run.core_seconds * training.factor(work)
             seconds.append(_TRIAL_SECONDS + learning + scoring)
@@ -96,7 +94,8 @@ class Estimator:
 
     def store_bytes(self, records: Iterable[RunRecord], store: Store) -> int:
         """Weights are as large as a stored run's of the same network, or else as the backbone declares."""
-        kept = [job.run.spec for job in self._jobs if job.run.keep_weights and not job.from_weights]
+        trained = [job.run for job in self._jobs if not job.from_weights]
+        kept = [run.spec for run in trained for _ in range(run.keep_weights + len(run.kept_averages))]
         files = {cost.workload(r.spec).network: store.weights(r.id) for r in records if kept and r.state == "finished"}
         sizes = {network: file.stat().st_size for network, file in files.items() if file.is_file()}
         weights = (sizes.get(cost.workload(s).network, BACKBONES[s.backbone.name].megabytes * 10**6) for s in kept)
@@ -114,7 +113,17 @@ class Estimator:
                 sets[spec.dataset, domain_of(each, spec), each, size] = size * self._test_images(spec, each)
         return sum(size for size in sets.values() if size <= limit)
 
-    def _scorings(self, run: PlannedRun) -> Counter[Evaluation]:
+    def _averaging_images(self, run: PlannedRun) -> int:
+        spec, images = run.spec, 0
+        for part in run.averages:
+            cls, setup = AVERAGES[part.name], training_setup(spec, self._benchmark(spec))
+            validation = self._test_images(spec, Evaluation(SOURCE_VAL, None)) if cls.needs_source_val else 0
+            source = setup.recipe.train_images or setup.benchmark.sources[spec.source]
+            steps = setup.expected_timeline([1]).total
+            images += cls.further_images(readouts.unpacked(part).settings, steps, validation, source)
+        return images
+
+    def _scorings(self, run: PlannedRun) -> dict[Evaluation, float]:
         setup = training_setup(run.spec, self._benchmark(run.spec))
         return _scorings(tuple(run.evaluations), setup.expected_timeline(run.evaluation_counts))
 
@@ -130,10 +139,14 @@ class Estimator:
 
 
 @cache
-def _scorings(evaluations: tuple[Evaluation, ...], timeline: Timeline) -> Counter[Evaluation]:
-    """How often each set is scored."""
-    due = ScoringSchedule(evaluations, timeline).due.values()
-    return Counter(each for by_readout in due for each in set(chain(*by_readout.values())))
+def _scorings(evaluations: tuple[Evaluation, ...], timeline: Timeline) -> dict[Evaluation, float]:
+    """How often each set passes through the network. The readouts of the trained model share their passes."""
+    passes: dict[Evaluation, float] = {}
+    for due in readouts.schedule(evaluations, timeline).values():
+        taken = {each.of(readout) if readout.is_derived else each for readout, own in due.items() for each in own}
+        for each in taken:
+            passes[each.plain] = passes.get(each.plain, 0) + readouts.passes(each.readout)
+    return passes
 
 
 class _Scale:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
+from sdgbench.orchestrator.planning.readouts import has_curve
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.readouts.base import evenly
-from sdgbench.orchestrator.readouts.schedule import readout_of
 from sdgbench.orchestrator.tracking.figure_files import has_exhibit
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import tracker_of
-from sdgbench.orchestrator.training.job import Job
+from sdgbench.orchestrator.training.job import Job, average_name
 
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
 
@@ -82,7 +82,8 @@ def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
         return run
     exhibits = [e for e in run.exhibits if not any((run.spec.dataset, each.domain) in absent for each in e.sets)]
     keep_weights = run.keep_weights or run.keep_for_late_targets
-    return replace(run, evaluations=possible, exhibits=exhibits, keep_weights=keep_weights)
+    averages = frozenset(each.key for each in run.averages) if run.keep_for_late_targets else run.kept_averages
+    return replace(run, evaluations=possible, exhibits=exhibits, keep_weights=keep_weights, kept_averages=averages)
 
 
 def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> dict[str, Curves]:
@@ -97,7 +98,7 @@ def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> d
 def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, curves: Curves) -> set[int]:
     """The steps at which the score is wanted and not stored. A stage's score is stored at the last step."""
     total = int(record.tags["step"])
-    counts = run.stated_evaluation_counts if evaluation.stage is None else ()
+    counts = run.stated_evaluation_counts if has_curve(evaluation.readout) else ()
     stored = {total, *curves.get(evaluation.key, ())} if evaluation.key in record.metrics else set()
     return {total}.union(*(evenly(count, total) for count in counts)) - stored
 
@@ -115,8 +116,13 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
     if record.state == "diverged" or not (lacking or exhibits):
         return None
     stored = has_weights(run.spec, records, store)
-    midway = any(readout_of(each).needs_training or steps[each] != {int(record.tags["step"])} for each in lacking)
+    averages = {each.average.key for each in lacking if each.average}
+    unstored = {key for key in averages if not store.weights(average_name(run.spec.id, key)).exists()}
+    midway = any(each.stage or steps[each] != {int(record.tags["step"])} for each in lacking) or bool(unstored)
     midway |= any(exhibit.is_curve for exhibit in exhibits)
     # Stored weights are the ones that gave the stored scores, so a second training never replaces them.
     rest = replace(run, evaluations=lacking, exhibits=exhibits, keep_weights=run.keep_weights and not stored)
-    return Job(replace(rest, evaluation_count=1), from_weights=stored and not midway)
+    # An average that is added later has as many steps to select from as one that was there from the start.
+    count = run.evaluation_count if unstored else 1
+    rest = replace(rest, evaluation_count=count, kept_averages=run.kept_averages & unstored)
+    return Job(rest, from_weights=stored and not midway)

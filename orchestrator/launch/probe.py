@@ -67,6 +67,6 @@ def _timed(run: PlannedRun, worker: WorkerConfig, steps: int) -> Timing | None:
         recipe=replace(spec.recipe, settings=spec.recipe.settings | short),
         backbone=with_random_start(spec.backbone),
     )
-    tested = [e._replace(images=min(e.images or _TEST_IMAGES, _TEST_IMAGES), stage=None) for e in run.evaluations[:1]]
+    tested = [e.plain._replace(images=min(e.images or _TEST_IMAGES, _TEST_IMAGES)) for e in run.evaluations[:1]]
     *_, last = train(PlannedRun(spec, run.scale, 0, evaluations=tested), worker)
     return timing(spec, last.metrics) if isinstance(last, Finished) else None

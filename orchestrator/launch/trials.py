@@ -15,7 +15,7 @@ from sdgbench.orchestrator.launch.progress import LaunchProgress
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import EventSink, Tracker
 from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved, Started
-from sdgbench.orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.training.job import Job, WorkerConfig, average_name
 
 # How long the end of a launch waits for MLflow. A job scheduler that sent SIGTERM will not wait long for us.
 _PATIENCE, _PATIENCE_WHEN_STOPPED = 120, 10
@@ -94,4 +94,6 @@ def _paths(jobs: Sequence[Job], store: Store) -> dict[Key, Path]:
     paths: dict[Key, Path] = {}
     for spec in (spec for job in jobs for spec in (job.run.spec, job.run.spec.parent) if spec):
         paths |= {("weights", spec.id): store.weights(spec.id), ("checkpoint", spec.id): store.checkpoint(spec.id)}
+    for name in (average_name(job.run.spec.id, each.key) for job in jobs for each in job.run.averages):
+        paths["weights", name] = store.weights(name)
     return paths

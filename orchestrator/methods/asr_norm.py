@@ -20,6 +20,7 @@ class ASRNorm(ERM):
     name = "asr-norm"
     replicates = True
     needs = ("batch norm",)
+    replaces_batch_norm = True
     known_for = ()
     # Small images leave maps of 2 x 2. Standardising those by their own statistics alone undoes much of what
     # pretraining taught, and a short run cannot learn it again.

@@ -79,6 +79,8 @@ class Method(nn.Module):
     known_for: ClassVar[tuple[str, ...] | None] = None
     compiles: ClassVar[bool] = False  # whether its passes are known to compile; a subclass does not inherit this
     replicates: ClassVar[bool] = False  # whether copies of it can share a batch; a subclass does not inherit this
+    network_to_score: ClassVar[str] = "model"  # the attribute whose network is scored and stored, such as a teacher
+    replaces_batch_norm: ClassVar[bool] = False  # by layers that an adapter such as Tent cannot use
     deviation: ClassVar[str] = ""  # from the table's shared recipe, as a footnote: "doubles each batch"
 
     def __init__(self, setup: Setup) -> None:

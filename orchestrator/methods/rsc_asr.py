@@ -20,6 +20,7 @@ class RSCWithASR(RSC):
     name = "rsc-asr"
     replicates = True
     needs = (*RSC.needs, *ASRNorm.needs)
+    replaces_batch_norm = True
     known_for = ()
     presets: ClassVar = {**RSC.presets, **ASRNorm.presets}
 

@@ -15,7 +15,7 @@ from sdgbench.models.weights import FILE_SUFFIXES, is_file_name
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.files import absolute, checksum
 from sdgbench.orchestrator.planning import released, yaml_reader
-from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
+from sdgbench.orchestrator.planning.catalog import BACKBONES, NO_READOUT, READOUT_ROLES, ROLES
 from sdgbench.orchestrator.planning.owners import Owner, bind_keys, default_owners
 from sdgbench.orchestrator.planning.settings import REQUIRED, Kind, Setting, as_list, declared
 from sdgbench.orchestrator.planning.spec import as_text
@@ -149,7 +149,15 @@ def _optional_text(key: str) -> Setting:
     return Setting(key.rpartition(".")[2], "", str | None, None)
 
 
+def qualified_key(role: str, part: str, setting: str) -> str:
+    """As a rule `part.setting`. A readout leaves that to any other part of its name."""
+    key = f"{part}.{setting}"
+    return key if any(owner.role == role for owner in keys().get(key, ())) else f"{role}.{setting}"
+
+
 def _parts(role: str, value: Any, where: str, folder: Path) -> list[Assignment]:
+    if role in READOUT_ROLES and isinstance(value, str) and value.lower() in NO_READOUT:
+        return [Assignment(role, None, where)]
     names, settings = [], []
     for item in as_list(value) if role == "feature" else [value]:
         entries = dict(item) if isinstance(item, dict) else {"name": yaml_reader.Entry(item, where)}
@@ -160,7 +168,7 @@ def _parts(role: str, value: Any, where: str, folder: Path) -> list[Assignment]:
         names.append(part.name)
         for key, entry in entries.items():
             setting = choose(f"setting of {part.name}", key, declared(part))
-            qualified = f"{part.name}.{setting}"
+            qualified = qualified_key(role, part.name, setting)
             settings.append(_bound(qualified, keys()[qualified], entry.value, entry.where, folder))
     if not names or len(set(names)) < len(names):
         raise InputError(f"{role} takes one or more different perturbations, not {names}")

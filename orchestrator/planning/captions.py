@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from sdgbench.orchestrator.benchmarks.base import AVERAGE
+from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.assignments import Assignment
+from sdgbench.orchestrator.planning.catalog import AVERAGE as AVERAGED
 from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.owners import Slot
@@ -24,6 +26,7 @@ def describe_method(expansion: Expansion) -> str:
     sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.points]
     if any(point.resolved.scoring.stage for point in points):
         sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
+    sentences += _readouts([point for point in points if not point.resolved.impossible])
     parts = {("recipe", "recipe"), ("scoring", "scoring")}
     parts |= {("backbone", point.resolved.spec.backbone.name) for point in points}
     overridden = _slots(expansion.overrides.assignments)
@@ -61,6 +64,20 @@ def _deviations(points: list[Point]) -> list[str]:
         if deviation := METHODS[point.resolved.spec.method.name].deviation:
             rows.setdefault(deviation, []).append(point.row.name or point.resolved.spec.method.name)
     return [f"{_listed(labels)}: {deviation}." for deviation, labels in rows.items()]
+
+
+def _readouts(points: list[Point]) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in points:
+        readout = point.resolved.readout
+        for role, part in readouts.named_parts(readout):
+            settings = ", ".join(f"{name} {as_text(value)}" for name, value in part.settings.items())
+            named = f"{part.name} ({settings})" if settings else part.name
+            said = f"weights averaged by {named}" if role == AVERAGED else f"adapted to each test set by {named}"
+            if not (readout.stage or readouts.has_curve(readout) or (readout.adapter and role == AVERAGED)):
+                said += ", and scored only after the last step"
+            rows.setdefault(said, []).append(point.label)
+    return [f"{_listed(labels)}: {said}." for said, labels in rows.items()]
 
 
 def _fine_tuning(block: Block, point: Point) -> str:

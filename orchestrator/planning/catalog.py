@@ -1,4 +1,4 @@
-"""The parts that a sweep can name. A class with a `name` of its own, in one of the four folders, is one."""
+"""The parts that a sweep can name. A class with a `name` of its own, in the folder of its kind, is one."""
 
 import importlib
 import pkgutil
@@ -17,10 +17,13 @@ from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.planning import released
 from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, weights_setting
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
+from sdgbench.orchestrator.readouts.base import Adapter, Average
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
 from sdgbench.perturbations.feature.base import FeaturePerturbation
 
-T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation)
+NO_READOUT = ("none", "null", "~")
+
+T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation | Average | Adapter)
 
 
 class Catalog(Generic[T]):
@@ -50,6 +53,8 @@ class Catalog(Generic[T]):
         reserved = [name for role, name in released.SETTINGS if ROLES.get(role) is self]
         if fold(part.name) in map(fold, [*reserved, *self._added]):
             raise InputError(f"there is already a {self.kind} called {part.name!r}. Choose another name.")
+        if self in (AVERAGES, ADAPTERS) and fold(part.name) in NO_READOUT:
+            raise InputError(f"{part.name!r} cannot name a {self.kind}, since sweeps use it to ask for none")
         for setting in declared(part).values():
             if setting.annotation is REQUIRED:
                 raise InputError(f"the setting {setting.name} of {part.name} needs a type, as in `weight: float = 1`")
@@ -89,13 +94,18 @@ BENCHMARKS = Catalog("benchmark", Benchmark)
 BACKBONES = Catalog("backbone", Backbone)
 METHODS = Catalog("method", Method)
 PERTURBATIONS = Catalog("perturbation", FeaturePerturbation)
+AVERAGES = Catalog("weight average", Average)
+ADAPTERS = Catalog("test-time adapter", Adapter)
 
-# The keys of a sweep that name a part.
+# The keys of a sweep that name a part. The readouts' are no part of a run's spec, and may be `none`.
+AVERAGE, ADAPT = READOUT_ROLES = "scoring.average", "scoring.adapt"
 ROLES: dict[str, Catalog[Any]] = {
     "benchmark": BENCHMARKS,
     "backbone": BACKBONES,
     "method": METHODS,
     "feature": PERTURBATIONS,
+    AVERAGE: AVERAGES,
+    ADAPT: ADAPTERS,
 }
 
 
@@ -104,8 +114,8 @@ def catalog_of(part: type[Any]) -> Catalog[Any]:
         if catalog.is_part(part):
             return catalog
     raise InputError(
-        f"the class {part.__name__} is no part. It must be a subclass of a method, a feature perturbation, a backbone "
-        'or a benchmark, with a line `name = "..."` of its own.'
+        f"the class {part.__name__} is no part. It must be a subclass of a method, a feature perturbation, a backbone, "
+        'a benchmark, an average or an adapter, with a line `name = "..."` of its own.'
     )
 
 

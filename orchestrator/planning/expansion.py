@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark, Settings
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
-from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutSpec
 from sdgbench.orchestrator.planning.assignments import Assignment, assign
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.overrides import Overrides
@@ -60,18 +60,17 @@ class Block:
         return self._specs.get(point, {})
 
     @cached_property
-    def _evaluations(self) -> dict[tuple[str, Scoring], list[Evaluation]]:
-        scorings = {point.resolved.scoring for point in self.points}
+    def _evaluations(self) -> dict[tuple[str, Scoring, ReadoutSpec], list[Evaluation]]:
+        scorings = {(point.resolved.scoring, point.resolved.readout) for point in self.points}
         return {
-            (source, scoring): [
-                evaluation._replace(stage=scoring.stage)
-                for evaluation in self.benchmark.evaluations(source, scoring.eval_images)
+            (source, scoring, readout): [
+                evaluation.of(readout) for evaluation in self.benchmark.evaluations(source, scoring.eval_images)
             ]
-            for source, scoring in product(self.sources, scorings)
+            for source, (scoring, readout) in product(self.sources, scorings)
         }
 
     def evaluations(self, point: Point, source: str) -> list[Evaluation]:
-        return self._evaluations[source, point.resolved.scoring]
+        return self._evaluations[source, point.resolved.scoring, point.resolved.readout]
 
 
 class Expansion:

@@ -64,7 +64,7 @@ def _exhibits(figure: Figure, block: Block, point: Point, spec: RunSpec) -> dict
         if not stage_count(spec):
             raise InputError(f"{point.label} generates no domains to show")
         return {}
-    if benchmark.task != "classification" or not benchmark.has_source_val or point.resolved.scoring.stage:
+    if benchmark.task != "classification" or not benchmark.has_source_val or point.resolved.readout.key:
         raise InputError(f"the figure {figure.kind} needs classes, a source validation set and the final model")
     source, targets = benchmark.domains[spec.source], benchmark.targets(spec.source)
     kind: ExhibitKind = next((each for each in get_args(ExhibitKind) if each == figure.kind), "statistics")

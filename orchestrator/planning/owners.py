@@ -8,7 +8,7 @@ from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.errors import fold
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.planning import released
-from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES, setting_owners
+from sdgbench.orchestrator.planning.catalog import BACKBONES, READOUT_ROLES, ROLES, setting_owners
 from sdgbench.orchestrator.planning.class_caches import class_cache
 from sdgbench.orchestrator.planning.settings import Kind, Setting, declared, is_shipped, shipped_base
 
@@ -47,12 +47,15 @@ def bind_keys() -> dict[str, list[Owner]]:
         for role, part in setting_owners()
         for setting in declared(part).values()
     ]
-    users = {fold(owner.setting.name) for owner in owners if owner.origin == "user"}
+    others = [owner for owner in owners if owner.role not in READOUT_ROLES]
+    users = {fold(owner.setting.name) for owner in others if owner.origin == "user"}
+    taken = {fold(owner.key) for owner in others}  # as by a user's method that is called `ema`
     found: dict[str, list[Owner]] = {key: [] for key in RUN_KEYS}
     for owner in owners:
         name = owner.setting.name
         bare = [name] if _has_bare_key(owner, fold(name) in users) else []
-        for key in dict.fromkeys([*bare, owner.key, f"{owner.role}.{name}"]):
+        named = [] if owner.role in READOUT_ROLES and fold(owner.key) in taken else [owner.key]
+        for key in dict.fromkeys([*bare, *named, f"{owner.role}.{name}"]):
             found.setdefault(key, []).append(owner)
     return found
 
@@ -94,6 +97,8 @@ def _origin(role: str, part: type[Any], setting: Setting) -> Origin:
 def _has_bare_key(owner: Owner, is_users_name: bool) -> bool:
     """A key must go on meaning what it did when a sweep was written."""
     name = owner.setting.name
+    if owner.role in READOUT_ROLES:
+        return False  # `lr` and `batch_size` mean the recipe's
     if owner.origin == "added":
         return not (owner.role in SHARED_ROLES or is_users_name or name in released.BARE_KEYS or name in RUN_KEYS)
     if owner.origin == "later part" and is_users_name and name not in released.BARE_KEYS:

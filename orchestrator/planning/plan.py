@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import Exhibit
-from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutPart
 from sdgbench.orchestrator.planning.assignments import reached
 from sdgbench.orchestrator.planning.cost import core_seconds
 from sdgbench.orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
@@ -36,6 +36,11 @@ class PlannedRun:
     keep_for_late_targets: bool = False
     children: list["PlannedRun"] = field(default_factory=list)  # the runs that fine-tune it
     exhibits: list[Exhibit] = field(default_factory=list)
+    kept_averages: frozenset[str] = frozenset()  # the keys of those whose weights are stored
+
+    @property
+    def averages(self) -> list[ReadoutPart]:
+        return list(dict.fromkeys(each.average for each in self.evaluations if each.average))
 
     @property
     def evaluation_counts(self) -> frozenset[int]:
@@ -44,7 +49,8 @@ class PlannedRun:
     @property
     def tested(self) -> list[Evaluation]:
         """The images that its scores and exhibits need."""
-        return self.evaluations + [each for exhibit in self.exhibits for each in exhibit.sets]
+        scored = dict.fromkeys(each.plain for each in self.evaluations)
+        return list(scored) + [each for exhibit in self.exhibits for each in exhibit.sets]
 
     @property
     def name(self) -> str:
@@ -126,4 +132,6 @@ def _add_needs(run: PlannedRun, sweep: Sweep, block: Block, point: Point) -> Non
     if scoring.evaluations > 1 and any(("scoring", "evaluations") in reached(each.key) for each in point.stated):
         run.stated_evaluation_counts |= {scoring.evaluations}
     run.keep_weights |= sweep.keep_weights and block.scale != "smoke"
+    if (average := point.resolved.readout.average) and sweep.keep_weights and block.scale != "smoke":
+        run.kept_averages |= {average.key}
     run.keep_for_late_targets |= sweep.keep_weights

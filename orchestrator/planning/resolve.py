@@ -8,9 +8,11 @@ from typing import Any
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, Task
 from sdgbench.orchestrator.methods.base import Context, Method
+from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.assignments import Assignment
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS, READOUT_ROLES, ROLES
 from sdgbench.orchestrator.planning.class_caches import class_cache
 from sdgbench.orchestrator.planning.owners import SHARED_ROLES, position_settings
 from sdgbench.orchestrator.planning.replicas import require_replicable
@@ -28,6 +30,7 @@ class Resolved:
     impossible: str | None  # why this run cannot exist
     parts: frozenset[tuple[str, str]]  # the role and name of each part whose settings were read
     warnings: list[str]
+    readout: ReadoutSpec
 
 
 def last(role: str, assignments: Sequence[Assignment]) -> Assignment | None:
@@ -90,9 +93,19 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     impossible = method.obstacle(settings, context) or _misfit(features, position, height, width)
     parts = [(role, role) for role in SHARED_ROLES] + [(role, part.name) for role, part in spec.named_parts]
     parts.append(("method", stated_method.name))
-    return Resolved(
-        spec, scoring, impossible or _lacking_stage(method, spec, scoring.stage), frozenset(parts), warnings
-    )
+    readout = ReadoutSpec(scoring.stage, *(_readout(role, assignments, benchmark.task) for role in READOUT_ROLES))
+    parts += [(role, part.name) for role, part in readouts.named_parts(readout)]
+    impossible = impossible or _lacking_stage(method, spec, scoring.stage)
+    impossible = impossible or readouts.obstacle(readout, benchmark, method, context)
+    return Resolved(spec, scoring, impossible, frozenset(parts), warnings, readout)
+
+
+def _readout(role: str, assignments: Sequence[Assignment], task: Task) -> ReadoutPart | None:
+    stated = last(role, assignments)
+    if stated is None or stated.value is None:
+        return None
+    cls = ROLES[role][stated.value]
+    return readouts.packed(_part(cls, cls.complete(_settings(role, cls, assignments), task)))
 
 
 def _stated(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Assignment]:

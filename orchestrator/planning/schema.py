@@ -4,8 +4,8 @@ import json
 from typing import Any, get_args
 
 from sdgbench.orchestrator.planning import published, table_block
-from sdgbench.orchestrator.planning.assignments import REPEATS, keys
-from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
+from sdgbench.orchestrator.planning.assignments import REPEATS, keys, qualified_key
+from sdgbench.orchestrator.planning.catalog import BACKBONES, READOUT_ROLES, ROLES
 from sdgbench.orchestrator.planning.layout import FigureKind
 from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.planning.owners import Owner
@@ -83,11 +83,12 @@ def _table() -> Schema:
 def _role(role: str) -> Schema:
     parts = sorted(ROLES[role].classes.items())
     mappings = [
-        _mapping({"name": {"const": name}} | {key: _ref(f"{name}.{key}") for key in declared(part)})
+        _mapping({"name": {"const": name}} | {key: _ref(qualified_key(role, name, key)) for key in declared(part)})
         | {"required": ["name"]}
         for name, part in parts
     ]
-    one = {"anyOf": [{"enum": [name for name, _ in parts]}, *mappings]}
+    absent = ["none", None] if role in READOUT_ROLES else []
+    one = {"anyOf": [{"enum": [*(name for name, _ in parts), *absent]}, *mappings]}
     return _one_or_more(one) if role == "feature" else one
 
 

@@ -9,13 +9,13 @@ from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column, declared_metr
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey, stage_readout
 from sdgbench.orchestrator.methods.common.restyling import Restyling
-from sdgbench.orchestrator.planning import labels, plugins, published, quotes, table_block
+from sdgbench.orchestrator.planning import labels, plugins, published, quotes, readouts, table_block
 from sdgbench.orchestrator.planning.captions import describe_method
 from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
 from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Quote, Reading
-from sdgbench.orchestrator.planning.marks import Mark
+from sdgbench.orchestrator.planning.marks import Mark, saw_targets
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text, digest
 
 _QUOTING = "To quote another paper, write cited: {from: ..., values: {...}}."
@@ -59,7 +59,9 @@ def tabulate(expansion: Expansion) -> Layout:
     ]
     shape = [[cell.row, cell.column, cell.cited] for cell in cells]
     overrides = expansion.overrides.text()
-    given, used = plugins.used_by(point.resolved.spec for block in blocks for point in block.points)
+    resolved = [point.resolved for block in blocks for point in block.points]
+    scored_by = (part for each in resolved for part in readouts.named_parts(each.readout))
+    given, used = plugins.used_by((each.spec for each in resolved), scored_by)
     points = {
         point.label: ({"row": point.row.name} if point.row.name else {}) | point.values
         for point in blocks[0].points
@@ -136,7 +138,7 @@ def _undeclared(blocks: list[Block], columns: dict[str, ColumnLayout]) -> list[s
 
 def _readout(point: Point) -> str:
     """The prefix of the scores that its row shows."""
-    return stage_readout(point.resolved.scoring.stage)
+    return point.resolved.readout.key
 
 
 def _readout_in_variant(point: Point) -> int | str | None:
@@ -146,7 +148,9 @@ def _readout_in_variant(point: Point) -> int | str | None:
 
 
 def _marks(point: Point) -> list[Mark]:
-    return []
+    adapter = point.resolved.readout.adapter
+    note = "Saw unlabelled images of each target at test time, so this is not domain generalization alone."
+    return [saw_targets(note)] if adapter else []
 
 
 @cache

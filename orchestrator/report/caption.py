@@ -162,7 +162,7 @@ def _runs(table: Table) -> set[str]:
 def _selection(table: Table) -> str:
     if table.rule == "last":
         return "last step"
-    counts = {len(table.results.evaluated_steps(run)) for cell in table.cells for run in cell.readings}
+    counts = {len(table.results.evaluated_steps(cell.row, run)) for cell in table.cells for run in cell.readings}
     span = " to ".join(map(str, dict.fromkeys([min(counts), max(counts)]))) if counts else ""
     among = f", among {span} evaluated" if span else ""
     if table.rule == "source-val":

@@ -99,7 +99,8 @@ def _measured(place: CellLayout, results: Results, rule: Rule) -> Cell:
     failures: dict[str, str] = {}
     for seed, readings in sorted(place.seeds.items()):
         runs = [run for reading in readings for run in (reading.parent, reading.run) if run]
-        if lost := [run for run in runs if run in records and records[run].state == "diverged"]:
+        lost = [run for run in runs if run in records and records[run].state == "diverged"]
+        if lost := lost or [reading.run for reading in readings if results.is_not_finite(reading)]:
             diverged[seed] = lost
         elif all(map(results.has, readings)):
             complete[seed] = readings

@@ -1,5 +1,6 @@
 """Which step of each run a table shows."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -73,6 +74,10 @@ class Results:
         record = self.records.get(reading.run)
         return record is not None and record.state == "finished" and all(k in record.metrics for k in reading.scores)
 
+    def is_not_finite(self, reading: Reading) -> bool:
+        """An average or an adapter may diverge in a run that did not."""
+        return self.has(reading) and any(math.isnan(self.records[reading.run].metrics[k]) for k in reading.scores)
+
     def read(self, rule: Rule, row: str, reading: Reading) -> tuple[int, float]:
         """The step that the rule picks, and the reading's value there."""
         record = self.records[reading.run]
@@ -83,14 +88,18 @@ class Results:
             raise UnservedError("a target was scored only at the last step, and another step was selected")
         return step, fmean(curves[key][step] for key in reading.scores)
 
-    def evaluated_steps(self, run: str) -> set[int]:
-        return {step for curve in self.curves[run].values() for step in curve}
+    def evaluated_steps(self, row: str, run: str) -> set[int]:
+        """Those of the model that the row shows. Another row may show an average of the same run."""
+        keys = self.layout.keys
+        shown = {keys[key].readout for key in self.scores[row, run]}
+        own = {each for key in keys if keys[key].readout in shown for each in (key, self.validation_key(key))}
+        return {step for key in own for step in self.curves[run].get(key, ())}
 
     def _step(self, rule: Rule, row: str, run: str) -> int:
         """One step for all of a row's columns, since a user deploys one model. A tie goes to the later step."""
         curves, keys = self.curves[run], self.layout.keys
         metrics = {key: metric for key, metric in sorted(self.scores[row, run].items()) if key in curves}
-        if any(keys[key].readout for key in metrics):
+        if any(keys[key].is_of_stage for key in metrics):
             raise UnservedError("a row that names a stage has no other step to select")
         if rule == "source-val":
             metrics = {own: metric for key, metric in metrics.items() if (own := self.validation_key(key)) in curves}
@@ -100,8 +109,9 @@ class Results:
         else:
             # A target's own summary stands for its parts, as CIFAR-C's mean does for its severities.
             metrics = {key: metric for key, metric in metrics.items() if not keys[key].detail} or metrics
-            steps = self.evaluated_steps(run)
+            steps = self.evaluated_steps(row, run)
             if not all(curves[key].keys() == steps for key in metrics):
                 raise UnservedError("a target was not scored at every evaluated step, which the oracle needs")
+        steps = {step for step in steps if not any(math.isnan(curves[key][step]) for key in metrics)} or steps
         signs = {key: 1 if metric.higher_is_better else -1 for key, metric in metrics.items()}
         return max(steps, key=lambda step: (round(fmean(sign * curves[k][step] for k, sign in signs.items()), 9), step))

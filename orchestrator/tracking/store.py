@@ -191,6 +191,14 @@ class Store:
         """Not where MLflow remembers them, since the store may have moved. A server keeps its own."""
         return self.artifacts / safe_name(dataset) / mlflow_id / "artifacts"
 
+    def averaged_weights(self) -> dict[str, dict[str, Path]]:
+        """The files of the runs' weight averages, by run id and by the average's key."""
+        found: dict[str, dict[str, Path]] = {}
+        for path in sorted(self.folder.glob("weights/[!.]*.*.safetensors")):
+            run_id, _, key = path.stem.partition(".")
+            found.setdefault(run_id, {})[key] = path
+        return found
+
     def checkpoint(self, run_id: str) -> Path:
         return self.folder / "checkpoints" / f"{run_id}.pt"
 

@@ -45,9 +45,11 @@ class PlainImages:
         return self.device.lay_out(images), labels
 
 
-def evaluation_batches(source: Framed, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
+def evaluation_batches(
+    source: Framed, cache: Cache, device: Device, order: Order | None = None
+) -> Iterator[tuple[Tensor, Tensor]]:
     size = _TEST_BATCH if source.images.masks is None else _MASKED_TEST_BATCH
-    for images, labels in _load(source, in_order(len(source.images), size), cache, device):
+    for images, labels in _load(source, order or in_order(len(source.images), size), cache, device):
         yield device.lay_out(images), labels
 
 

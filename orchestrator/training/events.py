@@ -59,6 +59,7 @@ class Finished:
     step: int
     metrics: dict[str, float]
     weights: bytes | None = field(default=None, repr=False)  # as safetensors
+    averages: dict[str, bytes] = field(default_factory=dict, repr=False)  # the weights of each, by its key
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,11 @@ class Job:
     from_weights: bool = False  # evaluate the run's stored weights, and train nothing
 
 
+def average_name(run_id: str, key: str) -> str:
+    """What stands for a run's id in the name of the file that has the weights of one of its averages."""
+    return f"{run_id}.{key}"
+
+
 @dataclass(frozen=True)
 class WorkerConfig:
     """Where jobs run and find their inputs. None of it enters a run's id."""

@@ -1,8 +1,7 @@
 """The one training loop."""
 
-import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
@@ -28,6 +27,7 @@ from sdgbench.orchestrator.training.events import (
 from sdgbench.orchestrator.training.figure_data import curve_point, exhibited, route_picture, stage_pictures
 from sdgbench.orchestrator.training.inputs import worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.observed_run import Models, TrainingRun, modes_kept, scored_network
 from sdgbench.orchestrator.training.run_scores import RunScores
 from sdgbench.orchestrator.training.scorer import Scorer
 from sdgbench.orchestrator.training.trainer import Trainer, assemble, serialised
@@ -56,7 +56,9 @@ def train(
     method, scorer = trainer.method, Scorer(spec, dataset, worker.cache, device)
     timeline = trainer.setup.timeline(trainer.phases, run.evaluation_counts, method.stage_ends)
     _require_stages(run, timeline)
-    scores = RunScores(run, timeline, scorer)
+    models = Models(spec, dataset, worker, device)
+    scores = RunScores(run, timeline, scorer, models)
+    scores.watch(TrainingRun(trainer, scorer, models), scored_network(method))
     curves = [exhibit for exhibit in run.exhibits if exhibit.is_curve]
     trainer.state.curves = {curve.name: [] for curve in curves}
     if checkpoint_file and checkpoint_file.exists():
@@ -64,7 +66,7 @@ def train(
             checkpoint.restore(checkpoint_file, run, trainer, scores)
         except UnusableCheckpointError as error:
             yield Restarted(f"its checkpoint {error}")
-    state, total = trainer.state, timeline.total
+    state, total, model = trainer.state, timeline.total, scored_network(method)
     state.precisions = sorted({*state.precisions, environment["precision"]})
     yield Resumed(state.step, state.precisions) if state.step else route_picture(method, trainer.sample_batch())
 
@@ -72,24 +74,25 @@ def train(
     next_checkpoint = time.monotonic() + worker.checkpoint_seconds
     for step in range(state.step + 1, total + 1):
         metrics = trainer.step(report=step in reported)
-        scores.observe(step, method.model)
+        scores.observe(step, model)
 
         if step in reported:
             if step in scores.steps:
-                metrics |= scores.take(step, method.model)
-                method.train()
-            if not all(map(math.isfinite, [*metrics.values(), *scores.kept.values()])):
+                with modes_kept(method):
+                    metrics |= scores.take(step, model)
+            if scores.show_divergence(metrics | scores.kept):
                 yield Diverged(step)
                 return
             for curve in curves if step in evenly(CURVE_POINTS, total) else []:
-                state.curves[curve.name].append([step, *curve_point(curve, method.model, scorer)])
-                method.train()
+                with modes_kept(method):
+                    state.curves[curve.name].append([step, *curve_point(curve, model, scorer)])
             if step in timeline.stage_ends:
                 yield from stage_pictures(method, trainer.source, timeline.stage_ends.index(step) + 1)
             if step == total:
                 metrics |= scores.kept | trainer.speed() | scorer.speed() | device.memory_use()
-                yield from exhibited(run.exhibits, method.model, scorer, state.curves)
-                yield Finished(step, metrics, serialised(method.model.net) if run.keep_weights else None)
+                yield from exhibited(run.exhibits, model, scorer, state.curves)
+                weights = serialised(model.net) if run.keep_weights else None
+                yield Finished(step, metrics, weights, scores.averaged_weights())
                 return
             yield Progress(step, total, metrics, share_of_work(trainer.phases, step))
 
@@ -101,8 +104,10 @@ def train(
             next_checkpoint = time.monotonic() + worker.checkpoint_seconds * (1 + spent / _QUICK_CHECKPOINT_SECONDS)
 
 
-def evaluate(run: PlannedRun, worker: WorkerConfig, weights: bytes) -> Iterator[Event]:
-    """Score the stored weights of a finished run."""
+def evaluate(
+    run: PlannedRun, worker: WorkerConfig, weights: bytes, averages: Mapping[str, bytes] | None = None
+) -> Iterator[Event]:
+    """Score the stored weights of a finished run, and those of its averages, which are given by their keys."""
     device = Device.for_run(worker.device, run.spec)
     yield Started(device.environment(), trains=False)
     dataset = worker_dataset(run.spec, worker)
@@ -110,8 +115,10 @@ def evaluate(run: PlannedRun, worker: WorkerConfig, weights: bytes) -> Iterator[
     scorer = Scorer(run.spec, dataset, worker.cache, device)
     timeline = parts.setup.timeline(parts.phases, [1], parts.method.stage_ends)
     _require_stages(run, timeline)
-    scores = RunScores(run, timeline, scorer).take(timeline.total, parts.method.model)
-    if not all(map(math.isfinite, scores.values())):
+    readouts = RunScores(run, timeline, scorer, Models(run.spec, dataset, worker, device))
+    readouts.use_stored(averages or {})
+    scores = readouts.take(timeline.total, parts.method.model)
+    if readouts.show_divergence(scores):
         yield Diverged(timeline.total)
         return
     yield from exhibited(run.exhibits, parts.method.model, scorer, {})

@@ -1,53 +1,88 @@
 """Scoring a run's readouts as it trains."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from sdgbench.models.backbone import Backbone
-from sdgbench.orchestrator.evaluation.scores import in_readout
+from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, in_readout
+from sdgbench.orchestrator.planning import readouts
+from sdgbench.orchestrator.planning.catalog import AVERAGE
 from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.readouts.base import Timeline, evenly
-from sdgbench.orchestrator.readouts.schedule import ScoringSchedule, readout_of
+from sdgbench.orchestrator.readouts.base import Average, ObservedRun, Timeline, evenly
+from sdgbench.orchestrator.training.adaptation import Adaptation
+from sdgbench.orchestrator.training.observed_run import Models
 from sdgbench.orchestrator.training.scorer import Scorer
+from sdgbench.orchestrator.training.trainer import serialised
 
 
 class RunScores:
-    def __init__(self, run: PlannedRun, timeline: Timeline, scorer: Scorer) -> None:
-        self._run, self._scorer = run, scorer
-        self._schedule = ScoringSchedule(run.evaluations, timeline)
-        self.steps = frozenset(step for step, due in self._schedule.due.items() if any(due.values()))
+    def __init__(self, run: PlannedRun, timeline: Timeline, scorer: Scorer, models: Models) -> None:
+        self._run, self._timeline, self._scorer, self._models = run, timeline, scorer, models
+        self._due = readouts.schedule(run.evaluations, timeline)
+        self.steps = frozenset(step for step, due in self._due.items() if any(due.values()))
         self.kept: dict[str, float] = {}  # of readouts that end before the run does, for its last step to log
         self._taken: dict[str, list[int]] = {}  # the steps of each evaluation so far
+        self._averages: dict[str, Average] = {}
+        self._averaged: dict[str, Backbone] = {}  # the last models of the averages, by their keys
+        self._derived = tuple({f"{each.readout.key}/" for each in run.evaluations if each.readout.is_derived})
+
+    def watch(self, observed: ObservedRun, trained: Backbone) -> None:
+        """Before training. An adapter that cannot be built then fails before the run's time is spent."""
+        self._averages = {part.key: readouts.build(AVERAGE, part, observed) for part in self._run.averages}
+        for part in dict.fromkeys(each.adapter for each in self._run.evaluations if each.adapter):
+            self._adaptation(part).adapter(trained)
+
+    def use_stored(self, averages: Mapping[str, bytes]) -> None:
+        """In place of `watch`, for a run that has ended."""
+        self._averaged = {key: self._models.stored(weights) for key, weights in averages.items()}
 
     def observe(self, step: int, trained: Backbone) -> None:
-        for readout in self._schedule.readouts:
-            readout.observe(step, trained)
+        for average in self._averages.values():
+            average.observe(step, trained)
 
     def take(self, step: int, trained: Backbone) -> dict[str, float]:
-        """The scores to log at this step. Readouts that give one model share one pass, and all of its scores."""
-        due, timeline = self._schedule.due.get(step, {}), self._schedule.timeline
-        models = {readout: readout.model(trained) for readout in due}
+        """The scores to log at this step. Those of the trained model itself come from one pass, which all keep."""
+        due = self._due.get(step, {})
         logged: dict[str, float] = {}
-        for model in dict.fromkeys(models.values()):
-            sharing = [readout for readout in due if models[readout] is model]
+        groups = [[each for each in due if not each.is_derived], *([each] for each in due if each.is_derived)]
+        for sharing in filter(None, groups):
             evaluations = list(dict.fromkeys(each for readout in sharing for each in due[readout]))
-            scores = self._scorer.score(model, evaluations) if evaluations else {}
+            model, adapter = self._model(sharing[0], step, trained), sharing[0].adapter
+            scores = self._scorer.score(model, evaluations, self._adaptation(adapter) if adapter else None)
             for readout in sharing:
-                ends_early = timeline.total not in readout.steps(timeline)
-                (self.kept if ends_early else logged).update({in_readout(readout.key, k): v for k, v in scores.items()})
+                # MLflow would store an infinity as a number.
+                named = {in_readout(readout.key, k): v if math.isfinite(v) else math.nan for k, v in scores.items()}
+                if self._timeline.total not in readouts.scored_steps(readout, self._timeline):
+                    self.kept |= named
+                else:
+                    logged |= named
                 for each in evaluations:
                     self._taken.setdefault(in_readout(readout.key, each.key), []).append(step)
+        for key, average in self._averages.items() if step == self._timeline.total else ():
+            logged |= {in_readout(key, name): float(value) for name, value in average.findings().items()}
         return logged
 
+    def show_divergence(self, metrics: Mapping[str, float]) -> bool:
+        """An average or an adapter that is not finite is its own row's result, and must not be the other rows'."""
+        return not all(math.isfinite(value) or key.startswith(self._derived) for key, value in metrics.items())
+
+    def averaged_weights(self) -> dict[str, bytes]:
+        """After the last step, those that the store is to keep."""
+        return {key: serialised(model.net) for key, model in self._averaged.items() if key in self._run.kept_averages}
+
     def state_dict(self) -> dict[str, Any]:
-        observed = {readout.key: readout.state_dict() for readout in self._schedule.readouts}
+        observed = {key: average.state_dict() for key, average in self._averages.items()}
         return {"kept": self.kept, "taken": self._taken, "readouts": observed}
 
     def missed(self, state: dict[str, Any], step: int) -> str | None:
         """A score that this run needs, and that the attempt which saved `state` went past."""
-        timeline = self._schedule.timeline
+        timeline = self._timeline
         stated = {each for count in self._run.stated_evaluation_counts for each in evenly(count, timeline.total)}
         for evaluation in self._run.evaluations:
-            steps = readout_of(evaluation).steps(timeline)
+            if evaluation.average and evaluation.average.key not in state.get("readouts", ()):
+                return f"{evaluation.key} at its average's first step"
+            steps = readouts.scored_steps(evaluation.readout, timeline)
             if max(steps) <= step and evaluation.key not in state["kept"]:
                 return f"{evaluation.key} at step {max(steps)}"
             # The first release did not save which steps it had scored.
@@ -58,6 +93,18 @@ class RunScores:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.kept, self._taken = state["kept"], state.get("taken", {})
-        for readout in self._schedule.readouts:
-            if readout.key in state.get("readouts", ()):
-                readout.load_state_dict(state["readouts"][readout.key])
+        for key, average in self._averages.items():
+            average.load_state_dict(state["readouts"][key])
+
+    def _model(self, readout: ReadoutSpec, step: int, trained: Backbone) -> Backbone:
+        if readout.average is None:
+            return trained
+        key = readout.average.key
+        if step < self._timeline.total:
+            return self._averages[key].model(trained)
+        if key not in self._averaged:
+            self._averaged[key] = self._averages[key].model(trained)
+        return self._averaged[key]
+
+    def _adaptation(self, part: ReadoutPart) -> Adaptation:
+        return Adaptation(part, self._models.copy, self._run.spec.seed)

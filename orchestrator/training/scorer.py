@@ -8,16 +8,19 @@ from statistics import fmean
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.norms import folded
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import accuracy
-from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, Evaluation, ScoreKey, pooled
+from sdgbench.orchestrator.evaluation.scores import POOLED, SOURCE_VAL, TARGET_MEAN, Evaluation, ScoreKey, pooled
 from sdgbench.orchestrator.evaluation.segmentation import confusion
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.training.adaptation import Adaptation
 from sdgbench.orchestrator.training.batches import evaluation_batches
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset, Framed
@@ -37,20 +40,23 @@ class Scorer:
         self._dataset, self._cache = dataset, cache
         self._images, self._seconds = 0, 0.0
 
-    def score(self, model: Backbone, evaluations: list[Evaluation]) -> dict[str, float]:
+    def score(
+        self, model: Backbone, evaluations: list[Evaluation], adaptation: Adaptation | None = None
+    ) -> dict[str, float]:
         """The evaluations, and their plain and pooled means over targets. Leaves the model in evaluation mode."""
         benchmark, clock = self._dataset.benchmark, time.perf_counter()
         scores: dict[str, float] = {}
         images: dict[str, int] = {}
-        with testing(model, self.device):
+        # An adapter needs its batch norms unfolded, and may take gradients.
+        with nullcontext() if adaptation else testing(model, self.device):
             for evaluation in evaluations:
-                sets, tested = self.tested(model, evaluation)
+                sets, tested = self.tested(model, evaluation, adaptation)
                 named = benchmark.score(evaluation.domain, sets, tested)
                 scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
-                self._images += sum(map(len, sets.values()))
+                self._images += 0 if adaptation else sum(map(len, sets.values()))
                 if evaluation.metric == "accuracy" and sets.keys() == {"test"}:
                     images[evaluation.key] = len(sets["test"])
-        self._seconds += time.perf_counter() - clock
+        self._seconds += 0 if adaptation else time.perf_counter() - clock
         for size, metric in {(each.images, each.metric) for each in evaluations if benchmark.averages_targets}:
             keys = [Evaluation(target, size, metric).key for target in benchmark.targets(self.spec.source)]
             if all(key in scores for key in keys):
@@ -60,31 +66,54 @@ class Scorer:
                 scores[str(ScoreKey(metric, TARGET_MEAN, (POOLED,), size))] = together
         return scores
 
+    def validation_loss(self, model: Backbone, images: int | None) -> float:
+        """The mean cross-entropy on the source's validation set. Leaves the model in evaluation mode."""
+        if not self._dataset.benchmark.has_source_val:
+            raise InputError(f"{self._dataset.benchmark.name} has no source validation set to take a loss on")
+        sets, tested = self.tested(model, Evaluation(SOURCE_VAL, images))
+        with testing(model, self.device):
+            return fmean(map(tested.loss, sets.values()))
+
     def speed(self) -> dict[str, float]:
         return {"speed/test_images_per_second": self._images / self._seconds} if self._images else {}
 
-    def tested(self, model: Backbone, evaluation: Evaluation) -> tuple[dict[str, ImageSet], "_Tested"]:
+    def tested(
+        self, model: Backbone, evaluation: Evaluation, adaptation: Adaptation | None = None
+    ) -> tuple[dict[str, ImageSet], "_Tested"]:
         sets, framing = self._dataset.testing(self.spec, evaluation)
-        return sets, _Tested(model, framing, self._cache.shared_by(len(sets)), self.device)
+        return sets, _Tested(model, framing, self._cache.shared_by(len(sets)), self.device, adaptation)
 
 
 @dataclass(frozen=True)
 class _Tested:
-    """For use inside `testing`."""
+    """For use inside `testing`, unless it adapts."""
 
     model: Backbone
     framing: Framing
     cache: Cache
     device: Device
+    adaptation: Adaptation | None = None
+
+    def logits(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
+        """Of each batch, with its labels. An adapter's come in an order of its own."""
+        if self.adaptation:
+            return self.adaptation.logits(self.model, Framed(images, self.framing), self.cache, self.device)
+        return ((self.model(batch), labels) for batch, labels in self.batches(images))
+
+    def loss(self, images: ImageSet) -> float:
+        losses = [cross_entropy(logits.float(), labels) * len(labels) for logits, labels in self.logits(images)]
+        return torch.stack(losses).sum().item() / len(images)
 
     def batches(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
         return evaluation_batches(Framed(images, self.framing), self.cache, self.device)
 
     def accuracy(self, images: ImageSet, among: Sequence[int] | None = None) -> float:
-        return accuracy(((self.model(batch), labels) for batch, labels in self.batches(images)), among)
+        return accuracy(self.logits(images), among)
 
     def embeddings(self, images: ImageSet) -> Tensor:
+        if self.adaptation:
+            raise InputError(f"{self.adaptation.part.name} adapts predictions, and this benchmark scores embeddings")
         return torch.cat([self.model.embed(batch) for batch, _ in self.batches(images)])
 
     def confusion(self, images: ImageSet) -> Tensor:
-        return confusion((self.model(batch), masks) for batch, masks in self.batches(images))
+        return confusion(self.logits(images))

@@ -128,8 +128,11 @@ class Trainer:
         return metrics
 
     def sample_batch(self) -> Batch:
-        """The first batch as ERM gets it. It uses up none of training's draws."""
-        return next(self._draw(1, ERM(Setup(self.method.model, nn.Identity(), self._recipe.flip))))[0]
+        return next(self.plain_batches(1))[0]
+
+    def plain_batches(self, steps: int) -> Iterator[list[Batch]]:
+        """The first ones as ERM gets them. They use up none of training's draws."""
+        return self._draw(steps, ERM(Setup(self.method.model, nn.Identity(), self._recipe.flip)))
 
     def speed(self) -> dict[str, float]:
         images, seconds = self.state.step * self._recipe.batch_size, self.state.seconds

@@ -1,6 +1,5 @@
-"""Phases, readouts, and the steps at which a run is scored."""
+"""Phases, and the steps at which a run is scored."""
 
-import copy
 import math
 from dataclasses import replace
 
@@ -18,8 +17,6 @@ from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths, stage_
 from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.planning.training_setup import training_setup
-from sdgbench.orchestrator.readouts import schedule
-from sdgbench.orchestrator.readouts.base import FinalModel
 from sdgbench.orchestrator.tracking.reader import read_curves
 from sdgbench.orchestrator.training.events import Finished, Progress, Restarted, Resumed, Saved
 from sdgbench.orchestrator.training.job import WorkerConfig
@@ -138,35 +135,6 @@ def test_phases_from_what_is_no_class_method_are_refused():
 def stopped_after(step, run, worker, file):
     next(e for e in train(run, replace(worker, checkpoint_seconds=0), checkpoint_file=file) if e == Saved(step))
     return file
-
-
-class SecondStep(FinalModel):
-    """Shows the model as it was after two steps."""
-
-    def observe(self, step, model):
-        if step == 2:
-            self.weights = copy.deepcopy(model.state_dict())
-
-    def model(self, trained):
-        (earlier := copy.deepcopy(trained)).load_state_dict(self.weights)
-        return earlier
-
-    def state_dict(self):
-        return dict(vars(self))
-
-    def load_state_dict(self, state):
-        vars(self).update(state)
-
-
-def test_a_readout_observes_training_gives_the_model_to_score_and_is_resumed(worker, monkeypatch, tmp_path):
-    settings = {"schedule": "constant", "evaluations": 1, "lr": 0.5, "eval_images": None}
-    expected, final = (steps(worker, steps=count, **settings)[-1] for count in (2, 20))
-    monkeypatch.setattr(schedule, "FinalModel", SecondStep)
-    (run,) = plan(steps=20, **settings).runs
-    *_, last = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "checkpoint"))
-    key = "accuracy/target_mean"
-    assert last.metrics[key] == expected.metrics[key] != final.metrics[key]
-    assert last.weights == final.weights
 
 
 @pytest.mark.parametrize(("first", "outcome"), [(4, Resumed), (1, Restarted)])

@@ -16,7 +16,7 @@ from sdgbench.orchestrator.planning.plugins import importer
 from sdgbench.orchestrator.planning.plugins.classes import ClassPlugin
 from sdgbench.orchestrator.planning.plugins.files import FilePlugin
 from sdgbench.orchestrator.planning.revisions import FILE_MARK, REVISIONS, WRITTEN, file_digest, named_files, revision
-from sdgbench.orchestrator.planning.spec import RunSpec, digest
+from sdgbench.orchestrator.planning.spec import Part, RunSpec, digest
 
 Plugin = FilePlugin | ClassPlugin
 Given = str | os.PathLike[str] | type | Plugin
@@ -90,9 +90,10 @@ def as_stored(plugins: Sequence[Plugin], launched: Iterable[Layout]) -> tuple[Pl
     return tuple(respelled(plugin) if isinstance(plugin, FilePlugin) else plugin for plugin in plugins)
 
 
-def used_by(specs: Iterable[RunSpec]) -> tuple[list[str], dict[str, str]]:
+def used_by(specs: Iterable[RunSpec], readouts: Iterable[tuple[str, Part]] = ()) -> tuple[list[str], dict[str, str]]:
     """The paths that --plugin needs for these runs. Then those and the files that settings name, for `is_edited`."""
-    used = [(ROLES[role][part.name], part) for spec in specs for role, part in spec.named_parts] if ORIGINS else []
+    parts = [*(each for spec in specs for each in spec.named_parts), *readouts] if ORIGINS else []
+    used = [(ROLES[role][part.name], part) for role, part in parts]
     classes = {cls for cls, _ in used}
     code = {path: text for cls, (path, text) in ORIGINS.items() if path and cls in classes}
     files = {

@@ -24,7 +24,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
     ]
     headings = [Heading(text) for text in ("Method", "Column", "Last step", "Source-val", "Oracle", "Oracle - last")]
     reasons = caption.not_applicable(cell for cells in by_rule for cell in cells)
-    steps = max(len(table.results.evaluated_steps(run)) for cell in shown for run in cell.readings)
+    steps = max(len(table.results.evaluated_steps(cell.row, run)) for cell in shown for run in cell.readings)
     metric = table.metric_name(table.layout.columns)
     sentences = [
         f"Source-val takes each run's step with the best {metric} on the source's validation set.",

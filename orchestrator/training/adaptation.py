@@ -1,0 +1,68 @@
+"""A test set as an adapter meets it: shuffled, without labels, and with a model of its own."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator import heartbeat
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.images import Numbers
+from sdgbench.orchestrator.data.stream import in_order, streamed
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import ReadoutPart
+from sdgbench.orchestrator.planning import readouts
+from sdgbench.orchestrator.planning.catalog import ADAPT, ADAPTERS
+from sdgbench.orchestrator.readouts.base import Adapter
+from sdgbench.orchestrator.readouts.batch_norm import batch_norms
+from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.batches import evaluation_batches
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.inputs import Framed
+
+_CHUNK = 128  # images that are decoded at a time
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    part: ReadoutPart
+    copy: Callable[[Backbone], Backbone]
+    seed: int
+
+    def adapter(self, model: Backbone) -> Adapter:
+        """A new one, which has seen nothing."""
+        name = self.part.name
+        if "batch norm" in ADAPTERS[name].needs and not batch_norms(model):
+            raise InputError(f"{name} needs batch norm, and this run's network has none")
+        own = self.copy(model).eval().requires_grad_(False)
+        seeding.seed_globally(self.seed, "adaptation")
+        adapter: Adapter = readouts.build(ADAPT, self.part, own)
+        return adapter
+
+    def logits(self, model: Backbone, source: Framed, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
+        """Of each batch, with the labels that the adapter did not see."""
+        adapter, order = self.adapter(model), shuffled(source, cache, self.seed)
+        # A last batch of one image would have no statistics, so it joins the one before.
+        batches = np.split(order, range(adapter.batch_size, len(order) - 1, adapter.batch_size))
+        for images, labels in evaluation_batches(source, cache, device, [(batch, "") for batch in batches]):
+            with torch.enable_grad(), device.autocast():
+                logits = adapter.predict(images)
+            yield logits.detach(), labels
+
+
+def shuffled(source: Framed, cache: Cache, seed: int) -> Numbers:
+    """An order that follows from the seed and the pixels, so that it is the same however the files are named."""
+    cached = cache.decoded(*source)
+    chunks = streamed(*source, in_order(len(source.images), _CHUNK), cache.workers)
+    images = (image for _, chunk in chunks for image in chunk) if cached is None else cached
+    hashed, ranks = partial(hashlib.blake2b, digest_size=16, key=str(seed).encode()), []
+    for image, label in zip(images, source.images.labels, strict=True):
+        heartbeat.beat()
+        # The label only orders equal images, which no adapter can tell apart.
+        ranks.append((hashed(image.tobytes()).digest(), label))
+    return np.array(sorted(range(len(ranks)), key=ranks.__getitem__), np.int64)

@@ -1,0 +1,259 @@
+"""Averages and adapters on real runs: planning, training, resuming, the store and the table."""
+
+import copy
+import math
+from dataclasses import replace
+
+import pytest
+import safetensors.torch
+import torch
+
+import sdgbench
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.planning.catalog import ADAPTERS, AVERAGES, METHODS
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, Saved
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import evaluate, train
+from sdgbench.orchestrator.training.trainer import Trainer
+
+DEMO = {"benchmark": "demo", "method": "erm", "steps": 6, "batch_size": 8, "image_size": 8, "eval_images": 33}
+DEMO |= {"seeds": 1, "keep_weights": True}
+SWAD = {"name": "swad", "segments": 3, "start_patience": 2, "validation_images": 16, "statistics_batches": 2}
+AVERAGED = {name: {"scoring.average": SWAD if name == "swad" else name} for name in AVERAGES.classes}
+ADAPTED = {name: {"scoring.adapt": {"name": name, "batch_size": 16}} for name in ADAPTERS.classes}
+EVERY = {"plain": {}, **AVERAGED, **ADAPTED, "both": AVERAGED["swad"] | ADAPTED["tent"]}
+MEAN = "accuracy_33/target_mean"
+
+
+def planned(rows, **settings):
+    (run,) = make_plan(DEMO | {"evaluations": 1, "rows": rows} | settings).runs
+    return run
+
+
+def scores(event):
+    return {key: value for key, value in event.metrics.items() if not key.startswith("speed/")}
+
+
+def stopped_after(step, run, worker, file):
+    next(e for e in train(run, replace(worker, checkpoint_seconds=0), checkpoint_file=file) if e == Saved(step))
+    return file
+
+
+@pytest.fixture(scope="module")
+def worker(cache):
+    return WorkerConfig(None, Cache(cache))
+
+
+@pytest.fixture(scope="module")
+def every(worker):
+    run = planned(EVERY, method="dsu")
+    return run, list(train(run, worker))[-1]
+
+
+def test_readouts_share_one_training_and_leave_it_as_it_is(every, worker):
+    run, last = every
+    alone = list(train(plain := planned({"plain": {}}, method="dsu"), worker))[-1]
+    assert run.spec == plain.spec
+    assert last.weights == alone.weights
+    assert scores(alone).items() < scores(last).items()
+    assert len([key for key in last.metrics if key.endswith(MEAN)]) == len(EVERY)
+    assert len({last.weights, *last.averages.values()}) == 1 + len(AVERAGED)
+
+
+def test_averages_resume_exactly(every, worker, tmp_path):
+    run, whole = every
+    _, resumed, *_, last = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "checkpoint"))
+    assert isinstance(resumed, Resumed)
+    assert (last.averages, scores(last)) == (whole.averages, scores(whole))
+
+
+@pytest.mark.parametrize(("row", "outcome"), [(AVERAGED["ema"], Restarted), (ADAPTED["t3a"], Resumed)])
+def test_a_checkpoint_serves_a_new_adapter_but_no_new_average(worker, tmp_path, row, outcome):
+    file = stopped_after(1, planned({"plain": {}}), worker, tmp_path / "checkpoint")
+    events = train(planned({"new": row}), worker, checkpoint_file=file)
+    assert isinstance([next(events), next(events)][1], outcome)
+
+
+def test_stored_weights_give_the_same_scores_in_any_order_of_targets(every, worker):
+    run, last = every
+    *_, again = evaluate(replace(run, evaluations=run.evaluations[::-1]), worker, last.weights, last.averages)
+    assert scores(again) == {key: value for key, value in last.metrics.items() if key in again.metrics}
+    assert {each.key for each in run.evaluations} <= again.metrics.keys()
+
+
+class Teacher(ERM):
+    """Its teacher stays at the second step."""
+
+    name = "teacher"
+    network_to_score = "teacher"
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.teacher = copy.deepcopy(self.model).eval().requires_grad_(False)
+
+    def begin_step(self, step, source):
+        assert not self.teacher.training
+        if step == 2:
+            self.teacher.load_state_dict(self.model.state_dict())
+
+
+def test_a_method_may_name_its_teacher_as_the_network_to_score_and_store(worker, monkeypatch):
+    monkeypatch.setitem(METHODS.classes, "teacher", Teacher)
+    short = list(train(planned({"a": {}}, steps=2, schedule="constant"), worker))[-1]
+    run = planned({"a": {}}, method="teacher", steps=4, schedule="constant", evaluations=2)
+    *_, last = train(run, worker)
+    assert (last.weights, last.metrics[MEAN]) == (short.weights, short.metrics[MEAN])
+    assert list(evaluate(run, worker, last.weights))[-1].metrics[MEAN] == short.metrics[MEAN]
+    monkeypatch.setattr(Teacher, "network_to_score", "master")
+    with pytest.raises(InputError, match=r"must set `self\.master`"):
+        list(train(run, worker))
+
+
+class Keeping(ERM):
+    """Its hook keeps an activation, as plugins' often do, which a deep copy of the model would refuse."""
+
+    name = "keeping"
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.model.classifier.register_forward_hook(self.keep)
+
+    def keep(self, module, inputs, output):
+        self.kept = output
+
+
+def test_a_method_with_hooks_can_be_averaged_and_adapted(worker, monkeypatch):
+    monkeypatch.setitem(METHODS.classes, "keeping", Keeping)
+    rows = {"both": AVERAGED["ema"] | ADAPTED["batch-norm"]}
+    hooked, plain = (list(train(planned(rows, method=name, steps=2), worker))[-1] for name in ("keeping", "erm"))
+    assert scores(hooked) == scores(plain)
+
+
+PLUGIN = """
+import torch
+from sdgbench import Adapter, Average
+
+class Early(Average):
+    name = "early"
+
+    def __init__(self, run, *, step: int = 2):
+        super().__init__(run)
+        self.step, self.weights = step, {}
+
+    def observe(self, step, trained):
+        if step == self.step:
+            self.weights = {key: value.clone() for key, value in trained.state_dict().items()}
+
+    def model(self, trained):
+        (earlier := self.run.copy(trained)).load_state_dict(self.weights)
+        return earlier
+
+class Broken(Adapter):
+    name = "broken"
+
+    def predict(self, images):
+        return self.model(images) * torch.nan
+"""
+
+
+def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker):
+    (plugin := tmp_path / "mine.py").write_text(PLUGIN)
+    sweep = DEMO | {"schedule": "constant", "evaluations": 2}
+
+    def launched(rows):
+        plan = sdgbench.plan(sweep | {"rows": rows}, plugins=[plugin])
+        return plan, sdgbench.run(plan, store=store.folder, executor="local", cpus_per_trial=1)
+
+    rows = {"ERM": {}, "Early": {"scoring.average": "early"}, "Broken": {"scoring.adapt": "broken"}}
+    launched(rows)
+    # An average needs a second training, unless its weights are stored.
+    plugins.load_all([plugin])
+    (job,) = missing_jobs(make_plan(sweep | {"rows": AVERAGED}), read_records(store), store)
+    assert (job.from_weights, job.run.keep_weights, len(job.run.kept_averages)) == (False, False, len(AVERAGED))
+
+    with monkeypatch.context() as patch:
+        patch.delattr(Trainer, "step")
+        plan, result = launched(rows | {"Tent": ADAPTED["tent"], "Early + T3A": rows["Early"] | ADAPTED["t3a"]})
+    cells = result.cells.query("column == 'Avg'").set_index("row")
+    assert cells["state"].to_dict() == dict.fromkeys(cells.index, "measured") | {"Broken": "diverged"}
+    assert "Tent¶" in result.text.replace(" ¶", "¶")
+    assert "ERM¶" not in result.text.replace(" ¶", "¶")
+    assert "Saw unlabelled images of each target" in " ".join(result.text.split())
+
+    second = list(train(planned({"a": {}}, steps=2, schedule="constant"), worker))[-1]
+    assert cells.loc["Early", "mean"] == pytest.approx(second.metrics[MEAN])
+    (record,) = read_records(store).values()
+    assert (record.state, record.error, "retrained" in record.tags) == ("finished", None, False)
+    (file,) = store.averaged_weights()[record.id].values()
+    torch.testing.assert_close(safetensors.torch.load_file(file), safetensors.torch.load(second.weights))
+
+    selected = sdgbench.report(plan, store=store.folder, select="oracle").cells.query("column == 'Avg'")
+    assert selected["state"].tolist() == cells["state"].tolist()
+    assert maintenance.prune(store, ["sweep"])[0] == 2
+
+
+def key_of(row, **settings):
+    return planned({"a": row}, **settings).evaluations[0].readout.key
+
+
+def test_a_readouts_key_follows_from_its_settings_that_have_an_effect():
+    ema = key_of({"scoring.average": "ema"})
+    assert ema == key_of({"scoring.average": {"name": "EMA", "memory": "0.20"}}, lr=0.5)
+    assert ema != key_of({"scoring.average": "ema", "ema.memory": 0.1})
+    fixed = {"scoring.average": "ema", "ema.decay": 0.9}
+    assert ema != key_of(fixed) == key_of(fixed | {"ema.memory": 0.1})
+    # Bare keys are the recipe's.
+    tent = key_of({"scoring.adapt": "tent"})
+    assert tent == key_of({"scoring.adapt": "tent", "tent.batch_size": 200}, lr=0.5, batch_size=4)
+    assert key_of({"scoring.adapt": "none"}, **{"scoring.adapt": "tent"}) == ""
+
+
+def test_a_users_method_keeps_the_keys_of_a_readouts_name():
+    class Mine(ERM):
+        name = "ema"
+
+        def __init__(self, setup, *, decay: float = 2):
+            super().__init__(setup)
+
+    default = key_of(AVERAGED["ema"])
+    plugins.load_all([Mine])
+    run = planned({"a": {"method": "ema", "ema.decay": 5, "scoring.average": "ema"}})
+    assert (run.spec.method.settings, run.averages[0].key) == ({"decay": 5}, default)
+    run = planned({"a": {"method": "ema", "scoring.average": {"name": "ema", "decay": 0.5}}})
+    assert (run.spec.method.settings, run.averages[0].settings) == ({"decay": 2}, '{"decay": 0.5}')
+
+
+@pytest.mark.parametrize(
+    ("sweep", "reason"),
+    [
+        ({"benchmark": "cifar10", "scoring.average": "swad"}, "swad needs a source validation set"),
+        ({"benchmark": "digits", "scoring.adapt": "tent"}, "tent needs batch norm, which digitnet lacks"),
+        ({"method": "asr-norm", "scoring.adapt": "batch-norm"}, "which asr-norm replaces"),
+        ({"benchmark": "reid", "scoring.adapt": "t3a"}, "t3a is not defined for retrieval"),
+        ({"method": "pden", "stage": 1, "scoring.average": "sma"}, "not up to a stage"),
+        ({"scoring.average": "swa"}, "Did you mean"),
+        ({"scoring.average": "swad", "swad.tolerance": 0.3}, "greater than 1"),
+        ({"scoring.average": "ema", "figure": "confusion"}, "needs .* the final model"),
+    ],
+)
+def test_what_cannot_be_served_is_refused_at_planning(sweep, reason):
+    with pytest.raises(InputError, match=reason):
+        make_plan({"benchmark": "demo", "method": "erm"} | sweep)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", sorted(METHODS.classes))
+def test_every_method_can_be_averaged_and_adapted(method, worker):
+    rows = {"a": AVERAGED["swad"] | ADAPTED["t3a"]}
+    settings = {"backbone": {"name": "wideresnet", "depth": 10, "width": 1}, "image_size": 32, "scale": "smoke"}
+    run = planned(rows, method=method, steps=2, eval_images=4, **settings)
+    *_, last = train(replace(run, evaluations=run.evaluations[:1]), worker)
+    assert isinstance(last, Finished)
+    assert math.isfinite(last.metrics[run.evaluations[0].key])
