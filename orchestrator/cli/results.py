@@ -122,6 +122,7 @@ def export(
     store: options.StoreFolder = options.DEFAULT_STORE,
     plugin_files: options.Plugins = None,
     tracking_uri: options.TrackingUri = None,
+    average: Annotated[str | None, typer.Option(metavar="NAME", help="A weight average, such as swad.")] = None,
 ) -> None:
     """Write a run's trained weights, for the plain torchvision or timm model."""
     from sdgbench.orchestrator.tracking.store import Store
@@ -132,6 +133,6 @@ def export(
     from sdgbench.orchestrator.report.export import export_weights
 
     plugins.load_all(plugin_files or ())
-    for name, value in export_weights(opened, run_id, absolute(out)).items():
+    for name, value in export_weights(opened, run_id, absolute(out), average).items():
         print(f"{name}: {value}")
     typer.echo(f"Wrote {out}", err=True)

@@ -15,17 +15,19 @@ from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.methods.base import Setup
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, build_backbone
 from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.report.averaged_weights import averaged_file
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.store import Store
 
 _SHORTEST_PREFIX = 4
 
 
-def export_weights(store: Store, typed: str, out: Path) -> dict[str, str]:
+def export_weights(store: Store, typed: str, out: Path, average: str | None = None) -> dict[str, str]:
     """Returns the file's metadata, which says how to build the network and prepare its images."""
     record = _finished_run(store, typed.strip().lower())
-    spec, stored = record.spec, store.weights(record.id)
-    if out.resolve() == stored or out.is_dir():
+    spec = record.spec
+    key, stored = ("", store.weights(record.id)) if average is None else averaged_file(store, record.id, average)
+    if out.resolve().parent == stored.parent or out.is_dir():
         raise InputError(f"--out must name a file of its own, which {out} is not")
     if not stored.exists():
         raise InputError(
@@ -48,6 +50,7 @@ def export_weights(store: Store, typed: str, out: Path) -> dict[str, str]:
     classes = len(state[_head(plain)])
     metadata = {
         "run": record.id,
+        **({"average": key} if key else {}),
         "model": BACKBONES[spec.backbone.name].plain_model.format(classes=classes) or spec.backbone.name,
         "image_shape": json.dumps(benchmark.image_shape(spec.recipe.settings["image_size"])),
         **{

@@ -22,6 +22,7 @@ from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, 
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
 from sdgbench.orchestrator.training.trainer import Trainer
+from tests.test_docs import blocks
 
 DEMO = {"benchmark": "demo", "method": "erm", "steps": 6, "batch_size": 8, "image_size": 8, "eval_images": 33}
 DEMO |= {"seeds": 1, "keep_weights": True}
@@ -163,7 +164,7 @@ class Broken(Adapter):
 """
 
 
-def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker):
+def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker, command):
     (plugin := tmp_path / "mine.py").write_text(PLUGIN)
     sweep = DEMO | {"schedule": "constant", "evaluations": 2}
 
@@ -191,12 +192,25 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
     assert cells.loc["Early", "mean"] == pytest.approx(second.metrics[MEAN])
     (record,) = read_records(store).values()
     assert (record.state, record.error, "retrained" in record.tags) == ("finished", None, False)
-    (file,) = store.averaged_weights()[record.id].values()
+    export = "export", record.id, "--store", store.folder, "--out", (file := tmp_path / "early.safetensors")
+    assert "(Early; Early + T3A)" in " ".join(command(*export, "--average", "ema").stderr.split())
+    assert command(*export, "--average", "early").returncode == 0
     torch.testing.assert_close(safetensors.torch.load_file(file), safetensors.torch.load(second.weights))
 
     selected = sdgbench.report(plan, store=store.folder, select="oracle").cells.query("column == 'Avg'")
     assert selected["state"].tolist() == cells["state"].tolist()
     assert maintenance.prune(store, ["sweep"])[0] == 2
+
+
+def test_the_manuals_plugins_train_and_resume(worker, tmp_path):
+    (file := tmp_path / "manual.py").write_text("\n".join(blocks("python", "averaging")))
+    plugins.load_all([file])
+    run = planned({"a": {"scoring.average": "halfway", "scoring.adapt": "centred"}}, method="mean-teacher", steps=4)
+    run = replace(run, evaluations=run.evaluations[:1])
+    *_, whole = train(run, worker)
+    *_, resumed = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "checkpoint"))
+    assert (resumed.averages, scores(resumed)) == (whole.averages, scores(whole))
+    assert whole.weights not in whole.averages.values()
 
 
 def key_of(row, **settings):
