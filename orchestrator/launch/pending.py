@@ -117,7 +117,7 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
         return None
     stored = has_weights(run.spec, records, store)
     averages = {each.average.key for each in lacking if each.average}
-    unstored = {key for key in averages if not store.weights(average_name(run.spec.id, key)).exists()}
+    unstored = {key for key in averages if not store.has_whole(store.weights(average_name(run.spec.id, key)))}
     midway = any(each.stage or steps[each] != {int(record.tags["step"])} for each in lacking) or bool(unstored)
     midway |= any(exhibit.is_curve for exhibit in exhibits)
     # Stored weights are the ones that gave the stored scores, so a second training never replaces them.
