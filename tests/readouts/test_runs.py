@@ -199,7 +199,8 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
 
     selected = sdgbench.report(plan, store=store.folder, select="oracle").cells.query("column == 'Avg'")
     assert selected["state"].tolist() == cells["state"].tolist()
-    assert maintenance.prune(store, ["sweep"])[0] == 2
+    maintenance.prune(store, ["sweep"])
+    assert not store.averaged_weights()
 
 
 def test_the_manuals_plugins_train_and_resume(worker, tmp_path):
