@@ -1,6 +1,7 @@
 """`status`, `report`, `ui` and `export`, which need only the store."""
 
 import json
+import math
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -35,7 +36,8 @@ def status(
     if as_json:
         runs = [
             {"id": r.id, **r.spec.parameters(), "state": r.state, "scale": r.tags.get("scale"), "name": r.name}
-            | {"mlflow_run_id": r.mlflow_id, "error": r.error, "metrics": r.metrics}
+            | {"mlflow_run_id": r.mlflow_id, "error": r.error}
+            | {"metrics": {key: value for key, value in r.metrics.items() if not math.isnan(value)}}  # JSON has no NaN
             for r in records
         ]
         print(json.dumps({"runs": runs}, indent=1))

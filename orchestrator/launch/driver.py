@@ -10,6 +10,7 @@ from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, sha
 from sdgbench.orchestrator.launch import preflight
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+from sdgbench.orchestrator.launch.target_means import corrected_means
 from sdgbench.orchestrator.launch.trials import run_trials
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.plan import Plan
@@ -79,6 +80,8 @@ def launch(
         if jobs:
             was_stopped = run_trials(jobs, worker, request, share, nodes, store, tracker)
             records = tracker.close_open_runs()
+        for record, means in corrected_means(plan, records, available):
+            tracker.correct_scores(record, means)
     return Outcome(layouts, records, missing_jobs(plan, records, store, available.absent), was_stopped)
 
 

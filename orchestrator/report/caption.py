@@ -55,8 +55,19 @@ def circumstances(table: Table, selects: bool = False) -> list[str]:
     precisions = {p for run in _runs(table) for p in table.results.records[run].precisions}
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
+    sentences += _mixed_downloads(table)
     sentences += _retrained(table) if selects or table.rule != "last" else []
     return [*sentences, *outdated_code(table), *data_notes(table), *_absent_data(table)]
+
+
+def _mixed_downloads(table: Table) -> list[str]:
+    """A run's id has a hub's name for its weights, and the hub may have replaced the file between two runs."""
+    files: dict[str, set[str]] = {}
+    for record in (table.results.records[run] for run in _runs(table)):
+        if checksum := record.tags.get("pretrained_checksum"):
+            backbone = record.spec.backbone
+            files.setdefault(str(backbone.settings.get("weights") or backbone.settings), set()).add(checksum)
+    return [f"The runs started from different files of {name}." for name in sorted(files) if len(files[name]) > 1]
 
 
 def _retrained(table: Table) -> list[str]:

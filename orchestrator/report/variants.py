@@ -11,6 +11,7 @@ from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError, choose, fold
 from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import released, table_block, yaml_reader
+from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import BENCHMARKS
 from sdgbench.orchestrator.planning.expansion import Expansion
 from sdgbench.orchestrator.planning.layout import Layout
@@ -19,7 +20,7 @@ from sdgbench.orchestrator.planning.overrides import Overrides
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.revisions import file_digest
 from sdgbench.orchestrator.planning.spec import Part, digest
-from sdgbench.orchestrator.planning.sweep import Sweep, load, split_table
+from sdgbench.orchestrator.planning.sweep import Sweep, flattened, load, split_table
 from sdgbench.orchestrator.planning.tabulation import tabulate
 
 
@@ -115,7 +116,9 @@ def _of_file(
 ) -> Layout:
     """A file or dict is shown as it stands now, with the weights and images that it names."""
     variants = [layout for layout in launched if (layout.sweep, layout.definition) == (sweep.name, sweep.definition)]
-    paths = _named_paths(sweep)
+    launched = [other if _may_lend_overrides(other, sweep) else replace(other, overrides=[]) for other in launched]
+    layout = _launched(variants, replace(request, seeds=None))
+    paths = _named_paths(sweep, layout.overrides if layout else request.overrides)
     absent = [path for path in paths if not path.exists()]
     if not paths or absent:
         layout = _launched(variants, request)
@@ -150,10 +153,33 @@ def _in_todays_style(layout: Layout, messages: list[str]) -> Layout:
     return layout
 
 
-def _named_paths(sweep: Sweep) -> list[Path]:
-    varied = [each for axis in sweep.axes.values() for choice in axis.values() for each in choice]
-    stated = [*sweep.assignments, *varied, *(each for row in sweep.rows for each in row.assignments)]
-    values = [each.file or each.value for each in stated]
+def _stated(sweep: Sweep) -> list[Assignment]:
+    varied = [each for axis in sweep.axes.values() for each in flattened(axis)]
+    return [*sweep.assignments, *varied, *(each for row in sweep.rows for each in row.assignments)]
+
+
+def _set_by(options: Sequence[str], sweep: Sweep) -> list[Assignment]:
+    """Nothing for an option that no longer fits, as when its plugin is not loaded."""
+    found: list[Assignment] = []
+    for option in options:
+        with suppress(InputError):
+            overrides = Overrides([option], sweep.axes)
+            found += [*overrides.assignments, *(each for axis in overrides.axes.values() for each in flattened(axis))]
+    return found
+
+
+def _may_lend_overrides(launch: Layout, sweep: Sweep) -> bool:
+    """Only an earlier version of this sweep's launch, and never to undo what the sweep says now."""
+    if launch.sweep != sweep.name:
+        return False
+    return not any(each.overlaps(own) for each in _set_by(launch.overrides, sweep) for own in _stated(sweep))
+
+
+def _named_paths(sweep: Sweep, options: Sequence[str]) -> list[Path]:
+    """By the sweep, and by the `--set` options that it is shown with."""
+    overrides = _set_by(options, sweep)
+    left = [own for own in _stated(sweep) if not any(each.replaces(own) for each in overrides)]
+    values = [each.file or each.value for each in [*left, *overrides]]
     return [Path(value) for value in values if isinstance(value, str | Path) and Path(value).is_absolute()]
 
 

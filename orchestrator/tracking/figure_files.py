@@ -21,8 +21,9 @@ def read_figure_file(store: Store, record: RunRecord, path: str) -> bytes | None
     """None if the finished run never made it. Raises DamagedError."""
     name, folder = PurePosixPath(path), artifacts_folder(store, record)
     is_exhibit = path == exhibit_path(name.stem)
+    file: Path | str
     if folder:
-        file, has_others = str(folder / path), (folder / path).parent.exists()
+        file, has_others = folder / path, (folder / path).parent.exists()
         content = (folder / path).read_bytes() if (folder / path).is_file() else None
     else:
         from sdgbench.orchestrator.tracking.reader import read_artifact  # MLflow, which `train` does without

@@ -10,6 +10,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN
 from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.tracking import database, maintenance
@@ -122,7 +123,8 @@ class _Merge:
         tables = {key: value for key, value in theirs.tags.items() if key.startswith("table.") and key not in ours.tags}
         self._log(ours.mlflow_id, tags=_prefixed(tables | use_tags([], ours.tags | tables)))
         if ours.state == theirs.state == "finished":
-            shared = ours.metrics.keys() & theirs.metrics.keys()
+            # A mean over targets changes when one side gains a domain.
+            shared = {key for key in ours.metrics.keys() & theirs.metrics.keys() if f"/{TARGET_MEAN}" not in key}
             # These include its timings, which no second training repeats.
             if any(ours.metrics[key] != theirs.metrics[key] for key in shared):
                 gaps = [abs(ours.metrics[key] - theirs.metrics[key]) for key in shared & self._scores]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from sdgbench.orchestrator.planning.plan import Plan
-from sdgbench.orchestrator.tracking import maintenance, reader
+from sdgbench.orchestrator.tracking import database, maintenance, reader
 from sdgbench.orchestrator.tracking.merge import without_half_merged
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord, read_records
 from sdgbench.orchestrator.tracking.spool_uploader import SpoolUploader
@@ -37,6 +37,10 @@ class MlflowTracker:
 
     def event_sink(self) -> SpoolUploader:
         return SpoolUploader(self._store, self._writer)
+
+    def correct_scores(self, record: RunRecord, scores: dict[str, float]) -> None:
+        with database.explained(self._store):
+            self._writer.correct_scores(record, scores)
 
     def close_open_runs(self) -> dict[str, RunRecord]:
         return maintenance.close_open_runs(self._store)

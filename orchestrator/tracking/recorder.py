@@ -1,5 +1,6 @@
 """What each event adds to its run. Imports no MLflow, since `train` keeps runs in plain files by the same rules."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from importlib.metadata import distributions
@@ -45,6 +46,10 @@ class Recorder(ABC):
         for run in runs:
             if (record := records.get(run.spec.id)) and (new := use_tags(run.rows, record.tags)):
                 self._log(record.id, tags=new)
+
+    def correct_scores(self, record: RunRecord, scores: dict[str, float]) -> None:
+        """MLflow deletes no value, and shows the latest one of the last step."""
+        self._log(record.id, scores, int(record.tags["step"]), int(time.time() * 1000))
 
     def _write(self, entry: SpooledEvent, event: Event) -> None:
         run_id, now = entry.spec.id, entry.time

@@ -39,6 +39,9 @@ class Tracker(Protocol):
     def event_sink(self) -> EventSink:
         """After `begin`."""
 
+    def correct_scores(self, record: RunRecord, scores: dict[str, float]) -> None:
+        """Those of a finished run's last step. After `begin`."""
+
     def close_open_runs(self) -> dict[str, RunRecord]:
         """Mark the runs that did not end as interrupted."""
 

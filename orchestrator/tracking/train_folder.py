@@ -126,6 +126,9 @@ class FolderTracker:
     def event_sink(self) -> "_FolderRecorder":
         return self._recorder
 
+    def correct_scores(self, record: RunRecord, scores: dict[str, float]) -> None:
+        self._recorder.correct_scores(record, scores)
+
     def close_open_runs(self) -> dict[str, RunRecord]:
         records = self.read_records()
         for record in records.values():

@@ -101,7 +101,7 @@ class Device:
             "precision": "bf16" if self.bf16 else "float32",
             **hardware(self.type, torch.get_num_threads()),
             "version.python": platform.python_version(),
-            **{f"version.{name}": version(name) for name in ("torch", "torchvision", "numpy", "pillow")},
+            **{f"version.{name}": version(name) for name in ("torch", "torchvision", "numpy", "pillow", "timm")},
         }
 
     def memory_use(self) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The data and the network of a run."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -81,6 +82,7 @@ class Dataset:
         start = weights_file(spec, weight_files) if pretrained and name else None
         classes = self.benchmark.class_count(self._whole_source(spec))
         _refuse_replaced(start, name)
+        _refuse_damaged_download(start)
         backbone = build_backbone(spec, classes, self.benchmark.normalisation, start)
         _refuse_replaced(start, name)  # while it was being read
         return backbone
@@ -120,6 +122,21 @@ def _refuse_replaced(file: Path | None, name: str | None) -> None:
             f"the weights in {file} have changed since the runs were planned with {name}. "
             "Put the earlier file back, or plan again."
         )
+
+
+def _refuse_damaged_download(file: Path | None) -> None:
+    """Hugging Face's cache names a large file by its SHA-256, and does not check it when it is read."""
+    blob = file.resolve() if file else Path()
+    is_download = blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name)
+    if is_download and not has_checksum(blob, CHECKSUM + blob.name):
+        raise InputError(f"the downloaded weights {blob} are damaged. Delete that file, to have it fetched again.")
+
+
+def pretrained_checksum(spec: RunSpec, files: dict[str, Path]) -> dict[str, str]:
+    """As a tag, since a hub name may come to mean another file. A fine-tuned run's is on its parent."""
+    if spec.parent or not pretrained_weights(spec.backbone):
+        return {}
+    return {"pretrained_checksum": str(file_digest(str(weights_file(spec, files).resolve())))}
 
 
 def domain_of(evaluation: Evaluation, spec: RunSpec) -> str:

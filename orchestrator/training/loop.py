@@ -25,7 +25,7 @@ from sdgbench.orchestrator.training.events import (
     Started,
 )
 from sdgbench.orchestrator.training.figure_data import curve_point, exhibited, route_picture, stage_pictures
-from sdgbench.orchestrator.training.inputs import worker_dataset
+from sdgbench.orchestrator.training.inputs import pretrained_checksum, worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.observed_run import Models, TrainingRun, modes_kept, scored_network
 from sdgbench.orchestrator.training.run_scores import RunScores
@@ -49,7 +49,7 @@ def train(
     device = Device.for_run(worker.device, spec)
     compiles = worker.compiles(run) and METHODS[trained_method(spec).name].is_compilable()
     environment = device.environment() | {"compiled": str(compiles).lower()}
-    yield Started(environment)
+    yield Started(environment | pretrained_checksum(spec, worker.weight_files))
 
     dataset = worker_dataset(spec, worker)
     trainer = Trainer(spec, dataset, worker, device, parent_weights, compiles)

@@ -1,8 +1,10 @@
 """Data that arrives late or changes."""
 
+import math
 import shutil
 
 import pandas as pd
+import pytest
 
 from tests import miniature
 from tests.support import LOCAL, client, in_process, mlflow_runs
@@ -44,3 +46,29 @@ def test_a_folder_needs_no_data_option_and_its_label_guards_the_store(tiny_pacs,
     done = command("run", "mine.yaml", "--scale", "smoke")
     assert done.returncode == 2
     assert "photo/train has 15 images and had 14" in done.stderr
+
+
+def test_mlflows_means_over_targets_follow_a_domain_that_is_added_or_removed(tmp_path, store):
+    birds = miniature.birds(tmp_path / "birds")
+    settings = "backbone: convnet\nimage_size: 16\nsteps: 30\nlr: 0.05\nbatch_size: 8\nseeds: 1\nkeep_weights: true"
+    (tmp_path / "t.yaml").write_text(f"benchmark: {{name: folder, path: birds}}\nmethod: erm\nsource: day\n{settings}")
+
+    def means():
+        line = ("run", "t.yaml", "--scale", "small", "--set", "eval_images=100", "--store", store.folder, *LOCAL)
+        in_process(*line, cwd=tmp_path, status=0)
+        (run,) = mlflow_runs(store.folder, "folder:birds")
+        return [run.data.metrics[f"accuracy_100/target_mean{detail}"] for detail in ("", "/pooled")]
+
+    assert means() == [100, 100]
+    # At dusk, each of 10 birds has the other's colour.
+    for name, other in [("owl", "tit"), ("tit", "owl")]:
+        shutil.copytree(birds / "night" / other, birds / "dusk" / name, ignore=lambda _, names: sorted(names)[5:])
+    assert means() == pytest.approx([50, 80])
+    shutil.rmtree(birds / "dusk")
+    assert means() == [100, 100]
+
+    shutil.copytree(birds / "night", birds / "dawn")
+    in_process(
+        "run", "t.yaml", "--scale", "small", "--set", "eval_images=9", "--store", store.folder, *LOCAL, cwd=tmp_path
+    )
+    assert math.isnan(mlflow_runs(store.folder, "folder:birds")[0].data.metrics["accuracy_100/target_mean"])

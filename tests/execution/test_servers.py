@@ -11,11 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking import database, maintenance
 from sdgbench.orchestrator.tracking.reader import read_artifact, read_curves
 from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.store import Store
-from tests.support import free_port, running, sdgbench, wait_for
+from sdgbench.orchestrator.tracking.writer import Writer
+from sdgbench.orchestrator.training.events import Finished
+from tests.support import LOCAL, free_port, running, sdgbench, wait_for
 
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 PASSWORD = "s3cret-w0rd"
@@ -130,3 +135,26 @@ def test_a_database_serves_without_a_server_and_its_password_is_never_kept(proje
     assert not has_password(tmp_path)
     assert list(Path(ray_folder).glob("ray/session_latest/logs/*"))
     assert not has_password(Path(ray_folder))
+
+
+def test_a_path_too_long_for_the_database_is_found_before_training_and_blocks_nothing(postgres, tmp_path, command):
+    def store_with(length):
+        """Of the address of a run's artifacts, for which MLflow's table has 200 characters."""
+        used = len(f"{tmp_path.as_uri()}//artifacts/demo/{'0' * 32}/artifacts")
+        return Store(tmp_path / ("s" * (length - used)), postgres)
+
+    store, (run,) = store_with(201), make_plan(["demo"], seeds=1, only=["row=ERM"]).runs
+    done = command("run", "demo", "--store", store.folder, "--tracking-uri", postgres, *ONE_RUN, *LOCAL)
+    assert (done.returncode, "1 characters too long" in done.stderr, "Starting" in done.stderr) == (2, True, False)
+
+    # The first release trained, and left its results waiting. They are kept until the store has a shorter path.
+    store = store_with(201)
+    Spool(store.spool).add(SpooledEvent.of(run, Finished(1, {"a": 1.0})))
+    with store.write_lock():
+        with pytest.raises(database.RefusedError, match="value too long"):
+            Writer(store).write(Spool(store.spool).first())
+        with pytest.raises(InputError, match="move its folder"):
+            maintenance.recover(store)
+    moved = Store(store.folder.rename(store_with(200).folder), postgres)
+    with moved.write_lock():
+        assert maintenance.recover(moved)[run.spec.id].metrics == {"a": 1}

@@ -136,3 +136,38 @@ def test_a_step_picked_among_two_trainings_is_owned_up_to(store):
     first = records[plan.runs[0].spec.id]
     records[first.id] = replace(first, tags=first.tags | {"retrained": "true"})
     assert [says(rule) for rule in ("last", "oracle")] == [False, True]
+
+
+def test_images_that_only_set_names_are_compared_too(store, copy):
+    (file := copy / "bare.yaml").write_text("benchmark: folder\nmethod: erm\n")
+    options = [f"folder.path={copy / 'birds'}"]
+    record_launch(store, make_plan([file], scale="smoke", overrides=options), lambda run: 61)
+
+    def shown():
+        reports = (sdgbench.report(file, store=store.folder, **given) for given in ({}, {"overrides": options}))
+        return ["61.0" in each.text for each in reports]
+
+    assert shown() == [True, True]
+    (copy / "birds/day/owl/0.png").unlink()
+    assert shown() == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "expected"),
+    [("t", "title: Edited", "70.0"), ("t", "lr: 0.25", "missing"), ("another", "", "missing")],
+)
+def test_a_file_takes_only_its_own_launchs_overrides_and_none_that_undoes_it(store, copy, name, edit, expected):
+    (file := copy / f"{name}.yaml").write_text(SWEEP + edit)
+    assert average(store, file) == expected
+
+
+def test_runs_from_two_files_of_one_hub_name_are_owned_up_to(store):
+    plan = make_plan({"benchmark": "pacs", "method": "erm", "source": "photo"}, seeds=2)
+    record_launch(store, plan, lambda run: 61)
+
+    def says(*checksums):
+        pairs = zip(read_records(store).values(), checksums, strict=True)
+        records = {r.id: replace(r, tags=r.tags | {"pretrained_checksum": checksum}) for r, checksum in pairs}
+        return "different files of microsoft/resnet-18." in caption(Table(Results(plan.layouts[0], records, store)))
+
+    assert (says("a", "a"), says("a", "b")) == (False, True)
