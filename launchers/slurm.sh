@@ -29,6 +29,9 @@ trap 'requeue=true; kill -TERM "${driver:-}" 2>/dev/null || true' USR1
 log=$(mktemp)
 trap 'kill $(jobs -p) 2>/dev/null || true; rm -f "$log"' EXIT
 
+# `sbatch --gpus=N` counts over all nodes, and srun would ask each node for all N. Without it, a step gets its node's.
+unset SLURM_GPUS
+
 # It finds the GPUs that Slurm gives the step.
 start_node() {
     PYTHONUNBUFFERED=1 srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$SLURM_CPUS_PER_TASK" \

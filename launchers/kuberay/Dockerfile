@@ -2,9 +2,9 @@
 # PyTorch's wheels bring their own CUDA libraries, so the host needs only the driver.
 FROM python:3.11-slim
 
-# KubeRay's health probes call wget, and the `corruptions` extra needs libGL.
+# KubeRay's health probes call wget, torch.compile needs a compiler, and the `corruptions` extra needs libGL.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgl1 libglib2.0-0 wget \
+    && apt-get install --yes --no-install-recommends g++ libgl1 libglib2.0-0 wget \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/sdgbench

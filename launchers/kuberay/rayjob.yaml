@@ -12,6 +12,7 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    authOptions: {mode: token} # Ray starts only with a token, which KubeRay then makes and hands to every pod
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams:
@@ -24,6 +25,7 @@ spec:
               image: sdgbench
               env:
                 - {name: HF_HOME, value: /datasets/huggingface}
+                - {name: RAY_JOB_STOP_WAIT_TIME_S, value: "60"} # time to stop in good order; Ray's default is 3
               resources:
                 limits: {cpu: "4", memory: 16Gi}
               volumeMounts:

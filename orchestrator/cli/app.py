@@ -7,7 +7,7 @@ import sys
 import typer
 
 from sdgbench.orchestrator import disks
-from sdgbench.orchestrator.cli import data, doctor, offline, parts, results, run
+from sdgbench.orchestrator.cli import data, doctor, following, offline, parts, results, run
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
@@ -27,6 +27,7 @@ app.command()(with_launch_options(offline.train, without=offline.NOT_FOR_TRAIN))
 app.command()(offline.merge)
 app.command()(doctor.doctor)
 app.command()(results.status)
+app.command()(following.logs)
 app.command()(results.report)
 app.command()(results.ui)
 app.command()(results.export)

@@ -22,7 +22,11 @@ def stopping_as_on_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGTERM, _interrupt)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             signal.signal(signal.SIGHUP, _interrupt)
-        yield
+        blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])  # a Ray Job starts with it blocked
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

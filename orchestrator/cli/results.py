@@ -2,13 +2,15 @@
 
 import json
 import math
+import sys
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.console import columns
 from sdgbench.orchestrator.defaults import UI_HOST, UI_PORT
@@ -20,12 +22,16 @@ def status(
     as_json: options.Json = False,
     tracking_uri: options.TrackingUri = None,
     verify: Annotated[bool, typer.Option("--verify", help="Check every file, and name the damaged ones.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Follow the running trials until the launch ends.")] = False,
 ) -> None:
     """List every run in the store."""
     from sdgbench.orchestrator.tracking.records import read_records
     from sdgbench.orchestrator.tracking.spool import waiting_note
     from sdgbench.orchestrator.tracking.store import Store
 
+    if watch:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            following.watch(Store.existing(store, tracking_uri))
     if verify:
         _verify(store, tracking_uri, as_json)
         return

@@ -11,6 +11,8 @@ from sdgbench.orchestrator.training.events import Failed, Lack
 
 # cuDNN and cuBLAS find a full card before PyTorch's allocator does.
 _FULL_CARD = re.compile(r"CUDA (error: )?out of memory|CU(DNN|BLAS)_STATUS_ALLOC_FAILED")
+# A card in exclusive-process mode that another process has.
+_TAKEN_CARD = re.compile(r"CUDA-capable device.* busy or unavailable")
 
 
 class StoreFullError(Exception):
@@ -27,6 +29,8 @@ def failure(error: BaseException | None) -> Failed:
     lacked: Lack | None = None
     if isinstance(cause, torch.OutOfMemoryError) or _FULL_CARD.search(message):
         lacked = "gpu memory"
+    elif _TAKEN_CARD.search(message):
+        lacked = "a card of its own"
     elif isinstance(cause, StoreFullError):
         lacked = "room in the store"
     elif full := disks.full_disk_behind(cause):

@@ -13,10 +13,11 @@ import torch
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.execution.executor import Key, Listener, job_events
 from sdgbench.orchestrator.execution.failure import failure
+from sdgbench.orchestrator.execution.output import Output
 from sdgbench.orchestrator.execution.queue import Attempt, Queue
 from sdgbench.orchestrator.execution.resources import Node
 from sdgbench.orchestrator.files import replacing
-from sdgbench.orchestrator.training.events import Event, Failed
+from sdgbench.orchestrator.training.events import LAST_EVENTS, Event, Failed
 from sdgbench.orchestrator.training.inputs import close_datasets
 from sdgbench.orchestrator.training.job import WorkerConfig
 
@@ -59,6 +60,17 @@ class LocalExecutor:
 
     def _events(self, attempt: Attempt) -> Generator[Event]:
         torch.set_num_threads(attempt.share.cpus)
+        with closing(Output()) as output, closing(self._own_events(attempt)) as events:
+            while True:
+                # Not while an event is handled, since the launch's own lines belong to no run.
+                with output.copying():
+                    event = next(events, None)
+                if event is None:
+                    return
+                yield from output.news(is_last=isinstance(event, LAST_EVENTS))
+                yield event
+
+    def _own_events(self, attempt: Attempt) -> Generator[Event]:
         try:
             yield from job_events(attempt.job, self.worker, LocalRunFiles(self.paths))
         except BdbQuit:

@@ -1,17 +1,19 @@
 """Which job starts next, and what follows when an attempt at it ends. Imports no Ray."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
+from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
-from sdgbench.orchestrator.planning.cost import Workload, workload
-from sdgbench.orchestrator.training.events import GPU_MEMORY, Diverged, Event, Failed, Finished, Saved
+from sdgbench.orchestrator.planning.cost import workload
+from sdgbench.orchestrator.training.events import GPU_MEMORY, LAST_EVENTS, Event, Failed, Finished, Saved
 from sdgbench.orchestrator.training.job import Job
 
 _DEMAND = 16  # trials left waiting on an autoscaling cluster, for it to see
 _MOST_ON_A_CARD = 4  # more would only wait for each other
 _USABLE = 0.85  # of a card's memory, since a peak varies between runs
+_TOO_LARGE = "it does not fit on a whole GPU, so set accumulate or recipe.replicas"
 
 
 @dataclass(eq=False)
@@ -21,6 +23,7 @@ class Attempt:
     failures: int = 0  # since the last checkpoint that got further
     saved: int = 0
     is_retry: bool = False
+    got_further: bool = False  # than the attempts before it
 
 
 class Queue:
@@ -28,15 +31,16 @@ class Queue:
         self._request = request
         self._waiting: deque[Attempt] = deque()
         self._children: dict[str, list[Attempt]] = {}  # by the parent whose weights they wait for
-        self._needs: dict[Workload, float] = {}  # the largest share of a card's memory that a run was seen to take
+        self._needs: dict[Hashable, float] = {}  # the largest share of a card's memory that a run was seen to take
+        self._may_share = True  # until a card turns out to take one process only
         self.live: list[Attempt] = []
         training = {job.run.spec.id for job in jobs if not job.from_weights}
         for job in jobs:
-            parent = job.run.spec.parent
+            parent, attempt = job.run.spec.parent, Attempt(job, share_of(job, share, request))
             if parent and parent.id in training and not job.from_weights:
-                self._children.setdefault(parent.id, []).append(Attempt(job, share))
+                self._children.setdefault(parent.id, []).append(attempt)
             else:
-                self._waiting.append(Attempt(job, share))
+                self._waiting.append(attempt)
 
     @property
     def is_done(self) -> bool:
@@ -59,33 +63,51 @@ class Queue:
         """The event, which now says whether a failure is retried."""
         if isinstance(event, Saved) and event.step > attempt.saved:
             # Pre-emption may strike a long run many times. As each time gets further, this still ends.
-            attempt.saved, attempt.failures = event.step, 0
-        if not isinstance(event, Finished | Diverged | Failed):
+            attempt.saved, attempt.failures, attempt.got_further = event.step, 0, True
+        if not isinstance(event, LAST_EVENTS):
             return event
         self.live.remove(attempt)
         if isinstance(event, Finished):
             if need := event.metrics.get(GPU_MEMORY):
-                work = workload(attempt.job.run.spec)
+                work = _memory_key(attempt.job)
                 self._needs[work] = max(need, self._needs.get(work, 0))
             self._waiting.extendleft(reversed(self._children.pop(attempt.job.run.spec.id, [])))
-        if isinstance(event, Failed) and (again := self._retry(attempt, event)):
-            self._waiting.appendleft(replace(again, is_retry=True))
-            return replace(event, retried=f"with {again.share}" if again.share != attempt.share else "again")
-        return event
+        return self._after_failure(attempt, event) if isinstance(event, Failed) else event
 
     def _fitted(self, attempt: Attempt) -> Attempt:
-        """Unless the user chose a share, a workload's first run has a whole card, and later ones what that took."""
-        need = self._needs.get(workload(attempt.job.run.spec)) if self._needs else None
+        """Unless the user chose a share, the first run of a kind has a whole card, and later ones what that took."""
+        whole, stated = attempt.share, self._request.cpus_per_trial
+        if not self._may_share:
+            return replace(attempt, share=replace(whole, gpus=1))
+        need = self._needs.get(_memory_key(attempt.job)) if self._needs and whole.replicas == 1 else None
         if need is None or attempt.is_retry or self._request.is_local or self._request.gpus_per_trial is not None:
             return attempt
-        whole, stated = attempt.share, self._request.cpus_per_trial
         count = max(min(int(_USABLE / need), _MOST_ON_A_CARD, _MOST_ON_A_CARD if stated else whole.cpus), 1)
         # Rounded down, so that three thirds fit a card.
         return replace(attempt, share=TrialResources(stated or whole.cpus // count, 100 // count / 100))
 
-    def _retry(self, attempt: Attempt, failed: Failed) -> Attempt | None:
-        share = attempt.share
-        if failed.lacked == "gpu memory" and 0 < share.gpus < 1:
+    def _after_failure(self, attempt: Attempt, failed: Failed) -> Failed:
+        share, again = attempt.share, replace(attempt, is_retry=True, got_further=False)
+        if failed.lacked == "a card of its own" and 0 < share.gpus < 1:
+            self._may_share = False
+            again.share, how = replace(share, gpus=1), "with a whole GPU, as this launch's trials have from now on"
+        elif failed.lacked == "gpu memory" and 0 < share.gpus < 1:
             # More than half of a card leaves no room for a second trial anyway.
-            return replace(attempt, share=replace(share, gpus=2 * share.gpus if share.gpus <= 0.25 else 1))
-        return replace(attempt, failures=attempt.failures + 1) if attempt.failures < self._request.retries else None
+            again.share = replace(share, gpus=2 * share.gpus if share.gpus <= 0.25 else 1)
+            how = f"with {again.share}"
+        elif failed.lacked == "gpu memory" and share.gpus and not attempt.got_further:
+            # The same steps would take the same memory.
+            return replace(failed, error=f"{_TOO_LARGE}: {failed.error}")
+        elif attempt.failures < self._request.retries:
+            again.failures, how = attempt.failures + 1, "again"
+        else:
+            return failed
+        self._waiting.appendleft(again)
+        return replace(failed, retried=how)
+
+
+def _memory_key(job: Job) -> Hashable:
+    """Decoded images stay on the card, and the classifier's size follows from the dataset, so those count too."""
+    spec = job.run.spec
+    samples = spec.recipe.settings["train_images"], frozenset(each.images for each in job.run.evaluations)
+    return workload(spec), spec.dataset, samples, job.from_weights

@@ -64,14 +64,17 @@ class Node:
 class TrialResources:
     cpus: int
     gpus: float
+    replicas: int = 1  # each holds that much
 
     def __str__(self) -> str:
-        return f"{self.cpus} CPU{'s' * (self.cpus != 1)}" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+        each = f"{self.cpus} CPU{'s' * (self.cpus != 1)}" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+        return each if self.replicas == 1 else f"{self.replicas} times {each}"
 
     def slots(self, nodes: Sequence[Node]) -> int:
         """A share lies on one card, so 0.4 fits a card twice."""
         per_card = math.floor(1 / self.gpus + 1e-9) if self.gpus else 0
-        return sum(min(node.cpus // self.cpus, node.gpus * per_card if self.gpus else node.cpus) for node in nodes)
+        fits = (min(node.cpus // self.cpus, node.gpus * per_card if self.gpus else node.cpus) for node in nodes)
+        return sum(fits) // self.replicas
 
 
 def this_machine() -> Node:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.replicas import replica_notes
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, share_for, this_machine
 from sdgbench.orchestrator.launch import preflight
 from sdgbench.orchestrator.launch.data_check import AvailableData
@@ -58,10 +59,15 @@ def launch(
             say(line)
         say(f"{len(plan.runs)} runs: {len(plan.runs) - len(jobs)} stored, {len(jobs)} to do.")
         if jobs:
+            for line in replica_notes(jobs, share, request, nodes):
+                say(line)
             worker = replace(worker, device=request.device_for(share), cache=replace(worker.cache, workers=share.cpus))
             worker = preflight.checked_config(worker, plan, jobs, available)
             preflight.check_folders(store.folder, None if request.address else worker.cache.folder)
             if request.address:
+                from sdgbench.orchestrator.execution.ray.autoscaling import nodes_now
+
+                nodes, share = nodes_now(request, share, nodes)
                 worker = preflight.prepare_cluster([node for node in nodes if share.slots([node])], jobs, worker)
             else:
                 preflight.prepare_machine(nodes[0], jobs, worker, available)

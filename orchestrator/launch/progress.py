@@ -4,6 +4,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -11,6 +12,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.launch.running import RunningTrials
 from sdgbench.orchestrator.training.events import (
     Diverged,
     Event,
@@ -37,7 +39,9 @@ def training_cost(jobs: Sequence[Job]) -> str:
 
 
 class LaunchProgress:
-    def __init__(self, jobs: Sequence[Job], may_redraw: bool = True) -> None:
+    def __init__(self, jobs: Sequence[Job], may_redraw: bool = True, file: Path | None = None) -> None:
+        """The running trials are kept in `file`, for other processes to show."""
+        self._running = RunningTrials(file) if file else None
         # Time left is weighed by cost, since a CPerb run takes several times an ERM run.
         self._cost = {job.run.spec.id: job.run.core_seconds * (0.02 if job.from_weights else 1) for job in jobs}
         self._share = dict.fromkeys(self._cost, 0.0)
@@ -65,6 +69,8 @@ class LaunchProgress:
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         if self._live:
             self._bar.stop()
+        if self._running:
+            self._running.close()
 
     def update(self, job: Job, event: Event) -> None:
         run_id = job.run.spec.id
@@ -95,6 +101,8 @@ class LaunchProgress:
             case Failed(error):
                 self._end(job, "failed", f" ({error.splitlines()[0]})")
         self._bar.update(self._task, completed=self._done / (self._done + self._left or 1), description=self._summary())
+        if self._running:
+            self._running.update(job, event, self._summary())
 
     def _advance(self, run_id: str, share: float) -> None:
         gained = (share - self._share[run_id]) * self._cost[run_id]

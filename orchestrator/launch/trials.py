@@ -38,7 +38,7 @@ def run_trials(
     has_started = False
     try:
         # A bar that redraws itself would write over a debugger's prompt.
-        with suppress(KeyboardInterrupt), LaunchProgress(jobs, may_redraw=not request.is_local) as progress:
+        with suppress(KeyboardInterrupt), LaunchProgress(jobs, not request.is_local, store.progress) as progress:
 
             def listen(job: Job, event: Event) -> None:
                 nonlocal has_started

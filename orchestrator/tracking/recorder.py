@@ -18,6 +18,7 @@ from sdgbench.orchestrator.training.events import (
     Failed,
     Finished,
     Picture,
+    Printed,
     Progress,
     Resumed,
     Started,
@@ -55,6 +56,9 @@ class Recorder(ABC):
         run_id, now = entry.spec.id, entry.time
         if run_id not in self._finished and run_id not in self._logged:
             self._logged[run_id] = self._open(entry)
+        if isinstance(event, Printed):
+            self._log_file(run_id, event.path, event.text)
+            return
         if isinstance(event, Exhibited):
             self._log_file(run_id, exhibit_path(event.name), event.npz)
             self._log(run_id, tags={exhibit_tag(event.name): "stored"})

@@ -85,6 +85,7 @@ class Store:
         self.database = self.folder / "mlflow.db"
         self.artifacts = self.folder / "artifacts"
         self.spool = self.folder / "spool"
+        self.progress = self.folder / "progress.json"  # of the running trials, while a driver lives
         self._marker = self.folder / self.marker_name
         self._holder = self.folder / "driver.txt"
         self._said: set[str] = set()
@@ -155,6 +156,7 @@ class Store:
             raise InputError(refusal)
         try:
             with suppress(OSError):  # `prune` must work on a full disk
+                self.progress.unlink(missing_ok=True)  # a killed driver's
                 self._holder.write_text(f"process {os.getpid()} on {socket.gethostname()}")
             self._read_marker()  # another launch may have made the store in the meantime
             if not self.exists:
@@ -164,6 +166,7 @@ class Store:
             raise self.full() if error.errno in FULL_DISK else error from None
         finally:
             self._holder.unlink(missing_ok=True)
+            self.progress.unlink(missing_ok=True)
             lock.release()
 
     def full(self) -> HaltError:

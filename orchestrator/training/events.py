@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Lack = Literal["gpu memory", "room in the store"]
+Lack = Literal["gpu memory", "a card of its own", "room in the store"]
 
 GPU_MEMORY = "speed/gpu_memory_share"  # the metric for a run's peak, as a share of its card
+OUTPUT_FOLDER = "output"  # among a run's artifacts
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,18 @@ class Exhibited:
 
 
 @dataclass(frozen=True)
+class Printed:
+    """All that one attempt has printed so far."""
+
+    name: str
+    text: bytes = field(repr=False)
+
+    @property
+    def path(self) -> str:
+        return f"{OUTPUT_FOLDER}/{self.name}.txt"
+
+
+@dataclass(frozen=True)
 class Finished:
     step: int
     metrics: dict[str, float]
@@ -77,4 +90,5 @@ class Failed:
     retried: str | None = None  # how, if it is: "again", or with which larger share
 
 
-Event = Started | Resumed | Restarted | Saved | Progress | Picture | Exhibited | Finished | Diverged | Failed
+Event = Started | Resumed | Restarted | Saved | Progress | Picture | Exhibited | Printed | Finished | Diverged | Failed
+LAST_EVENTS = Finished, Diverged, Failed  # of an attempt

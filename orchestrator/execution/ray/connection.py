@@ -20,11 +20,17 @@ from sdgbench import old_names
 from sdgbench.orchestrator import host
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.ray import startup
+from sdgbench.orchestrator.execution.ray.jobs import beside_the_jobs
+from sdgbench.orchestrator.execution.ray.rocm import name_cards_for_ray
 from sdgbench.orchestrator.execution.resources import Node
 from sdgbench.orchestrator.offline import keep_offline
 
 # Each trial has a new thread. With a heap for each, which glibc never fully gives back, a reused worker would grow.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+TOKEN_ADVICE = (
+    "Every node and driver needs the cluster's token, in RAY_AUTH_TOKEN or in ~/.ray/auth_token. "
+    "A cluster that was started with RAY_AUTH_MODE=disabled needs that setting instead."
+)
 
 
 def without_api_server() -> contextlib.AbstractContextManager[object]:
@@ -66,11 +72,9 @@ def joined_ray(address: str) -> Iterator[None]:
     with contextlib.ExitStack() as held:
         held.enter_context(known_as(own_ip))
         try:
-            held.enter_context(_connected(head, runtime_env=code | {"env_vars": _ONE_HEAP}))
-        except AuthenticationError:
-            raise InputError(
-                f"the cluster at {address} wants its token. Set RAY_AUTH_MODE=token, and copy ~/.ray/auth_token here."
-            ) from None
+            held.enter_context(_connected(head, runtime_env=beside_the_jobs(code | {"env_vars": _ONE_HEAP})))
+        except AuthenticationError as error:
+            raise InputError(f"cannot join the cluster at {address}. {TOKEN_ADVICE}\nRay says: {error}") from None
         except (ConnectionError, RuntimeError) as error:
             raise InputError(
                 f"cannot join the cluster at {address}: {error.__cause__ or error}\nRun sdgbench on one of its nodes."
@@ -118,6 +122,7 @@ def refuse_the_hosts_ray() -> None:
 def _connected(address: str, **options: Any) -> Iterator[None]:
     refuse_the_hosts_ray()
     keep_offline()
+    name_cards_for_ray()
     # MLflow is the record; Tune's own logs and snapshots would only cost time.
     os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="1000000")
     host.set_log_level("ray", logging.ERROR)

@@ -1,6 +1,5 @@
 """Making this machine a node of a cluster, as `ray start` does, but without contacting outside addresses."""
 
-import os
 import socket
 import tempfile
 from contextlib import chdir
@@ -15,12 +14,11 @@ def serve(head: str | None, ip: str, port: int, cpus: int | None, gpus: int | No
         socket.create_server((ip, 0 if head else port)).close()
     except OSError as error:
         raise InputError(f"cannot listen on {ip}: {error.strerror}") from None
-    # Before Ray is imported. Without a token, whoever reaches the port can run code here.
-    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    from ray.exceptions import AuthenticationError
     from ray.scripts.scripts import start
 
     from sdgbench.orchestrator.execution.ray import startup
-    from sdgbench.orchestrator.execution.ray.connection import known_as, reachable, without_api_server
+    from sdgbench.orchestrator.execution.ray.connection import TOKEN_ADVICE, known_as, reachable, without_api_server
 
     if head:
         reachable(head)
@@ -35,4 +33,7 @@ def serve(head: str | None, ip: str, port: int, cpus: int | None, gpus: int | No
         tempfile.TemporaryDirectory(prefix="sdgbench-") as empty,
         chdir(empty),
     ):
-        start.main([*options, f"--node-ip-address={ip}", "--disable-usage-stats", "--block"], "sdgbench node")
+        try:
+            start.main([*options, f"--node-ip-address={ip}", "--disable-usage-stats", "--block"], "sdgbench node")
+        except AuthenticationError as error:
+            raise InputError(f"cannot start this node. {TOKEN_ADVICE}\nRay says: {error}") from None

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import NodeDiedError, RayError, TaskUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.resources import Node
@@ -31,10 +32,10 @@ def check_nodes(nodes: Sequence[Node], jobs: Sequence[Job], worker: WorkerConfig
     asked = {
         node: _on(node, readiness.problems, shared, replace(worker, cache=replace(worker.cache, workers=node.cpus)))
         for node in nodes
-        if not problems[node]
+        if problems.get(node) == []
     }
     problems |= _ask(asked, list)
-    if lines := [f"{node.name}: {problem}" for node in nodes for problem in problems[node]]:
+    if lines := [f"{node.name}: {problem}" for node, found in problems.items() for problem in found]:
         raise InputError("\n  ".join(["not every node can train these runs:", *lines]))
 
 
@@ -45,10 +46,13 @@ def _on(node: Node, function: Callable[..., object], *arguments: object) -> Any:
 
 
 def _ask(answers: dict[Node, Any], problems_in: Callable[[Any], list[str]]) -> dict[Node, list[str]]:
+    """Without the nodes that have gone, as an autoscaler's idle ones do."""
     problems = {}
     for node, answer in answers.items():
         try:
             problems[node] = problems_in(ray.get(answer))
+        except (NodeDiedError, TaskUnschedulableError):
+            say(f"The {node.name} has left the cluster, so it is not checked.")
         except RayError as error:
             problems[node] = [failure(error).error]
     return problems

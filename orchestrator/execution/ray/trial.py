@@ -1,16 +1,16 @@
-"""What runs on a worker."""
+"""What Tune runs on a worker."""
 
 import ctypes
 import gc
+from functools import partial
 
-import torch
 from ray import tune
 
-from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.execution.executor import RunFiles, job_events
-from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.queue import Attempt
-from sdgbench.orchestrator.planning.plugins import blamed
+from sdgbench.orchestrator.execution.ray.replicas import lead_replicas
+from sdgbench.orchestrator.execution.ray.worker import work
+from sdgbench.orchestrator.training.events import Event
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 _MANY_OBJECTS = 100_000
@@ -19,21 +19,14 @@ _MANY_OBJECTS = 100_000
 def trial(config: dict[str, Attempt], worker: WorkerConfig, files: RunFiles, heartbeat_seconds: float) -> None:
     attempt = config["attempt"]
     _release_memory()
-    torch.set_num_threads(attempt.share.cpus)
-    try:
-        with heartbeat.listening(lambda: tune.report({"event": None}), heartbeat_seconds):
-            for event in job_events(attempt.job, worker, files):
-                # Returns once the driver has stored it, so a checkpoint is never ahead of the curves.
-                tune.report({"event": event})
-    except (Exception, SystemExit) as error:
-        # Tune ends a trial that it no longer wants by raising SystemExit in `report`.
-        if isinstance(error, SystemExit) and not blamed(error):
-            raise
-        # As an event, since Tune would discard the worker, and the next would import torch again.
-        tune.report({"event": failure(error)})
-        # After an error in a kernel, every later CUDA call of this process would fail too.
-        if worker.device == "cuda":
-            raise
+    if attempt.share.replicas > 1:
+        lead_replicas(attempt, worker, files, _report, heartbeat_seconds)
+    else:
+        work(partial(job_events, attempt.job, files=files), worker, attempt.share.cpus, _report, heartbeat_seconds)
+
+
+def _report(event: Event | None) -> None:
+    tune.report({"event": event})
 
 
 def _release_memory() -> None:

@@ -15,15 +15,17 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
+from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import HaltError, InputError
 from sdgbench.orchestrator.execution.executor import Key, Listener
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.queue import Attempt, Queue
 from sdgbench.orchestrator.execution.ray.connection import live_nodes, local_ray
 from sdgbench.orchestrator.execution.ray.file_transfer import RemoteRunFiles
+from sdgbench.orchestrator.execution.ray.jobs import leave_the_job
 from sdgbench.orchestrator.execution.ray.trial import trial
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
-from sdgbench.orchestrator.training.events import Event, Failed
+from sdgbench.orchestrator.training.events import Event, Failed, Printed
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 _HEARTBEAT_SECONDS = 30.0
@@ -41,6 +43,8 @@ class TuneExecutor:
     store_folder: Path
 
     def run(self, queue: Queue, listener: Listener) -> None:
+        if not self.request.address and leave_the_job():
+            say("This Ray Job trains on one machine only. To use its cluster, add --address auto.")
         with contextlib.nullcontext() if self.request.address else local_ray(self.machine):
             files = RemoteRunFiles(self.paths)
             if not files.can_write(self.store_folder):
@@ -81,7 +85,9 @@ def _run_experiment(
 
 def _resources(config: dict[str, Attempt]) -> tune.PlacementGroupFactory:
     share = config["attempt"].share
-    return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
+    bundle = {"CPU": share.cpus, "GPU": share.gpus}
+    # The first bundle is the trial's own, and one that only leads replicas holds nothing.
+    return tune.PlacementGroupFactory([bundle] if share.replicas == 1 else [{}, *[bundle] * share.replicas])
 
 
 def _trial_id(trial: Trial) -> str:
@@ -139,7 +145,8 @@ class QueueCallback(tune.Callback):
         attempt = self._attempts.get(trial.trial_id)
         if attempt is None:
             return
-        self._heard[trial] = time.monotonic()
+        if not isinstance(event, Printed):  # a trial that waits for ever may well keep saying so
+            self._heard[trial] = time.monotonic()
         if event is not None:
             self._listener(attempt.job, self.queue.hear(attempt, event))
         if attempt not in self.queue.live:

@@ -1,0 +1,78 @@
+"""Working on an attempt in one of Ray's processes, and telling the driver about it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+import torch
+from ray._private.worker import global_worker
+
+from sdgbench.orchestrator import heartbeat
+from sdgbench.orchestrator.execution.failure import failure
+from sdgbench.orchestrator.execution.output import Output
+from sdgbench.orchestrator.planning.plugins import blamed
+from sdgbench.orchestrator.training.events import LAST_EVENTS, Event
+from sdgbench.orchestrator.training.job import WorkerConfig
+
+# Returns once the driver has stored the event, so a checkpoint is never ahead of the curves. None is a sign of life.
+Tell = Callable[[Event | None], None]
+Events = Callable[[WorkerConfig], Iterator[Event]]
+
+_LOOK_SECONDS = 0.5
+
+
+def work(
+    events: Events, worker: WorkerConfig, cpus: int, tell: Tell, heartbeat_seconds: float, label: str = ""
+) -> None:
+    torch.set_num_threads(cpus)
+    with _with_output(tell, label) as tell:
+        try:
+            with heartbeat.listening(lambda: tell(None), heartbeat_seconds):
+                # A trial that shares a card has only its part of the cores to decode with.
+                for event in events(replace(worker, cache=replace(worker.cache, workers=cpus))):
+                    tell(event)
+        except (Exception, SystemExit) as error:
+            # Tune ends a trial that it no longer wants by raising SystemExit in `report`.
+            if isinstance(error, SystemExit) and not blamed(error):
+                raise
+            # As an event, since Tune would discard the worker, and the next would import torch again.
+            tell(failure(error))
+            # After an error in a kernel, every later CUDA call of this process would fail too.
+            if worker.device == "cuda":
+                raise
+
+
+@contextmanager
+def _with_output(tell: Tell, label: str) -> Iterator[Tell]:
+    """Also tells what is printed. A thread does that, so that the last words of a trial that hangs arrive too."""
+    output = Output(global_worker.node.get_logs_dir_path(), label)
+    one_at_a_time, ended, unwanted = threading.Lock(), threading.Event(), threading.Event()
+
+    def tell_in_turn(event: Event | None) -> None:
+        with one_at_a_time:
+            if unwanted.is_set():
+                raise SystemExit
+            if isinstance(event, LAST_EVENTS):
+                ended.set()
+                for printed in output.news(is_last=True):
+                    tell(printed)
+            tell(event)
+
+    def watch() -> None:
+        while not ended.wait(_LOOK_SECONDS):
+            with one_at_a_time:
+                try:
+                    for printed in [] if ended.is_set() else output.news():
+                        tell(printed)
+                except SystemExit:
+                    unwanted.set()
+                    return
+
+    with closing(output), output.taking_all():
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield tell_in_turn
+        finally:
+            with one_at_a_time:
+                ended.set()

@@ -1,0 +1,31 @@
+"""Reading what a run printed."""
+
+from pathlib import PurePosixPath
+
+from sdgbench.orchestrator.files import safe_name
+from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.reader import read_artifact
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.training.events import OUTPUT_FOLDER
+
+
+def read_logs(store: Store, record: RunRecord) -> dict[str, str]:
+    """The output of each attempt, from the first, and then the last traceback. Each under its title."""
+    paths = {_title(path): path for path in sorted(_output_files(store, record))}
+    paths["The last failed attempt's traceback"] = "traceback.txt"
+    found = {title: read_artifact(store, record, path) for title, path in paths.items()}
+    texts = {title: content.decode(errors="replace") for title, content in found.items() if content}
+    return texts | ({"Error": record.error} if record.error else {})
+
+
+def _title(path: str) -> str:
+    return f"Printed by the attempt of {PurePosixPath(path).stem.replace('_', ' ')}"
+
+
+def _output_files(store: Store, record: RunRecord) -> list[str]:
+    if store.address.is_server:
+        with database.explained(store):
+            return [each.path for each in database.connect(store).list_artifacts(record.mlflow_id, OUTPUT_FOLDER)]
+    folder = store.artifacts / safe_name(record.spec.dataset) / record.mlflow_id / "artifacts"
+    return [f"{OUTPUT_FOLDER}/{file.name}" for file in folder.glob(f"{OUTPUT_FOLDER}/[0-9]*.txt")]
