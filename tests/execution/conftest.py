@@ -28,5 +28,5 @@ def undisturbed(undisturbed_project):
 def ray_folder(project):
     """Ray's files, under a name short enough for its sockets."""
     with tempfile.TemporaryDirectory() as folder:
-        project.env |= {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "a" * 64}
+        project.env |= {"RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": "a" * 64}
         yield folder

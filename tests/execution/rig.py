@@ -7,16 +7,18 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from sdgbench.orchestrator.tracking import database
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.store import Store
-from tests.support import running, sdgbench, started, wait_for
+from tests.support import in_process, running, sdgbench, started, wait_for
 
 ROOT = Path(__file__).parents[2]
 RAY = str(Path(sys.executable).with_name("ray"))
+HEAD = "10.9.0.1:6379"
 STEPS = 30
 SWEEP = f"""
 benchmark: demo
@@ -49,6 +51,11 @@ class Project:
 
     def run(self, *options, status=0):
         return sdgbench(*self.line, *options, cwd=self.folder, env=self.env, prefix=self.prefix, status=status)
+
+    def here(self, *arguments, status=0):
+        """A command in this process, for those that start no Ray."""
+        with mock.patch.dict(os.environ, SCRIPT=str(self.script)):
+            return in_process(*arguments, cwd=self.folder, status=status)
 
     @contextmanager
     def start(self, *options):
@@ -90,8 +97,12 @@ class Project:
             found[record.id] = store.weights(record.id).read_bytes(), curves
         return found
 
+    def has_results_of(self, undisturbed, count):
+        found = self.results()
+        return len(found) == count and found == {run_id: undisturbed[run_id] for run_id in found}
+
     def status(self):
-        return json.loads(sdgbench("status", "--json", cwd=self.folder).stdout)["runs"]
+        return json.loads(self.here("status", "--json").stdout)["runs"]
 
 
 @contextmanager

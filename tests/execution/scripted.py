@@ -21,11 +21,17 @@ class Scripted(Method):
                 mark.write_text(os.environ.get("CUDA_VISIBLE_DEVICES", ""))
             time.sleep(0.1)
         if (script / f"fail-{step}").exists():
+            print("Failing at step", step)
             raise RuntimeError("as scripted")
         if (fault := script / f"exhaust-{step}").exists():
-            fault.unlink()
+            fault.unlink(missing_ok=True)
             raise torch.OutOfMemoryError("as scripted")
 
     def losses(self, batch):
         noisy = batch.images + 0.1 * torch.randn_like(batch.images)
         return {"total": self.cross_entropy(self.model(noisy), batch.labels)}
+
+
+if "DOOMED" in os.environ:  # a node that waits in its check, until the test takes it away
+    Path(os.environ["SCRIPT"], f"{os.getpid()}.held-check").touch()
+    time.sleep(600)

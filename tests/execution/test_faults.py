@@ -1,13 +1,17 @@
 """One machine, and what can go wrong on it. The sweep must end as an undisturbed one does."""
 
+import re
 import subprocess
 from contextlib import suppress
+from unittest import mock
 
 import psutil
 import pytest
 
+from sdgbench.orchestrator.cli import following
+from sdgbench.orchestrator.tracking.store import Store
 from tests.execution.rig import covering, needs_namespaces
-from tests.support import client, running, sdgbench, wait_for
+from tests.support import LOCAL, client, running, sdgbench, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -16,9 +20,9 @@ def test_a_worker_that_is_killed_again_and_again_loses_nothing(project, undistur
     project.hold(10)
     with project.start("--max-concurrent", 1, "--retries", 1) as driver:
         # More often than --retries allows, but each time a checkpoint further.
-        for step, following in [(10, 20), (20, None)]:
+        for step, later in [(10, 20), (20, None)]:
             psutil.Process(*wait_for(lambda step=step: project.held(step))).kill()
-            project.hold(following)
+            project.hold(later)
         assert driver.wait(300) == 0
     assert "resumed at step 10" in project.log.read_text()
     assert "resumed at step 20" in project.log.read_text()
@@ -26,24 +30,43 @@ def test_a_worker_that_is_killed_again_and_again_loses_nothing(project, undistur
 
 
 def test_a_driver_that_is_killed_twice_loses_nothing(project, undisturbed):
+    project.line += ("--seeds", 1, "--max-concurrent", 1)
     for step in (10, 20):
         project.hold(step)
         with project.start() as driver:
             wait_for(lambda step=step: project.held(step))
-            if step == 10:
-                assert f"in use by process {driver.pid}" in project.run(status=2).stderr
-                assert "running" in {run["state"] for run in project.status()}
-                sdgbench("report", "mine", cwd=project.folder)
             orphans = driver.children(recursive=True)
-            driver.kill()
+            if step == 10:
+                assert f"in use by process {driver.pid}" in project.here(*project.line, status=2).stderr
+                wait_for(lambda: "running" in {run["state"] for run in project.status()})
+                project.here("report", "mine")
+                driver.kill()
+            else:
+                during, after = watched_until_killed(project, driver, "20/30").split("\n\n", 1)
+                assert re.search(r"^\w{16}  20/30 +\d\.\d+ +\d+ s +Scripted", during, re.MULTILINE), during
+                assert "1 interrupted" in after
             # Ray's agents outlive a killed driver; its trials do not.
             wait_for(lambda step=step: not any(map(alive, project.held(step))))
             for orphan in orphans:
                 with suppress(psutil.NoSuchProcess):
                     orphan.kill()
     project.hold(None)
-    assert "resumed at step 20" in project.run().stderr
-    assert project.results() == undisturbed
+    assert "resumed at step 10" in project.log.read_text()
+    assert "resumed at step 20" in project.here(*project.line, *LOCAL).stderr
+    assert project.has_results_of(undisturbed, 2)
+    assert not (project.store / "progress.json").exists()
+
+
+def watched_until_killed(project, driver, words):
+    view, store = following._view, Store(project.store)
+    wait_for(lambda: words in view(store))
+
+    def view_and_kill(store):
+        driver.kill()
+        return view(store)
+
+    with mock.patch.object(following, "_view", view_and_kill):
+        return project.here("status", "--watch").stdout
 
 
 def alive(pid):
@@ -57,9 +80,13 @@ def test_retries_are_bounded_and_a_damaged_checkpoint_starts_its_run_again(proje
     stderr = project.run("--retries", 1, status=1).stderr
     assert (stderr.count("trying again"), stderr.count("] failed")) == (2, 2)
     failed = [run for run in project.status() if run["state"] == "failed"]
-    assert [run["error"] for run in failed] == [f"{project.folder}/scripted.py, line 24: RuntimeError: as scripted"] * 2
+    assert [run["error"] for run in failed] == [f"{project.folder}/scripted.py, line 25: RuntimeError: as scripted"] * 2
     trace = client(project.store).download_artifacts(failed[0]["mlflow_run_id"], "traceback.txt", project.script)
     assert 'raise RuntimeError("as scripted")' in (project.script / trace).read_text()
+
+    for run in failed:  # one worker may have had all four attempts
+        shown = project.here("logs", run["id"]).stdout
+        assert (shown.count("---\nFailing at step 10\n---"), shown.count("Failing")) == (2, 2)
 
     (project.script / "fail-10").unlink()
     checkpoint = project.store / "checkpoints" / f"{failed[0]['id']}.pt"
@@ -89,9 +116,9 @@ def test_rerun_trains_a_stored_run_again_and_an_edited_plugin_does_not_pass_for_
 
     plugin = project.folder / "scripted.py"
     plugin.write_text(plugin.read_text() + "\n# A comment changes nothing.\n")
-    assert "4 stored, 0 to do" in project.run().stderr
+    assert "4 stored, 0 to do" in project.here(*project.line).stderr
     plugin.write_text(plugin.read_text().replace("0.1 *", "0.2 *"))
-    planned = sdgbench("plan", *project.line[1:], cwd=project.folder)
+    planned = project.here("plan", *project.line[1:])
     assert "The code of scripted has changed" in planned.stderr
     assert "2 stored, 2 to train" in planned.stdout
 

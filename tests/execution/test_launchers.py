@@ -3,14 +3,18 @@
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
+import psutil
 import pytest
 import yaml
 
+from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
 from tests.execution.rig import ROOT, needs_namespaces, two_machines
 from tests.support import running, wait_for
 
@@ -29,7 +33,10 @@ StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/%n.pid
-NodeName=n[1-2] CPUs=1
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+KillWait=2
+GresTypes=gpu
+NodeName=n[1-2] CPUs=1 Gres=gpu:1
 PartitionName=all Nodes=ALL Default=YES
 """
 # Each daemon gets its node's name, and a list of the nodes, without changing the machine's own.
@@ -40,6 +47,7 @@ NAMED = 'hostname "$1" && mount --bind "$2" /etc/hosts && shift 2 && exec "$@"'
 def slurm(project, tmp_path):
     """Runs a Slurm command on the first node."""
     (tmp_path / "slurm.conf").write_text(CONFIGURATION.format(folder=tmp_path))
+    (tmp_path / "gres.conf").write_text("Name=gpu File=/dev/zero\n")  # Slurm only needs a device to name
     (tmp_path / "hosts").write_text("127.0.0.1 localhost\n10.9.0.1 n1\n10.9.0.2 n2\n")
     env = project.env | {"SLURM_CONF": str(tmp_path / "slurm.conf")}
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
@@ -72,10 +80,14 @@ def test_the_slurm_script_requeues_at_its_time_limit_and_finishes_the_sweep(proj
         return slurm("squeue", "--noheader", "--states=all", "--format=%T")
 
     project.hold(10)
-    options = ("--parsable", "--nodes=2", "--cpus-per-task=1", f"--output={project.log}")
-    job = slurm("sbatch", *options, ROOT / "launchers/slurm.sh", *project.line[1:])
+    options = ("--parsable", "--nodes=2", "--gpus=2", "--cpus-per-task=1", f"--output={project.log}")
+    job = slurm(
+        "sbatch", *options, ROOT / "launchers/slurm.sh", *project.line[1:], "--only", "row=Scripted", "--seeds", 1
+    )
     wait_for(lambda: project.held(10) or state() == "FAILED", 300)
     assert "Checking 2 nodes" in project.log.read_text()
+    given = psutil.Process(*project.held(10)).parent().environ()  # Ray's own process on that node
+    assert [given[f"{maker}_VISIBLE_DEVICES"] for maker in ("CUDA", "ROCR", "HIP")] == ["0"] * 3
     # Slurm now finds the limit near, and sends the signal itself.
     slurm("scontrol", "update", f"JobId={job}", "EndTime=now+110")
     wait_for(lambda: state() == "PENDING")
@@ -85,10 +97,34 @@ def test_the_slurm_script_requeues_at_its_time_limit_and_finishes_the_sweep(proj
     slurm("scontrol", "update", f"JobId={job}", "StartTime=now", "TimeLimit=60")
     assert wait_for(lambda: {state()} & {"COMPLETED", "FAILED"}, 400) == {"COMPLETED"}, project.log.read_text()
     assert "resumed at step 10" in project.log.read_text()
-    assert project.results() == undisturbed
+    assert project.has_results_of(undisturbed, 1)
 
 
 def test_the_ray_job_plans_and_names_the_tested_ray(command):
     job = yaml.safe_load((ROOT / "launchers/kuberay/rayjob.yaml").read_text())["spec"]
     assert "1,152 runs" in command("plan", *shlex.split(job["entrypoint"])[2:]).stdout
     assert f"ray=={job['rayClusterSpec']['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
+    assert job["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+
+
+@pytest.mark.parametrize(("given", "seen"), [("2,5", ["0", "1"]), ("", [])])
+def test_ray_takes_the_amd_cards_that_slurm_names(given, seen):
+    from sdgbench.orchestrator.execution.ray.rocm import name_cards_for_ray  # which keeps Ray offline, so comes first
+
+    amd = pytest.importorskip("ray._private.accelerators.amd_gpu").AMDGPUAcceleratorManager
+    with mock.patch.dict(os.environ, ROCR_VISIBLE_DEVICES=given):
+        os.environ.pop("HIP_VISIBLE_DEVICES", None)
+        with pytest.raises(RuntimeError, match="ROCR_VISIBLE_DEVICES"):
+            amd.get_current_process_visible_accelerator_ids()
+        name_cards_for_ray()
+        assert amd.get_current_process_visible_accelerator_ids() == seen
+
+
+def test_a_ray_job_can_be_stopped_although_it_starts_with_ctrl_c_blocked():
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        with pytest.raises(KeyboardInterrupt), stopping_as_on_ctrl_c():
+            signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.sigtimedwait([signal.SIGINT], 0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -42,8 +42,9 @@ def launch(command, store, tmp_path):
     return run
 
 
-def test_print_reaches_the_terminal(launch):
+def test_print_reaches_the_terminal_and_is_kept_with_the_run(launch, command, store):
     done, stored = launch("print('step', self.step)")
+    assert command("logs", stored["id"], "--store", store.folder).stdout.splitlines()[1:] == ["step 2"]
     assert (done.returncode, stored["state"]) == (0, "finished")
     assert done.stdout.startswith("step 2\n")
 
@@ -65,11 +66,12 @@ def test_a_breakpoint_stops_in_the_loss(launch, monkeypatch, then, state):
 @pytest.mark.parametrize(
     ("statement", "error"), [("1 / 0", "ZeroDivisionError"), ("sys.exit()", "sys.exit() was called")]
 )
-def test_a_fault_is_retried_and_then_shown_with_its_traceback(launch, statement, error):
+def test_a_fault_is_retried_and_then_shown_with_its_traceback(launch, command, store, statement, error):
     done, stored = launch(statement, "--retries", 1)
     assert (done.returncode, stored["state"]) == (1, "failed")
     assert "mine.py, line 11" in stored["error"]
     assert error in stored["error"]
+    assert f"in losses\n    {statement}" in command("logs", stored["id"], "--store", store.folder).stdout
     assert (done.stderr.count("trying again"), done.stderr.count(f"in losses\n    {statement}")) == (1, 1)
 
 

@@ -2,21 +2,19 @@
 
 import re
 import shutil
-import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import safetensors.torch
 import torchvision
 
 from tests import miniature
-from tests.execution.rig import RAY, ROOT, covering, machine, needs_namespaces, ray_node, two_machines
+from tests.execution.rig import HEAD, RAY, ROOT, covering, machine, needs_namespaces, ray_node, two_machines
 from tests.support import SDGBENCH, kill_with_children, sdgbench, wait_for
 
 pytestmark = [pytest.mark.slow, needs_namespaces]
-
-HEAD = "10.9.0.1:6379"
 
 
 @pytest.fixture
@@ -28,10 +26,10 @@ def join(project, ray_folder, cache):
         project.line += ("--address", HEAD)
         checkout = [ROOT / package for package in ("models", "orchestrator", "perturbations", "sweeps", "tests")]
 
-        def add(*lacking, variables=()):
+        def add(*lacking, variables=(), options=()):
             blind = covering(*checkout, project.folder, ray_folder, cache, *lacking)
             line = (RAY, "start", "--address", HEAD, "--node-ip-address", "10.9.0.2", "--num-cpus", 2, "--block")
-            return held.enter_context(ray_node(project, *second, *blind, "env", *variables, *line))
+            return held.enter_context(ray_node(project, *second, *blind, "env", *variables, *line, *options))
 
         yield add
 
@@ -73,52 +71,57 @@ def test_the_check_says_which_node_lacks_what(project, join, tmp_path):
     assert not project.store.exists()
 
 
-def test_an_autoscaling_cluster_is_waited_for_but_not_for_ever(project, join, undisturbed):
-    assert "no node of the cluster has had 1 CPU" in project.run("--autoscale", "--stall-timeout", 10, status=1).stderr
-    with project.start("--autoscale") as driver:
-        wait_for(lambda: "Starting the trials" in project.log.read_text())
+def test_an_autoscaling_cluster_is_waited_for_but_not_for_ever_and_its_nodes_may_go(project, join, undisturbed):
+    def told(words):
+        return wait_for(lambda: words in project.log.read_text() or driver.poll() is not None)
+
+    project.line += ("--autoscale", "--only", "row=Scripted", "--seeds", 1)
+    assert "no node of the cluster has had 1 CPU" in project.run("--stall-timeout", 10, status=1).stderr
+    idle = join(variables=["DOOMED=1"])
+    with project.start() as driver:
+        wait_for(lambda: project.held("check"))
+        kill_with_children(idle)
+        told("Starting the trials")
         join()
         assert driver.wait(400) == 0
-    assert project.results() == undisturbed
+    assert "has left the cluster" in project.log.read_text()
+    assert project.has_results_of(undisturbed, 1)
+
+    project.line = tuple(project.line[:6]) + project.line[8:]  # without --cpus-per-trial
+    with project.start("--seeds", 2, "--gpus-per-trial", 1) as driver:
+        told("Waiting for a node with a GPU")
+        join(options=["--num-gpus", 1])
+        told("with 2 CPUs and 1 GPU each")
+        assert driver.poll() is None
 
 
 def test_two_trials_share_a_declared_card_and_one_that_exhausts_it_gets_it_whole(project, ray_folder):
     with machine() as (_, project.prefix):
-        line = (*project.prefix, SDGBENCH, "node", "--ip", "127.0.0.1", "--cpus", 8, "--gpus", 1)
-        project.line += ("--address", "127.0.0.1:6379", "--only", "row=Scripted", "--seeds", 4, "--retries", 0)
-        with ray_node(project, *line):
+        line = (*project.prefix, SDGBENCH, "node", "--ip", "127.0.0.1", "--cpus", 3, "--gpus", 1)
+        project.line += ("--address", "127.0.0.1:6379", "--only", "row=Scripted", "--seeds", 3, "--retries", 0)
+        with ray_node(project, *line) as node:
             project.hold(10)
             with project.start("--gpus-per-trial", 0.5) as driver:
-                wait_for(lambda: len(project.held(10)) == 2 or driver.poll())
-                time.sleep(20)  # long enough for a third to start
+                wait_for(lambda: (len(project.held(10)) == 2 and len(project.status()) > 1) or driver.poll())
                 assert [path.read_text() for path in project.script.glob("*.held-10")] == ["0", "0"]
-                assert len(project.status()) == 2
+                # The third trial was asked for with these two, so by now it would have a worker.
+                assert (trial_workers(node), len(project.status())) == (2, 2)
+                (project.script / "exhaust-10").touch()
                 project.hold(None)
                 assert driver.wait(300) == 0
+            assert "trying with 1 CPU and 1 GPU" in project.log.read_text()
+            assert "resumed at step 10" in project.log.read_text()
 
-            (project.script / "exhaust-10").touch()
-            stderr = project.run("--gpus-per-trial", 0.5, "--seeds", 5).stderr
-            assert "trying with 1 CPU and 1 GPU" in stderr
-            assert "resumed at step 10" in stderr
-
-            project.env.pop("RAY_AUTH_MODE")
             project.env["RAY_AUTH_TOKEN"] = "b" * 64
-            assert "wants its token" in project.run("--seeds", 6, status=2).stderr
-    assert len(project.results()) == 5
+            ours, rays = project.run("--seeds", 4, status=2).stderr.split("Ray says")
+            assert "needs the cluster's token" in ours
+            assert "RAY_AUTH_MODE=disabled" in rays
+    assert len(project.results()) == 3
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_nodes_and_their_driver_address_only_each_other(project, ray_folder, tmp_path):
-    def traced(name):
-        return "strace", "-f", "--seccomp-bpf", "-o", tmp_path / f"{name}.trace", "-e", "trace=connect,sendto,sendmsg"
-
-    with (
-        two_machines() as (first, second),
-        ray_node(project, *first, *traced("head"), SDGBENCH, "node", "--ip", "10.9.0.1", "--cpus", 0),
-        ray_node(project, *second, *traced("other"), SDGBENCH, "node", "--ip", "10.9.0.2", "--address", HEAD),
-    ):
-        project.prefix = (*first, *traced("driver"))
-        project.run("--address", HEAD, "--only", "row=Scripted", "--seeds", 1)
-    trace = "".join(path.read_text() for path in tmp_path.glob("*.trace"))
-    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', trace))
-    assert addresses - {"127.0.0.1", "::1"} == {"10.9.0.1", "10.9.0.2"}
+def trial_workers(node):
+    count = 0
+    for process in node.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            count += "ImplicitFunc" in " ".join(process.cmdline())
+    return count

@@ -1,13 +1,17 @@
 from collections import Counter
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.queue import Queue
+from sdgbench.orchestrator.execution.replicas import replica_notes
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources, share_for
 from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.planning.cost import workload
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved
 from sdgbench.orchestrator.training.job import Job
@@ -72,8 +76,49 @@ def attempts(share, events):
 
 
 def test_a_full_card_doubles_the_share_and_uses_no_retry_until_it_is_whole():
-    assert attempts(TrialResources(1, 0.2), [Failed("full", "", "gpu memory")]) == [0.2, 0.4, 1, 1]
+    assert attempts(TrialResources(1, 0.2), [Failed("full", "", "gpu memory")]) == [0.2, 0.4, 1]
     assert attempts(TrialResources(1, 0.2), [Failed("boom", "")]) == [0.2, 0.2]
+
+
+def test_a_whole_card_that_is_full_is_tried_again_only_after_progress_and_the_error_has_the_cure():
+    full = failure(torch.OutOfMemoryError("CUDA out of memory"))
+    assert attempts(TrialResources(1, 1), [Saved(5), full]) == [1, 1]
+    queue = Queue(JOBS[:1], TrialResources(1, 1), ResourceRequest())
+    assert "set accumulate or recipe.replicas" in queue.hear(queue.start(NODES), full).error
+    assert queue.is_done
+
+
+def test_a_card_that_takes_one_process_ends_all_sharing_and_costs_no_retry():
+    busy = failure(RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable"))
+    jobs = [Job(run) for run in make_plan(["demo"], seeds=1).runs[:2]]
+    queue = Queue(jobs, TrialResources(1, 0.25), ResourceRequest(gpus_per_trial=0.25, retries=0))
+    assert "whole GPU" in queue.hear(queue.start(NODES), busy).retried
+    again, other = queue.start(NODES), queue.start(NODES)
+    assert (again.job, again.share.gpus, other.share.gpus) == (jobs[0], 1, 1)
+    assert not queue.hear(again, busy).retried
+
+
+@pytest.mark.parametrize("other", ["benchmark: office-home", "benchmark: pacs\ntrain_images: 64"])
+def test_what_one_dataset_took_of_a_card_says_nothing_of_another(other, sweep_file):
+    same = "\nmethod: erm\nbackbone: resnet18\nweights: none\nimage_size: 224\nbatch_size: 32"
+    first, second = (make_plan([sweep_file(text + same)], seeds=1).runs for text in ("benchmark: pacs", other))
+    assert workload(first[0].spec) == workload(second[0].spec)
+    queue = Queue([Job(run) for run in (first[0], second[0], first[1])], TrialResources(8, 1), ResourceRequest())
+    queue.hear(queue.start(NODES), Finished(1, {GPU_MEMORY: 0.1}))
+    assert [queue.start(NODES).share.gpus for _ in range(2)] == [1, 0.25]
+
+
+def test_replicas_hold_whole_cards_and_must_fit_the_nodes_together():
+    def job(count, **options):
+        return Job(make_plan(["demo"], seeds=1, overrides=[f"recipe.replicas={count}"]).runs[0], **options)
+
+    half, request = TrialResources(4, 0.5), ResourceRequest()
+    queue = Queue([job(2), job(2, from_weights=True), job(2)], half, request)
+    assert [queue.start(NODES).share, queue.start(NODES).share] == [TrialResources(4, 1, 2), half]
+    assert queue.start(NODES) is None
+    with pytest.raises(InputError, match="needs 4 times 4 CPUs and 1 GPU at once"):
+        replica_notes([job(4)], half, request, NODES)
+    assert "take turns" in replica_notes([job(4)], half, ResourceRequest(executor="local"), NODES)[0]
 
 
 def test_a_checkpoint_that_gets_no_further_earns_no_retry():

@@ -3,10 +3,13 @@
 import http.client
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -66,8 +69,41 @@ def server(postgres, tmp_path):
             wait_for(answers)
             yield
 
+    serve.port = port
     serve.uri = f"http://me:{PASSWORD}@127.0.0.1:{port}"
     return serve
+
+
+@contextmanager
+def relaying(port, to):
+    """Passes connections on. When the block ends, the open ones break and new ones are refused."""
+    connections = []
+
+    def pump(source, target):
+        with suppress(OSError):
+            while chunk := source.recv(2**16):
+                target.sendall(chunk)
+            target.shutdown(socket.SHUT_WR)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                pair = listener.accept()[0], socket.create_connection(("127.0.0.1", to))
+                connections.extend(pair)
+                for ends in (pair, pair[::-1]):
+                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=pump, args=ends, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        (accepting := threading.Thread(target=accept, daemon=True)).start()
+        try:
+            yield
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
+            accepting.join()
+            for each in connections:
+                with each, suppress(OSError):
+                    each.shutdown(socket.SHUT_RDWR)
 
 
 def has_password(folder):
@@ -87,32 +123,44 @@ def test_nothing_is_lost_while_the_server_is_away(project, server, undisturbed, 
     def told(words):
         return wait_for(lambda: words in project.log.read_text())
 
+    def run(*options):
+        return project.here(*project.line, *options)
+
+    project.line += (*LOCAL, "--seeds", 1)
+    uri = server.uri.replace(f":{server.port}", f":{(port := free_port())}")
+    reachable = partial(relaying, port, server.port)  # cutting the way to it is quicker than starting it thrice
     project.hold(10)
-    with ExitStack() as held:
-        with server():
-            project.run("--tracking-uri", server.uri, "--only", "row=CPerb")
-            driver = held.enter_context(project.start("--max-concurrent", 1))  # the store remembers the server
+    with server(), ExitStack() as held:
+        with reachable():
+            run("--tracking-uri", uri, "--only", "row=CPerb")
+            driver = held.enter_context(project.start())  # the store remembers the server
             wait_for(lambda: project.held(10))
         project.hold(20)
         told("MLflow takes no results")
         wait_for(lambda: project.held(20))
-        with server():
+        with reachable():
             told("MLflow takes results again")
+        project.hold(25)
+        wait_for(lambda: project.log.read_text().count("MLflow takes no results") == 2)
         project.hold(None)
         told("Waiting up to")
         driver.terminate()
         assert driver.wait(120) == 1
 
-    with server():
-        assert "not in MLflow yet" in sdgbench("status", cwd=project.folder).stderr
-        assert "4 stored, 0 to do" in project.run().stderr
-        assert project.results() == undisturbed
-        assert_curves_and_artifacts_can_be_read(Store(project.store))
-        assert "own UI" in sdgbench("ui", cwd=project.folder).stdout
-        # Another store on the same server has runs of its own.
-        assert "1 to do" in project.run("--store", "second", "--tracking-uri", server.uri, *ONE_RUN).stderr
-        assert project.results() == undisturbed
-    assert len(list(tmp_path.glob("served/*/*/artifacts/spec.json"))) == 5
+        with reachable():
+            assert "not in MLflow yet" in project.here("status").stderr
+            assert "2 stored, 0 to do" in run().stderr
+            assert project.has_results_of(undisturbed, 2)
+            assert_curves_and_artifacts_can_be_read(Store(project.store))
+            assert "own UI" in project.here("ui").stdout
+            # Another store on the same server has runs of its own.
+            (project.script / "fail-0").touch()
+            second = ("--store", "second", "--tracking-uri", uri, "--only", "row=Scripted", "--retries", 0)
+            assert "1 to do" in project.here(*project.line, *second, status=1).stderr
+            (failed,) = read_records(Store(project.folder / "second"))
+            assert "---\nFailing at step 0\n" in project.here("logs", failed, "--store", "second").stdout
+            assert project.has_results_of(undisturbed, 2)
+    assert len(list(tmp_path.glob("served/*/*/artifacts/spec.json"))) == 3
     assert not has_password(tmp_path)
     assert not (project.store / "mlflow.db").exists()
 
@@ -120,7 +168,7 @@ def test_nothing_is_lost_while_the_server_is_away(project, server, undisturbed, 
 def test_a_server_that_cannot_keep_artifacts_is_found_out_before_training(project, server, tmp_path):
     (tmp_path / "a file").touch()
     with server(tmp_path / "a file/artifacts"):
-        assert "cannot write an artifact" in project.run("--tracking-uri", server.uri, status=2).stderr
+        assert "cannot write an artifact" in project.here(*project.line, "--tracking-uri", server.uri, status=2).stderr
         assert read_records(Store(project.store)) == {}
 
 

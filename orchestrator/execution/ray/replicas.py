@@ -19,6 +19,7 @@ import torch.distributed as dist
 from ray.exceptions import RayError
 from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from torch._C._distributed_c10d import Store
 
 from sdgbench.orchestrator.execution.executor import RunFiles, job_events
 from sdgbench.orchestrator.execution.failure import failure
@@ -39,6 +40,7 @@ def lead_replicas(
 ) -> None:
     share, meeting = attempt.share, f"sdgbench/{uuid.uuid4().hex}/"
     group, replicas = ray.util.get_current_placement_group(), []
+    assert group
     try:
         for rank in range(share.replicas):
             place = PlacementGroupSchedulingStrategy(group, rank)
@@ -111,7 +113,7 @@ def _replica_events(
         yield from follow(attempt.job.run, worker) if rank else job_events(attempt.job, worker, files)
 
 
-class _RayStore(dist.Store):
+class _RayStore(Store):
     """Where replicas learn each other's addresses. Torch's own would open a port to anyone, and ask a name server."""
 
     def __init__(self, prefix: str) -> None:

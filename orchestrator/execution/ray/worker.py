@@ -46,6 +46,7 @@ def work(
 @contextmanager
 def _with_output(tell: Tell, label: str) -> Iterator[Tell]:
     """Also tells what is printed. A thread does that, so that the last words of a trial that hangs arrive too."""
+    assert global_worker.node
     output = Output(global_worker.node.get_logs_dir_path(), label)
     one_at_a_time, ended, unwanted = threading.Lock(), threading.Event(), threading.Event()
 
