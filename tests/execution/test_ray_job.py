@@ -109,6 +109,7 @@ def job(tmp_path_factory):
             # Their last words arrive although they hang.
             wait_for(lambda: len(list(project.store.glob("artifacts/*/*/artifacts/output/*"))) == 2)
             psutil.Process(*project.held_on[1]).kill()
+            wait_for(lambda: list(project.store.glob("artifacts/*/*/artifacts/traceback.txt")))
             project.hold(None)
             submitter.wait(600)
     assert project.log.read_text().endswith("SUCCEEDED\n"), project.log.read_text()
