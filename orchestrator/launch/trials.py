@@ -10,6 +10,7 @@ from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
 from sdgbench.orchestrator.execution.executor import Executor, Key
 from sdgbench.orchestrator.execution.local import LocalExecutor
 from sdgbench.orchestrator.execution.queue import Queue
+from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.launch.progress import LaunchProgress
 from sdgbench.orchestrator.tracking.store import Store
@@ -31,8 +32,9 @@ def run_trials(
     tracker: Tracker,
 ) -> bool:
     """Returns when MLflow has every event, and says whether Ctrl-C or the deadline cut the jobs short."""
-    slots = min(share.slots(nodes), request.most_at_once or len(jobs), len(jobs))
-    say(f"Starting the trials: {slots} at a time, with {share} each.")
+    least = min((share_of(job, share, request) for job in jobs), key=lambda each: each.replicas)
+    slots = min(least.slots(nodes), request.most_at_once or len(jobs), len(jobs))
+    say(f"Starting the trials: {slots} at a time, with {least} each.")
     queue, uploader = Queue(jobs, share, request), tracker.event_sink()
     halt: HaltError | None = None
     has_started = False
