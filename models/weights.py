@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
 
-_WRAPPERS = "state_dict", "model_state_dict", "model"  # the keys under which training scripts keep the tensors
+# The keys under which training scripts keep the tensors.
+_WRAPPERS = "state_dict", "model_state_dict", "model", "model_dict"
 _PREFIXES = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")  # DataParallel's and torch.compile's
 _CLASSIFIERS = "fc.weight", "head.weight", "classifier.weight", "classifier.1.weight"
 # What training scripts save beside the tensors, such as their options and best score.
@@ -19,6 +20,14 @@ _EXTRAS = (
     *("argparse.Namespace", "types.SimpleNamespace", "pathlib.PosixPath", "pathlib._local.PosixPath"),
     *("numpy.dtype", "numpy.ndarray"),
     *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
+    # Dassl's scheduler with a warm-up holds another scheduler, and that the optimiser.
+    *("dassl.optim.radam.RAdam", "builtins.dict"),
+    *(
+        f"{cls.__module__}.{name}"
+        for module in (torch.optim, torch.optim.lr_scheduler)
+        for name, cls in vars(module).items()
+        if isinstance(cls, type) and cls.__module__.startswith("torch.optim")
+    ),
 )
 
 
@@ -66,10 +75,17 @@ def locate(weights: str, hub_file: str, download_to: Path | None = None) -> Path
 def read(weights: str, hub_file: str) -> dict[str, Tensor]:
     """A checkpoint's tensors, without what training scripts wrap around them and put before their names."""
     path = locate(weights, hub_file)
+    return named_tensors(contents(path), path)
+
+
+def contents(path: Path) -> object:
     try:
-        state = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickled(path)
+        return load_file(path) if path.suffix.lower() == ".safetensors" else _unpickled(path)
     except Exception as error:
         raise WeightsError(f"cannot read the weights in {path}: {str(error) or 'the file ends early'}") from error
+
+
+def named_tensors(state: object, path: Path) -> dict[str, Tensor]:
     if isinstance(state, dict):
         state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), dict)), state)
     if not isinstance(state, dict) or not all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items()):
@@ -87,8 +103,13 @@ def classifier_size(state: dict[str, Tensor]) -> int | None:
 
 def load_all_but_head(net: nn.Module, state: dict[str, Tensor], head: str, origin: str) -> None:
     """Load `state`, which must match every tensor of `net` outside the module named `head`."""
+    load_whole(
+        net, state | {key: value for key, value in net.state_dict().items() if key.startswith(f"{head}.")}, origin
+    )
+
+
+def load_whole(net: nn.Module, state: dict[str, Tensor], origin: str, backbone: str = "this backbone") -> None:
     own = net.state_dict()
-    state = state | {key: value for key, value in own.items() if key.startswith(f"{head}.")}
     try:
         net.load_state_dict(state)
     except RuntimeError as error:
@@ -102,12 +123,14 @@ def load_all_but_head(net: nn.Module, state: dict[str, Tensor], head: str, origi
             ],
         }
         told = " ".join(f"{fault}: {_some(keys)}." for fault, keys in faults.items() if keys)
-        raise WeightsError(f"the weights {origin} do not fit this backbone. {told or str(error)[:400]}") from error
+        raise WeightsError(f"the weights {origin} do not fit {backbone}. {told or str(error)[:400]}") from error
 
 
 def _unpickled(path: Path) -> object:
     try:
-        with torch.serialization.safe_globals([(_Skipped, name) for name in _EXTRAS]):
+        # An optimiser's state is a defaultdict, whose items torch would not set on a stand-in.
+        stand_ins = [(lambda *_: {}, "collections.defaultdict"), *((_Skipped, name) for name in _EXTRAS)]
+        with torch.serialization.safe_globals([*stand_ins]):
             return torch.load(path, "cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         # PyTorch's own message advises letting the file run code.

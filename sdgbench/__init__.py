@@ -32,11 +32,13 @@ __all__ = [
     "RunResult",
     "Setup",
     "Weights",
+    "load_model",
     "load_runs",
     "merge",
     "plan",
     "report",
     "run",
+    "score",
 ]
 
 # No module in this folder may have one of these names: importing it would replace the function.
@@ -47,6 +49,7 @@ _NAMES = {
     "orchestrator.api.plans": ["Plan", "plan"],
     "orchestrator.api.reports": ["load_runs", "report"],
     "orchestrator.api.results": ["Report", "RunResult"],
+    "orchestrator.api.scores": ["load_model", "score"],
     "orchestrator.benchmarks.base": ["Benchmark"],
     "orchestrator.data.images": ["Domain", "ImageArray"],
     "orchestrator.errors": ["HaltError", "InputError"],
@@ -65,6 +68,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.api.plans import Plan, plan
     from sdgbench.orchestrator.api.reports import load_runs, report
     from sdgbench.orchestrator.api.results import Report, RunResult
+    from sdgbench.orchestrator.api.scores import load_model, score
     from sdgbench.orchestrator.benchmarks.base import Benchmark
     from sdgbench.orchestrator.data.images import Domain, ImageArray
     from sdgbench.orchestrator.errors import HaltError, InputError

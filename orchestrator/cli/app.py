@@ -7,7 +7,7 @@ import sys
 import typer
 
 from sdgbench.orchestrator import disks
-from sdgbench.orchestrator.cli import data, doctor, following, offline, parts, results, run
+from sdgbench.orchestrator.cli import data, doctor, following, offline, parts, results, run, score
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
@@ -31,6 +31,7 @@ app.command()(following.logs)
 app.command()(results.report)
 app.command()(results.ui)
 app.command()(results.export)
+app.command()(score.score)
 app.command()(run.prune)
 app.command()(run.node)
 app.add_typer(data.app, name="data")

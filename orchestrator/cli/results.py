@@ -132,7 +132,7 @@ def export(
     tracking_uri: options.TrackingUri = None,
     average: Annotated[str | None, typer.Option(metavar="NAME", help="A weight average, such as swad.")] = None,
 ) -> None:
-    """Write a run's trained weights, for the plain torchvision or timm model."""
+    """Write a run's trained weights, for the plain torchvision or timm model, or for `sdgbench.load_model`."""
     from sdgbench.orchestrator.tracking.store import Store
 
     opened = Store.existing(store, tracking_uri)

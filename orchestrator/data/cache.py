@@ -44,7 +44,7 @@ class Cache:
         shape = len(images), 1 if images.is_mask else 3, framing.height, framing.width
         if framing.crop == "random" or math.prod(shape) > self.limit:
             return None
-        path = self._path(images, f"{framing.crop}-{framing.height}x{framing.width}.npy")
+        path = self._path(images, f"{framing.name}.npy")
         if (pixels := cache_file.read(path, shape)) is None:
             with FileLock(path.with_suffix(".lock")):
                 if (pixels := cache_file.read(path, shape)) is None:

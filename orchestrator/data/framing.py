@@ -20,13 +20,21 @@ class Framing(NamedTuple):
     width: int
     crop: Literal["whole", "centre", "random"] = "whole"
     least_area: float = 1  # of a random crop
+    resize: int | None = None  # the shorter side before a centre crop, if not in ImageNet's proportion
+    bicubic: bool = False
+
+    @property
+    def name(self) -> str:
+        """For its file in the cache."""
+        return f"{self.crop}{self.resize or ''}{'-bicubic' * self.bicubic}-{self.height}x{self.width}"
 
     def apply(self, image: Image.Image, draw: str = "", is_mask: bool = False) -> Pixels:
         """Channels x height x width. A random crop depends on nothing but `draw` and the image's size."""
         # The mean of two classes would be a third.
-        resampling = Image.Resampling.NEAREST if is_mask else Image.Resampling.BILINEAR
+        smooth = Image.Resampling.BICUBIC if self.bicubic else Image.Resampling.BILINEAR
+        resampling = Image.Resampling.NEAREST if is_mask else smooth
         if self.crop == "centre":
-            image = _centre(image, self.height, resampling)
+            image = _centre(image, self.height, self.resize or round(self.height / _CENTRE_SHARE), resampling)
         elif self.crop == "random":
             image = image.crop(random_box(*image.size, self.least_area, random.Random(draw)))
         return np.atleast_3d(np.asarray(image.resize((self.width, self.height), resampling))).transpose(2, 0, 1)
@@ -46,8 +54,7 @@ def random_box(width: int, height: int, least_area: float, draws: random.Random)
     return left, top, left + across, top + down
 
 
-def _centre(image: Image.Image, size: int, resampling: Image.Resampling) -> Image.Image:
-    shorter = round(size / _CENTRE_SHARE)
+def _centre(image: Image.Image, size: int, shorter: int, resampling: Image.Resampling) -> Image.Image:
     width, height = (shorter * side // min(image.size) for side in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
     return image.resize((width, height), resampling).crop((left, top, left + size, top + size))

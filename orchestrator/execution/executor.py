@@ -12,6 +12,7 @@ from sdgbench.orchestrator.errors import FULL_DISK
 from sdgbench.orchestrator.execution.failure import StoreFullError
 from sdgbench.orchestrator.execution.queue import Queue
 from sdgbench.orchestrator.training import readiness
+from sdgbench.orchestrator.training.checkpoint_scores import score_checkpoint
 from sdgbench.orchestrator.training.events import Event, Finished, Saved
 from sdgbench.orchestrator.training.job import Job, WorkerConfig, average_name
 from sdgbench.orchestrator.training.loop import evaluate, train
@@ -40,6 +41,9 @@ def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Eve
     """Train or evaluate, from the run's checkpoint if it has one. Files are stored before their event is told."""
     spec = job.run.spec
     readiness.require(job, worker)
+    if spec.checkpoint:
+        yield from score_checkpoint(job.run, worker)
+        return
     if job.from_weights:
         averages = {
             each.key: _fetched(files, ("weights", average_name(spec.id, each.key))) for each in job.run.averages

@@ -107,7 +107,8 @@ def _replaced_classifiers(plan: Plan) -> list[str]:
                 if classes := pretrained.classifier_size(pretrained.read(str(file), "")):
                     notes.append(
                         f"The classifier in {file} ({classes:,} classes) is replaced by a new one. "
-                        "Training starts from the file's other weights."
+                        "Training starts from the file's other weights. "
+                        "To test the file as it is, use `sdgbench score`, or a row with `checkpoint:`."
                     )
     return notes
 

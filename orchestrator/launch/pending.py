@@ -109,7 +109,7 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
     if parent and parent.state == "diverged":
         return None
     if record is None or not is_trained(record):
-        return Job(run)
+        return Job(run, from_weights=run.spec.checkpoint is not None)
     steps = {each: _lacking_steps(run, each, record, curves.get(run.spec.id, {})) for each in run.evaluations}
     lacking = [evaluation for evaluation in run.evaluations if steps[evaluation]]
     exhibits = [exhibit for exhibit in run.exhibits if not has_exhibit(store, record, exhibit.name)]
@@ -125,4 +125,4 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
     # An average that is added later has as many steps to select from as one that was there from the start.
     count = run.evaluation_count if unstored else 1
     rest = replace(rest, evaluation_count=count, kept_averages=run.kept_averages & unstored)
-    return Job(rest, from_weights=stored and not midway)
+    return Job(rest, from_weights=(stored and not midway) or run.spec.checkpoint is not None)

@@ -19,6 +19,7 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES, pretrained_weights
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.cards import card_problems
+from sdgbench.orchestrator.training.checkpoint_scores import table_model
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 
@@ -40,6 +41,8 @@ def checked_config(worker: WorkerConfig, plan: Plan, jobs: Sequence[Job], availa
     readiness.check_packages(jobs)
     disks.require_temporary_room()
     worker = replace(worker, cache=_usable(worker.cache))
+    for spec in (job.run.spec for job in jobs if job.run.spec.checkpoint):
+        table_model(spec, available.dataset(spec))
     files = _fetch_weights(plan, jobs, available)
     for note in available.notes() + (_paper_scale_warning(jobs) if worker.device == "cpu" else []):
         say(note)

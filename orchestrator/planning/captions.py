@@ -7,6 +7,7 @@ from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import AVERAGE as AVERAGED
 from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.planning.checkpoint_rows import describe_row
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.owners import Slot
 from sdgbench.orchestrator.planning.settings import weights_setting
@@ -20,7 +21,14 @@ def describe_method(expansion: Expansion) -> str:
     points = [point for block in expansion.blocks for point in block.points]
     sentences = [f"Benchmark: {' and '.join(block.benchmark.title for block in expansion.blocks)}."]
     sentences += [sentence for block in expansion.blocks for sentence in _columns(block)]
-    sentences += _by_value(points, [_backbone(point) for point in points])
+    trained = [point for point in points if not point.row.checkpoints]
+    sentences += _by_value(trained, [_backbone(point) for point in trained])
+    sentences += [
+        describe_row(point.label, list(block.specs(point).values()), len(point.row.checkpoints), block.benchmark)
+        for block in expansion.blocks
+        for point in block.points
+        if point.row.checkpoints and block.specs(point)
+    ]
     sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.points])
     sentences += _deviations([point for point in points if not point.resolved.impossible])
     sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.points]
@@ -33,7 +41,7 @@ def describe_method(expansion: Expansion) -> str:
     if changes := _recipe_changes(expansion.sweep.assignments, parts, overridden | _varied(expansion.sweep)):
         sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
     for row in expansion.rows:
-        if changes := _recipe_changes(row.assignments, parts, overridden):
+        if not row.checkpoints and (changes := _recipe_changes(row.assignments, parts, overridden)):
             sentences.append(f"The row {row.name} has its own recipe: {changes}.")
     return " ".join(dict.fromkeys(filter(None, [*sentences, *_twins(expansion.blocks[0]), expansion.sweep.note])))
 

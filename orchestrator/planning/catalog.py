@@ -13,6 +13,7 @@ from torch import nn
 from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError, choose, fold
+from sdgbench.orchestrator.evaluation.checkpoint_settings import Checkpoint
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.planning import released
 from sdgbench.orchestrator.planning.settings import REQUIRED, added_settings, declared, weights_setting
@@ -147,4 +148,4 @@ def build_backbone(spec: RunSpec, classes: int, normalisation: Normalisation, st
 def setting_owners() -> list[tuple[str, type[Any]]]:
     """Every class that can declare settings, with its role."""
     parts = [(role, cls) for role, catalog in ROLES.items() for cls in catalog.classes.values()]
-    return [("recipe", Recipe), ("scoring", Scoring), ("fine-tuning", FineTuning), *parts]
+    return [("recipe", Recipe), ("scoring", Scoring), ("fine-tuning", FineTuning), ("checkpoint", Checkpoint), *parts]

@@ -13,6 +13,7 @@ from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutSpec
 from sdgbench.orchestrator.planning.assignments import Assignment, assign
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
+from sdgbench.orchestrator.planning.checkpoint_rows import UNTRAINED, CheckpointRow, as_checkpoint
 from sdgbench.orchestrator.planning.overrides import Overrides
 from sdgbench.orchestrator.planning.resolve import Resolved, last, required, resolve
 from sdgbench.orchestrator.planning.spec import RunSpec
@@ -50,10 +51,17 @@ class Block:
         """Made once, since each spec hashes itself."""
         pairs = list(product(self.seeds, self.sources))
         return {
-            point: {(seed, source): replace(point.resolved.spec, seed=seed, source=source) for seed, source in pairs}
+            point: self._checkpoint_specs(point)
+            if point.row.checkpoints
+            else {(seed, source): replace(point.resolved.spec, seed=seed, source=source) for seed, source in pairs}
             for point in self.points
             if not point.resolved.impossible
         }
+
+    def _checkpoint_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
+        own = point.stated[point.stated.index(UNTRAINED) :]
+        row = CheckpointRow(point.resolved.spec, point.row.checkpoints, own, self.benchmark)
+        return row.specs(self.sources, self.seeds)
 
     def specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
         """By seed and source; none if the point is impossible."""
@@ -118,7 +126,7 @@ class Expansion:
         points = []
         for row, values, varied in self._lines():
             stated = shared + varied + row.assignments + overrides
-            result = resolved(stated)
+            result = as_checkpoint(resolved(stated), row.checkpoints, stated) if row.checkpoints else resolved(stated)
             label = ", ".join(filter(None, [row.name, *(f"{axis}={value}" for axis, value in values.items())]))
             points.append(Point(label or result.spec.method.name, row, values, stated, result))
         _refuse_untrue_labels(name, points)
@@ -133,7 +141,9 @@ class Expansion:
 
     def _lines(self) -> Iterator[tuple[Row, dict[str, str], list[Assignment]]]:
         for row in self.rows:
-            for labels in [] if row.cited else product(*self._axes.values()):
+            if row.checkpoints:  # no axis applies to it
+                yield row, {}, [UNTRAINED]
+            for labels in [] if row.cited or row.checkpoints else product(*self._axes.values()):
                 values = dict(zip(self._axes, labels, strict=True))
                 yield row, values, [each for axis, label in values.items() for each in self._axes[axis][label]]
 

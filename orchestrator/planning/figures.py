@@ -71,6 +71,8 @@ def _exhibits(figure: Figure, block: Block, point: Point, spec: RunSpec) -> dict
     if kind == "statistics":
         return {source: Exhibit(kind, (Evaluation(SOURCE_VAL, _STATISTICS_IMAGES),))}
     own = {source: Exhibit(kind, (Evaluation(SOURCE_VAL, sample),))}
+    if kind == "low-frequency" and spec.checkpoint:
+        raise InputError(f"{point.label} is not trained here, so it has no curve to show")
     if kind == "low-frequency":
         return own
     if kind == "grad-cam":

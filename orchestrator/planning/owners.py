@@ -99,6 +99,8 @@ def _has_bare_key(owner: Owner, is_users_name: bool) -> bool:
     name = owner.setting.name
     if owner.role in READOUT_ROLES:
         return False  # `lr` and `batch_size` mean the recipe's
+    if owner.role == "checkpoint":
+        return False
     if owner.origin == "added":
         return not (owner.role in SHARED_ROLES or is_users_name or name in released.BARE_KEYS or name in RUN_KEYS)
     if owner.origin == "later part" and is_users_name and name not in released.BARE_KEYS:

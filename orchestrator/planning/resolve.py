@@ -108,6 +108,11 @@ def _readout(role: str, assignments: Sequence[Assignment], task: Task) -> Readou
     return readouts.packed(_part(cls, cls.complete(_settings(role, cls, assignments), task)))
 
 
+def settings_of(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
+    """For a part that only some rows have."""
+    return _settings(role, part, assignments)
+
+
 def _stated(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Assignment]:
     """The last for each of the part's settings."""
     key = role, part.name

@@ -37,6 +37,9 @@ def _schema() -> Schema:
     values = {key: _role(key) if key in ROLES else _value(key, owners) for key, owners in sorted(keys().items())}
     refs = {key: _ref(key) for key in values}
     row = {key: ref for key, ref in refs.items() if key not in _SHARED} | {"cited": _cited()}
+    row["checkpoint"] = {
+        "anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]
+    }
     figure = {"enum": list(get_args(FigureKind))}
     own = {
         "extends": {"enum": list(shipped()), "description": "A shipped sweep, to which this file adds its rows"},

@@ -45,12 +45,16 @@ class RunSpec:
     source: str
     seed: int
     fine_tuning: Part | None = None  # of the run that the other fields describe
+    checkpoint: Part | None = None  # a model that was trained elsewhere, which the other fields only build and test
 
     @cached_property
     def id(self) -> str:
         if self.fine_tuning and self.parent:
             return digest([self.parent.id, self.fine_tuning.identity()])
         parts = (self.benchmark, self.recipe, self.backbone, self.method, *self.features)
+        if self.checkpoint:
+            tested = [part.identity() for part in (*parts, self.checkpoint) if part is not self.recipe]
+            return digest([tested, self.recipe.settings["image_size"], self.source, self.seed])
         return digest([[part.identity() for part in parts], self.source, self.seed])
 
     @cached_property
@@ -89,6 +93,10 @@ class RunSpec:
             "method": self.method.name,
             "backbone": self.backbone.name,
         }
+        if self.checkpoint:
+            told = {f"checkpoint.{name}": as_text(value) for name, value in self.checkpoint.settings.items()}
+            told = {name: value for name, value in told.items() if value}
+            return flat | told | {"method": "checkpoint", "image_size": self.recipe.settings["image_size"]}
         if self.features:
             flat["feature"] = [part.name for part in self.features]
         tuning = [("fine-tuning", self.fine_tuning)] if self.fine_tuning else []

@@ -15,6 +15,7 @@ from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import published, python_values, quotes, yaml_reader
 from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, free_keys, reached
 from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.planning.checkpoint_files import CheckpointFile, named_files
 from sdgbench.orchestrator.planning.labels import one_line
 from sdgbench.orchestrator.planning.layout import FigureKind
 from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
@@ -39,7 +40,7 @@ OWN_KEYS = (
     "rows",
     "table",
 )
-ROW_KEYS = ("cited",)
+ROW_KEYS = ("checkpoint", "cited")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 SweepSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a shipped name, a file, or a file's content
@@ -51,6 +52,7 @@ class Row:
     assignments: list[Assignment] = field(default_factory=list)
     cited: bool = False
     quoted: quotes.QuotedRow | None = None  # for a cited row that is not the CPerb paper's
+    checkpoints: list[CheckpointFile] = field(default_factory=list)  # which it scores, in place of training
 
 
 @dataclass(frozen=True)
@@ -269,6 +271,10 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             cited = "cited" in entries and Setting("cited", "cited", bool, False).parse(entries.pop("cited").value)
             if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
+        if "checkpoint" in row_keys and (files := entries.pop("checkpoint", None)):
+            stated = _assignments(entries, folder)
+            yield Row(name, stated, checkpoints=named_files(files, stated, folder))
+            continue
         yield Row(name, _assignments(entries, folder), cited or is_quoted, quoted)
 
 

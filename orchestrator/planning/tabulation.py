@@ -15,9 +15,10 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
 from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Quote, Reading
-from sdgbench.orchestrator.planning.marks import Mark, saw_targets
+from sdgbench.orchestrator.planning.marks import Mark, saw_targets, trained_elsewhere
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text, digest
 
+_ELSEWHERE = "Trained elsewhere, and only scored here. Its recipe, its data and how it was selected are not checked."
 _QUOTING = "To quote another paper, write cited: {from: ..., values: {...}}."
 
 
@@ -150,7 +151,7 @@ def _readout_in_variant(point: Point) -> int | str | None:
 def _marks(point: Point) -> list[Mark]:
     adapter = point.resolved.readout.adapter
     note = "Saw unlabelled images of each target at test time, so this is not domain generalization alone."
-    return [saw_targets(note)] if adapter else []
+    return [trained_elsewhere(_ELSEWHERE)] * bool(point.row.checkpoints) + [saw_targets(note)] * bool(adapter)
 
 
 @cache
@@ -198,7 +199,14 @@ def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, 
     cells = []
     for column in columns:
         parts = column.scores.items()
-        seeds = {seed: [reading(specs[seed, source], scores) for source, scores in parts] for seed in block.seeds}
+        # A row of checkpoints may lack some.
+        whole = [seed for seed in block.seeds if all((seed, source) in specs for source, _ in parts)]
+        seeds = {seed: [reading(specs[seed, source], scores) for source, scores in parts] for seed in whole}
+        if not seeds:
+            lacking = [block.benchmark.domains[source] for source, _ in parts if (block.seeds[0], source) not in specs]
+            reason = f"{point.label} has no checkpoint that was trained on {lacking[0]}"
+            cells.append(_cell(point.label, column, values, impossible=reason, marks=marks))
+            continue
         cells.append(_cell(point.label, column, values, seeds=seeds, adaptation=adaptation, marks=marks))
     return cells
 

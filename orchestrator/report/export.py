@@ -1,19 +1,25 @@
-"""A run's weights, as a file for the plain network."""
+"""A run's weights, as a file that says which network they are for."""
 
 import json
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
-from torch import Tensor, nn
+from torch import Tensor
 
 from sdgbench.models.backbone import Backbone
+from sdgbench.models.trained_weights import class_count
+from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.errors import InputError, nearest
+from sdgbench.orchestrator.evaluation.scores import ScoreKey
 from sdgbench.orchestrator.files import replacing
-from sdgbench.orchestrator.methods.base import Setup
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, build_backbone
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
+from sdgbench.orchestrator.planning.exports import Origin
+from sdgbench.orchestrator.planning.networks import build_network
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.report.averaged_weights import averaged_file
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
@@ -29,6 +35,8 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
     key, stored = ("", store.weights(record.id)) if average is None else averaged_file(store, record.id, average)
     if out.resolve().parent == stored.parent or out.is_dir():
         raise InputError(f"--out must name a file of its own, which {out} is not")
+    if spec.checkpoint:
+        raise InputError(f"{record.id} was trained elsewhere, and its weights are {spec.checkpoint.outside['path']}")
     if not stored.exists():
         raise InputError(
             f"the weights of {record.id} were not kept, or were pruned. Train it again with `--rerun {record.id}`, "
@@ -41,46 +49,72 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
     except SafetensorError as error:
         raise InputError(f"{stored} is damaged ({error}). Train it again with `--rerun {record.id}`.") from None
     benchmark = BENCHMARKS[spec.benchmark.name]
-    plain = build_backbone(spec, 1, benchmark.normalisation, None)
-    if state.keys() != plain.net.state_dict().keys() or not _predicts_alike(spec, state, len(state[_head(plain)])):
-        raise InputError(
-            f"{spec.method.name} changes the layers of {spec.backbone.name}, so the plain network cannot take it. "
-            f"Its weights are in {stored}"
-        )
-    classes = len(state[_head(plain)])
+    shape = benchmark.image_shape(spec.recipe.settings["image_size"])
+    classes = class_count(build_backbone(spec, 2, benchmark.normalisation, None), state)
+    if classes is None:
+        raise InputError(f"{stored} has no classifier that fits today's {spec.backbone.name}")
+    model = build_network(spec, classes, benchmark.normalisation, shape)
+    try:
+        load_whole(model.net, state, str(stored), f"today's {spec.backbone.name} with {spec.method.name}")
+    except WeightsError as error:
+        raise InputError(str(error)) from None
+    is_plain = _predicts_alike(build_backbone(spec, classes, benchmark.normalisation, None), model, shape)
+    call = _plain_call(spec, classes) if is_plain else ""
     metadata = {
         "run": record.id,
         **({"average": key} if key else {}),
-        "model": BACKBONES[spec.backbone.name].plain_model.format(classes=classes) or spec.backbone.name,
-        "image_shape": json.dumps(benchmark.image_shape(spec.recipe.settings["image_size"])),
-        **{
-            name: json.dumps([round(v, 6) for v in getattr(plain, name).flatten().tolist()]) for name in ("mean", "std")
-        },
+        "source": spec.source,
+        "model": call or f"sdgbench.load_model({out.name!r})",
+        "input": "normalised with the mean and std" if call else "in [0, 1]; the model normalises them",
+        "image_shape": json.dumps(shape),
+        **{name: _as_typed(getattr(model, name)) for name in ("mean", "std")},
     }
-    names = {"classes": json.dumps(benchmark.classes)} if isinstance(getattr(benchmark, "classes", None), tuple) else {}
+    # A benchmark's `outside` has paths on this machine, and the file may be published.
+    public = replace(spec, benchmark=replace(spec.benchmark, outside={}), fine_tuning=None)
+    origin = Origin(public, record.tags.get("scale", ""), _sample_size(store, record), is_plain, model.is_ordinary)
+    unprinted = {"origin": origin.as_text()} | _class_names(spec, classes)
     try:
         with replacing(out) as partial:
-            partial.write_bytes(safetensors.torch.save(state, metadata | names))
+            partial.write_bytes(safetensors.torch.save(state, metadata | unprinted))
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
     return metadata
 
 
-def _predicts_alike(spec: RunSpec, state: dict[str, Tensor], classes: int) -> bool:
+def _plain_call(spec: RunSpec, classes: int) -> str:
+    return BACKBONES[spec.backbone.name].plain_model.format(classes=classes)
+
+
+def _predicts_alike(plain: Backbone, trained: Backbone, shape: tuple[int, int]) -> bool:
     """Whether the plain network is the one that was scored. A method may add layers without weights, as XDED does."""
-    benchmark = BENCHMARKS[spec.benchmark.name]
-    shape = benchmark.image_shape(spec.recipe.settings["image_size"])
-    model, images = build_backbone(spec, classes, benchmark.normalisation, None), torch.rand(2, 3, *shape)
+    state = trained.net.state_dict()
+    if {key: value.shape for key, value in plain.net.state_dict().items()} != {k: v.shape for k, v in state.items()}:
+        return False
+    plain.net.load_state_dict(state)
+    images = torch.rand(2, 3, *shape)
+    with torch.no_grad():
+        return torch.allclose(plain.eval()(images), trained(images), atol=1e-5, equal_nan=True)
 
-    def logits() -> Tensor:
-        model.net.load_state_dict(state)
-        with torch.no_grad():
-            found: Tensor = model.eval()(images)
-        return found
 
-    plain = logits()
-    METHODS.build(spec.method, Setup(model.train(), nn.Identity(), flip=False, image_shape=shape))
-    return torch.allclose(plain, logits(), atol=1e-5, equal_nan=True)
+def _as_typed(values: Tensor) -> str:
+    """With the fewest digits that give the same float32."""
+    return json.dumps([float(str(value)) for value in values.flatten().numpy()])
+
+
+def _sample_size(store: Store, record: RunRecord) -> int | None:
+    """The largest on which the run was scored; None for whole sets."""
+    domains = store.pinned_data(record.spec.dataset)
+    sizes = {key.images for key in map(ScoreKey.parse, record.metrics) if key.domain in domains}
+    return None if None in sizes else max(filter(None, sizes), default=None)
+
+
+def _class_names(spec: RunSpec, count: int) -> dict[str, str]:
+    """None if they come from a user's folder that is gone."""
+    with suppress(InputError):
+        benchmark = BENCHMARKS.build(spec.benchmark)
+        if benchmark.task != "retrieval" and len(benchmark.classes) == count:
+            return {"classes": json.dumps(list(benchmark.classes))}
+    return {}
 
 
 def _finished_run(store: Store, typed: str) -> RunRecord:
@@ -101,7 +135,3 @@ def _finished_run(store: Store, typed: str) -> RunRecord:
     if found[0].state != "finished":
         raise InputError(f"the run {found[0].id} is {found[0].state}, so it has no weights")
     return found[0]
-
-
-def _head(model: Backbone) -> str:
-    return next(name for name, parameter in model.net.named_parameters() if parameter is model.classifier.weight)

@@ -180,6 +180,7 @@ def _named_paths(sweep: Sweep, options: Sequence[str]) -> list[Path]:
     overrides = _set_by(options, sweep)
     left = [own for own in _stated(sweep) if not any(each.replaces(own) for each in overrides)]
     values = [each.file or each.value for each in [*left, *overrides]]
+    values += [file.path for row in sweep.rows for file in row.checkpoints]
     return [Path(value) for value in values if isinstance(value, str | Path) and Path(value).is_absolute()]
 
 

@@ -75,7 +75,11 @@ class Dataset:
     def testing(self, spec: RunSpec, evaluation: Evaluation) -> tuple[dict[str, ImageSet], Framing]:
         seed = spec.seed if self.benchmark.splits_by_seed else 0
         sets = self._test_sets(evaluation, domain_of(evaluation, spec), seed)
-        return sets, self.benchmark.test_framing(evaluation.domain, spec.recipe.settings["image_size"])
+        framing = self.benchmark.test_framing(evaluation.domain, spec.recipe.settings["image_size"])
+        if stated := spec.checkpoint and spec.checkpoint.settings:
+            bicubic = stated["interpolation"] == "bicubic"
+            framing = framing._replace(crop=stated["crop"] or framing.crop, resize=stated["resize"], bicubic=bicubic)
+        return sets, framing
 
     def backbone(self, spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
         name = pretrained_weights(spec.backbone)

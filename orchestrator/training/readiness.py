@@ -105,7 +105,8 @@ def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset],
         spec = job.run.spec
         dataset = dataset_of(spec)
         source = dataset.training(spec)
-        training_setup(spec, dataset.benchmark).phases(len(source.images))  # refuses a batch larger than the source
+        if not spec.checkpoint:
+            training_setup(spec, dataset.benchmark).phases(len(source.images))  # refuses a batch larger than the source
         if not job.from_weights:
             needed[source, cache] = None
         for evaluation in job.run.tested:

@@ -255,8 +255,7 @@ def test_export_refuses_what_it_cannot_give(store, command, tmp_path):
     changed.insert_neck(torch.nn.Linear(512, 512))
     cases = {
         stored_weights(store, "table-01", "ERM", None): "were not kept",
-        stored_weights(store, "table-01", "RSC w/ ASR", changed): "changes the layers of resnet18",
-        stored_weights(store, "table-01", "XDED", ResNet18(7, IMAGENET, weights=None)): "xded changes the layers",
+        stored_weights(store, "table-01", "RSC w/ ASR", changed): "do not fit today's resnet18 with rsc-asr",
         "nothing": "no stored run",
     }
     for run, reason in cases.items():

@@ -1,0 +1,215 @@
+"""`sdgbench.score` and `sdgbench.load_model`, which need no store."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sdgbench.models import trained_weights
+from sdgbench.models.backbone import Backbone
+from sdgbench.models.expected_inputs import expected_normalisation
+from sdgbench.models.weights import WeightsError, load_whole
+from sdgbench.orchestrator import defaults
+from sdgbench.orchestrator.api import arguments
+from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
+from sdgbench.orchestrator.api.calls import isolated_call
+from sdgbench.orchestrator.api.plans import Plugins
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.data.images import AbsentError
+from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.execution.resources import this_machine
+from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.planning import plugins as plugin_loading
+from sdgbench.orchestrator.planning import python_values, yaml_reader
+from sdgbench.orchestrator.planning.assignments import Assignment, assign
+from sdgbench.orchestrator.planning.checkpoint_files import checkpoint_file, training_settings
+from sdgbench.orchestrator.planning.checkpoint_rows import describe_inputs, some_names
+from sdgbench.orchestrator.planning.expansion import Block, Expansion
+from sdgbench.orchestrator.planning.exports import read_metadata
+from sdgbench.orchestrator.planning.networks import build_network
+from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.planning.python_values import Options
+from sdgbench.orchestrator.planning.spec import RunSpec, as_text
+from sdgbench.orchestrator.planning.sweep import Row, load
+from sdgbench.orchestrator.training import checkpoint_scores
+from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.events import Finished
+from sdgbench.orchestrator.training.inputs import Dataset, domain_of
+from sdgbench.orchestrator.training.job import WorkerConfig
+
+Named = str | Mapping[str, Any]  # a part's name, or its name and settings as in a sweep file
+
+
+@dataclass(frozen=True)
+class Scored:
+    scores: dict[str, float]
+    conditions: list[str]  # how the model was tested
+    warnings: list[str]
+
+
+def score(
+    file: PathArgument,
+    *,
+    benchmark: Named,
+    source: str | None = None,
+    backbone: Named | None = None,
+    data: PathArgument | None = None,
+    scale: str | None = None,
+    overrides: Options | None = None,
+    plugins: Plugins | None = None,
+    device: str = "auto",
+    cache: PathArgument | None = None,
+) -> dict[str, float]:
+    """Score a model that was trained elsewhere, with its own classifier. Stores nothing but decoded images.
+
+    The scores have the names that MLflow has, such as `accuracy/sketch`. `source` is the domain that it was trained
+    on. `overrides={"image_size": 224, "checkpoint.resize": 256}` is `--set`, and says how its images are prepared.
+    Raises `InputError` for bad input, and for weights that do not fit.
+    """
+    with isolated_call():
+        found = score_file(file, benchmark, source, backbone, data, scale, overrides, plugins, device, cache)
+    for message in found.warnings:
+        warnings.warn(message, stacklevel=2)
+    return found.scores
+
+
+def load_model(file: PathArgument, *, plugins: Plugins | None = None) -> Backbone:
+    """The network in a file from `sdgbench export`, in evaluation mode. It maps images in [0, 1] to logits."""
+    path = _file(file)
+    with isolated_call():
+        plugin_loading.load_all(arguments.listed(plugins))
+        metadata = read_metadata(path)
+        try:
+            expected, saved = expected_normalisation(path), trained_weights.read_saved(path)
+            if not (metadata.origin and metadata.image_shape and expected):
+                raise InputError(f"{path} does not say which network it holds. Write it with `sdgbench export`.")
+            network = metadata.origin.network_spec(path), expected.normalisation, metadata.image_shape
+            model = build_network(network[0], 2, *network[1:])
+            model = build_network(network[0], trained_weights.class_count(model, saved.tensors) or 2, *network[1:])
+            load_whole(model.net, saved.tensors, str(path), network[0].backbone.name)
+        except WeightsError as error:
+            raise InputError(str(error)) from None
+    trained_weights.normalise_with(model, expected.normalisation)
+    return model
+
+
+def score_file(
+    file: PathArgument,
+    benchmark: Named,
+    source: str | None,
+    backbone: Named | None,
+    data: PathArgument | None,
+    scale: str | None,
+    overrides: Options | None,
+    plugins: Plugins | None,
+    device: str,
+    cache: PathArgument | None,
+) -> Scored:
+    """As a table with one row would."""
+    plugin_loading.load_all(arguments.listed(plugins))
+    options = python_values.set_options(arguments.options("overrides", overrides))
+    source, scale = arguments.optional_text("source", source), arguments.optional_text("scale", scale)
+    block = _block(_file(file), benchmark, source, backbone, scale, options)
+    (point,) = block.points
+    (spec,) = block.specs(point).values()
+    folder = arguments.path("data", or_variable("data", data))
+    dataset, place = Dataset(spec.benchmark, folder and absolute(folder)), _device(device)
+    remarks = training_settings([each for each in point.stated if each.where.startswith("--set")])
+
+    model, saved = checkpoint_scores.load_checkpoint(spec, dataset)
+    if seen := checkpoint_scores.seen_targets(spec, dataset, saved):
+        remarks.append(f"{seen} Their scores, and the mean over targets, do not measure generalization.")
+    assert spec.checkpoint is not None
+    if saved.other_models and not spec.checkpoint.settings["entry"]:
+        remarks.append(f"{saved.file} also has an average. To score it, set checkpoint.entry={saved.other_models[0]}.")
+
+    evaluations = _at_hand(block.evaluations(point, spec.source), spec, dataset, remarks)
+    run, worker = PlannedRun(spec, block.scale, 0, evaluations=evaluations), WorkerConfig(None, _cache(cache), place)
+    *_, last = checkpoint_scores.scored(run, model, dataset, worker, Device.for_run(place, spec))
+    assert isinstance(last, Finished)
+    return Scored(last.metrics, _conditions(block, spec, model, dataset), remarks)
+
+
+def _file(file: object) -> Path:
+    if (path := arguments.path("file", file)) is None:
+        raise InputError("file takes a path, not None")
+    return absolute(path)
+
+
+def _block(
+    file: Path, benchmark: Named, source: str | None, backbone: Named | None, scale: str | None, options: list[str]
+) -> Block:
+    named = checkpoint_file(file, source, "score")
+    sweep = replace(load({}), name="score", assignments=_named("benchmark", benchmark))
+    own = [] if backbone is None else _named("backbone", backbone)
+    origin = read_metadata(file).origin
+    if origin and scale is None and origin.spec.benchmark.name == sweep.assignments[0].value:
+        # So that the scores are the run's own.
+        scale = origin.scale or None
+        sweep.assignments.extend(assign("scoring.eval_images", as_text(origin.eval_images), str(file), Path()))
+    expansion = Expansion(replace(sweep, rows=[Row(file.name, own, checkpoints=[named])]), scale, 1, options)
+    if expansion.overrides.axes:
+        raise InputError(f"score takes no --set {next(iter(expansion.overrides.axes))}. A source is given by --source.")
+    (block,) = expansion.blocks
+    if source is None and len(block.sources) > 1 and not (origin and origin.spec.source in block.sources):
+        raise InputError(f"say with --source which domain {file.name} was trained on: {', '.join(block.sources)}")
+    return block
+
+
+def _named(role: str, typed: Named) -> list[Assignment]:
+    where = f"--{role}"
+    is_yaml = isinstance(typed, str) and typed.startswith("{")
+    value = yaml_reader.parse(str(typed), where) if is_yaml else python_values.read(typed, where)
+    return assign(role, value, where, Path())
+
+
+def _at_hand(evaluations: list[Evaluation], spec: RunSpec, dataset: Dataset, remarks: list[str]) -> list[Evaluation]:
+    present, absent = [], []
+    for evaluation in evaluations:
+        try:
+            dataset.domain(name := domain_of(evaluation, spec))
+            present.append(evaluation)
+        except AbsentError as error:
+            absent.append(f"{dataset.benchmark.title}'s domain {name} is not at hand, so it is not scored: {error}.")
+    if not present:
+        raise InputError(absent[0])
+    remarks += absent
+    return present
+
+
+def _cache(folder: PathArgument | None) -> Cache:
+    place = absolute(arguments.path("cache", or_variable("cache", folder)) or defaults.cache_folder())
+    limit = arguments.optional_number("cache_limit", or_variable("cache_limit", None), 0)
+    return Cache(place, (defaults.CACHE_LIMIT_GIB if limit is None else limit) * 2**30, this_machine().cpus)
+
+
+def _device(typed: str) -> str:
+    name = choose("device", arguments.text("device", typed), ["auto", "cpu", "cuda"])
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("the device is cuda, and PyTorch finds no GPU here")
+    return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def _conditions(block: Block, spec: RunSpec, model: Backbone, dataset: Dataset) -> list[str]:
+    assert spec.checkpoint is not None
+    benchmark, settings = block.benchmark, spec.checkpoint.settings
+    used = {"mean": model.mean.flatten().tolist(), "std": model.std.flatten().tolist()}
+    as_used = replace(spec, checkpoint=replace(spec.checkpoint, settings=settings | used))
+    lines = [f"Scored as {describe_inputs(as_used, benchmark)}."]
+    if benchmark.task == "classification" and not settings["names_classes"]:
+        lines.append(f"Its outputs are taken to be, in order: {some_names(benchmark.classes)}.")
+    if not read_metadata(Path(spec.checkpoint.outside["path"])).image_shape:
+        lines.append(
+            "If it was trained otherwise, --set image_size, checkpoint.mean, checkpoint.std, checkpoint.resize or "
+            "checkpoint.classes."
+        )
+    if images := block.points[0].resolved.scoring.eval_images:
+        lines.append(f"{benchmark.describe_sample(images)}.")
+    lines += [
+        note for name, domain in dataset.domains.items() for note in domain.notes + benchmark.shortfalls(name, domain)
+    ]
+    return list(dict.fromkeys(lines))
