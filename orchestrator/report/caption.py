@@ -56,7 +56,10 @@ def circumstances(table: Table, selects: bool = False) -> list[str]:
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
     sentences += _mixed_downloads(table)
-    sentences += _retrained(table) if selects or table.rule != "last" else []
+    if selects or table.rule != "last":
+        sentences += _retrained(table, "the steps to select from")
+    elif any(key.readout and not key.is_of_stage for key in table.layout.keys.values()):
+        sentences += _retrained(table, "rows that share them")
     return [*sentences, *outdated_code(table), *data_notes(table), *_absent_data(table)]
 
 
@@ -70,11 +73,11 @@ def _mixed_downloads(table: Table) -> list[str]:
     return [f"The runs started from different files of {name}." for name in sorted(files) if len(files[name]) > 1]
 
 
-def _retrained(table: Table) -> list[str]:
-    """For whatever picks a step from the runs' curves."""
+def _retrained(table: Table, affected: str) -> list[str]:
+    """For whatever picks a step from the runs' curves, or compares an average or an adapter with its run."""
     count = sum("retrained" in table.results.records[run].tags for run in _runs(table))
     sentence = (
-        f"{count:,} run{' was' if count == 1 else 's were'} trained again to add scores, so the steps to select from "
+        f"{count:,} run{' was' if count == 1 else 's were'} trained again to add scores, so {affected} "
         "may belong to two trainings, which differ on a GPU."
     )
     return [sentence] * bool(count)

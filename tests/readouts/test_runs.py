@@ -9,9 +9,9 @@ import safetensors.torch
 import torch
 
 import sdgbench
+from sdgbench.orchestrator.benchmarks.demo import Demo
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.launch.pending import missing_jobs
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.catalog import ADAPTERS, AVERAGES, METHODS
@@ -19,6 +19,7 @@ from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, Saved
+from sdgbench.orchestrator.training.inputs import close_datasets
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
 from sdgbench.orchestrator.training.trainer import Trainer
@@ -87,6 +88,23 @@ def test_stored_weights_give_the_same_scores_in_any_order_of_targets(every, work
     *_, again = evaluate(replace(run, evaluations=run.evaluations[::-1]), worker, last.weights, last.averages)
     assert scores(again) == {key: value for key, value in last.metrics.items() if key in again.metrics}
     assert {each.key for each in run.evaluations} <= again.metrics.keys()
+
+
+def test_an_adapted_score_does_not_depend_on_the_order_of_the_images(every, worker, monkeypatch):
+    run, last = every
+    run = replace(run, evaluations=[each for each in run.evaluations if each.adapter and each.domain == "colour"])
+    in_order = Demo.test_sets
+
+    def by_class(*arguments):
+        images = in_order(*arguments)["test"]
+        return {"test": images.subset(images.labels.argsort())}
+
+    monkeypatch.setattr(Demo, "test_sets", by_class)
+    # Another worker, since a worker keeps the sets that it has read.
+    *_, again = evaluate(run, replace(worker, compile="off"), last.weights, last.averages)
+    close_datasets()
+    assert scores(again).items() < scores(last).items()
+    assert len(again.metrics) >= len(ADAPTED)
 
 
 class Teacher(ERM):
@@ -174,11 +192,6 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
 
     rows = {"ERM": {}, "Early": {"scoring.average": "early"}, "Broken": {"scoring.adapt": "broken"}}
     launched(rows)
-    # An average needs a second training, unless its weights are stored.
-    plugins.load_all([plugin])
-    (job,) = missing_jobs(make_plan(sweep | {"rows": AVERAGED}), read_records(store), store)
-    assert (job.from_weights, job.run.keep_weights, len(job.run.kept_averages)) == (False, False, len(AVERAGED))
-
     with monkeypatch.context() as patch:
         patch.delattr(Trainer, "step")
         plan, result = launched(rows | {"Tent": ADAPTED["tent"], "Early + T3A": rows["Early"] | ADAPTED["t3a"]})
@@ -196,6 +209,12 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
     assert "(Early; Early + T3A)" in " ".join(command(*export, "--average", "ema").stderr.split())
     assert command(*export, "--average", "early").returncode == 0
     torch.testing.assert_close(safetensors.torch.load_file(file), safetensors.torch.load(second.weights))
+
+    assert "trained again" not in result.text
+    later = " ".join(launched({"ERM": {}, "EMA": AVERAGED["ema"]})[1].text.split())
+    assert "rows that share them may belong to two trainings" in later
+    assert read_records(store)[record.id].metrics[MEAN] == record.metrics[MEAN]
+    assert len(store.averaged_weights()[record.id]) == 2
 
     selected = sdgbench.report(plan, store=store.folder, select="oracle").cells.query("column == 'Avg'")
     assert selected["state"].tolist() == cells["state"].tolist()
