@@ -17,7 +17,18 @@ class Recipe:
 
     name: ClassVar[str] = "recipe"
     revision: ClassVar[int] = 1  # the training loop's
-    added_settings: ClassVar = {"optimiser": "sgd", "replicas": 1}
+    added_settings: ClassVar = {
+        "optimiser": "sgd",
+        "replicas": 1,
+        "adam_betas": (0.9, 0.999),
+        "adam_eps": 1e-8,
+        "layer_decay": 1,
+        "clip_norm": None,
+        "lr_warmup": 0,
+        "classifier_only": 0,
+        "freeze_batch_norm": False,
+        "dropout": 0,
+    }
 
     batch_size: Annotated[int, Field(ge=2)]
     accumulate: PositiveInt = 1  # parts in which a batch goes through the network; batch norm sees one at a time
@@ -26,15 +37,23 @@ class Recipe:
     steps: Length = None
     train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
 
-    optimiser: Literal["sgd", "adam"] = "sgd"
+    optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: PositiveFloat
     head_lr_factor: PositiveFloat = 1
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1  # a layer's rate, as a share of the next one's
     momentum: Share = 0.9
     nesterov: bool = False
+    adam_betas: Annotated[tuple[Share, ...], Field(min_length=2, max_length=2)] = (0.9, 0.999)
+    adam_eps: PositiveFloat = 1e-8
     weight_decay: NonNegativeFloat = 5e-4
+    clip_norm: PositiveFloat | None = None  # the most that the norm of all gradients together may be
     schedule: Literal["step", "cosine", "constant"]
     drops: tuple[Share, ...] = (0.8,)  # the shares of the run after which `step` divides the rate by 10
+    lr_warmup: Share = 0  # the share of the schedule over which the rate rises in a line
+    classifier_only: Share = 0  # the share of the run, before the schedule, in which only the classifier learns
     label_smoothing: Share = 0
+    freeze_batch_norm: bool = False  # its statistics; its scale and shift are still trained
+    dropout: Share = 0  # of the vector that the classifier reads
 
     image_size: Annotated[int, Field(ge=8, le=1024)]  # the height
     crop_area: Annotated[float, Field(gt=0, le=1)] = 1  # the least area of a random resized crop; 1 for no crop
@@ -64,7 +83,7 @@ class Recipe:
         """The settings that have an effect. Raises if they contradict each other."""
         cls(**settings)
         idle = set() if settings["schedule"] == "step" else {"drops"}
-        idle |= set() if settings["optimiser"] == "sgd" else {"momentum", "nesterov"}
+        idle |= {"adam_betas", "adam_eps"} if settings["optimiser"] == "sgd" else {"momentum", "nesterov"}
         return {name: value for name, value in settings.items() if name not in idle}
 
     def total_steps(self, train_images: int) -> int:

@@ -24,7 +24,7 @@ from sdgbench.orchestrator.training.device import Device, keep_compiled_in
 from sdgbench.orchestrator.training.distributed import Losses, replicas_of
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
-from sdgbench.orchestrator.training.optimiser import Optimiser
+from sdgbench.orchestrator.training.optimiser import Optimiser, regularised
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ def assemble(
     model.is_entrusted = METHODS[spec.method.name] in plugins.ORIGINS
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
     steps = recipe.total_steps(images)
+    compile = compile and not recipe.dropout  # a compiled pass would draw other masks, or miss the hook
     setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, steps, shape, compile, bf16=device.bf16)
     # Built even for stored weights, since a method may change the network.
     method = METHODS.build(spec.method, setup)
@@ -94,8 +95,8 @@ class Trainer:
         self.state = TrainState()
         self._seed, self._device, self._recipe = spec.seed, device, parts.setup.recipe
         self._trained = self.method.trained_parameters()
-        lengths = schedule_lengths(self.phases)
-        self._optimiser = Optimiser(self._trained, self.method.model.classifier, self._recipe, *lengths)
+        lengths, model = schedule_lengths(self.phases), self.method.model
+        self._optimiser = Optimiser(self._trained, model.classifier, self._recipe, *lengths, model=model)
         self._draw = partial(training_batches, images, parts.shape, self._recipe, spec.seed, worker.cache, device)
         self._replicas = replicas_of(self.method, self._recipe.replicas)
         self._batches = self._batches_left()
@@ -105,18 +106,20 @@ class Trainer:
         self._replicas.start_together(self.state_dict, self.load_state_dict)
         state, clock = self.state, time.perf_counter()
         seeding.seed_globally(self._seed, "method", state.step)
-        self.method.begin_step(state.step, self.source)
+        with regularised(self.method.model, self._recipe):
+            self.method.begin_step(state.step, self.source)
+        moved = self._optimiser.moved(state.step)
         seen: Losses = {}
         for rank in self._replicas.turns():
             if self._recipe.replicas > 1:
                 seeding.seed_globally(seeding.of_replica(self._seed, rank), "slice", state.step)
             for batch in next(self._batches[rank]):
-                with self._device.autocast():
+                with self._device.autocast(), regularised(self.method.model, self._recipe):
                     losses = self.method.losses(batch)
-                (losses["total"] / (self._recipe.accumulate * self._recipe.replicas)).backward(inputs=self._trained)
+                (losses["total"] / (self._recipe.accumulate * self._recipe.replicas)).backward(inputs=moved)
                 for name, loss in losses.items():
                     seen.setdefault(name, []).append(loss.detach())
-        self._replicas.combine(self._trained, seen)
+        self._replicas.combine(moved, seen)
         for name, parts in seen.items():
             state.recent.setdefault(name, []).extend(parts)
         self._optimiser.step(state.step)
