@@ -12,8 +12,8 @@ from sdgbench.models.norms import counted_as
 Normalisation = tuple[Sequence[float], Sequence[float]]
 IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-# With a pooled map, the classifier reads the mean of `final_map` over positions.
-Trait = Literal["batch norm", "residual blocks", "a pooled map"]
+# With a pooled map, the classifier reads the mean of `final_map` over positions. Tokens only resemble a map.
+Trait = Literal["batch norm", "residual blocks", "a pooled map", "tokens"]
 
 # The type of a method's setting that names one of the backbone's positions. Planning replaces None by the default.
 Position = Annotated[str | None, "position"]

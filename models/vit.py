@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from sdgbench.models import weights as pretrained
-from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
+from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation, Trait
 from sdgbench.models.expected_inputs import expected_normalisation
 
 # The benchmark's normalisation would shift the inputs that the weights expect.
@@ -49,6 +49,7 @@ class ViT(Backbone):
     # No `block12`: after it only the class token is read, so perturbing the patches would change nothing.
     strides: ClassVar = dict.fromkeys(["embed", *(f"block{number}" for number in range(1, 12))], 16)
     default_position = "block3"
+    traits: ClassVar[tuple[Trait, ...]] = ("tokens",)
     ordinary_layers = True
     megabytes = 343
     macs_per_pixel = 350_000  # at 224 px; attention's share grows with the image

@@ -3,6 +3,7 @@
 import pickle
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -54,8 +55,8 @@ def cached(weights: str, hub_file: str) -> Path | None:
     """A Hugging Face model's file, if it was downloaded before. Contacts nothing."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(weights, hub_file)
-    return Path(found) if isinstance(found, str) else None
+    found = (try_to_load_from_cache(weights, file) for file in _hub_files(weights, hub_file))
+    return next((Path(file) for file in found if isinstance(file, str)), None)
 
 
 def locate(weights: str, hub_file: str, download_to: Path | None = None) -> Path:
@@ -64,10 +65,8 @@ def locate(weights: str, hub_file: str, download_to: Path | None = None) -> Path
         if not Path(weights).is_file():
             raise WeightsError(f"cannot read the weights in {weights}: there is no such file")
         return Path(weights)
-    from huggingface_hub import hf_hub_download
-
     try:
-        return cached(weights, hub_file) or Path(hf_hub_download(weights, hub_file, cache_dir=download_to))
+        return cached(weights, hub_file) or _downloaded(weights, hub_file, download_to)
     except Exception as error:
         raise WeightsError(f"cannot get the weights {weights!r} ({hub_file}) from Hugging Face: {error}") from error
 
@@ -124,6 +123,22 @@ def load_whole(net: nn.Module, state: dict[str, Tensor], origin: str, backbone: 
         }
         told = " ".join(f"{fault}: {_some(keys)}." for fault, keys in faults.items() if keys)
         raise WeightsError(f"the weights {origin} do not fit {backbone}. {told or str(error)[:400]}") from error
+
+
+def _hub_files(weights: str, hub_file: str) -> list[str]:
+    """timm publishes some models only in the older format, and its own loader asks for both in this order."""
+    return [hub_file, "pytorch_model.bin"] if weights.startswith("timm/") else [hub_file]
+
+
+def _downloaded(weights: str, hub_file: str, folder: Path | None) -> Path:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    *preferred, last = _hub_files(weights, hub_file)
+    for file in preferred:
+        with suppress(RemoteEntryNotFoundError):
+            return Path(hf_hub_download(weights, file, cache_dir=folder))
+    return Path(hf_hub_download(weights, last, cache_dir=folder))
 
 
 def _unpickled(path: Path) -> object:

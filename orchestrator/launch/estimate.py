@@ -13,7 +13,7 @@ from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
 from sdgbench.orchestrator.launch.progress import duration
 from sdgbench.orchestrator.planning import cost, readouts
-from sdgbench.orchestrator.planning.catalog import AVERAGES, BACKBONES, BENCHMARKS, ROLES
+from sdgbench.orchestrator.planning.catalog import AVERAGES, BENCHMARKS, ROLES, backbone_of
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
@@ -98,7 +98,7 @@ class Estimator:
         kept = [run.spec for run in trained for _ in range(run.keep_weights + len(run.kept_averages))]
         files = {cost.workload(r.spec).network: store.weights(r.id) for r in records if kept and r.state == "finished"}
         sizes = {network: file.stat().st_size for network, file in files.items() if file.is_file()}
-        weights = (sizes.get(cost.workload(s).network, BACKBONES[s.backbone.name].megabytes * 10**6) for s in kept)
+        weights = (sizes.get(cost.workload(s).network, backbone_of(s).megabytes * 10**6) for s in kept)
         return round(sum(weights)) + _RUN_BYTES * len(self._jobs)
 
     def cache_bytes(self, limit: float) -> int:

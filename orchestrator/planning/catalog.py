@@ -3,6 +3,8 @@
 import importlib
 import pkgutil
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +13,10 @@ from typing import Any, Generic, TypeVar
 from torch import nn
 
 from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
+from sdgbench.models.family import Family, NetworkError
+from sdgbench.models.weights import WeightsError
 from sdgbench.orchestrator.benchmarks.base import Benchmark
-from sdgbench.orchestrator.errors import InputError, choose, fold
+from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.checkpoint_settings import Checkpoint
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.planning import released
@@ -80,7 +84,9 @@ class Catalog(Generic[T]):
 
     def build(self, part: Part, *arguments: object, **replaced: object) -> T:
         """The part itself. `arguments` go before its settings, and `replaced` takes the place of some."""
-        cls: Any = self[part.name]
+        return self.build_as(self[part.name], part, *arguments, **replaced)
+
+    def build_as(self, cls: Any, part: Part, /, *arguments: object, **replaced: object) -> T:
         settings = all_settings(cls, part) | replaced
         built: T = cls(*arguments, **{declared(cls)[name].argument: value for name, value in settings.items()})
         if issubclass(cls, nn.Module) and not hasattr(built, "_modules"):
@@ -136,13 +142,37 @@ def with_random_start(backbone: Part) -> Part:
     return replace(backbone, settings=backbone.settings | {setting.name: None}) if setting else backbone
 
 
+@contextmanager
+def as_input_errors(where: str = "") -> Iterator[None]:
+    """For what `models` raises, which knows nothing of the orchestrator."""
+    with located(where) if where else nullcontext():
+        try:
+            yield
+        except (NetworkError, WeightsError) as error:
+            raise InputError(str(error)) from None
+
+
+def described(backbone: Part, image_shape: tuple[int, int]) -> type[Backbone]:
+    """The class that states this network's positions, traits and cost."""
+    cls = BACKBONES[backbone.name]
+    if not issubclass(cls, Family):
+        return cls
+    with as_input_errors():
+        return cls.member(backbone.settings, image_shape)
+
+
+def backbone_of(spec: RunSpec) -> type[Backbone]:
+    return described(spec.backbone, BENCHMARKS[spec.benchmark.name].image_shape(spec.recipe.settings["image_size"]))
+
+
 def build_backbone(spec: RunSpec, classes: int, normalisation: Normalisation, start: Path | None) -> Backbone:
     """`start` is the file of the spec's pretrained weights, or None where others will replace them."""
     setting = weights_setting(BACKBONES[spec.backbone.name])
     if not (setting and pretrained_weights(spec.backbone)):
-        return BACKBONES.build(spec.backbone, classes, normalisation)
+        return BACKBONES.build_as(backbone_of(spec), spec.backbone, classes, normalisation)
     # Pretrained weights expect the normalisation that they were trained with.
-    return BACKBONES.build(spec.backbone, classes, IMAGENET, **{setting.name: start and str(start)})
+    weights = {setting.name: start and str(start)}
+    return BACKBONES.build_as(backbone_of(spec), spec.backbone, classes, IMAGENET, **weights)
 
 
 def setting_owners() -> list[tuple[str, type[Any]]]:

@@ -4,7 +4,14 @@ import math
 from typing import NamedTuple
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, all_settings, with_random_start
+from sdgbench.orchestrator.planning.catalog import (
+    BACKBONES,
+    BENCHMARKS,
+    METHODS,
+    all_settings,
+    backbone_of,
+    with_random_start,
+)
 from sdgbench.orchestrator.planning.replicas import replica_count
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import trained_method, training_setup
@@ -48,7 +55,7 @@ def training_image_seconds(spec: RunSpec) -> float:
 
 
 def scored_image_seconds(spec: RunSpec) -> float:
-    macs = BACKBONES.classes[spec.backbone.name].macs_per_pixel_with(spec.backbone.settings)
+    macs = backbone_of(spec).macs_per_pixel_with(spec.backbone.settings)
     return macs * image_pixels(spec) / _CORE_SPEED
 
 

@@ -12,6 +12,7 @@ from sdgbench.orchestrator.benchmarks.base import Benchmark, Settings
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutSpec
 from sdgbench.orchestrator.planning.assignments import Assignment, assign
+from sdgbench.orchestrator.planning.backbone_recipes import adapted
 from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.checkpoint_rows import UNTRAINED, CheckpointRow, as_checkpoint
 from sdgbench.orchestrator.planning.overrides import Overrides
@@ -120,7 +121,7 @@ class Expansion:
         presets_for = cache(partial(_presets, cls.name, scale))
 
         def resolved(stated: list[Assignment]) -> Resolved:
-            recipe = recipe_for(required("backbone", common + stated, name))
+            recipe = adapted(cls, recipe_for(required("backbone", common + stated, name)), stated, name)
             return resolve(recipe + presets_for(required("method", stated, name)) + stated, name)
 
         points = []

@@ -6,13 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from sdgbench.models.backbone import Backbone
+from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, Task
 from sdgbench.orchestrator.methods.base import Context, Method
 from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.assignments import Assignment
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS, READOUT_ROLES, ROLES
+from sdgbench.orchestrator.planning.catalog import (
+    BACKBONES,
+    BENCHMARKS,
+    METHODS,
+    PERTURBATIONS,
+    READOUT_ROLES,
+    ROLES,
+    as_input_errors,
+    described,
+)
 from sdgbench.orchestrator.planning.class_caches import class_cache
 from sdgbench.orchestrator.planning.owners import SHARED_ROLES, position_settings
 from sdgbench.orchestrator.planning.replicas import require_replicable
@@ -47,7 +57,7 @@ def required(name: str, assignments: Sequence[Assignment], sweep: str) -> Any:
 
 def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     benchmark = BENCHMARKS[required("benchmark", assignments, sweep)]
-    backbone = BACKBONES[required("backbone", assignments, sweep)]
+    network = _network(BACKBONES[required("backbone", assignments, sweep)], assignments, sweep)
     stated_method = METHODS[required("method", assignments, sweep)]
 
     recipe = _with_one_length(_settings("recipe", Recipe, assignments), assignments)
@@ -55,6 +65,8 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         recipe = Recipe.simplify(recipe)
 
     shape = benchmark.image_shape(recipe["image_size"])
+    with located(sweep):
+        backbone = described(network, shape)
     if not backbone.map_size(list(backbone.strides)[-1], min(shape)):
         raise InputError(f"{sweep}: images of {shape[0]} x {shape[1]} are too small for {backbone.name}")
     if backbone.segments != (benchmark.task == "segmentation"):
@@ -80,7 +92,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
     spec = RunSpec(
         benchmark=_part(benchmark, benchmark.simplify(_settings("benchmark", benchmark, assignments))),
         recipe=_part(Recipe, recipe),
-        backbone=_part(backbone, _settings("backbone", backbone, assignments)),
+        backbone=network,
         method=_part(method, settings),
         features=tuple(features),
         source="",
@@ -111,6 +123,15 @@ def _readout(role: str, assignments: Sequence[Assignment], task: Task) -> Readou
 def settings_of(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Any]:
     """For a part that only some rows have."""
     return _settings(role, part, assignments)
+
+
+def _network(backbone: type[Backbone], assignments: Sequence[Assignment], sweep: str) -> Part:
+    settings = _settings("backbone", backbone, assignments)
+    if issubclass(backbone, Family):
+        weights = _stated("backbone", backbone, assignments).get("weights")
+        with as_input_errors(sweep):
+            settings = backbone.completed(settings, weights.file if weights else None)
+    return _part(backbone, settings)
 
 
 def _stated(role: str, part: type[Any], assignments: Sequence[Assignment]) -> dict[str, Assignment]:

@@ -4,14 +4,13 @@ from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
 
-from sdgbench.models.vit import ViT
 from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column, declared_metrics
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey, stage_readout
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.orchestrator.planning import labels, plugins, published, quotes, readouts, table_block
 from sdgbench.orchestrator.planning.captions import describe_method
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.planning.catalog import METHODS, backbone_of
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
 from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Quote, Reading
@@ -176,7 +175,7 @@ def _is_adaptation(spec: RunSpec) -> bool:
     """Feature perturbations were published for the maps of convolutions, which tokens must be arranged to resemble."""
     method = METHODS[spec.method.name]
     perturbs_features = bool(spec.features) or issubclass(method, Restyling)
-    on_tokens = perturbs_features and issubclass(BACKBONES[spec.backbone.name], ViT)
+    on_tokens = perturbs_features and "tokens" in backbone_of(spec).traits
     return on_tokens or method.is_adaptation(spec.method.settings, spec.benchmark.name)
 
 
