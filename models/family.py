@@ -12,8 +12,9 @@ class NetworkError(Exception):
 
 
 class Outline(NamedTuple):
-    """What a network's default recipe depends on."""
+    """What is known of a network before the size of the images is."""
 
+    image_shape: tuple[int, int]  # that its weights were made for
     patch: int  # the sides of its images are multiples of this
     is_transformer_like: bool  # it has attention or layer norms, as ConvNeXt has too
 

@@ -77,12 +77,13 @@ def create(model: str, classes: int, shape: Shape) -> Any:
 
 @cache
 def outline(model: str) -> Outline:
+    shape = configuration(model).input_size[1:]
     with torch.random.fork_rng([]), torch.device("meta"):
-        net = _checked_create(model, configuration(model).input_size[1:])
+        net = _checked_create(model, shape)
     patch = getattr(getattr(net, "patch_embed", None), "patch_size", 1)
     kinds = {type(module).__name__ for module in net.modules()}
     is_alike = any(word in kind for kind in kinds for word in ("LayerNorm", "RmsNorm", "Attention"))
-    return Outline(patch if isinstance(patch, int) else math.lcm(*patch), is_alike)
+    return Outline(shape, patch if isinstance(patch, int) else math.lcm(*patch), is_alike)
 
 
 @cache

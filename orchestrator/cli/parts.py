@@ -6,7 +6,7 @@ import typer
 
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import among
-from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.errors import InputError, choose
 
 _KINDS = {
     "methods": "method",
@@ -24,9 +24,17 @@ def list_parts(
         typer.Argument(help=f"One of: sweeps, {', '.join(_KINDS)}.", autocompletion=among("sweeps", *_KINDS)),
     ] = None,
     plugin_files: options.Plugins = None,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="NAME", help="Show this timm model's positions and weights.")
+    ] = None,
 ) -> None:
     """List the sweeps, methods, perturbations, backbones, benchmarks, weight averages and test-time adapters."""
     kinds = ["sweeps", *_KINDS] if kind is None else [choose("kind", kind, ["sweeps", *_KINDS])]
+    if model is not None:
+        if "backbones" not in kinds:
+            raise InputError("--model names a backbone. Use `sdgbench list backbones --model NAME`.")
+        print("\n  ".join(_timm_description(model)))
+        return
 
     from sdgbench.orchestrator.planning import plugins
     from sdgbench.orchestrator.planning.catalog import ROLES
@@ -54,6 +62,26 @@ def schema(plugin_files: options.Plugins = None) -> None:
     print(schema_text(), end="")
 
 
+def _timm_description(model: str) -> list[str]:
+    from sdgbench.models.timm_anatomy import configuration
+    from sdgbench.models.timm_backbone import Timm
+    from sdgbench.orchestrator.planning.catalog import as_input_errors
+
+    with as_input_errors():
+        settings = Timm.completed({"model": model, "weights": None, "mean": None, "std": None}, None)
+        height, width = shape = Timm.outline(settings).image_shape
+        network = Timm.member(settings, shape)
+    maps = {place: " x ".join(str(network.map_size(place, side)) for side in shape) for place in network.strides}
+    return [
+        f"{network.name}:",
+        f"weights: {configuration(network.name).hf_hub_id or 'none'} ({network.megabytes:.0f} MB)",
+        f"mean: {settings['mean']}, std: {settings['std']}",
+        f"has: {', '.join(network.traits) or 'nothing that a method asks for'}",
+        f"positions, with their maps at {height} x {width}:",
+        *(f"  {place:<12} {size}{' (default)' * (place == network.default_position)}" for place, size in maps.items()),
+    ]
+
+
 def _description(part: type[Any]) -> list[str]:
     from sdgbench.orchestrator.planning.settings import REQUIRED, declared
     from sdgbench.orchestrator.planning.spec import as_text
@@ -67,6 +95,6 @@ def _description(part: type[Any]) -> list[str]:
             )
         )
     for label, attribute in {"positions": "strides", "sources": "sources", "scales": "scales"}.items():
-        if isinstance(getattr(part, attribute, None), dict):
+        if isinstance(getattr(part, attribute, None), dict) and getattr(part, attribute):
             lines.append(f"{label}: {', '.join(getattr(part, attribute))}")
     return lines

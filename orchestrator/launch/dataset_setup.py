@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sdgbench.models import weights as pretrained
+from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.console import counted, say
 from sdgbench.orchestrator.data.download import fetch, is_fetched
@@ -149,7 +150,7 @@ def _own_checkpoints(benchmark: Benchmark) -> dict[str, str]:
     for differences in benchmark.scales.values():
         recipe = benchmark.recipe | differences
         backbone = BACKBONES[str(recipe["backbone"])]
-        setting = weights_setting(backbone)
+        setting = None if issubclass(backbone, Family) else weights_setting(backbone)  # a launch fetches those
         if setting and (weights := recipe.get(setting.name, setting.default)):
             found[str(weights)] = backbone.hub_file
     return found

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sdgbench.models.backbone import Trait
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup, Share
+from sdgbench.orchestrator.methods.common.inner import evaluating
 from sdgbench.perturbations.image.colour import strong_view
 
 Shares = Annotated[tuple[Share, ...], Field(min_length=1)]
@@ -94,7 +95,8 @@ class RSC(Method):
         return ~(muted & challenged[:, None, None])
 
     def _confidence(self, maps: Tensor, labels: Tensor) -> Tensor:
-        return self.model.classify(maps.mean(dim=2)).softmax(dim=1).gather(1, labels[:, None])[:, 0]
+        with evaluating(self.model.classifier):  # the recipe's dropout would blur the comparison
+            return self.model.classify(maps.mean(dim=2)).softmax(dim=1).gather(1, labels[:, None])[:, 0]
 
 
 def _count(share: float, size: int) -> int:

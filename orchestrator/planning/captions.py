@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import AVERAGE
 from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.assignments import Assignment
@@ -56,6 +57,11 @@ def _backbone(point: Point) -> str:
     part = point.resolved.spec.backbone
     setting, others = weights_setting(BACKBONES[part.name]), dict(part.settings)
     weights = others.pop(setting.name, None) if setting else None
+    if issubclass(BACKBONES[part.name], Family):
+        # Its default recipe depends on the network, and so may differ between rows that state none.
+        recipe = point.resolved.spec.recipe.settings
+        others = {name: value for name, value in others.items() if name not in ("mean", "std")}
+        others |= {name: recipe[name] for name in ("image_size", "optimiser", "lr")}
     details = [f"{name} {as_text(value)}" for name, value in others.items()]
     details.append("no pretrained weights" if weights is None else f"weights {weights}")
     return f"Backbone: {part.name} ({', '.join(details)})"
@@ -118,7 +124,7 @@ def _varied(sweep: Sweep) -> set[Slot]:
 
 def _recipe_changes(assignments: list[Assignment], parts: set[tuple[str, str]], replaced: set[Slot]) -> str:
     """What is stated for these parts, and holds. The stage has a sentence of its own."""
-    told = replaced | {("scoring", "scoring", "stage")}
+    told = replaced | {("scoring", "scoring", "stage"), ("backbone", "timm", "model")}
     changes = [a for a in assignments if any(part in parts and o.slot not in told for part, o in a.owners.items())]
     return ", ".join(f"{a.key}={as_text(a.value)}" for a in changes)
 

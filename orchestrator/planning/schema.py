@@ -96,9 +96,9 @@ def _role(role: str) -> Schema:
 
 
 def _value(key: str, owners: list[Owner]) -> Schema:
-    positions: Schema = {
-        "enum": sorted({place for backbone in BACKBONES.classes.values() for place in backbone.strides})
-    }
+    places = sorted({place for backbone in BACKBONES.classes.values() for place in backbone.strides})
+    # A timm model's are the names of its modules, such as blocks.3.
+    positions: Schema = {"anyOf": [{"enum": places}, {"type": "string", "pattern": r"[._]|^(stem|act|s|stage)\d*$"}]}
     schemas = [positions if owner.kind == "position" else owner.setting.json_schema() for owner in owners]
     forms: list[Schema] = []
     for schema in schemas or [REPEATS[key].json_schema()]:

@@ -17,7 +17,7 @@ from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.errors import InputError, nearest
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
 from sdgbench.orchestrator.files import replacing
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_backbone
+from sdgbench.orchestrator.planning.catalog import BACKBONES, backbone_of, BENCHMARKS, build_backbone
 from sdgbench.orchestrator.planning.exports import Origin
 from sdgbench.orchestrator.planning.networks import build_network
 from sdgbench.orchestrator.planning.spec import RunSpec
@@ -82,7 +82,7 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
 
 
 def _plain_call(spec: RunSpec, classes: int) -> str:
-    return BACKBONES[spec.backbone.name].plain_model.format(classes=classes)
+    return backbone_of(spec).plain_model.format(classes=classes)
 
 
 def _predicts_alike(plain: Backbone, trained: Backbone, shape: tuple[int, int]) -> bool:

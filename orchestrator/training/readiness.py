@@ -13,7 +13,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.assignments import CHECKSUM
-from sdgbench.orchestrator.planning.catalog import METHODS, pretrained_weights
+from sdgbench.orchestrator.planning.catalog import METHODS, backbone_of, pretrained_weights
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.training.cards import card_problems
@@ -85,7 +85,7 @@ def check_compiler(worker: WorkerConfig) -> None:
 def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:
     """One for each backbone and pretrained weights that the jobs start from."""
     specs = [job.run.spec for job in jobs if not (job.from_weights or job.run.spec.parent)]
-    distinct = {(spec.backbone.name, pretrained_weights(spec.backbone)): spec for spec in specs}
+    distinct = {(backbone_of(spec), pretrained_weights(spec.backbone)): spec for spec in specs}
     return [spec for (_, weights), spec in distinct.items() if weights]
 
 

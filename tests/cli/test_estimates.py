@@ -93,7 +93,7 @@ def test_a_probe_keeps_the_share_of_a_methods_stages(sweep_file, method, least, 
     assert proportionate_steps(run.spec, least) == steps
 
 
-@pytest.mark.parametrize("name", [name for name in BACKBONES.classes if name != "vit"])
+@pytest.mark.parametrize("name", [name for name in BACKBONES.classes if name not in ("vit", "timm")])
 def test_backbones_declare_the_size_of_their_weights(name):
     cls = BACKBONES[name]
     model = cls(10, IMAGENET, **({"weights": None} if "weights" in declared(cls) else {}))

@@ -45,10 +45,12 @@ OTHERS = {
     "stage": {"method": "pden", "stage": 1},
     "between-phases": {"method": "m-ada", "steps": 8},
     "adam": {"optimiser": "adam", "accumulate": 2, "padding": 2, "flip": True, "brightness": 0.2},
+    "adamw": {"optimiser": "adamw", "recipe.clip_norm": 1, "recipe.classifier_only": 0.3, "recipe.layer_decay": 0.8}
+    | {"recipe.dropout": 0.1, "recipe.freeze_batch_norm": True},
     "retrieval": {"benchmark": "reid", "source": "market1501", "train_images": None},
 }
 # Settings without which a backbone cannot be built.
-BACKBONE_SETTINGS = {}
+BACKBONE_SETTINGS = {"timm": {"model": "test_vit"}}
 # How many of a run's steps may wait. Each of M-ADA's two phases fits a new auto-encoder, and reads back what it made.
 MAY_WAIT = {"m-ada": 2}
 

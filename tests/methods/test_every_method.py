@@ -98,7 +98,7 @@ def test_it_takes_finite_steps_in_bf16_and_in_parts(name, planned, worker, monke
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_backbone_is_served_or_refused_at_planning_with_a_reason(name, planned):
-    for backbone, cls in BACKBONES.classes.items():
+    for backbone, cls in [(name, cls) for name, cls in BACKBONES.classes.items() if cls.strides]:
         lacking = [trait for trait in METHODS[name].needs if trait not in cls.traits]
         if cls.segments or lacking:
             with pytest.raises(InputError, match="cannot serve" if cls.segments else f"needs {lacking[0]}"):

@@ -14,7 +14,8 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES
 from sdgbench.orchestrator.planning.settings import declared
 
 
-@pytest.fixture(scope="module", params=BACKBONES.classes)
+# timm has no positions until a model is named: see test_timm.py.
+@pytest.fixture(scope="module", params=[name for name, cls in BACKBONES.classes.items() if cls.strides])
 def model(request):
     part = BACKBONES[request.param]
     torch.manual_seed(0)

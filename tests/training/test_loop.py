@@ -25,7 +25,7 @@ from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
 
 FEATURES = list(PERTURBATIONS.classes)
-CLASSIFIERS = [name for name, backbone in BACKBONES.classes.items() if not backbone.segments]
+CLASSIFIERS = [name for name, backbone in BACKBONES.classes.items() if backbone.strides and not backbone.segments]
 
 
 def planned(*overrides, row="CPerb", seed=0):

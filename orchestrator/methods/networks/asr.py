@@ -76,6 +76,8 @@ def replace_batch_norms(net: nn.Module, learned_share: float) -> None:
     """Put ASR-Norm in the place of every batch norm of maps."""
     for name, child in list(net.named_children()):
         if isinstance(child, nn.BatchNorm2d):
-            setattr(net, name, ASRNorm(child, learned_share))
+            norm = ASRNorm(child, learned_share)
+            # timm's BatchNormAct2d holds its activation, which must stay.
+            setattr(net, name, nn.Sequential(norm, *child.children()) if list(child.children()) else norm)
         else:
             replace_batch_norms(child, learned_share)
