@@ -17,7 +17,7 @@ from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.errors import InputError, nearest
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
 from sdgbench.orchestrator.files import replacing
-from sdgbench.orchestrator.planning.catalog import BACKBONES, backbone_of, BENCHMARKS, build_backbone
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS, backbone_of, build_backbone
 from sdgbench.orchestrator.planning.exports import Origin
 from sdgbench.orchestrator.planning.networks import build_network
 from sdgbench.orchestrator.planning.spec import RunSpec

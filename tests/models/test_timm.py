@@ -1,9 +1,11 @@
 import copy
 from functools import cache
+from unittest import mock
 
 import pytest
 import timm
 import torch
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.torch import save_file
 from torch import nn
 
@@ -162,3 +164,15 @@ def test_real_weights_give_timms_embeddings(name, size):
     theirs = timm.create_model(name, True, pretrained_cfg_overlay={"file": str(file)}, num_classes=0, **size).eval()
     images = torch.rand(1, 3, 70, 70)
     torch.testing.assert_close(built(name, (70, 70), str(file)).eval().embed(images), theirs(normalised(images)))
+
+
+def test_a_model_that_timm_publishes_only_in_the_older_format_is_found(monkeypatch, tmp_path):
+    def download(model, file, cache_dir):
+        if file != "pytorch_model.bin":
+            raise RemoteEntryNotFoundError("no such file", response=mock.Mock())
+        return tmp_path / file
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert locate("timm/older", "model.safetensors") == tmp_path / "pytorch_model.bin"
+    with pytest.raises(WeightsError, match="no such file"):
+        locate("other/older", "model.safetensors")
