@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # Two tests at a time, since most keep one core busy or none. More threads would only wait for each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo install test test-slow lint speed
+.PHONY: demo install test test-slow lint speed gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/sdgbench demo
@@ -19,6 +19,10 @@ test-slow: $(INSTALLED)
 
 speed: $(INSTALLED)
 	$(BIN)/python -m tests.speed.compare
+
+# Installs nothing, since the machine may be offline.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m tests.gpu.check $(PARTS) $(if $(DEVICE),--device $(DEVICE))
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -27,9 +27,9 @@ def with_requirements(names):
     return found
 
 
-def bare_python(folder):
+def bare_python(folder, *further):
     """Returns a function that runs it with some arguments, and checks its exit status."""
-    packages = with_requirements(PACKAGES.split())
+    packages = with_requirements([*PACKAGES.split(), *further])
     assert not packages.keys() & {"ray", "mlflow", "sqlalchemy", "matplotlib"}
     for package in packages.values():
         paths = (line.partition(",")[0] for line in package.read_text("RECORD").splitlines())

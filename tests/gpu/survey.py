@@ -26,8 +26,6 @@ from sdgbench.orchestrator.readouts.base import Readout
 from sdgbench.orchestrator.training import batches
 from sdgbench.orchestrator.training.job import WorkerConfig
 from tests import miniature, miniature_synthia
-from tests.gpu.counting import counted
-from tests.gpu.pretend import pretend_gpu
 
 TINY = {
     "benchmark": "demo",
@@ -62,11 +60,11 @@ def backbone_case(name):
     return case | ({"benchmark": "synthia", "method": "erm", "batch_size": 2} if cls.segments else {})
 
 
-def check_run(case, scratch, sizes_only=False):
-    """It trains, saves and scores. No step waits, and scoring waits once for each set of images."""
+def planned(case, scratch):
+    """Its run, and a worker with the data that it needs."""
     sweep = TINY | case
     only = [f"source={sweep.pop('source')}"] if "source" in sweep else []
-    run = replace(make_plan(sweep, scale="smoke", seeds=1, only=only).runs[0], keep_weights=not sizes_only)
+    run = replace(make_plan(sweep, scale="smoke", seeds=1, only=only).runs[0], keep_weights=True)
     data = scratch / "data"
     if not (data / run.spec.benchmark.name).exists() and run.spec.benchmark.name == "synthia":
         miniature_synthia.synthia(data)
@@ -74,7 +72,15 @@ def check_run(case, scratch, sizes_only=False):
         miniature.market(data)
         miniature.grid(data)
     run = replace(run, evaluations=run.evaluations[:2])
-    worker = WorkerConfig(data, Cache(scratch / "cache"), "cuda", compile="off")
+    return run, WorkerConfig(data, Cache(scratch / "cache"), "cuda", compile="off")
+
+
+def check_run(case, scratch, sizes_only=False):
+    """It trains, saves and scores. No step waits, and scoring waits once for each set of images."""
+    from tests.gpu.counting import counted  # here, since check.py takes its cases from this file under any torch
+
+    run, worker = planned(case, scratch)
+    run = replace(run, keep_weights=not sizes_only)
     with mock.patch.multiple(batches, _TEST_BATCH=4, _MASKED_TEST_BATCH=2):
         found = counted(run, worker, sizes_only)
     assert found.steps
@@ -88,6 +94,8 @@ def check_run(case, scratch, sizes_only=False):
 
 def check_planted_faults(scratch):
     """The pretend GPU refuses what a real one does, and sees each kind of wait."""
+    from tests.gpu.pretend import pretend_gpu
+
     with pretend_gpu() as card:
         x = torch.rand(2, 3, 4, 4, device="cuda")
         row, large = x[0, 0, 0], torch.zeros(2**15)
@@ -129,12 +137,17 @@ def registered_readouts():
     return {cls for cls in members if isinstance(cls, type) and issubclass(cls, Readout) and not cls.__subclasses__()}
 
 
+def cases():
+    """The kind, the name and the changes to TINY of each."""
+    yield from (("method", name, {"method": name}) for name in sorted(METHODS.classes))
+    yield from (("perturbation", name, {"feature": name, "steps": 2}) for name in sorted(PERTURBATIONS.classes))
+    yield from (("other", name, case) for name, case in OTHERS.items())
+    yield from (("backbone", name, backbone_case(name)) for name in sorted(BACKBONES.classes))
+
+
 def checks():
     yield from CHECKS.items()
-    yield from ((name, partial(check_run, {"method": name})) for name in sorted(METHODS.classes))
-    yield from ((name, partial(check_run, {"feature": name, "steps": 2})) for name in sorted(PERTURBATIONS.classes))
-    yield from ((name, partial(check_run, case)) for name, case in OTHERS.items())
-    yield from ((name, partial(check_run, backbone_case(name), sizes_only=True)) for name in sorted(BACKBONES.classes))
+    yield from ((name, partial(check_run, case, sizes_only=kind == "backbone")) for kind, name, case in cases())
 
 
 def main(names):
