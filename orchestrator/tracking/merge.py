@@ -125,10 +125,10 @@ class _Merge:
         if ours.state == theirs.state == "finished":
             # A mean over targets changes when one side gains a domain.
             shared = {key for key in ours.metrics.keys() & theirs.metrics.keys() if f"/{TARGET_MEAN}" not in key}
-            # These include its timings, which no second training repeats.
-            if any(ours.metrics[key] != theirs.metrics[key] for key in shared):
-                gaps = [abs(ours.metrics[key] - theirs.metrics[key]) for key in shared & self._scores]
-                result.differences[ours.id] = max(gaps, default=0.0)
+            # These include its timings, which no second training repeats. A readout that diverged scores NaN.
+            gaps = {key: abs(ours.metrics[key] - theirs.metrics[key]) for key in shared}
+            if unequal := {key: gap for key, gap in gaps.items() if gap > 0}:
+                result.differences[ours.id] = max((unequal[key] for key in unequal.keys() & self._scores), default=0.0)
             elif self._extend(theirs, ours):
                 return result.extended
         elif ours.has_ended and theirs.has_ended and ours.state != theirs.state:
@@ -161,6 +161,8 @@ class _Merge:
         with database.explained(self._store):
             own = read_whole_run(self._client, ours.mlflow_id)
         run, known = self._source.read(theirs), own.history()
+        if theirs.metrics.keys() > ours.metrics.keys():  # its means over targets take in all of ours
+            known = {(key, step): value for (key, step), value in known.items() if f"/{TARGET_MEAN}" not in key}
         points = [point for point in run.points if (point[0], point[3]) not in known]
         new_tags = {key: value for key, value in new_tags.items() if not key.startswith("table.") and key != "error"}
         if run.start != own.start or not (points or new_tags):

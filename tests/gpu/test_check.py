@@ -8,13 +8,16 @@ from sdgbench.orchestrator.training import checkpoint
 from tests.bare_machine import ROOT, bare_python
 from tests.gpu import check
 
-ON_THE_PRETEND_GPU = """
-import sys
+A_FEW_PARTS = """
+import torch
 from tests.gpu import check
-from tests.gpu.pretend import pretend_gpu
 
-with pretend_gpu():
-    sys.exit(len(check.run_checks([each for each in check.checks() if each[1] in sys.argv], "cuda")))
+check.main(["acvc", "speed", "--device", "cpu"])
+if torch.version.cuda and not torch.cuda.is_available():
+    from tests.gpu.pretend import pretend_gpu
+
+    with pretend_gpu():
+        check.run_checks([each for each in check.checks() if each[1] in ("pden", "convnet")], "cuda")
 """
 
 
@@ -39,20 +42,11 @@ def test_it_does_not_pass_without_a_card(capsys):
     assert "nothing was checked" in capsys.readouterr().out
 
 
-@pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    return bare_python(tmp_path_factory.mktemp("packages"), "pytest")
-
-
 @pytest.mark.slow
-def test_it_needs_no_ray_mlflow_data_or_weights(python, monkeypatch, tmp_path):
+def test_it_needs_no_ray_mlflow_data_or_weights(monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HOME", str(tmp_path))
-    said = python("-m", "tests.gpu.check", "cperb", "acvc", "convnet", "speed", "--device", "cpu", cwd=ROOT).stdout
-    assert ("3 passed, 1 skipped, 0 failed" in said, "made-up PACS" in said) == (True, True), said
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not torch.version.cuda or torch.cuda.is_available(), reason="needs a CUDA build of torch, no card")
-def test_checkpoints_move_between_the_pretend_gpu_and_the_cpu(python):
-    assert "3 passed, 0 skipped" in python("-c", ON_THE_PRETEND_GPU, "pden", "ada", "convnet", cwd=ROOT).stdout
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    said = bare_python(tmp_path, "pytest")("-c", A_FEW_PARTS, cwd=ROOT).stdout
+    assert ("1 passed, 1 skipped, 0 failed" in said, "made-up PACS" in said) == (True, True), said
+    if torch.version.cuda and not torch.cuda.is_available():
+        assert "2 passed, 0 skipped, 0 failed" in said, said

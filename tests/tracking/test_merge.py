@@ -1,7 +1,11 @@
 """`train`, and `merge` of its folders and of other stores."""
 
 import json
+import math
+import multiprocessing
+import os
 import shutil
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -28,6 +32,7 @@ eval_images: 16
 rows:
   ERM: {method: erm}
   CPerb: {method: cperb}
+  CPerb + EMA: {method: cperb, scoring.average: ema}
 """
 ONE = ("--only", "row=ERM", "--seeds", 1)
 OLD_STORE = Path(__file__).parent / "format-1/store"
@@ -103,8 +108,10 @@ def test_a_run_arrives_whole_with_whatever_it_has_and_only_once(here, store, emp
 
 def test_a_second_training_never_mixes_with_the_first_but_the_same_one_gains_scores(here, store):
     run_id, run = only_run(here / "out")
+    diverged_readout = run.model_copy(update={"points": [*run.points, ("ema-1/accuracy/x", math.nan, run.start, 3)]})
+    TrainFolder(here / "out").write_run(run_id, diverged_readout)
     sdgbench.merge(here / "out", store=store.folder)
-    first = stored(store)
+    first = repr(stored(store))
 
     other = TrainFolder(shutil.copytree(here / "out", here / "other"))
     points = [(key, value + 2.5, time, step) for key, value, time, step in run.points] + [("new", 1.0, run.start, 3)]
@@ -112,7 +119,7 @@ def test_a_second_training_never_mixes_with_the_first_but_the_same_one_gains_sco
     result = sdgbench.merge(other.folder, store=store.folder)
     assert result.differences == {run_id: pytest.approx(2.5)}
     assert "differ by up to 2.5" in str(result)
-    assert stored(store) == first
+    assert repr(stored(store)) == first
 
     train(here, "--out", "out", "--set", "eval_images=8", status=0)
     assert sdgbench.merge(here / "out", store=store.folder).extended == [run_id]
@@ -132,14 +139,16 @@ def test_an_unfinished_run_brings_its_checkpoint_and_gives_way_to_an_ended_one(h
 @pytest.mark.parametrize(
     ("owner", "step"), [(merging, "replacing"), (MlflowClient, "set_terminated")], ids=["files", "status"]
 )
-def test_a_merge_that_was_cut_short_counts_for_nothing_and_can_be_repeated(here, store, monkeypatch, owner, step):
-    def cut_short(*arguments):
-        raise KeyboardInterrupt
+def test_a_merge_that_was_killed_counts_for_nothing_and_can_be_repeated(here, store, owner, step):
+    def killed_midway():
+        setattr(owner, step, lambda *arguments: os.kill(os.getpid(), signal.SIGKILL))
+        merging.merge([here / "out"], store)
 
     run_id, run = only_run(here / "out")
-    with monkeypatch.context() as patch:
-        patch.setattr(owner, step, cut_short)
-        in_process("merge", "out", "--store", store.folder, cwd=here, status=1)
+    process = multiprocessing.get_context("fork").Process(target=killed_midway)
+    process.start()
+    process.join(120)
+    assert process.exitcode == -signal.SIGKILL
     assert not any(record.metrics for record in read_records(store).values())
     assert sdgbench.merge(here / "out", store=store.folder).added == [run_id]
     assert stored(store)[run_id][0].points == sorted(run.points)
@@ -225,9 +234,11 @@ def test_training_in_stretches_without_ray_or_mlflow_gives_the_table_of_a_run(tm
         assert ours["mean"].notna().all()
         assert ours["mean"].nunique() > 1
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
-    assert content(tmp_path / "merged/weights") == content(store.folder / "weights") != {}
+    assert content(tmp_path / "merged/weights") == content(store.folder / "weights")
+    assert len(content(tmp_path / "merged/weights")) == 6  # two of them averages
     again = in_process("run", *options, *LOCAL, "--store", "merged", cwd=tmp_path, status=0)
     assert "4 stored, 0 to do" in again.stderr
+    in_process("status", "--verify", "--store", "merged", cwd=tmp_path, status=0)
 
 
 @pytest.mark.slow
