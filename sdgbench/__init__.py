@@ -21,6 +21,7 @@ __all__ = [
     "FeaturePerturbation",
     "HaltError",
     "ImageArray",
+    "ImageFiles",
     "InputError",
     "Method",
     "Metric",
@@ -51,7 +52,7 @@ _NAMES = {
     "orchestrator.api.results": ["Report", "RunResult"],
     "orchestrator.api.scores": ["load_model", "score"],
     "orchestrator.benchmarks.base": ["Benchmark"],
-    "orchestrator.data.images": ["Domain", "ImageArray"],
+    "orchestrator.data.images": ["Domain", "ImageArray", "ImageFiles"],
     "orchestrator.errors": ["HaltError", "InputError"],
     "orchestrator.evaluation.scores": ["Metric"],
     "orchestrator.methods.base": ["Batch", "Method", "Setup"],
@@ -70,7 +71,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.api.results import Report, RunResult
     from sdgbench.orchestrator.api.scores import load_model, score
     from sdgbench.orchestrator.benchmarks.base import Benchmark
-    from sdgbench.orchestrator.data.images import Domain, ImageArray
+    from sdgbench.orchestrator.data.images import Domain, ImageArray, ImageFiles
     from sdgbench.orchestrator.errors import HaltError, InputError
     from sdgbench.orchestrator.evaluation.scores import Metric
     from sdgbench.orchestrator.methods.base import Batch, Method, Setup

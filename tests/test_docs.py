@@ -40,6 +40,8 @@ SWEEPS = [block for block in blocks("yaml") if block not in blocks("yaml", "plug
 def test_every_sweep_file_plans(content, sweep_file, tmp_path):
     for domain, bird in product(("day", "night"), ("owl", "tit")):
         miniature.image(tmp_path / "birds" / domain / bird / "0.png")
+    rows = [f"birds/{domain}/{bird}/0.png,{domain},{bird}" for domain in ("day", "night") for bird in ("owl", "tit")]
+    (tmp_path / "images.csv").write_text("\n".join(["path,domain,label", *rows]))
     (tmp_path / "theirs.pt").touch()
     assert len(make_plan([sweep_file(content)]).runs) > 1
 

@@ -1,6 +1,5 @@
 """A user's own dataset."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,41 +7,40 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from sdgbench.orchestrator.benchmarks.base import AVERAGE, NO_LISTS
-from sdgbench.orchestrator.benchmarks.class_folders import Transfer, split_sets
+from sdgbench.orchestrator.benchmarks.base import NO_LISTS
+from sdgbench.orchestrator.benchmarks.class_folders import split_sets
+from sdgbench.orchestrator.benchmarks.own_data import TAKEN_NAMES, Label, OwnData, domain_name, refuse_other_spellings
 from sdgbench.orchestrator.data import class_level as levels
 from sdgbench.orchestrator.data import folders
 from sdgbench.orchestrator.data.images import Domain
 from sdgbench.orchestrator.data.own_images import own_images
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, TARGET_MEAN
 
 
-class Folder(Transfer):
+class Folder(OwnData):
     """Your images as <path>/<domain>/<class>/<image>, with PACS's recipes and tables."""
 
     name = "folder"
     outside_id = ("path", "class_level")  # they find the data, which the store knows by its fingerprints
-    needs_data = False
 
     def __init__(
         self,
         *,
         path: Path,
-        label: Annotated[str, Field(min_length=1, max_length=200)] | None = None,
+        label: Label = None,
         class_level: Annotated[int, Field(ge=1, le=20)] | None = None,
     ) -> None:
         path = Path(path)
         self._class_level = class_level
         self.title = label or path.name
         try:
-            found = folders.class_folders(path, _domain_name)
+            found = folders.class_folders(path, domain_name)
             self._folders = {name: folder for name, folder in sorted(found.items()) if _is_domain(folder)}
         except OSError as error:
             raise InputError(f"cannot read the dataset folder {error.filename}: {error.strerror}") from None
         if len(self._folders) < 2:
             raise InputError(f"{path} needs two or more domains, each as <domain>/<class>/<image>")
-        if taken := self._folders.keys() & {SOURCE_VAL, TARGET_MEAN, AVERAGE.lower()}:
+        if taken := self._folders.keys() & TAKEN_NAMES:
             raise InputError(f"the name of the domain {self._folders[min(taken)]} is taken by a score. Rename it.")
         self.domains = {name: " ".join(folder.name.split()) for name, folder in self._folders.items()}
 
@@ -59,7 +57,12 @@ class Folder(Transfer):
         parents = [parent for parents in self._class_parents.values() for parent in parents]
         if self._class_level is None:
             levels.refuse_other_levels(parents)
-        classes = sorted({name for parent in parents for name in levels.with_images(parent)})
+        by_domain = {
+            str(self._folders[domain]): {name for parent in own for name in levels.with_images(parent)}
+            for domain, own in self._class_parents.items()
+        }
+        refuse_other_spellings(by_domain)
+        classes = sorted(set().union(*by_domain.values()))
         if len(classes) < 2:
             raise InputError(
                 f"{parents[0]} has only one class, {classes[0]!r}, so every score would be 100. {levels.LEVEL_ADVICE}"
@@ -70,16 +73,10 @@ class Folder(Transfer):
     def _class_parents(self) -> dict[str, list[Path]]:
         return {name: levels.class_parents(folder, self._class_level) for name, folder in self._folders.items()}
 
-    def describe_columns(self) -> str:
-        domains = ", ".join(self.domains.values())
-        return f"{len(self.classes)} classes in the domains {domains}. {super().describe_columns()}"
-
     def read(self, data: Path, domain: str) -> Domain:
         files = folders.class_files(self._folders[domain], self.classes, levels.class_name, self._class_parents[domain])
-        folders.refuse_missing_classes(files, self.classes, self.classes)
-        present, notes = own_images(files), [NO_LISTS]
-        if present.bits < 16:
-            notes.append(f"The 16-bit images of {self.domains[domain]} were read as holding {present.bits} bits.")
+        present = own_images(files)
+        notes = [NO_LISTS, *self.depth_notes(domain, present)]
         return Domain(split_sets(present, *folders.split_90_10(present)), f"class folders in {present.root}", notes)
 
 
@@ -89,8 +86,3 @@ def _is_domain(folder: Path) -> bool:
     if folders.subfolders(folder) and not filled:
         raise InputError(f"{folder} has subfolders but no images in them. Fill it, or move it away.")
     return bool(filled)
-
-
-def _domain_name(name: str) -> str:
-    """A name that is safe in MLflow's metric keys and in `--only`."""
-    return re.sub(r"[^\w-]+", "_", levels.class_name(name))

@@ -21,7 +21,7 @@ app = typer.Typer(help="Check or download datasets and pretrained weights.", no_
 def check(benchmarks: Benchmarks = None, data: options.Data = None, decode: Decode = False) -> None:
     """Say what is in the data folder, in which layout, and where to get the rest. Fails if any of it is damaged."""
     folder = _folder(data)
-    if not folder.is_dir():
+    if not folder.is_dir() and benchmarks != ["manifest"]:
         raise InputError(f"there is no folder {folder}")
 
     from sdgbench.orchestrator.launch import dataset_setup

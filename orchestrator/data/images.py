@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from sdgbench.orchestrator.console import counted
@@ -128,9 +128,22 @@ class _Seen:
 
 @dataclass(frozen=True, eq=False)
 class ImageFiles(ImageSet):
+    """Images in files, which are decoded into the cache or streamed."""
+
     root: Path
     names: NDArray[np.bytes_]  # paths below the root; as Path objects, ImageNet's would take a gigabyte
     _seen: _Seen = field(default_factory=_Seen, init=False, repr=False)
+
+    @staticmethod
+    def listed(labels: ArrayLike, paths: Iterable[str | os.PathLike[str]]) -> "ImageFiles":
+        """From a class number and a path for each image."""
+        numbers, names = np.asarray(labels), np.array([os.fsencode(Path(p).absolute()) for p in paths], np.bytes_)
+        if not len(names) or numbers.shape != names.shape or numbers.dtype.kind not in "iu" or numbers.min() < 0:
+            raise InputError(
+                f"ImageFiles.listed takes a class number from 0 for each of its {len(names):,} paths, "
+                f"and got {numbers.size:,} labels of the type {numbers.dtype}"
+            )
+        return ImageFiles(numbers.astype(np.int64), Path("/"), names)
 
     def path(self, index: int) -> Path:
         return self.root / os.fsdecode(self.names[index])

@@ -7,6 +7,7 @@ from pathlib import Path
 from sdgbench.models import weights as pretrained
 from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.own_data import OwnData
 from sdgbench.orchestrator.console import counted, say
 from sdgbench.orchestrator.data.download import fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
@@ -22,11 +23,11 @@ _MOST_NAMED = 20
 
 
 def named_benchmarks(names: Sequence[str], data: Path) -> list[Benchmark]:
-    """Without names, all that read from `--data`. `folder` takes `data` itself as its path."""
+    """Without names, all that read from `--data`. `folder` and `manifest` take `data` itself as their path."""
     classes = dict.fromkeys(BENCHMARKS[name] for name in names) or [
         c for c in BENCHMARKS.classes.values() if c.needs_data
     ]
-    return [cls(**({"path": data} if cls.name == "folder" else {})) for cls in classes]
+    return [cls(**({"path": data} if issubclass(cls, OwnData) else {})) for cls in classes]
 
 
 def check(benchmark: Benchmark, data: Path, decode: bool = False) -> int:

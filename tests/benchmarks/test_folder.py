@@ -55,7 +55,7 @@ def test_its_path_starts_at_the_sweep_file(birds, sweep_file):
     [
         (lambda birds: shutil.rmtree(birds), "cannot read the dataset folder"),
         (lambda birds: shutil.rmtree(birds / "day"), "two or more domains"),
-        (lambda birds: shutil.rmtree(birds / "day/tit"), "day has no images of the class 'tit'"),
+        (lambda birds: (birds / "day/tit").rename(birds / "day/tits"), "day has no images of the class 'tit', and no"),
         (lambda birds: shutil.copytree(birds / "day/tit", birds / "day/TIT"), "could both be"),
         (lambda birds: shutil.copytree(birds / "day", birds / "Avg"), "is taken"),
         (lambda birds: (birds / "dusk/owl").mkdir(parents=True), "dusk has subfolders but no images"),

@@ -1,0 +1,74 @@
+"""A user's own dataset, as a list of its images."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sdgbench.orchestrator.benchmarks.base import NO_LISTS
+from sdgbench.orchestrator.benchmarks.class_folders import split_sets
+from sdgbench.orchestrator.benchmarks.own_data import TAKEN_NAMES, Label, OwnData, domain_name, refuse_other_spellings
+from sdgbench.orchestrator.data.folders import split_90_10
+from sdgbench.orchestrator.data.images import Domain
+from sdgbench.orchestrator.data.manifest import TEST, TRAIN, UNSPLIT, VAL, read_manifest
+from sdgbench.orchestrator.data.own_images import own_images
+from sdgbench.orchestrator.errors import InputError
+
+
+class Manifest(OwnData):
+    """Your images, listed in a CSV file with the columns path, domain, label and perhaps split."""
+
+    name = "manifest"
+    outside_id = ("path", "root")  # they find the data, which the store knows by its fingerprints
+
+    def __init__(self, *, path: Path, label: Label = None, root: str | None = None) -> None:
+        self._listing = listing = read_manifest(Path(path), root)
+        self.title = Path(path).stem if label in (None, listing.digest) else str(label)
+        self.classes = listing.classes
+        self._numbers: dict[str, int] = {}
+        for number, spelled in enumerate(listing.domains):
+            if (name := domain_name(spelled)) in TAKEN_NAMES:
+                raise InputError(f"{path}: the name of the domain {spelled} is taken by a score. Rename it.")
+            if (twin := self._numbers.setdefault(name, number)) != number:
+                raise InputError(f"{path}: {listing.domains[twin]!r} and {spelled!r} could be one domain. Rename one.")
+        self.domains = {name: listing.domains[number] for name, number in self._numbers.items()}
+        rows = {name: listing.domain_numbers == number for name, number in self._numbers.items()}
+        sizes = {name: _training_size(np.bincount(listing.splits[own], minlength=4)) for name, own in rows.items()}
+        self.sources = {name: size for name, size in sizes.items() if size}
+
+        if len(self.domains) < 2:
+            raise InputError(f"{path} needs two or more domains, and has only {listing.domains[0]}")
+        if len(self.classes) < 2:
+            raise InputError(f"{path} has only one class, {self.classes[0]!r}, so every score would be 100")
+        if not self.sources:
+            raise InputError(f"{path} has no row whose split is train, so no domain can be a source")
+        labels = {f"{path}: {self.domains[name]}": np.unique(listing.labels[own]) for name, own in rows.items()}
+        refuse_other_spellings({name: [self.classes[label] for label in own] for name, own in labels.items()})
+
+    @classmethod
+    def simplify(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """A file's name would not do as the label: it is often images.csv, and changes when a spreadsheet saves it."""
+        return settings | {"label": settings["label"] or read_manifest(Path(settings["path"]), settings["root"]).digest}
+
+    def read(self, data: Path, domain: str) -> Domain:
+        files, splits = self._listing.images(self._numbers[domain])
+        images, heading = own_images(files), self.domains[domain]
+        layout, notes = f"rows of {heading} in {self._listing.file}", self.depth_notes(domain, images)
+        train, val, test = (np.flatnonzero(splits == part) for part in (TRAIN, VAL, TEST))
+        if splits[0] == UNSPLIT:
+            return Domain(split_sets(images, *split_90_10(images)), layout, [NO_LISTS, *notes])
+        if len(test) and len(test) < len(images):
+            notes.append(f"As a target, {heading} is scored on the manifest's test split.")
+        if not len(train):
+            return Domain({"test": images.subset(test) if len(test) else images}, layout, notes)
+        if not len(val):
+            train, val = (train[part] for part in split_90_10(images.subset(train)))
+            notes.append(f"The last tenth of each class in the train split of {heading} is its validation set.")
+        return Domain(
+            split_sets(images, train, val) | ({"test": images.subset(test)} if len(test) else {}), layout, notes
+        )
+
+
+def _training_size(counts: np.ndarray[Any, Any]) -> int:
+    """Roughly, from the rows of each split."""
+    return int(counts[TRAIN] if counts[VAL] else -(-9 * (counts[UNSPLIT] + counts[TRAIN]) // 10))

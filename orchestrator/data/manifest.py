@@ -1,0 +1,225 @@
+"""Reading a CSV file that lists images, as spreadsheets save it."""
+
+import csv
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdgbench.orchestrator.data.class_level import class_name
+from sdgbench.orchestrator.data.images import ImageFiles, Numbers
+from sdgbench.orchestrator.errors import InputError, choose, fold, located
+
+UNSPLIT, TRAIN, VAL, TEST = range(4)
+
+_NEEDED = "path", "domain", "label"
+_SPLITS = {"": UNSPLIT, "train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
+_SPLITS |= dict.fromkeys(("val", "valid", "validation", "crossval"), VAL)
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 20
+_LONGEST_PATH = 4096
+_NO_VALUE = {"nan", "n/a", "#n/a", "#ref!", "#value!", "null", "<na>"}  # what programs write in an empty cell
+_ON_WINDOWS = re.compile(r"[A-Za-z]:/|//")  # a drive or a share
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """An entry for each image. They are sorted by domain, class and path, so the order of the rows changes nothing."""
+
+    file: Path
+    root: Path
+    domains: list[str]  # as the file spells them
+    classes: list[str]
+    names: NDArray[np.bytes_]  # paths below the root
+    domain_numbers: Numbers
+    labels: Numbers
+    splits: Numbers
+    lines: Numbers
+
+    @cached_property
+    def digest(self) -> str:
+        """The same however the file was saved, and wherever its images lie."""
+        summed = hashlib.sha256(repr([list(map(class_name, self.domains)), self.classes]).encode())
+        for column in (self.names, *(each.astype("<i8") for each in (self.domain_numbers, self.labels, self.splits))):
+            summed.update(column.tobytes())
+        return summed.hexdigest()[:10]
+
+    def images(self, domain: int) -> tuple[ImageFiles, Numbers]:
+        """With the split of each. Refuses a row whose file is not there."""
+        chosen = self.domain_numbers == domain
+        files = ImageFiles(self.labels[chosen], self.root, self.names[chosen])
+        if lost := [index for index in range(len(files)) if not files.path(index).is_file()]:
+            raise InputError(
+                f"{self.file}, line {self.lines[chosen][lost[0]]}: there is no file {files.path(lost[0])} "
+                f"({len(lost):,} of the {len(files):,} images of {self.domains[domain]} are missing). "
+                "Paths start at the manifest's folder, or at the benchmark's `root`."
+            )
+        return files, self.splits[chosen]
+
+
+class _Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+
+
+def read_manifest(file: Path, root: str | None) -> Listing:
+    """`root` is where relative paths start, seen from the file's folder."""
+    try:
+        found = file.stat()
+        return _read(file, root, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+    except OSError as error:
+        raise InputError(f"cannot read the manifest {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. In a spreadsheet, save it as CSV UTF-8.") from None
+
+
+@lru_cache(maxsize=4)
+def _read(file: Path, root: str | None, state: tuple[int, ...]) -> Listing:
+    """Each point of a grid asks. `state` tells one version of the file from the next."""
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        lines, paths, domains, labels, splits = _columns(file, text)
+    top, names = _located(paths, file.parent / Path(root or "").expanduser())
+    domain_names, domain_numbers = _numbered(domains, file, "domain")
+    classes, class_numbers = _numbered(labels, file, "label")
+    order = np.lexsort((names, class_numbers, domain_numbers))
+    numbers = domain_numbers, class_numbers, np.array(splits), np.array(lines)
+    sorted_columns = (column[order] for column in numbers)
+    listing = Listing(file, top, domain_names, list(map(class_name, classes)), names[order], *sorted_columns)
+    _refuse_repeats(listing)
+    _refuse_partial_splits(listing)
+    return listing
+
+
+def _columns(file: Path, text: TextIO) -> tuple[list[int], list[str], list[str], list[str], list[int]]:
+    header = _header(file, text)
+    places = [header.names.index(name) for name in (*_NEEDED, "split") if name in header.names]
+    columns: tuple[list[int], list[str], list[str], list[str], list[int]] = [], [], [], [], []
+    for line, cells in _rows(file, text, header):
+        path, domain, label, split = [*(cells[place] for place in places), ""][:4]
+        if not (path and domain and label) or label.lower() in _NO_VALUE or domain.lower() in _NO_VALUE:
+            stated = dict(zip(_NEEDED, (path, domain, label), strict=True))
+            name = next(name for name, cell in stated.items() if not cell or cell.lower() in _NO_VALUE)
+            raise InputError(
+                f"{file}, line {line}: the {name} is {stated[name] or 'empty'}. Give one, or remove the row."
+            )
+        if len(path) > _LONGEST_PATH or "\0" in path:
+            raise InputError(f"{file}, line {line}: {path[:60]!r} cannot be a path")
+        if (split := split.lower()) not in _SPLITS:
+            with located(f"{file}, line {line}"):
+                split = choose("split", split, ["train", "val", "test"])
+        if not columns[0] and "split" not in header.names:
+            _refuse_unnamed_split(file, header, cells)
+        for column, value in zip(columns, (line, path, domain, label, _SPLITS[split]), strict=True):
+            column.append(value)  # type: ignore[arg-type]
+    if not columns[0]:
+        raise InputError(f"{file} lists no images")
+    return columns
+
+
+def _header(file: Path, text: TextIO) -> _Header:
+    """The first line that names the columns, which also shows what separates them."""
+    first = ""
+    for line, content in enumerate(islice(text, _MOST_TITLE_LINES), 1):
+        first = first or content.strip()
+        for separator in _SEPARATORS if len(content) < csv.field_size_limit() else "":
+            names = list(map(fold, next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])))
+            if set(_NEEDED) <= set(names):
+                if repeated := [name for name in (*_NEEDED, "split") if names.count(name) > 1]:
+                    raise InputError(f"{file}, line {line}: two columns are called {repeated[0]}")
+                return _Header(line, separator, names)
+    lacking = [name for name in _NEEDED if name not in map(fold, re.split(f'[{_SEPARATORS}"]', first))]
+    raise InputError(
+        f"{file} needs a header with the columns path, domain and label. "
+        f"It starts with {first[:100]!r}, which lacks {' and '.join(lacking or _NEEDED)}."
+    )
+
+
+def _rows(file: Path, text: TextIO, header: _Header) -> Iterator[tuple[int, list[str]]]:
+    """Those that say something, each as wide as the header."""
+    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True, strict=True)
+    width, line = max(place for place, name in enumerate(header.names, 1) if name), header.line + 1
+    path = header.names.index("path")
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row] + [""] * (width - len(row))
+            if any(cells[width:]):
+                raise InputError(
+                    f"{file}, line {line}: this row has more cells than the header. "
+                    f"A value that holds {header.separator!r} needs quotes around it."
+                )
+            # Files that were joined repeat their header.
+            if any(cells) and cells[path].lstrip("\ufeff").lower() != "path":
+                yield line, cells
+            line = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{file}, line {line}: not valid CSV ({error}). Look at its quotes.") from None
+
+
+def _refuse_unnamed_split(file: Path, header: _Header, cells: list[str]) -> None:
+    """Other columns are ignored, and with this one the user's test images would be trained on."""
+    for name, cell in zip(header.names, cells, strict=False):
+        if name not in _NEEDED and cell and cell.lower() in _SPLITS:
+            raise InputError(f"{file}: the column {name!r} seems to hold splits. Call it `split`, or remove it.")
+
+
+def _located(paths: list[str], start: Path) -> tuple[Path, NDArray[np.bytes_]]:
+    """The folder that holds all the images, and their paths below it."""
+    paths = [path.replace("\\", "/") for path in paths]
+    foreign = _foreign_folder(paths[0], start)
+    # As text, since a million Path objects would take many seconds.
+    relative, folder = (path.removeprefix(foreign) for path in paths), start.absolute()
+    whole = [os.path.normpath(path if path.startswith("/") else f"{folder}/{path}") for path in relative]
+    top = os.path.commonpath([path.rpartition("/")[0] or "/" for path in (min(whole), max(whole))]).rstrip("/")
+    return Path(top or "/"), np.array([os.fsencode(path[len(top) + 1 :]) for path in whole], dtype=np.bytes_)
+
+
+def _foreign_folder(path: str, start: Path) -> str:
+    """The shortest start of a path on a Windows drive for which `start` can stand, as C:/data/ of C:/data/day/1.png."""
+    parts = PureWindowsPath(path).parts if _ON_WINDOWS.match(path) else ()
+    rests = ("/".join(parts[count:]) for count in range(1, len(parts)))
+    return next((path.removesuffix(rest) for rest in rests if (start / rest).is_file()), "")
+
+
+def _numbered(values: list[str], file: Path, column: str) -> tuple[list[str], Numbers]:
+    """The distinct names in order, whatever their case, and each value's place among them."""
+    spelled = {value: " ".join(value.split()) for value in sorted(set(values), reverse=True)}
+    by_key = {class_name(name): name for name in spelled.values()}
+    numbers: dict[float, str] = {}
+    for key in (key for key in by_key if re.fullmatch(r"\d{1,9}([.,]0*)?", key)):
+        if (twin := numbers.setdefault(float(key.replace(",", ".")), key)) != key:
+            raise InputError(f"{file} has the {column}s {key!r} and {twin!r}. If they are the same, write them alike.")
+    keys = [numbers[number] for number in sorted(numbers)] if len(numbers) == len(by_key) else sorted(by_key)
+    places = {key: place for place, key in enumerate(keys)}
+    of_value = {value: places[class_name(name)] for value, name in spelled.items()}
+    return [by_key[key] for key in keys], np.array([of_value[value] for value in values])
+
+
+def _refuse_repeats(listing: Listing) -> None:
+    """An image that stands twice would count twice, or be both trained and tested on."""
+    order = np.argsort(listing.names, kind="stable")
+    names = listing.names[order]
+    if len(repeated := np.flatnonzero(names[1:] == names[:-1])):
+        first, second = sorted(listing.lines[order[repeated[0] : repeated[0] + 2]])
+        raise InputError(
+            f"{listing.file}, lines {first} and {second}: {os.fsdecode(names[repeated[0]])} is listed twice"
+        )
+
+
+def _refuse_partial_splits(listing: Listing) -> None:
+    for number, name in enumerate(listing.domains):
+        own = listing.domain_numbers == number
+        lacking = own & (listing.splits == UNSPLIT)
+        if 0 < lacking.sum() < own.sum():
+            raise InputError(
+                f"{listing.file}, line {listing.lines[lacking].min()}: the split is empty, and other rows of {name} "
+                "have one. Give it for all of a domain's rows, or for none."
+            )
