@@ -20,6 +20,7 @@ class Recipe:
     added_settings: ClassVar = {
         "optimiser": "sgd",
         "replicas": 1,
+        "sampler": "shuffled",
         "adam_betas": (0.9, 0.999),
         "adam_eps": 1e-8,
         "layer_decay": 1,
@@ -36,6 +37,7 @@ class Recipe:
     epochs: Length = None
     steps: Length = None
     train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
+    sampler: Literal["shuffled", "class-balanced"] = "shuffled"
 
     optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: PositiveFloat
@@ -106,6 +108,7 @@ class Scoring:
     eval_images: PositiveInt | None = None  # a fixed sample of each domain; None for all of it
     evaluations: PositiveInt = 1  # evenly spaced; the last follows the last step
     stage: PositiveInt | None = None  # show the model after this stage of a method such as PDEN, and not the last
+    metric: Literal["accuracy", "balanced-accuracy", "macro-f1"] = "accuracy"  # that tables show
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,8 @@ _SPLITS |= dict.fromkeys(("val", "valid", "validation", "crossval"), VAL)
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 20
 _LONGEST_PATH = 4096
-_NO_VALUE = {"nan", "n/a", "#n/a", "#ref!", "#value!", "null", "<na>"}  # what programs write in an empty cell
+# What programs write in a cell that has no value.
+_NO_VALUE = {"nan", "n/a", "null", "<na>", "#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
 _ON_WINDOWS = re.compile(r"[A-Za-z]:/|//")  # a drive or a share
 
 
@@ -139,7 +140,7 @@ def _header(file: Path, text: TextIO) -> _Header:
     lacking = [name for name in _NEEDED if name not in map(fold, re.split(f'[{_SEPARATORS}"]', first))]
     raise InputError(
         f"{file} needs a header with the columns path, domain and label. "
-        f"It starts with {first[:100]!r}, which lacks {' and '.join(lacking or _NEEDED)}."
+        f"It starts with {first[:100]!r}, which lacks {', '.join(lacking or _NEEDED)}."
     )
 
 
@@ -191,11 +192,14 @@ def _foreign_folder(path: str, start: Path) -> str:
 
 def _numbered(values: list[str], file: Path, column: str) -> tuple[list[str], Numbers]:
     """The distinct names in order, whatever their case, and each value's place among them."""
-    spelled = {value: " ".join(value.split()) for value in sorted(set(values), reverse=True)}
+    # pandas writes the whole numbers of a column that had a gap as 1.0.
+    spelled = {v: re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(v.split())) for v in sorted(set(values), reverse=True)}
+    if unreadable := [name for name in spelled.values() if re.search(r"[\x00-\x1f\x7f\u200b\ufeff]", name)]:
+        raise InputError(f"{file}: the {column} {unreadable[0]!r} has an invisible character. Remove it.")
     by_key = {class_name(name): name for name in spelled.values()}
-    numbers: dict[float, str] = {}
-    for key in (key for key in by_key if re.fullmatch(r"\d{1,9}([.,]0*)?", key)):
-        if (twin := numbers.setdefault(float(key.replace(",", ".")), key)) != key:
+    numbers: dict[int, str] = {}
+    for key in (key for key in by_key if re.fullmatch(r"\d{1,18}", key)):
+        if (twin := numbers.setdefault(int(key), key)) != key:
             raise InputError(f"{file} has the {column}s {key!r} and {twin!r}. If they are the same, write them alike.")
     keys = [numbers[number] for number in sorted(numbers)] if len(numbers) == len(by_key) else sorted(by_key)
     places = {key: place for place, key in enumerate(keys)}

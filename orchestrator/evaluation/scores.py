@@ -17,6 +17,8 @@ POOLED = "pooled"  # the detail of a mean over targets that weighs each by its i
 
 # A stage or an average, and then an adapter.
 _READOUTS = re.compile(r"(stage_\d+/)?([\w-]+-[0-9a-f]{8}/){0,2}")
+CALIBRATION_ERROR = "calibration-error"
+PER_CLASS = "per-class"  # stands for the metric in the name of a file of each class's scores
 
 Task = Literal["classification", "retrieval", "segmentation"]
 
@@ -86,12 +88,13 @@ def in_readout(readout: str, key: str) -> str:
 def common_name(metrics: Iterable[str]) -> str:
     """What a caption calls scores of these metrics."""
     names = set(metrics)
-    return names.pop() if len(names) == 1 else "score"
+    name = names.pop() if len(names) == 1 else "score"
+    return {"balanced-accuracy": "balanced accuracy", "macro-f1": "macro-F1"}.get(name, name)
 
 
 def capitalised(metric: str) -> str:
     """At the start of a sentence. A name such as mIoU keeps its spelling."""
-    return metric.capitalize() if metric.islower() else metric
+    return metric[:1].upper() + metric[1:] if metric.partition("-")[0].islower() else metric
 
 
 def pooled(accuracies: Sequence[float], images: Sequence[int]) -> float:

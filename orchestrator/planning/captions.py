@@ -12,6 +12,7 @@ from sdgbench.orchestrator.planning.checkpoint_rows import describe_row
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.owners import Slot
 from sdgbench.orchestrator.planning.settings import weights_setting
+from sdgbench.orchestrator.planning.shown_metric import describe_columns
 from sdgbench.orchestrator.planning.spec import as_text
 from sdgbench.orchestrator.planning.sweep import Sweep
 
@@ -48,7 +49,7 @@ def describe_method(expansion: Expansion) -> str:
 
 
 def _columns(block: Block) -> Iterator[str]:
-    yield block.benchmark.describe_columns()
+    yield describe_columns(block.benchmark, block.metric)
     if 1 < len(block.sources) < len(block.benchmark.sources):
         yield f"{AVERAGE} is over these {len(block.sources)} of the {len(block.benchmark.sources)} sources."
 
@@ -123,8 +124,8 @@ def _varied(sweep: Sweep) -> set[Slot]:
 
 
 def _recipe_changes(assignments: list[Assignment], parts: set[tuple[str, str]], replaced: set[Slot]) -> str:
-    """What is stated for these parts, and holds. The stage has a sentence of its own."""
-    told = replaced | {("scoring", "scoring", "stage"), ("backbone", "timm", "model")}
+    """What is stated for these parts, and holds. The stage and the metric have sentences of their own."""
+    told = replaced | {("scoring", "scoring", "stage"), ("scoring", "scoring", "metric"), ("backbone", "timm", "model")}
     changes = [a for a in assignments if any(part in parts and o.slot not in told for part, o in a.owners.items())]
     return ", ".join(f"{a.key}={as_text(a.value)}" for a in changes)
 

@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 
-from sdgbench.orchestrator.benchmarks.base import Benchmark, Settings
+from sdgbench.orchestrator.benchmarks.base import Benchmark, Column, Settings
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutSpec
 from sdgbench.orchestrator.planning.assignments import Assignment, assign
@@ -17,6 +17,7 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHOD
 from sdgbench.orchestrator.planning.checkpoint_rows import UNTRAINED, CheckpointRow, as_checkpoint
 from sdgbench.orchestrator.planning.overrides import Overrides
 from sdgbench.orchestrator.planning.resolve import Resolved, last, required, resolve
+from sdgbench.orchestrator.planning.shown_metric import evaluated_by, shared_metric, with_metric
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.subclasses import presets
 from sdgbench.orchestrator.planning.sweep import SEED_COUNT, Axis, Row, Sweep
@@ -46,6 +47,11 @@ class Block:
     sources: list[str]
     seeds: list[int]
     points: list[Point]
+    metric: str  # that takes the place of accuracy
+
+    def columns(self, further: bool = False) -> list[Column]:
+        more = self.benchmark.further_columns(self.sources) if further else []
+        return [with_metric(column, self.metric) for column in [*self.benchmark.columns(self.sources), *more]]
 
     @cached_property
     def _specs(self) -> dict[Point, dict[tuple[int, str], RunSpec]]:
@@ -73,7 +79,8 @@ class Block:
         scorings = {(point.resolved.scoring, point.resolved.readout) for point in self.points}
         return {
             (source, scoring, readout): [
-                evaluation.of(readout) for evaluation in self.benchmark.evaluations(source, scoring.eval_images)
+                evaluated_by(evaluation, self.metric).of(readout)
+                for evaluation in self.benchmark.evaluations(source, scoring.eval_images)
             ]
             for source, (scoring, readout) in product(self.sources, scorings)
         }
@@ -138,7 +145,9 @@ class Expansion:
                 plain = [resolved(point.stated[: -len(overrides)]) for point in points]
             _refuse_merged_rows(name, points, plain, overrides)
         benchmark = BENCHMARKS.build(points[0].resolved.spec.benchmark)
-        return Block(benchmark, scale, _sources(benchmark, self.sweep.axes.get("source")), self._seeds, points)
+        with located(name):
+            metric = shared_metric(benchmark, {point.resolved.scoring.metric for point in points})
+        return Block(benchmark, scale, _sources(benchmark, self.sweep.axes.get("source")), self._seeds, points, metric)
 
     def _lines(self) -> Iterator[tuple[Row, dict[str, str], list[Assignment]]]:
         for row in self.rows:

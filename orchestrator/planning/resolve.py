@@ -71,6 +71,8 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         raise InputError(f"{sweep}: images of {shape[0]} x {shape[1]} are too small for {backbone.name}")
     if backbone.segments != (benchmark.task == "segmentation"):
         raise InputError(f"{sweep}: {benchmark.name} is a {benchmark.task} task, which {backbone.name} cannot serve")
+    if recipe["sampler"] != "shuffled" and benchmark.task == "segmentation":
+        raise InputError(f"{sweep}: recipe.sampler balances the classes of images, and {benchmark.name}'s have none")
     part_size = recipe["batch_size"] // recipe["accumulate"] // recipe["replicas"]
     context = Context(benchmark.name, benchmark.task, backbone, shape, part_size)
 

@@ -50,7 +50,7 @@ def tabulate(expansion: Expansion) -> Layout:
 
     content = [
         # A column's group is left out, since it changes no number.
-        [block.sources, [[c.name, c.scores, c.panel] for c in block.benchmark.columns(block.sources)]]
+        [block.sources, [[c.name, c.scores, c.panel] for c in block.columns()]]
         + [
             [point.resolved.spec.id, point.resolved.scoring.eval_images, _readout_in_variant(point)]
             for point in block.points
@@ -102,9 +102,7 @@ def tabulate(expansion: Expansion) -> Layout:
 
 def _columns(blocks: list[Block], further: bool) -> list[list[Column]]:
     """Each block's columns, with the benchmark's name before them where they would be ambiguous."""
-    columns = [block.benchmark.columns(block.sources) for block in blocks]
-    for block, group in zip(blocks, columns, strict=True):
-        group += block.benchmark.further_columns(block.sources) if further else []
+    columns = [block.columns(further) for block in blocks]
     if max(Counter(column.name for group in columns for column in group).values()) == 1:
         return columns
     return [
@@ -127,7 +125,7 @@ def _column_layout(block: Block, column: Column) -> ColumnLayout:
 
 
 def _undeclared(blocks: list[Block], columns: dict[str, ColumnLayout]) -> list[str]:
-    declared = {name for block in blocks for name in declared_metrics(block.benchmark)}
+    declared = {name for block in blocks for name in [*declared_metrics(block.benchmark), block.metric]}
     return [
         f"The benchmark's `metrics` do not list {metric.name}, so {'higher' if metric.higher_is_better else 'lower'} "
         "is taken to be better."
@@ -234,6 +232,8 @@ def _citation(expansion: Expansion) -> _Citation:
         return _Citation(asked, asked, [])
     backbones = sorted({point.resolved.spec.backbone.name for block in blocks for point in block.points})
     table, remarks = published.counterpart(asked, backbones), []
+    if (metric := blocks[0].metric) != "accuracy":
+        return _Citation(asked, table, [f"Nothing is cited from the CPerb paper, which gives no {metric}."])
     if table and len(backbones) > 1:
         remarks.append(f"Cited rows were measured with {published.BACKBONES[table]}.")
     names = {row: _cited_name(expansion.sweep.name, _Citation(asked, table, []), row) for row in cited}
@@ -255,8 +255,8 @@ def _cited_name(sweep: str, citation: _Citation, row: str) -> str:
 
 
 def _published(block: Block, table: str | None, row: str) -> dict[str, float | None]:
-    """The paper's values, if they are about this benchmark."""
-    if table is None or block.benchmark.name not in published.BENCHMARKS[table]:
+    """The paper's values, if they are about this benchmark and metric."""
+    if table is None or block.metric != "accuracy" or block.benchmark.name not in published.BENCHMARKS[table]:
         return {}
     # The paper's average is over all sources, so it does not belong beside an average over some.
     partial = len(block.sources) < len(block.benchmark.sources)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from importlib.metadata import distributions
 
 from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
+from sdgbench.orchestrator.evaluation.scores import CALIBRATION_ERROR, PER_CLASS
 from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text
@@ -63,6 +64,12 @@ class Recorder(ABC):
             self._log_file(run_id, exhibit_path(event.name), event.npz)
             self._log(run_id, tags={exhibit_tag(event.name): "stored"})
             return
+        if isinstance(event, Finished):
+            stored = self._finished[run_id].metrics if run_id in self._finished else {}
+            for name, table in event.class_tables.items():
+                # A table is of the same predictions as the calibration error, and neither is ever replaced.
+                if name.replace(PER_CLASS, CALIBRATION_ERROR, 1) not in stored:
+                    self._log_file(run_id, f"{name}.csv", table.encode(errors="replace"))
         if run_id in self._finished:
             self._add_scores(self._finished[run_id], event, now)
             return

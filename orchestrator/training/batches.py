@@ -16,6 +16,7 @@ from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Framed
+from sdgbench.orchestrator.training.sampling import epoch_order
 from sdgbench.perturbations.image.colour import random_jitter
 from sdgbench.perturbations.image.crop import draw_boxes, random_crop, random_flip, random_shift
 from sdgbench.perturbations.image.masks import cropped_masks, resized_masks
@@ -107,7 +108,7 @@ def _order(labels: Tensor, recipe: Recipe, seed: int, steps: range, method: Meth
     for step in steps:
         epoch, place = divmod(step, len(labels) // recipe.batch_size)
         if place == 0 or step == steps.start:
-            shuffled = torch.randperm(len(labels), generator=seeding.generator(seed, "order", epoch))
+            shuffled = epoch_order(labels, recipe.sampler, seeding.generator(seed, "order", epoch))
         chosen = method.choose_images(labels, recipe.batch_size, seeding.generator(seed, "choice", step))
         if chosen is None:
             chosen = shuffled[place * recipe.batch_size : (place + 1) * recipe.batch_size]

@@ -53,7 +53,7 @@ def scored(run: PlannedRun, model: Backbone, dataset: Dataset, worker: WorkerCon
     if readouts.show_divergence(scores := readouts.take(0, model)):
         raise InputError(f"the model in {_file(run.spec)} gives logits that are not finite, so it has no scores")
     yield from exhibited(run.exhibits, model, scorer, {})
-    yield Finished(0, scores)
+    yield Finished(0, scores, class_tables=readouts.class_tables)
 
 
 def table_model(spec: RunSpec, dataset: Dataset) -> Backbone:

@@ -73,6 +73,7 @@ class Finished:
     metrics: dict[str, float]
     weights: bytes | None = field(default=None, repr=False)  # as safetensors
     averages: dict[str, bytes] = field(default_factory=dict, repr=False)  # the weights of each, by its key
+    class_tables: dict[str, str] = field(default_factory=dict, repr=False)  # CSV, by names like those of scores
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def train(
                 metrics |= scores.kept | trainer.speed() | scorer.speed() | device.memory_use()
                 yield from exhibited(run.exhibits, model, scorer, state.curves)
                 weights = serialised(model.net) if run.keep_weights else None
-                yield Finished(step, metrics, weights, scores.averaged_weights())
+                yield Finished(step, metrics, weights, scores.averaged_weights(), scores.class_tables)
                 return
             yield Progress(step, total, metrics, share_of_work(trainer.phases, step))
 
@@ -122,7 +122,7 @@ def evaluate(
         yield Diverged(timeline.total)
         return
     yield from exhibited(run.exhibits, parts.method.model, scorer, {})
-    yield Finished(timeline.total, scores)
+    yield Finished(timeline.total, scores, class_tables=readouts.class_tables)
 
 
 def _require_stages(run: PlannedRun, timeline: Timeline) -> None:

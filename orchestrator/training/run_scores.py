@@ -22,6 +22,7 @@ class RunScores:
         self._due = readouts.schedule(run.evaluations, timeline)
         self.steps = frozenset(step for step, due in self._due.items() if any(due.values()))
         self.kept: dict[str, float] = {}  # of readouts that end before the run does, for its last step to log
+        self.class_tables: dict[str, str] = {}  # after the last step
         self._taken: dict[str, list[int]] = {}  # the steps of each evaluation so far
         self._averages: dict[str, Average] = {}
         self._averaged: dict[str, Backbone] = {}  # the last models of the averages, by their keys
@@ -57,6 +58,9 @@ class RunScores:
                     self.kept |= named
                 else:
                     logged |= named
+                if step == self._timeline.total and readout.stage is None:
+                    tables = self._scorer.class_tables()
+                    self.class_tables |= {in_readout(readout.key, name): table for name, table in tables.items()}
                 for each in evaluations:
                     self._taken.setdefault(in_readout(readout.key, each.key), []).append(step)
         for key, average in self._averages.items() if step == self._timeline.total else ():

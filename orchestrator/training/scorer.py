@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import torch
@@ -16,8 +16,17 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.accuracy import accuracy
-from sdgbench.orchestrator.evaluation.scores import POOLED, SOURCE_VAL, TARGET_MEAN, Evaluation, ScoreKey, pooled
+from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
+from sdgbench.orchestrator.evaluation.class_scores import BALANCED, Rescored, class_table, further_scores, renamed
+from sdgbench.orchestrator.evaluation.scores import (
+    PER_CLASS,
+    POOLED,
+    SOURCE_VAL,
+    TARGET_MEAN,
+    Evaluation,
+    ScoreKey,
+    pooled,
+)
 from sdgbench.orchestrator.evaluation.segmentation import confusion
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.training.adaptation import Adaptation
@@ -39,6 +48,7 @@ class Scorer:
         self.spec, self.device = spec, device
         self._dataset, self._cache = dataset, cache
         self._images, self._seconds = 0, 0.0
+        self._latest: dict[str, list[Predictions]] = {}  # of each domain's sets, by the name of its class table
 
     def score(
         self, model: Backbone, evaluations: list[Evaluation], adaptation: Adaptation | None = None
@@ -47,17 +57,23 @@ class Scorer:
         benchmark, clock = self._dataset.benchmark, time.perf_counter()
         scores: dict[str, float] = {}
         images: dict[str, int] = {}
+        self._latest = {}
+        # Every metric of the same predictions comes from one pass.
+        passes: dict[Evaluation, list[Evaluation]] = {}
+        for each in evaluations:
+            passes.setdefault(each._replace(metric="accuracy") if each.metric in BALANCED else each, []).append(each)
         # An adapter needs its batch norms unfolded, and may take gradients.
         with nullcontext() if adaptation else testing(model, self.device):
-            for evaluation in evaluations:
-                sets, tested = self.tested(model, evaluation, adaptation)
-                named = benchmark.score(evaluation.domain, sets, tested)
+            for evaluation, asked in passes.items():
+                sets, tested = self.tested(model, asked[0], adaptation)
+                named = self._named_scores(asked, sets, tested)
                 scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
                 self._images += 0 if adaptation else sum(map(len, sets.values()))
                 if evaluation.metric == "accuracy" and sets.keys() == {"test"}:
                     images[evaluation.key] = len(sets["test"])
         self._seconds += 0 if adaptation else time.perf_counter() - clock
-        for size, metric in {(each.images, each.metric) for each in evaluations if benchmark.averages_targets}:
+        kinds = {(each.images, each.metric) for each in [*evaluations, *passes]}
+        for size, metric in kinds if benchmark.averages_targets else ():
             keys = [Evaluation(target, size, metric).key for target in benchmark.targets(self.spec.source)]
             if all(key in scores for key in keys):
                 scores[Evaluation(TARGET_MEAN, size, metric).key] = fmean(scores[key] for key in keys)
@@ -65,6 +81,25 @@ class Scorer:
                 together = pooled([scores[key] for key in keys], [images[key] for key in keys])
                 scores[str(ScoreKey(metric, TARGET_MEAN, (POOLED,), size))] = together
         return scores
+
+    def class_tables(self) -> dict[str, str]:
+        """Each class's scores in the latest call of `score`, as CSV for each domain."""
+        return {name: class_table(found, self._dataset.benchmark.classes) for name, found in self._latest.items()}
+
+    def _named_scores(self, asked: list[Evaluation], sets: dict[str, ImageSet], tested: "_Tested") -> dict[str, float]:
+        """The benchmark's own, which win over any that we add."""
+        benchmark, domain = self._dataset.benchmark, asked[0].domain
+        named = benchmark.score(domain, sets, tested)
+        if benchmark.task != "classification" or not sets or not tested.predictions.keys() >= set(sets.values()):
+            return named
+        found = [tested.predictions[images] for images in sets.values()]
+        self._latest[str(ScoreKey(PER_CLASS, domain, images=asked[0].images))] = found
+        named = named | {name: value for name, value in further_scores(domain, found).items() if name not in named}
+        for metric in (each.metric for each in asked if each.metric in BALANCED):
+            if f"{metric}/{domain}" not in named:
+                again = benchmark.score(domain, sets, Rescored(tested.predictions, metric))
+                named |= {renamed(name, metric): value for name, value in again.items() if name.startswith("accuracy/")}
+        return named
 
     def validation_loss(self, model: Backbone, images: int | None) -> float:
         """The mean cross-entropy on the source's validation set. Leaves the model in evaluation mode."""
@@ -93,6 +128,7 @@ class _Tested:
     cache: Cache
     device: Device
     adaptation: Adaptation | None = None
+    predictions: dict[ImageSet, Predictions] = field(default_factory=dict)  # of the sets whose accuracy was asked for
 
     def logits(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
         """Of each batch, with its labels. An adapter's come in an order of its own."""
@@ -108,7 +144,8 @@ class _Tested:
         return evaluation_batches(Framed(images, self.framing), self.cache, self.device)
 
     def accuracy(self, images: ImageSet, among: Sequence[int] | None = None) -> float:
-        return accuracy(self.logits(images), among)
+        self.predictions[images] = predict(self.logits(images), among)
+        return self.predictions[images].accuracy()
 
     def embeddings(self, images: ImageSet) -> Tensor:
         if self.adaptation:

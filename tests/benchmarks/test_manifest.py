@@ -98,7 +98,7 @@ def test_splits(birds, splits, expected):
 
 
 def test_whole_numbers_are_classes_in_the_order_of_their_values(birds):
-    numbers = {"möwe, grau": "10", "owl": "2", "tit": "0"}
+    numbers = {"möwe, grau": "10", "owl": "2.0", "tit": "0"}
     assert Manifest(path=saved(birds, [HEADER, *([p, d, numbers[c]] for p, d, c in ROWS)])).classes == ["0", "2", "10"]
 
 
@@ -113,7 +113,8 @@ def test_whole_numbers_are_classes_in_the_order_of_their_values(birds):
         ([HEADER, *ROWS, ["x.png", "day", "owl"]], "line 20: there is no file .*x.png"),
         ([HEADER, *ROWS, ["x", "y.png", "day", "owl"]], "line 20: this row has more cells"),
         ([HEADER, *ROWS, ["./day/owl/0.png", "night", "owl"]], "lines 5 and 20: day/owl/0.png is listed twice"),
-        ([HEADER, *ROWS, ["a", "day", "1"], ["b", "day", "1.0"]], "labels '1' and '1.0'"),
+        ([HEADER, *ROWS, ["a", "day", "1"], ["b", "day", "01"]], "labels '01' and '1'"),
+        ([HEADER, *ROWS, ["a", "day", "owl\u200b"]], "invisible character"),
         ([HEADER, *ROWS[:9]], "two or more domains"),
         ([HEADER, *ROWS, ["x.png", "Avg", "owl"]], "is taken"),
         ([HEADER, *ROWS[:-3], ["x.png", "night", "tits"]], "same name in every domain"),
