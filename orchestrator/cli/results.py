@@ -13,7 +13,7 @@ import typer
 from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.console import columns
-from sdgbench.orchestrator.defaults import UI_HOST, UI_PORT
+from sdgbench.orchestrator.defaults import UI_PORT
 from sdgbench.orchestrator.files import absolute
 
 
@@ -117,10 +117,11 @@ def ui(
         print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
         return
 
-    from sdgbench.orchestrator.tracking.ui import START_PAGE, get_ready, serve
+    from sdgbench.orchestrator.tracking.ui import addresses, get_ready, serve
 
     get_ready(opened, port)
-    typer.echo(f"The MLflow UI will be at http://{UI_HOST}:{port}/{START_PAGE} in a few seconds.", err=True)
+    lines = [f"  {dataset}: {address}" for dataset, address in addresses(opened, port).items()]
+    typer.echo("\n".join(["In a few seconds, the MLflow UI will show each dataset's runs:", *lines]), err=True)
     serve(opened, port)
 
 

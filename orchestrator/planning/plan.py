@@ -57,7 +57,9 @@ class PlannedRun:
         if not self.rows:
             return f"Parent of {self.children[0].name}"
         sweep, row = self.rows[0]
-        return f"{row}, {self.spec.source}, seed {self.spec.seed} ({sweep}, {self.spec.dataset})"
+        return (
+            f"{row}, {self.spec.source}, seed {self.spec.seed} ({', '.join(dict.fromkeys([sweep, self.spec.dataset]))})"
+        )
 
 
 @dataclass(frozen=True)

@@ -79,10 +79,20 @@ class DisplayTable:
     latex_notes: dict[str, Latex] = field(default_factory=dict)  # by a phrase of the notes
 
     @property
+    def named_title(self) -> str:
+        """A sweep without a title has its name for one."""
+        return ": ".join(dict.fromkeys([self.sweep, self.title]))
+
+    @property
     def text_below(self) -> str:
         """The caption and the notes, for formats other than LaTeX."""
         parts = [self.own_caption, self.warnings] if self.own_caption else [self.caption]
         return " ".join(filter(None, [*parts, self.notes]))
+
+
+def placeholders(command: str | None) -> list[str]:
+    """What the reader must put into a command."""
+    return ["DIR stands for the folder that holds your datasets."] * ("--data DIR" in (command or ""))
 
 
 def signed(value: float, decimals: int = 1) -> str:

@@ -3,15 +3,18 @@
 import os
 import socket
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from sdgbench.orchestrator.defaults import UI_HOST
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking import database, descriptions
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.writer import Writer
 
-START_PAGE = "#/experiments?workflowType=machine_learning"  # MLflow's own is about language models
+# Without this, a fresh browser shows pages about language models. A click on an experiment drops it.
+_MODEL_TRAINING = "workflowType=machine_learning"
 
 
 def get_ready(store: Store, port: int) -> None:
@@ -25,6 +28,24 @@ def get_ready(store: Store, port: int) -> None:
         read_records(store)  # refuses an address that is not the store's
         with store.write_lock():
             database.prepare(store)
+    with database.explained(store):
+        experiments = database.experiments(database.connect(store), store)
+    if any(map(descriptions.lacks_examples, experiments.values())) and not store.has_driver():
+        with suppress(InputError), store.write_lock():  # a store that is busy or read-only can still be shown
+            records = read_records(store)
+            Writer(store, records).label([], records)
+
+
+def addresses(store: Store, port: int) -> dict[str, str]:
+    """The page of runs of each dataset; or the list of experiments, while there is none."""
+    with database.explained(store):
+        experiments = database.experiments(database.connect(store), store)
+    root = f"http://{UI_HOST}:{port}/#/experiments"
+    return {
+        dataset: f"{root}/{experiment.experiment_id}/runs?{_MODEL_TRAINING}"
+        for dataset, experiment in sorted(experiments.items())
+        if experiment.lifecycle_stage == "active"
+    } or {"no runs yet": f"{root}?{_MODEL_TRAINING}"}
 
 
 def serve(store: Store, port: int) -> NoReturn:

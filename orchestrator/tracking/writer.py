@@ -1,6 +1,5 @@
 """Writing runs to MLflow. `recorder.py` says what each event adds."""
 
-import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,13 +9,14 @@ from mlflow.exceptions import MlflowException
 
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.tracking import database, database_check
-from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
+from sdgbench.orchestrator.tracking import database, database_check, descriptions
+from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters, use_tags
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.store import TAG, Store
 from sdgbench.orchestrator.training.events import (
     Failed,
+    Finished,
 )
 
 
@@ -43,10 +43,22 @@ class Writer(Recorder):
     def label(self, runs: Iterable[PlannedRun], records: dict[str, RunRecord]) -> None:
         """Also describes the experiments."""
         with database.explained(self._store):
-            for dataset, experiment in self._experiments.items():
-                if experiment.lifecycle_stage == "active" and DESCRIPTION not in experiment.tags:
-                    self._client.set_experiment_tag(experiment.experiment_id, DESCRIPTION, description(dataset))
+            for dataset, text in list(descriptions.from_records(self._experiments, records.values())):
+                self._describe(dataset, text)
             super().label(runs, records)
+
+    def _describe(self, dataset: str, text: str) -> None:
+        experiment_id = self._experiments[dataset].experiment_id
+        self._client.set_experiment_tag(experiment_id, descriptions.DESCRIPTION, text)
+        self._experiments[dataset] = self._client.get_experiment(experiment_id)
+
+    def _add_examples(self, entry: SpooledEvent) -> None:
+        experiment = self._experiments[entry.spec.dataset]
+        if isinstance(entry.event, Finished) and descriptions.lacks_examples(experiment):
+            # A user may have edited it since the launch began.
+            experiment = self._client.get_experiment(experiment.experiment_id)
+            if text := descriptions.with_examples(experiment, use_tags(entry.rows, {}), entry.event.metrics):
+                self._describe(entry.spec.dataset, text)
 
     def write(self, entry: SpooledEvent) -> None:
         if entry.spec.id in self._refused:
@@ -54,6 +66,7 @@ class Writer(Recorder):
         with database.explained(self._store):
             try:
                 self._write(entry, entry.event)
+                self._add_examples(entry)
             except MlflowException as error:
                 mlflow_id = self._mlflow_ids.get(entry.spec.id)
                 if mlflow_id is None or error.error_code != "INVALID_PARAMETER_VALUE":
@@ -122,7 +135,7 @@ class Writer(Recorder):
             # Without its kind, the UI opens an experiment on a page about language models.
             tags = {f"{TAG}dataset": dataset, "mlflow.experimentKind": "custom_model_development"}
             tags |= {f"{TAG}store": store.id} if store.id else {}
-            tags[DESCRIPTION] = description(dataset)
+            tags[descriptions.DESCRIPTION] = descriptions.description(dataset)
             artifacts = None if store.address.is_server else store.artifact_root(dataset)
             created = self._client.create_experiment(name, artifacts, tags)
             self._experiments[dataset] = self._client.get_experiment(created)
@@ -133,17 +146,3 @@ class Writer(Recorder):
                 f"it with `mlflow experiments restore -x {experiment.experiment_id}` on {store.address.public}."
             )
         return experiment
-
-
-DESCRIPTION = "mlflow.note.content"  # the UI shows this tag as Markdown
-
-
-def description(dataset: str) -> str:
-    name = re.sub(r"([^\w\s])", r"\\\1", " ".join(dataset.split()))
-    return (
-        f"sdgbench's runs on **{name}**. Each trains on one `source` domain, and is scored on unseen ones.\n\n"
-        "Parameters are the settings of sweep files. Scores are percentages, named `<metric>/<domain>`, or as in "
-        "`accuracy_500/<domain>` on a sample of 500 images. The artifact `routes.png` shows what a run trained on.\n\n"
-        "To see one table's runs, search for ``tags.`sdgbench.table.table-02` != ''``. That tag holds the run's rows. "
-        "A run that you delete here is missing from its tables until `sdgbench run` trains it again."
-    )

@@ -28,19 +28,20 @@ _OF_EXHIBITS: dict[FigureKind, Callable[[FigureLayout, list[exhibits.Found]], tu
 
 
 def draw(table: Table) -> tuple[list[Drawing], list[str]]:
-    """The sweep's own figure, or a grid's plots; and sentences on what the figure lacks."""
+    """The sweep's own figure and a grid's plots; and sentences on what the figure lacks."""
     layout, name = table.layout.figure, table.layout.sweep
     with styled():
         if layout and layout.kind in _OF_EXHIBITS:
             return _of_exhibits(table, layout)
         if not any(table.ranked(column) for column in table.summary_columns):
             return [], []
+        tail = " ".join([table.layout.description, caption.conditions(table, spread=False), *caption.footnotes(table)])
+        of_grid = [finished(f, f"{name}/{part}", f"{text} {tail}") for part, f, text in grid_figures(Grid(table))]
         if layout is None:
-            tail = f"{table.layout.description} {caption.conditions(table, spread=False)}"
-            return [finished(f, f"{name}/{part}", f"{text} {tail}") for part, f, text in grid_figures(Grid(table))], []
+            return of_grid, []
         figure, text = scores.bars(table) if layout.kind == "bars" else scores.lines(table, layout.target)
         sentences = [f"{table.layout.title}.", text, caption.caption(table), *caption.legend(table)]
-        return [finished(figure, name, " ".join(sentences))], []
+        return [finished(figure, name, " ".join(sentences)), *of_grid], []
 
 
 def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], list[str]]:

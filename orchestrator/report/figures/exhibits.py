@@ -19,6 +19,7 @@ _TREATMENTS = {
     "dsu-statistics": {"O": "Origin", "DSU": "DSU", "MixPatch": "MixPatch (per patch)"},
 }
 _DASHES = ("-", "--", ":", "-.")  # since the lines mostly lie on each other
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "size": 7}
 _MOST_CLASSES_NAMED = 20
 _PICTURE_ROWS = 5  # of a stage's picture: the source, then four draws
 _STAGES_SHOWN = 10
@@ -78,12 +79,15 @@ def low_frequency(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]
 
 def confusion(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
     figure, axes = panels(1, len(runs), 3.4, 3.1)
-    sizes = []
+    sizes, has_empty = [], False
     for ax, run in zip(axes[0], runs, strict=True):
         target, arrays = run.first
         counts = arrays["counts"]
-        shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-        image = ax.imshow(shares, vmin=0, vmax=100, cmap="viridis", interpolation="nearest")
+        totals = counts.sum(axis=1, keepdims=True)
+        shares = 100 * counts / np.where(totals > 0, totals, np.nan)
+        has_empty |= not totals.all()
+        colours = colormaps["viridis"].with_extremes(bad="0.85")
+        image = ax.imshow(shares, vmin=0, vmax=100, cmap=colours, interpolation="nearest")
         sizes.append(f"{counts.sum():,.0f} images of {target}")
         title = f"{short(run.row)}, {short(run.source)} → {short(target)}: {100 * counts.trace() / counts.sum():.1f}%"
         ax.set(title=title, xlabel="Predicted", ylabel="True")
@@ -92,11 +96,13 @@ def confusion(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
             ax.set_xticks(range(len(names)), names, rotation=45, ha="right")
             ax.set_yticks(range(len(names)), names)
             for (y, x), share in np.ndenumerate(shares):
-                ax.text(
-                    x, y, f"{share:.0f}", ha="center", va="center", size=7, color="black" if share > 60 else "white"
-                )
+                if not np.isnan(share):
+                    ax.text(x, y, f"{share:.0f}", **_CENTRED, color="black" if share > 60 else "white")
+            for y in np.flatnonzero(totals == 0):
+                ax.text((len(names) - 1) / 2, y, "no images", **_CENTRED)
     figure.colorbar(image, ax=axes[0], shrink=0.7, label="% of the true class")
-    return figure, f"Predictions on {' and '.join(dict.fromkeys(sizes))}. Each row sums to 100."
+    rows = "A grey row is a class with no images. Each other row" if has_empty else "Each row"
+    return figure, f"Predictions on {' and '.join(dict.fromkeys(sizes))}. {rows} sums to 100."
 
 
 def grad_cam(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from sdgbench.orchestrator.files import safe_name
-from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, placeholders
 from sdgbench.orchestrator.report.formats.tex_text import escaped
 
 _EMPHASIS = {None: "{}", "best": r"\textbf{{{}}}", "second": r"\underline{{{}}}"}
@@ -38,7 +38,7 @@ def latex(display: DisplayTable) -> str:
         "\\clearpage\n" + _float([r"\addtocounter{table}{-1}", r"\caption[]{Continued.}"], page, "") for page in further
     ]
     comments = [f"% To fill it: {' '.join(display.command.split())}\n"] if display.command else []
-    return "".join([*floats, *comments])
+    return "".join([*floats, *comments, *(f"% {line}\n" for line in placeholders(display.command))])
 
 
 def _notes(text: str, phrases: dict[str, Latex]) -> str:

@@ -1,8 +1,10 @@
 """index.html: the whole report as one page that loads nothing and runs no script."""
 
+import re
 from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
+from itertools import count
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,6 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.curves import training_curves
+from sdgbench.orchestrator.report.display_table import placeholders
+from sdgbench.orchestrator.report.formats import charts
 from sdgbench.orchestrator.report.sweep_report import SweepReport
 from sdgbench.orchestrator.tracking.records import RunRecord
 
@@ -21,6 +26,7 @@ _VIEW_NAMES = {
     "targets": "By source and target",
     "selection": "Selection rules",
 }
+_RUN_STATES = {"new": "not started", "running": "still running"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,16 @@ class _Line:
     reading: tuple[int, float] | None  # the step and the value, if the cell counts it
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """A sweep in the list of contents."""
+
+    report: SweepReport
+    is_shown: bool  # or else it is only listed as missing
+    progress: str
+    gap: str
+
+
 def page(reports: list[SweepReport], ui: str) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, ""),
@@ -41,10 +57,15 @@ def page(reports: list[SweepReport], ui: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    reports = sorted(reports, key=_order)
     reported = {report.table.layout.sweep for report in reports}
     return environment.get_template("page.html").render(
-        reports=[report for report in reports if report.table.has_results or len(reports) == 1],
-        gaps=[(report, gap) for report in reports if (gap := _gap(report))],
+        entries=[_Entry(r, r.table.has_results or len(reports) == 1, _progress(r), _gap(r)) for r in reports],
+        training_curves=training_curves,
+        charts=charts,
+        footnotes=caption.footnotes,
+        placeholders=placeholders,
+        next_number=count(1).__next__,
         others=[name for name in shipped() if name not in reported and name.startswith(("figure", "pden"))],
         view_names=_VIEW_NAMES,
         ui=ui,
@@ -53,6 +74,25 @@ def page(reports: list[SweepReport], ui: str) -> str:
         quote=quote,
         inline=lambda png: f"data:image/png;base64,{b64encode(png).decode()}",
     )
+
+
+def _order(report: SweepReport) -> tuple[int, list[str]]:
+    """Users' own sweeps and the demo, then the paper's tables and figures, then the rest. Numbers count as numbers."""
+    name = report.table.layout.sweep
+    is_own = name == "demo" or name not in shipped()
+    group = 0 if is_own else {"table": 1, "figure": 2}.get(name.partition("-")[0], 3)
+    return group, [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", name.casefold())]
+
+
+def _progress(report: SweepReport) -> str:
+    """Of the cells that runs can fill."""
+    cells = [cell for cell in report.table.cells if cell.place.seeds]
+    begun, partial = sum(cell.state != "missing" for cell in cells), sum(cell.lacks_seeds for cell in cells)
+    if begun == len(cells) and not partial:
+        return "its figure is incomplete" if report.lacking else "complete"
+    if not begun:
+        return "no results yet"
+    return f"{begun:,} of {len(cells):,} cells" + f", {partial:,} with only some seeds" * bool(partial)
 
 
 def _lines(cell: Cell, records: dict[str, RunRecord]) -> list[_Line]:
@@ -69,10 +109,10 @@ def _gap(report: SweepReport) -> str:
     table, records = report.table, report.table.results.records
     parts = list(report.lacking)
     if not caption.is_complete(table):
-        cells = sum(cell.state == "missing" or cell.lacks_seeds for cell in table.cells)
+        lacking = sum(cell.state == "missing" or cell.lacks_seeds for cell in table.cells)
+        cells = sum(bool(cell.place.seeds) for cell in table.cells)
         states = Counter(records[run].state if run in records else "new" for run in table.layout.run_ids())
-        runs = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
-        parts.insert(
-            0, f"{cells:,} of {len(table.cells):,} cells are incomplete at {table.layout.scale} scale. Runs: {runs}."
-        )
+        runs = ", ".join(f"{number:,} {_RUN_STATES.get(state, state)}" for state, number in sorted(states.items()))
+        needed = f"It needs {states.total():,} run{'s' * (states.total() > 1)}: {runs}."
+        parts.insert(0, f"{lacking:,} of {cells:,} cells are incomplete at {table.layout.scale} scale. {needed}")
     return " ".join(parts)

@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from sdgbench.orchestrator.console import columns, ruled
-from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Panel
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Panel, placeholders
 
 _EMPHASIS = {None: "{}", "best": "**{}**", "second": "<ins>{}</ins>"}
 
@@ -21,7 +21,9 @@ def plain(display: DisplayTable) -> str:
         *(columns(texts(panel)) for panel in display.panels),
         caption,
     ]
-    return "\n\n".join(parts + [f"To fill it: {display.command}"] * bool(display.command)) + "\n"
+    if display.command:
+        parts.append("\n".join([f"To fill it: {display.command}", *placeholders(display.command)]))
+    return "\n\n".join(parts) + "\n"
 
 
 def markdown(display: DisplayTable) -> str:
@@ -33,7 +35,7 @@ def markdown(display: DisplayTable) -> str:
     if display.own_caption:
         parts.append(f"<!-- {_escaped(display.caption)} -->")
     if display.command:
-        parts += ["To fill it:", textwrap.indent(display.command, "    ")]
+        parts += ["To fill it:", textwrap.indent(display.command, "    "), *placeholders(display.command)]
     return "\n\n".join(parts) + "\n"
 
 
