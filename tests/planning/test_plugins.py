@@ -1,19 +1,17 @@
 """The manual's plugins, through the commands."""
 
 import json
-import re
 
 import pytest
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning import plugins
 from tests import miniature
-from tests.report.support import compiled, needs_latex
 from tests.support import sdgbench
 from tests.test_docs import blocks
 
 (GAIN,) = [block for block in blocks("python", "plugins") if "FeaturePerturbation" in block]
-SEARCH, COMPARE, EXTENSION = blocks("yaml", "plugins")
+SEARCH, COMPARE, EXTENSION = (block for block in blocks("yaml", "plugins") if "gain" in block)
 
 
 @pytest.fixture
@@ -28,8 +26,7 @@ def project(tmp_path):
     return tmp_path
 
 
-@needs_latex
-def test_the_tutorial_leads_to_a_compiled_table_that_an_edit_outdates(project, command):
+def test_the_perturbation_leads_to_a_table_that_an_edit_outdates(project, command):
     quick = ("--scale", "smoke", "--only", "source=day", "--set", "backbone=convnet", "--set", "image_size=16")
     twice = ("--plugin", "gain.py", "--plugin", "./gain.py")
     done = command("run", "search.yaml", "compare.yaml", *twice, *quick, "--executor", "local")
@@ -47,8 +44,7 @@ def test_the_tutorial_leads_to_a_compiled_table_that_an_edit_outdates(project, c
     done = command("report", "compare")
     assert done.returncode == 0
     assert "earlier code" not in done.stdout + done.stderr
-    (inputs,) = (re.findall(r"input\{(.*)\}", block) for block in blocks("latex", "plugins"))
-    assert "Gain" in compiled(project, [project / name for name in inputs])
+    assert "Gain & " in (project / "sdgbench-report/compare.tex").read_text()
 
     (project / "gain.py").write_text(GAIN.replace("1 +", "2 +"))
     assert "gain.py changed after they were run" in command("report", "compare").stderr

@@ -1,0 +1,72 @@
+"""What the report page and the MLflow UI are given to show."""
+
+import io
+import re
+
+import numpy as np
+
+from sdgbench.orchestrator.planning.layout import FigureLayout
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report import curves
+from sdgbench.orchestrator.report.figures import exhibits
+from sdgbench.orchestrator.report.formats.charts import charts
+from sdgbench.orchestrator.tracking import reader, ui
+from sdgbench.orchestrator.tracking.descriptions import DESCRIPTION
+from sdgbench.orchestrator.training.events import Finished, Progress
+from tests.report.support import stored_table
+from tests.support import PAIR, client, free_port, record_launch
+
+
+def test_curves_are_means_over_seeds_and_only_shown_runs_are_read(store, monkeypatch):
+    def outcome(run):
+        shift = 2 * run.spec.seed + 20 * (run.spec.method.name == "cperb")
+        targets = {"accuracy/art_painting": 10 + shift, "accuracy/cartoon": 20 + shift, "accuracy/sketch": 60 + shift}
+        halfway = {"loss/total": 3.0 + run.spec.seed, "accuracy/source_val": 50, "accuracy/sketch": 1}
+        return [Progress(5, 10, halfway), Finished(10, targets | {"loss/total": 1.0, "accuracy/source_val": 100})]
+
+    table = stored_table(store, make_plan([PAIR], seeds=2, only=["source=photo"]), outcome)
+    found = curves.training_curves(table)
+    assert found.rows["ERM"] == [
+        curves.Line("loss", "Photo", {5: 3.5, 10: 1}),
+        curves.Line("targets", "Photo", {10: 31}),  # at step 5 only one target was scored
+        curves.Line("validation", "Photo", {5: 50, 10: 100}),
+    ]
+    _, scores = charts(found)["ERM"]
+    halfway = (scores.x_ticks["0"] + scores.x_ticks["10"]) / 2
+    assert scores.strokes[1].points == [(halfway, scores.y_ticks["50"]), (scores.x_ticks["10"], scores.y_ticks["100"])]
+
+    read, read_curves = [], reader.read_curves
+    monkeypatch.setattr(curves, "MOST_ROWS", 1)
+    monkeypatch.setattr(reader, "read_curves", lambda s, runs, keys: read.extend(runs) or read_curves(s, runs, keys))
+    found = curves.training_curves(table)
+    assert (list(found.rows), found.remarks) == (["CPerb"], ["These are the best 1 of 2 rows by Photo."])
+    assert [record.spec.method.name for record in read] == ["cperb"] * 2
+
+
+def test_a_class_without_images_is_marked_in_a_confusion_matrix():
+    np.savez(buffer := io.BytesIO(), counts=np.array([[3, 1], [0, 0]]))
+    run = exhibits.Found("ERM", "Art", {"Photo": buffer.getvalue()})
+    figure, caption = exhibits.confusion(FigureLayout("confusion", None, [], ["a", "b"]), [run])
+    assert [text.get_text() for text in figure.axes[0].texts] == ["75", "25", "no images"]
+    assert figure.axes[0].images[0].get_array().mask.tolist() == [[False, False], [True, True]]
+    assert "A grey row is a class with no images. Each other row sums to 100." in caption
+
+
+def test_an_experiments_examples_are_what_its_runs_have(store):
+    plan = make_plan(["demo"], scale="smoke", seeds=1, only=["row=ERM"])
+    scores = dict.fromkeys(["loss/total", "accuracy_32/colour", "accuracy_32/target_mean"], 1.0)
+    record_launch(store, plan, lambda run: Finished(4, scores))
+    mlflow = client(store.folder)
+
+    def check():
+        text = mlflow.get_experiment("1").tags[DESCRIPTION]
+        (run,) = mlflow.search_runs(["1"], re.search(r"``(.*)``", text)[1])
+        assert "such as `accuracy_32/target_mean`" in text
+        assert run.info.run_name == "ERM, plain, seed 0 (demo)"
+        return text
+
+    check()
+    old = "To see one table's runs, search for ``tags.`sdgbench.table.table-02` != ''``."
+    mlflow.set_experiment_tag("1", DESCRIPTION, f"{old} My own note.")
+    ui.get_ready(store, free_port())
+    assert check().endswith("My own note.")
