@@ -79,7 +79,7 @@ def test_the_guide_leads_to_a_two_column_article(command, empty_store, tmp_path,
     assert re.search(rf"Their model ?§ {' '.join(f'{seeds[0]:.2f}' for seeds in by_column)} ", text), text
     assert re.search(r"Their numbers 58\.0 ?† 60\.1 ?† 47\.3 ?† -", text), text
     assert re.search(r"Cited from \[\d, Table 2\], not measured here", text), text
-    for words in ("Table 1: Accuracy (%) on restyled digits", "Avg also covers Faded, Shadow", "Vladimir Vapnik"):
+    for words in ("Table 1: Accuracy (%) on restyled digits", "Avg also covers Faded and Shadow", "Vladimir Vapnik"):
         assert words in text
     assert "rained elsewhere" in text
     assert "U+" not in text

@@ -66,7 +66,7 @@ def test_every_key_changes_what_is_printed(table_of):
     assert re.search(r"^% mine\. Benchmark: PACS.* standard error over 3 seeds", tex, re.MULTILINE)
     assert r"$^\dagger$ Cited from \cite{them}, not measured here" in tex
     for text in (tex, markdown(display), " ".join(plain(display).split())):
-        assert "Avg also covers Art, Cartoon, which are not shown." in text
+        assert "Avg also covers Art and Cartoon, which are not shown." in text
     assert "cite" not in markdown(display) + plain(display)
     assert grid(table_of(SWEEP + "table: {error: none, decimals: 0}"))[1:3] == [
         ["Theirs", "-", "-", "60†", "98†", "-"],

@@ -17,7 +17,7 @@ _PANEL_LINES = 3  # for its header and rules
 _LONGEST_CAPTION = 1400  # LaTeX first sets a caption as one line, whose length it limits
 _LONGEST_TEXT = 60
 _WIDE = 8  # with this many columns of scores, a table spans both columns of a two-column page
-_COLUMN_CHARACTERS = 75  # and so does a table that is wider than this, whose text would shrink below 7 points
+_COLUMN_CHARACTERS = 75  # and so does a table that is wider than this, whose text would shrink to about 6 points
 
 
 def latex(display: DisplayTable) -> str:

@@ -111,17 +111,22 @@ def _hidden_parts(table: Table) -> list[str]:
     chosen, columns = table.layout.style.columns, table.layout.columns
     if not chosen:
         return []
-    row = next(cell.row for cell in table.layout.cells if cell.seeds)
+    # A row of checkpoints may lack some sources.
+    row = max(table.rows, key=lambda name: sum(len(cell.place.seeds) for cell in table.rows[name].values()))
     scores = {
         column: {(each.run, key) for readings in cell.place.seeds.values() for each in readings for key in each.scores}
         for column, cell in table.rows[row].items()
     }
     hidden = [column for column in scores if column not in chosen and scores[column] and not columns[column].is_average]
     return [
-        f"{average} also covers {', '.join(parts)}, which {'is' if len(parts) == 1 else 'are'} not shown."
+        f"{average} also covers {_listed(parts)}, which {'is' if len(parts) == 1 else 'are'} not shown."
         for average in chosen
         if columns[average].is_average and (parts := [part for part in hidden if scores[part] <= scores[average]])
     ]
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _ranks(table: Table) -> dict[tuple[str, str], Rank]:
