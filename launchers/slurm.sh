@@ -29,32 +29,29 @@ trap 'requeue=true; kill -TERM "${driver:-}" 2>/dev/null || true' USR1
 log=$(mktemp)
 trap 'kill $(jobs -p) 2>/dev/null || true; rm -f "$log"' EXIT
 
-# `sbatch --gpus=N` counts over all nodes, and srun would ask each node for all N. Without it, a step gets its node's.
-unset SLURM_GPUS
-
-# It finds the GPUs that Slurm gives the step.
-start_node() {
-    PYTHONUNBUFFERED=1 srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
-        sdgbench node --ip "$1" --cpus "$SLURM_CPUS_PER_TASK" "${@:2}" >>"$log" 2>&1 &
+# It finds the GPUs that Slurm gives it. This script runs on the first host, and so does the driver.
+be_node() {
+    local role=(--port "$2")
+    if [[ $SLURMD_NODENAME != "$1" ]]; then
+        until (: <"/dev/tcp/$1/$2") 2>/dev/null; do sleep 1; done
+        role=(--address "$1:$2")
+    fi
+    PYTHONUNBUFFERED=1 sdgbench node --ip "$SLURMD_NODENAME" --cpus "$3" "${role[@]}"
+    echo "$SLURMD_NODENAME: its Ray has ended"
 }
 
-await_nodes() {
-    until (($(grep -c 'Ray runtime started' "$log") >= $1)); do
-        if (($(jobs -rp | wc -l) < $1)); then
-            cat "$log" >&2
-            exit 1
-        fi
-        sleep 1
-    done
-}
+# One step for all nodes. A step on a single node would ask that node for all the GPUs of `sbatch --gpus=N`.
+srun --nodes="${#hosts[@]}" --ntasks="${#hosts[@]}" --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    --kill-on-bad-exit=0 --wait=0 \
+    bash -c "$(declare -f be_node)"'; be_node "$@"' bash "${hosts[0]}" "$port" "$SLURM_CPUS_PER_TASK" >>"$log" 2>&1 &
 
-# This script runs on the first host, and so does the driver.
-start_node "${hosts[0]}" --port "$port"
-await_nodes 1
-for host in "${hosts[@]:1}"; do
-    start_node "$host" --address "$head"
+until (($(grep -c 'Ray runtime started' "$log") >= ${#hosts[@]})); do
+    if [[ -z $(jobs -rp) ]] || grep -q 'its Ray has ended' "$log"; then
+        cat "$log" >&2
+        exit 1
+    fi
+    sleep 1
 done
-await_nodes "${#hosts[@]}"
 
 status=1
 if ! $requeue; then
