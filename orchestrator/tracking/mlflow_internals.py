@@ -1,8 +1,10 @@
 """All that we use of MLflow beyond its public interface: its tables, its migrations and its artifact repositories.
 
 Any release may change these, so pyproject.toml admits only the minor version that the tests run with.
+MLflow and SQLAlchemy are imported late, since reading a store's own database needs neither.
 """
 
+import math
 import shutil
 import sqlite3
 import subprocess
@@ -10,26 +12,89 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
-from typing import Literal
-
-import mlflow
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from mlflow.entities import Experiment
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from sqlalchemy import Engine, NullPool, column, create_engine, select, table, text
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.tracking.address import Address
 
-MIGRATIONS = Path(mlflow.__file__).parent / "store" / "db_migrations"
+if TYPE_CHECKING:
+    from mlflow.entities import Experiment
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
+    from sqlalchemy import Engine
+
+SCHEMA = "f4a9b2c7d1e6"  # the revision for which `read_directly` is written
 
 Point = tuple[str, str, int, float]  # MLflow's run id, the key, the step and the value
 _RUNS_A_QUERY = 500
+_PATIENCE = 20  # seconds to wait for a writer, as MLflow does
+
+
+class StoredRun(NamedTuple):
+    mlflow_id: str
+    name: str
+    status: str
+    experiment_id: str
+    tags: dict[str, str]  # ours, without their prefix
+    latest: list[tuple[str, int, float]]  # each metric's key, last step and value
+
+
+class StoredExperiment(NamedTuple):
+    is_active: bool
+    artifact_location: str
+    tags: dict[str, str]
+
+
+def read_directly(database: Path, prefix: str) -> list[StoredRun] | None:
+    """The active runs of our active experiments, the oldest first. None for a file of another schema.
+
+    MLflow's client gives the same, and takes a minute for 20,000 runs.
+    """
+    listing = """
+        SELECT run_uuid, runs.name, status, experiment_id FROM runs
+        JOIN experiments USING (experiment_id) JOIN experiment_tags USING (experiment_id)
+        WHERE key = ? AND runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage = 'active'
+        ORDER BY start_time, run_uuid"""
+    with closing(sqlite3.connect(database, _PATIENCE)) as connection:
+        connection.execute("BEGIN")  # so that a run's status, tags and scores are of one moment
+        if not _has_schema(connection):
+            return None
+        rows = connection.execute(listing, [f"{prefix}dataset"])
+        runs = {run: StoredRun(run, name or "", status, str(of), {}, []) for run, name, status, of in rows}
+        for run, key, value in connection.execute("SELECT run_uuid, key, value FROM tags"):
+            if run in runs and key.startswith(prefix):
+                runs[run].tags[sys.intern(key[len(prefix) :])] = value
+        latest = "SELECT run_uuid, key, step, value, is_nan FROM latest_metrics"
+        for run, key, step, value, is_nan in connection.execute(latest):
+            if run in runs:
+                runs[run].latest.append((sys.intern(key), step, math.nan if is_nan else value))
+    return list(runs.values())
+
+
+def experiments_directly(database: Path) -> list[StoredExperiment] | None:
+    """All of them, deleted ones too. None for a file of another schema."""
+    tags = "SELECT key, value FROM experiment_tags WHERE experiment_id = ?"
+    with closing(sqlite3.connect(database, _PATIENCE)) as connection:
+        if not _has_schema(connection):
+            return None
+        rows = connection.execute("SELECT experiment_id, lifecycle_stage, artifact_location FROM experiments")
+        return [
+            StoredExperiment(stage == "active", location, dict(connection.execute(tags, [number])))
+            for number, stage, location in rows.fetchall()
+        ]
+
+
+def _has_schema(connection: sqlite3.Connection) -> bool:
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall():
+        return False
+    return connection.execute("SELECT version_num FROM alembic_version").fetchall() == [(SCHEMA,)]
+
+
+def migrations() -> Path:
+    return Path(str(distribution("mlflow").locate_file("mlflow/store/db_migrations")))
 
 
 def age(address: Address) -> Literal["none", "older", "current"]:
@@ -68,6 +133,8 @@ def upgrade(database: Path) -> None:
 
 def metric_points(address: Address, mlflow_ids: Sequence[str], keys: Collection[str]) -> Iterator[Point]:
     """In the order of their logging. MLflow's client takes a query for each run and key: minutes for a grid."""
+    from sqlalchemy import column, select, table
+
     metrics = table("metrics", *map(column, ("run_uuid", "key", "step", "value", "timestamp"))).c
     points = select(metrics.run_uuid, metrics["key"], metrics.step, metrics.value).order_by(metrics.timestamp)
     points = points.where(metrics["key"].in_(sorted(keys)))
@@ -78,8 +145,10 @@ def metric_points(address: Address, mlflow_ids: Sequence[str], keys: Collection[
             yield from connection.execute(points.where(metrics.run_uuid.in_(some))).all()
 
 
-def point_artifacts_at(root: str, experiment: Experiment, address: Address) -> None:
+def point_artifacts_at(root: str, experiment: "Experiment", address: Address) -> None:
     """MLflow keeps absolute artifact paths, and has no call to change them."""
+    from sqlalchemy import text
+
     move = {"id": int(experiment.experiment_id), "old": experiment.artifact_location, "new": root}
     with _engine(address).begin() as database:
         database.execute(text("UPDATE experiments SET artifact_location = :new WHERE experiment_id = :id"), move)
@@ -88,16 +157,22 @@ def point_artifacts_at(root: str, experiment: Experiment, address: Address) -> N
         )
 
 
-def artifact_repository(experiment: Experiment, address: Address) -> ArtifactRepository:
+def artifact_repository(experiment: "Experiment", address: Address) -> "ArtifactRepository":
     """The public client reaches only the artifacts of a run."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
     return get_artifact_repository(experiment.artifact_location, address.private)
 
 
-def _engine(address: Address) -> Engine:
+def _engine(address: Address) -> "Engine":
+    from sqlalchemy import NullPool, create_engine
+
     return create_engine(address.private, poolclass=NullPool)
 
 
 def _revision(address: Address) -> str | None:
+    from alembic.runtime.migration import MigrationContext
+
     engine = _engine(address)
     if engine.url.get_backend_name() == "sqlite" and not Path(engine.url.database or "").exists():
         return None  # connecting would make the file
@@ -108,4 +183,6 @@ def _revision(address: Address) -> str | None:
 @cache
 def _revisions() -> list[str]:
     """The latest first."""
-    return [script.revision for script in ScriptDirectory(MIGRATIONS).walk_revisions()]
+    from alembic.script import ScriptDirectory
+
+    return [script.revision for script in ScriptDirectory(migrations()).walk_revisions()]

@@ -10,9 +10,9 @@ from mlflow.entities import Run
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.tracking import database, database_check, mlflow_internals
 from sdgbench.orchestrator.tracking.database import experiments, reading
-from sdgbench.orchestrator.tracking.mlflow_internals import Point
+from sdgbench.orchestrator.tracking.mlflow_internals import Point, StoredRun
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.store import TAG, Store
 
 _REQUESTS_AT_ONCE = 8
 
@@ -61,7 +61,8 @@ def _from_server(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> 
 _PAGE = 5000
 
 
-def all_runs(store: Store) -> Iterator[Run]:
+def all_runs(store: Store) -> Iterator[StoredRun]:
+    """Through MLflow's client, which serves every kind of store."""
     with reading(store) as client:
         ours = list(experiments(client, store).values()) if client else []
         if not ours and store.is_redirected:
@@ -73,6 +74,12 @@ def all_runs(store: Store) -> Iterator[Run]:
         token = None
         while client and active:
             page = client.search_runs(active, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
-            yield from page
+            yield from map(_stored, page)
             if not (token := page.token):
                 return
+
+
+def _stored(run: Run) -> StoredRun:
+    tags = {key.removeprefix(TAG): value for key, value in run.data.tags.items() if key.startswith(TAG)}
+    latest = [(each.key, each.step, each.value) for each in run.data.to_proto().metrics]  # only it shows their steps
+    return StoredRun(run.info.run_id, run.info.run_name or "", run.info.status, run.info.experiment_id, tags, latest)

@@ -1,7 +1,8 @@
 """Reading the stored runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -9,10 +10,8 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking import database_check
+from sdgbench.orchestrator.tracking.mlflow_internals import StoredRun, read_directly
 from sdgbench.orchestrator.tracking.store import TAG, Store
-
-if TYPE_CHECKING:
-    from mlflow.entities import Run
 
 State = Literal["running", "interrupted", "finished", "diverged", "failed"]
 Curves = dict[str, dict[int, float]]  # by score and step
@@ -58,13 +57,10 @@ def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecor
     database_check.check(store)
     if store.is_embedded and not store.database.exists() and not store.is_redirected:
         return {}
-    # Importing MLflow takes seconds, which planning without a store should not pay.
-    from sdgbench.orchestrator.tracking.reader import all_runs
-
     driven = store.has_driver() if driven is None else driven
     records: dict[str, RunRecord] = {}
-    for run in all_runs(store):
-        if f"{TAG}id" in run.data.tags:
+    for run in _stored_runs(store):
+        if "id" in run.tags:
             record = _record(run, driven)
             if (twin := records.setdefault(record.id, record)) is not record:
                 raise InputError(
@@ -74,23 +70,28 @@ def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecor
     return records
 
 
-def _record(run: "Run", driven: bool) -> RunRecord:
-    tags = {key.removeprefix(TAG): value for key, value in run.data.tags.items() if key.startswith(TAG)}
-    state: State = "running" if run.info.status == "RUNNING" and driven else "interrupted"
-    if run.info.status == "FAILED":
+def _stored_runs(store: Store) -> Iterable[StoredRun]:
+    if store.is_embedded and not store.is_redirected and (runs := read_directly(store.database, TAG)) is not None:
+        return runs
+    from sdgbench.orchestrator.tracking.reader import all_runs  # importing MLflow takes seconds
+
+    return all_runs(store)
+
+
+def _record(run: StoredRun, driven: bool) -> RunRecord:
+    tags, is_open = run.tags, run.status == "RUNNING"
+    state: State = "running" if is_open and driven else "interrupted"
+    if run.status == "FAILED":
         state = "failed"
-    elif run.info.status == "FINISHED" and tags.get("outcome") in ("finished", "diverged"):
+    elif run.status == "FINISHED" and tags.get("outcome") in ("finished", "diverged"):
         state = "finished" if tags["outcome"] == "finished" else "diverged"
-    # An earlier, interrupted attempt may have left scores that stop halfway. Only the proto shows their steps.
-    latest = run.data.to_proto().metrics if state == "finished" else []
-    metrics = {metric.key: metric.value for metric in latest if str(metric.step) == tags.get("step")}
+    # An earlier, interrupted attempt may have left scores that stop halfway.
+    last = tags.get("step") if state == "finished" else None
+    metrics = {key: value for key, step, value in sorted(run.latest) if str(step) == last}
     try:
         spec = SPEC.validate_json(tags.get("spec", ""))
     except ValidationError:
         raise InputError(
-            f"the tag {TAG}spec of MLflow run {run.info.run_id} is damaged. Delete that run in `sdgbench ui`."
+            f"the tag {TAG}spec of MLflow run {run.mlflow_id} is damaged. Delete that run in `sdgbench ui`."
         ) from None
-    info, is_open = run.info, run.info.status == "RUNNING"
-    return RunRecord(
-        tags["id"], info.run_id, info.run_name or "", state, spec, metrics, tags, is_open, info.experiment_id
-    )
+    return RunRecord(tags["id"], run.mlflow_id, run.name, state, spec, metrics, tags, is_open, run.experiment_id)

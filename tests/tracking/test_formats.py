@@ -12,7 +12,7 @@ import pytest
 from alembic.config import Config
 
 from sdgbench.orchestrator.tracking.address import Address
-from sdgbench.orchestrator.tracking.mlflow_internals import MIGRATIONS
+from sdgbench.orchestrator.tracking.mlflow_internals import migrations
 from tests.support import LOCAL, client, mlflow_runs
 
 FIXTURE = Path(__file__).with_name("format-1")
@@ -61,7 +61,7 @@ def test_runs_deleted_in_the_ui_are_missing(old, command):
 @pytest.mark.slow
 def test_an_older_mlflow_schema_is_read_as_it_is_and_backed_up_before_a_launch(old, command):
     config = Config()
-    config.set_main_option("script_location", str(MIGRATIONS))
+    config.set_main_option("script_location", str(migrations()))
     config.set_main_option("sqlalchemy.url", Address.of_file(old / "mlflow.db").private)
     alembic.command.downgrade(config, "-1")
     before = contents(old)
