@@ -11,8 +11,9 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 
@@ -48,6 +49,12 @@ def set_log_level(name: str, level: int) -> None:
         logger.setLevel(level)
 
 
+def set_attribute(owner: object, name: str, value: object) -> None:
+    """Until the call ends. For a library that takes too long to import for every call to save its settings."""
+    _CALLS.undo_at_end(partial(setattr, owner, name, getattr(owner, name)))
+    setattr(owner, name, value)
+
+
 def set_environment(variables: Mapping[str, str]) -> None:
     """Writes only what differs, since `setenv` is not safe while another thread reads the environment."""
     os.environ.update({name: value for name, value in variables.items() if os.environ.get(name) != value})
@@ -71,6 +78,11 @@ class _Calls:
         with self._lock:
             if self._count:
                 self._restore.enter_context(_logger_kept(logger))
+
+    def undo_at_end(self, undo: Callable[[], object]) -> None:
+        with self._lock:
+            if self._count:
+                self._restore.callback(undo)
 
     def end(self) -> None:
         with self._lock:

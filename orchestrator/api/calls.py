@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-import torch._dynamo.config
 
 from sdgbench.orchestrator import host
 from sdgbench.orchestrator.offline import keep_offline
@@ -84,7 +83,6 @@ def _torch_defaults() -> Iterator[None]:
             hold_attribute(_backends.cudnn, "allow_tf32", True)
         for flag in _FLAGS:
             hold_attribute(*flag)
-        hold_attribute(torch._dynamo.config, "recompile_limit", torch._dynamo.config.recompile_limit)
         held.enter_context(torch.inference_mode(False))
         held.enter_context(torch.enable_grad())
         if torch.get_default_device().type != "cpu":

@@ -3,15 +3,17 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import pandas as pd
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.api.notebook import html_paragraph, html_table
-from sdgbench.orchestrator.report.formats.frames import CELL_SCHEMA, cells_frame
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.sweep_report import summary
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.paper import paper_view
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class SweepTable:
@@ -39,10 +41,18 @@ class Report:
 
     def __init__(self, tables: Sequence[Table], messages: list[str], hides_empty: bool = False) -> None:
         self.tables = {table.layout.sweep: SweepTable(table) for table in tables}
-        # Through the file's format, so that the columns have the same types.
-        self.cells = pd.read_parquet(io.BytesIO(cells_frame(tables).to_parquet(index=False, schema=CELL_SCHEMA)))
+        self._tables = tables
         self.messages = messages
         self._shown = [self.tables[table.layout.sweep] for table in tables if table.has_results or not hides_empty]
+
+    @cached_property
+    def cells(self) -> "pd.DataFrame":
+        import pandas as pd  # the commands do not wait for it
+
+        from sdgbench.orchestrator.report.formats.frames import CELL_SCHEMA, cells_frame
+
+        # Through the file's format, so that the columns have the same types.
+        return pd.read_parquet(io.BytesIO(cells_frame(self._tables).to_parquet(index=False, schema=CELL_SCHEMA)))
 
     @property
     def text(self) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ _SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", 
 Spelling = Callable[[str], str]  # maps the names that mean the same to one
 
 
+@lru_cache(maxsize=4096)  # a list names its few classes once for each image
 def bare(name: str) -> str:
     """A name without its letter case and punctuation."""
     return re.sub(r"[\W_]", "", name).casefold() or name

@@ -150,13 +150,15 @@ class ImageFiles(ImageSet):
 
     def read(self, index: int) -> bytes:
         """A file's bytes, which must be those that were hashed."""
-        path, seen = self.path(index), self._seen
-        content = path.read_bytes()
+        seen = self._seen
+        # Making a Path takes as long as reading a small file.
+        with open(os.path.join(os.fsencode(self.root), self.names[index]), "rb", buffering=0) as file:  # noqa: PTH118, PTH123
+            content = file.readall()
         if seen.digests is not None:
             if hashlib.sha256(content).digest() != seen.digests[index].tobytes():
-                raise ChangedError(path)
-        elif seen.stamps is not None and _stamp(path) != tuple(seen.stamps[index]):
-            raise ChangedError(path)
+                raise ChangedError(self.path(index))
+        elif seen.stamps is not None and _stamp(self.path(index)) != tuple(seen.stamps[index]):
+            raise ChangedError(self.path(index))
         return content
 
     def open(self, index: int) -> Image.Image:

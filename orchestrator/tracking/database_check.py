@@ -71,12 +71,18 @@ def _opened(store: Store) -> Iterator[sqlite3.Connection | None]:
             raise DamagedError(file, "is empty" if file.exists() else MISSING, _ADVICE)
         yield None
     else:
-        try:
-            with closing(sqlite3.connect(file, _PATIENCE)) as database:
-                yield database
-        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            # The others are about this moment or this user, such as a lock or a permission.
-            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-            if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
-                raise InputError(f"cannot use {file}: {error}") from None
-            raise DamagedError(file, f"is damaged ({error})", _ADVICE) from None
+        with explained(store), closing(sqlite3.connect(file, _PATIENCE)) as database:
+            yield database
+
+
+@contextmanager
+def explained(store: Store) -> Iterator[None]:
+    """Around every use of the file that bypasses MLflow."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        # The others are about this moment or this user, such as a lock or a permission.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            raise InputError(f"cannot use {store.database}: {error}") from None
+        raise DamagedError(store.database, f"is damaged ({error})", _ADVICE) from None

@@ -1,15 +1,17 @@
-"""Changing a store between launches. All of it needs the store's lock."""
+"""Changing a store between launches. All of it needs the store's lock. MLflow is imported only for a change."""
 
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, spelled_out
 from sdgbench.orchestrator.planning.plan import Plan
-from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking import database_check
+from sdgbench.orchestrator.tracking.mlflow_internals import experiments_directly
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
-from sdgbench.orchestrator.tracking.spool_uploader import deliver_waiting
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.spool import Spool
+from sdgbench.orchestrator.tracking.store import TAG, Store
 
 
 def recover(store: Store) -> dict[str, RunRecord]:
@@ -18,10 +20,26 @@ def recover(store: Store) -> dict[str, RunRecord]:
         read_records(store)  # refuses an address that lacks the store's runs
     for partial in [*store.folder.glob("*.partial"), *store.folder.glob("*/*.partial")]:
         partial.unlink()
-    database.prepare(store)
+    if not _is_prepared(store):
+        from sdgbench.orchestrator.tracking.database import prepare
+
+        prepare(store)
     store.remember_address()
-    deliver_waiting(store)
+    if Spool(store.spool):
+        from sdgbench.orchestrator.tracking.spool_uploader import deliver_waiting
+
+        deliver_waiting(store)
     return close_open_runs(store)
+
+
+def _is_prepared(store: Store) -> bool:
+    """Whether it has a database of its own, of this MLflow's schema, and has not moved."""
+    if not store.is_embedded or store.is_redirected or not store.database.exists():
+        return False
+    with database_check.explained(store):
+        experiments = experiments_directly(store.database)
+    ours = [(each, each.tags[f"{TAG}dataset"]) for each in experiments or () if f"{TAG}dataset" in each.tags]
+    return bool(ours) and all(each.artifact_location == store.artifact_root(dataset) for each, dataset in ours)
 
 
 def close_open_runs(store: Store) -> dict[str, RunRecord]:
@@ -30,20 +48,27 @@ def close_open_runs(store: Store) -> dict[str, RunRecord]:
     for path in set(_weight_files(store)).difference(store.listed_weights.owners()):
         if (record := records.get(path.name.partition(".")[0])) and record.state == "finished":
             store.listed_weights.add(path)
-    with database.explained(store):
-        client = database.connect(store)
-        for record in records.values():
-            if record.is_open:
-                client.set_terminated(record.mlflow_id, "KILLED")
+    _change(store, [each for each in records.values() if each.is_open], "KILLED")
     return records
 
 
 def forget(store: Store, records: Iterable[RunRecord]) -> None:
     """As the MLflow UI deletes: the runs count as missing, and MLflow can still restore them."""
+    _change(store, list(records), "deleted")
+
+
+def _change(store: Store, records: list[RunRecord], to: Literal["KILLED", "deleted"]) -> None:
+    if not records:
+        return
+    from sdgbench.orchestrator.tracking import database
+
     with database.explained(store):
         client = database.connect(store)
         for record in records:
-            client.delete_run(record.mlflow_id)
+            if to == "deleted":
+                client.delete_run(record.mlflow_id)
+            else:
+                client.set_terminated(record.mlflow_id, to)
 
 
 def drop_stale_files(store: Store, plan: Plan, to_do: Collection[str], records: dict[str, RunRecord]) -> None:

@@ -15,9 +15,9 @@ from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.tracking import database, maintenance
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
-from sdgbench.orchestrator.tracking.merge_sources import MERGING, Source, opened, read_whole_run
+from sdgbench.orchestrator.tracking.merge_sources import Source, opened, read_whole_run
 from sdgbench.orchestrator.tracking.recorder import use_tags
-from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.records import MERGING, RunRecord
 from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.store import TAG, Store
 from sdgbench.orchestrator.tracking.train_folder import TrainFolder

@@ -10,15 +10,13 @@ from mlflow import MlflowClient
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.tracking import database
-from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.records import MERGING, RunRecord, read_records
 from sdgbench.orchestrator.tracking.run_files import run_files
 from sdgbench.orchestrator.tracking.spool import Spool
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.train_folder import FolderTracker, TrainFolder
 from sdgbench.orchestrator.tracking.verification import refuse_damaged
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
-
-MERGING = "merging"  # the tag of a run that is still being copied
 
 
 def opened(folder: Path) -> Store:

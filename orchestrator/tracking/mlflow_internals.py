@@ -43,7 +43,6 @@ class StoredRun(NamedTuple):
 
 
 class StoredExperiment(NamedTuple):
-    is_active: bool
     artifact_location: str
     tags: dict[str, str]
 
@@ -80,11 +79,8 @@ def experiments_directly(database: Path) -> list[StoredExperiment] | None:
     with closing(sqlite3.connect(database, _PATIENCE)) as connection:
         if not _has_schema(connection):
             return None
-        rows = connection.execute("SELECT experiment_id, lifecycle_stage, artifact_location FROM experiments")
-        return [
-            StoredExperiment(stage == "active", location, dict(connection.execute(tags, [number])))
-            for number, stage, location in rows.fetchall()
-        ]
+        rows = connection.execute("SELECT experiment_id, artifact_location FROM experiments")
+        return [StoredExperiment(root, dict(connection.execute(tags, [number]))) for number, root in rows.fetchall()]
 
 
 def _has_schema(connection: sqlite3.Connection) -> bool:

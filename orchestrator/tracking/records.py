@@ -17,6 +17,7 @@ State = Literal["running", "interrupted", "finished", "diverged", "failed"]
 Curves = dict[str, dict[int, float]]  # by score and step
 
 SPEC = TypeAdapter(RunSpec)
+MERGING = "merging"  # the tag of a run that `merge` is still copying
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,10 @@ def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecor
 
 
 def _stored_runs(store: Store) -> Iterable[StoredRun]:
-    if store.is_embedded and not store.is_redirected and (runs := read_directly(store.database, TAG)) is not None:
-        return runs
+    if store.is_embedded and not store.is_redirected:
+        with database_check.explained(store):
+            if (runs := read_directly(store.database, TAG)) is not None:
+                return runs
     from sdgbench.orchestrator.tracking.reader import all_runs  # importing MLflow takes seconds
 
     return all_runs(store)

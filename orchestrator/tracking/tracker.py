@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
+from sdgbench.orchestrator.tracking.mlflow_tracker import MlflowTracker
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.train_folder import FolderTracker, TrainFolder
@@ -49,6 +50,4 @@ class Tracker(Protocol):
 def tracker_of(store: Store) -> Tracker:
     if isinstance(store, TrainFolder):
         return FolderTracker(store)
-    from sdgbench.orchestrator.tracking.mlflow_tracker import MlflowTracker  # `train` works where MLflow is absent
-
     return MlflowTracker(store)

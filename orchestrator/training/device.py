@@ -16,6 +16,7 @@ from resource import RUSAGE_SELF, getrusage
 import torch
 from torch import Tensor, nn
 
+from sdgbench.orchestrator import host
 from sdgbench.orchestrator.data.images import Pixels
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
@@ -134,7 +135,7 @@ def keep_compiled_in(folder: Path) -> None:
     """So that a node's trials and launches share what was compiled."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
     # A worker meets many networks and sets of routes. Past torch's own limit of 8, it would stop compiling.
-    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
+    host.set_attribute(torch._dynamo.config, "recompile_limit", torch._dynamo.config.accumulated_recompile_limit)
 
 
 @cache
