@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 from sdgbench.orchestrator.api import arguments
@@ -46,9 +46,12 @@ class Plan:
         self.planned = planned = make()
         self.sweeps = [layout.sweep for layout in planned.layouts]
         self.warnings = planned.warnings
-        self.runs = [
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return [
             Run(run.spec.id, run.name, run.spec.source, run.spec.seed, run.scale, run.rows, run.spec.parameters())
-            for run in planned.runs
+            for run in self.planned.runs
         ]
 
     def for_store(self, store: Store) -> "Plan":

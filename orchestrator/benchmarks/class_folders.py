@@ -61,4 +61,7 @@ class Transfer(Benchmark):
 
 def split_sets(images: ImageFiles, train: Numbers, val: Numbers) -> dict[str, ImageSet]:
     """As a target, a domain is tested on both parts."""
-    return {"train": images.subset(train), "val": images.subset(val), "test": images.subset(np.union1d(train, val))}
+    both = np.union1d(train, val)
+    test = images.subset(both)
+    _ = test.fingerprint  # its parts inherit the files' checksums, so each file is read once
+    return {"train": test.subset(both.searchsorted(train)), "val": test.subset(both.searchsorted(val)), "test": test}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from statistics import fmean
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self
 
@@ -155,7 +156,12 @@ class Evaluation(NamedTuple):
     @property
     def key(self) -> str:
         """A run that has this score has the whole evaluation."""
-        return str(ScoreKey(self.metric, self.domain, images=self.images, readout=self.readout.key))
+        return _key(self)
+
+
+@lru_cache(maxsize=4096)  # a large plan asks for the same few, for each of its runs
+def _key(evaluation: Evaluation) -> str:
+    return str(ScoreKey(evaluation.metric, evaluation.domain, images=evaluation.images, readout=evaluation.readout.key))
 
 
 class Tested(Protocol):

@@ -92,11 +92,14 @@ def make_plan(
     selection = Selection(only, [block for each in expansions for block in each.blocks])
     runs: dict[str, PlannedRun] = {}
     for sweep, block, point in points:
+        costs: dict[tuple[str, bool], float] = {}  # a row's seeds cost the same
         for spec in block.specs(point).values():
             if selection.includes(point, spec):
                 for each in filter(None, [spec.parent, spec]):
                     if each.id not in runs:
-                        runs[each.id] = PlannedRun(each, block.scale, core_seconds(each, block.benchmark))
+                        if (kind := (each.source, each is spec)) not in costs:
+                            costs[kind] = core_seconds(each, block.benchmark)
+                        runs[each.id] = PlannedRun(each, block.scale, costs[kind])
                 _add_needs(runs[spec.id], sweep, block, point)
                 if spec.parent:
                     runs[spec.parent.id].children.append(runs[spec.id])
