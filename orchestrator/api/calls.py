@@ -1,5 +1,6 @@
 """A call from Python: the host's settings change no result, and the call changes none of the host's settings."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -83,6 +84,8 @@ def _torch_defaults() -> Iterator[None]:
             hold_attribute(_backends.cudnn, "allow_tf32", True)
         for flag in _FLAGS:
             hold_attribute(*flag)
+        if compiler := sys.modules.get("torch._dynamo.config"):  # importing it takes seconds
+            hold_attribute(compiler, "recompile_limit", compiler.recompile_limit)
         held.enter_context(torch.inference_mode(False))
         held.enter_context(torch.enable_grad())
         if torch.get_default_device().type != "cpu":

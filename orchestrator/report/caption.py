@@ -88,7 +88,10 @@ def outdated_code(table: Table) -> list[str]:
     if not table.has_results:
         return []
     specs = [table.results.records[run].spec for run in _runs(table)]
-    used = [(ROLES[role].classes.get(part.name), part) for spec in specs for role, part in spec.named_parts]
+    parts = [(role, part) for spec in specs for role, part in spec.named_parts]
+    if not plugins.ORIGINS:  # only a plugin's revision depends on its settings
+        parts = [*{(role, part.name, part.revision): (role, part) for role, part in parts}.values()]
+    used = [(ROLES[role].classes.get(part.name), part) for role, part in parts]
     revised = {part.name for cls, part in used if cls and is_revised(cls, part)}
     revised |= {"the training loop" for spec in specs if spec.recipe.revision != Recipe.revision}
     revised |= {part.name for spec in specs if (part := spec.fine_tuning) and part.revision != FineTuning.revision}

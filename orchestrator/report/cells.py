@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_HALF_UP, Decimal
+from functools import cached_property
 from statistics import fmean, stdev
 from typing import Literal
 
@@ -39,7 +40,7 @@ class Cell:
         """None in a diverged cell too, since the mean of the seeds that survived would flatter the method."""
         return fmean(self.values.values()) if self.state == "measured" else None
 
-    @property
+    @cached_property
     def std(self) -> float | None:
         """The sample deviation over seeds."""
         return stdev(self.values.values()) if self.state == "measured" and len(self.values) > 1 else None

@@ -68,7 +68,11 @@ class Results:
         return read_curves(self.store, records, keys | set(map(self.validation_key, keys)))
 
     def validation_key(self, key: str) -> str:
-        return str(self.layout.keys[key].on_validation)
+        return self._validation_keys[key]
+
+    @cached_property
+    def _validation_keys(self) -> dict[str, str]:
+        return {key: str(parsed.on_validation) for key, parsed in self.layout.keys.items()}
 
     def has(self, reading: Reading) -> bool:
         record = self.records.get(reading.run)

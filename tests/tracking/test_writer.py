@@ -1,3 +1,4 @@
+import math
 import sqlite3
 from contextlib import closing
 from unittest import mock
@@ -6,7 +7,7 @@ import pytest
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking import maintenance, reader
+from sdgbench.orchestrator.tracking import maintenance, mlflow_internals, reader
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.spool_uploader import SpoolUploader
@@ -155,3 +156,20 @@ def test_a_bucket_that_lets_nobody_delete_can_still_take_runs(store, monkeypatch
     with store.write_lock():
         open_writer(store).check("pacs")
     denied.assert_called_once()
+
+
+def test_reading_the_file_directly_gives_what_mlflows_client_gives(store):
+    failed, deleted, *_ = make_plan([PAIR], seeds=1, only=["source=sketch"]).runs
+    attempt(store, Progress(1, 2, {"early": 1.0}), Finished(2, {"a": 0.1 + 0.2, "nan": math.nan, "inf": math.inf}))
+    attempt(store, Progress(1, 2, {"a": 1.0}), run=OTHER)
+    attempt(store, Failed("boom", ""), run=failed)
+    mlflow = client(store.folder)
+    mlflow.delete_run(attempt(store, Diverged(1), run=deleted).mlflow_id)
+    mlflow.create_run(mlflow.create_experiment("a colleague's"), tags={"sdgbench.id": "theirs"})
+
+    def plain(runs):
+        return [repr(run._replace(tags=sorted(run.tags.items()), latest=sorted(run.latest))) for run in runs]
+
+    direct = mlflow_internals.read_directly(store.database, "sdgbench.")
+    assert [run.status for run in direct] == ["FINISHED", "KILLED", "FAILED"]
+    assert plain(direct) == plain(reader.all_runs(store))
