@@ -1,6 +1,6 @@
 """What a recipe may ask of any backbone's layers: their depths, which are spared weight decay, and frozen norms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
@@ -30,7 +30,7 @@ def layers_to_classifier(model: Backbone) -> dict[nn.Parameter, int]:
 
 def spared_decay(model: Backbone) -> set[nn.Parameter]:
     """The weights that a timm network exempts from weight decay by name, such as its position embedding."""
-    patterns = getattr(model.net, "no_weight_decay", tuple)()
+    patterns: Iterable[str] = getattr(model.net, "no_weight_decay", tuple)()
     return {p for name, p in model.net.named_parameters() if any(fnmatchcase(name, each) for each in patterns)}
 
 

@@ -161,7 +161,7 @@ class Timm(Family):
 
 
 @cache
-def _member(family: type[Timm], model: str, shape: Shape) -> type[Backbone]:
+def _member(family: Any, model: str, shape: Shape) -> type[Backbone]:
     found = anatomy(model, shape)
     strides = {position: max(round(shape[0] / cut.grid[0]), 1) for position, cut in found.cuts.items()}
     traits: dict[Trait, object] = {
