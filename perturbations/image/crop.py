@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Generator, Tensor
 
+from sdgbench.perturbations.image.upload import upload
+
 _ATTEMPTS = 10
 _LARGEST_ASPECT = 4 / 3
 
@@ -25,8 +27,9 @@ def random_shift(images: Tensor, padding: int, generator: Generator) -> Tensor:
 
 
 def random_flip(images: Tensor, generator: Generator) -> Tensor:
-    mirrored = torch.rand(len(images), 1, 1, 1, generator=generator) < 0.5
-    return torch.where(mirrored.to(images.device, non_blocking=True), images.flip(3), images)
+    # On a CPU, `where` over the whole batch is several times slower.
+    mirrored = upload((torch.rand(len(images), generator=generator) < 0.5).nonzero()[:, 0], images.device)
+    return images.clone().index_copy_(0, mirrored, images.index_select(0, mirrored).flip(3))
 
 
 def draw_boxes(count: int, height: int, width: int, least_area: float, generator: Generator) -> Tensor:
@@ -49,17 +52,20 @@ def draw_boxes(count: int, height: int, width: int, least_area: float, generator
 
 def resized_crop(images: Tensor, boxes: Tensor, shape: tuple[int, int]) -> Tensor:
     """Each image's own box at the given shape, by antialiased bilinear resampling as two matrix products."""
-    top, left, height, width = boxes.to(images.device, images.dtype, non_blocking=True).unbind(1)
-    rows = _resampling(top, height, images.shape[2], shape[0])
-    columns = _resampling(left, width, images.shape[3], shape[1])
+    top, left, height, width = boxes.to(images.dtype).unbind(1)
+    rows = _resampling(top, height, images.shape[2], shape[0], images.device)
+    columns = _resampling(left, width, images.shape[3], shape[1], images.device)
     return (rows[:, None] @ images @ columns[:, None].mT).clamp_(0, 1)
 
 
-def _resampling(start: Tensor, length: Tensor, pixels: int, size: int) -> Tensor:
+def _resampling(start: Tensor, length: Tensor, pixels: int, size: int, device: torch.device) -> Tensor:
     """B x size x pixels: the weight of each input pixel in each output pixel, along one side."""
-    start, length = start[:, None, None], length[:, None, None]
+    start, length = start[:, None], length[:, None]
     stride = length / size
     inputs = torch.arange(pixels, device=start.device) + 0.5 - start
-    outputs = (torch.arange(size, device=start.device)[:, None] + 0.5) * stride
-    weights = (1 - (inputs - outputs).abs() / stride.clamp(min=1)).clamp(min=0) * ((inputs > 0) & (inputs < length))
+    outputs = (torch.arange(size, device=start.device) + 0.5) * stride
+    # These are small, so they are computed beside the boxes, and sent in one piece.
+    parts = [inputs.where((inputs > 0) & (inputs < length), math.inf), outputs, stride.clamp(min=1)]
+    inputs, outputs, reach = upload(torch.cat(parts, dim=1), device)[:, None].split([pixels, size, 1], dim=2)
+    weights: Tensor = (1 - (inputs - outputs.mT).abs_() / reach).clamp_(min=0)
     return weights / weights.sum(dim=2, keepdim=True)
