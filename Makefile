@@ -18,7 +18,7 @@ test-slow: $(INSTALLED)
 	$(PYTEST) -m slow
 
 speed: $(INSTALLED)
-	$(BIN)/python -m tests.speed.compare
+	$(BIN)/python -m tests.speed.compare $(CASES)
 
 # Installs nothing, since the machine may be offline.
 gpu-check:

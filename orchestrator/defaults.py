@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 STORE = Path("sdgbench-store")
-CACHE_LIMIT_GIB = 2.0
+CACHE_LIMIT_GIB, CACHE_DISK_SHARE = 2.0, 0.1  # a set may take either
 CHECKPOINT_SECONDS = 300
 RETRIES, MOST_RETRIES = 2, 100
 STALL_SECONDS, LEAST_STALL_SECONDS = 3600, 10

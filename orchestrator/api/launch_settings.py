@@ -1,6 +1,7 @@
 """Where and how a plan is trained: the options of `run` that change no run's id, checked."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from sdgbench.orchestrator import defaults
@@ -45,9 +46,9 @@ class LaunchSettings:
         cache = absolute(read(arguments.path, "cache") or defaults.cache_folder())
         worker = WorkerConfig(
             data and absolute(data),
-            Cache(cache, (defaults.CACHE_LIMIT_GIB if limit is None else limit) * 2**30),
+            _cache(cache, limit),
             checkpoint_seconds=read(arguments.whole_number, "checkpoint_every", 0),
-            compile=choose("--compile choice", read(arguments.text, "compile"), ["auto", "on", "off"]),
+            compile=choose("--compile choice", read(arguments.text, "compile"), ["auto", "on", "off", "graphs"]),
         )
         return cls(
             into or Store(arguments.store_folder(given["store"]), read(arguments.optional_text, "tracking_uri")),
@@ -56,6 +57,12 @@ class LaunchSettings:
             rule_named(read(arguments.text, "select")),
             [arguments.text("rerun", word) for word in arguments.listed(given["rerun"])],
         )
+
+
+def _cache(folder: Path, gibibytes: float | None) -> Cache:
+    if gibibytes is None:
+        return Cache(folder, defaults.CACHE_LIMIT_GIB * 2**30, disk_share=defaults.CACHE_DISK_SHARE)
+    return Cache(folder, gibibytes * 2**30)
 
 
 _WITH_VARIABLES = ("data", "cache", "cache_limit", "tracking_uri")

@@ -29,7 +29,7 @@ class LaunchOptions:
     plugins: options.Plugins = None
     rerun: options.Rerun = None
     cache: options.Cache = options.DEFAULT_CACHE
-    cache_limit: options.CacheLimit = defaults.CACHE_LIMIT_GIB
+    cache_limit: options.CacheLimit = None
     device: options.Device = "auto"
     compile: options.Compile = "auto"
     cpus_per_trial: options.CpusPerTrial = None

@@ -82,16 +82,22 @@ CpusPerTrial = Annotated[
     ),
 ]
 CacheLimit = Annotated[
-    float,
-    Option("--cache-limit", envvar="SDGBENCH_CACHE_LIMIT", min=0, metavar="GIB", help="Larger sets are streamed."),
+    float | None,
+    Option(
+        "--cache-limit",
+        envvar="SDGBENCH_CACHE_LIMIT",
+        min=0,
+        metavar="GIB",
+        help="Larger sets are streamed. By default 2, or a tenth of the free disk if that is more.",
+    ),
 ]
 Compile = Annotated[
     str,
     Option(
         "--compile",
-        metavar="auto|on|off",
-        help="torch.compile; `auto` means on a GPU at paper scale.",
-        autocompletion=among("auto", "on", "off"),
+        metavar="auto|on|off|graphs",
+        help="torch.compile; `auto` means for long runs on a GPU, and `graphs` adds CUDA graphs.",
+        autocompletion=among("auto", "on", "off", "graphs"),
     ),
 ]
 Probe = Annotated[bool, Option("--probe", help="Estimate the time from a few real steps on this machine.")]

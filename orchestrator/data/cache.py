@@ -4,6 +4,7 @@ A set that is too large for that is streamed, and gives the same pixels.
 """
 
 import math
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,10 +28,18 @@ class Cache:
     folder: Path
     limit: float = math.inf  # the most bytes of one set
     workers: int = 1
+    disk_share: float = 0  # of this machine's free disk, which a set may take where that is more than `limit`
+
+    def largest_set(self) -> float:
+        """The most bytes that a set may take if it is decoded now."""
+        if not self.disk_share:
+            return self.limit
+        existing = next(folder for folder in (self.folder, *self.folder.parents) if folder.exists())
+        return max(self.limit, self.disk_share * shutil.disk_usage(existing).free)
 
     def shared_by(self, sets: int) -> "Cache":
         """For a target of many sets. ImageNet-C's 75 must not each take the limit; CIFAR-C's 95 should fit."""
-        return replace(self, limit=self.limit * min(1, _MOST_LIMITS / sets))
+        return self if sets <= _MOST_LIMITS else replace(self, limit=self.limit * _MOST_LIMITS / sets, disk_share=0)
 
     def decoded(self, images: ImageSet, framing: Framing) -> Pixels | None:
         """The images as a read-only N x channels x H x W array, or None if they have to be streamed.
@@ -42,9 +51,13 @@ class Cache:
             images.refuse_changed()
             return images.pixels.transpose(0, 3, 1, 2)
         shape = len(images), 1 if images.is_mask else 3, framing.height, framing.width
-        if framing.crop == "random" or math.prod(shape) > self.limit:
+        is_large = math.prod(shape) > self.limit
+        if framing.crop == "random" or (is_large and not self.disk_share):
             return None
         path = self._path(images, f"{framing.name}.npy")
+        # A file that is there stays in use when the disk fills up.
+        if is_large and not path.exists() and math.prod(shape) > self.largest_set():
+            return None
         if (pixels := cache_file.read(path, shape)) is None:
             with FileLock(path.with_suffix(".lock")):
                 if (pixels := cache_file.read(path, shape)) is None:

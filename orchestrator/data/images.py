@@ -243,7 +243,8 @@ def as_rgb(image: Image.Image, bits: int = 16) -> Image.Image:
         raise ValueError("floating-point pixels have no known range")
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> (bits - 8)).astype(np.uint8))
-    return image.convert("RGB")
+    image.load()
+    return image if image.mode == "RGB" else image.convert("RGB")  # which would copy it
 
 
 def fixed_sample(size: int, count: int) -> Numbers:

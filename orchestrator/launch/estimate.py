@@ -196,7 +196,9 @@ def forecast(
 ) -> Forecast:
     estimator = Estimator(jobs)
     time = _time(estimator, jobs, stored_timings(records.values()), worker, request, probed)
-    return Forecast(time, estimator.store_bytes(records.values(), store), estimator.cache_bytes(worker.cache.limit))
+    return Forecast(
+        time, estimator.store_bytes(records.values(), store), estimator.cache_bytes(worker.cache.largest_set())
+    )
 
 
 def _time(

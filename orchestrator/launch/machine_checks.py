@@ -20,7 +20,7 @@ from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.tracking.locks import node_local_option
 from sdgbench.orchestrator.training import cards, readiness
-from sdgbench.orchestrator.training.device import can_compile
+from sdgbench.orchestrator.training.device import compile_obstacle
 
 _LITTLE_ROOM = 10**9  # bytes: a cached set, or the weights and checkpoints of a few runs
 
@@ -113,8 +113,8 @@ def try_layers(device: str, bf16: bool) -> None:
 
 def try_compiling(device: str) -> Finding:
     cure = "Install gcc and Python's headers (python3-dev). Triton comes with torch, and needs a recent card."
-    if not can_compile(device):
-        return Finding("note", "compiling", "It is not possible here, so long runs are slower.", cure)
+    if obstacle := compile_obstacle(device):
+        return Finding("note", "compiling", f"It is not possible here, since {obstacle}. Long runs are slower.", cure)
     try:
         values = torch.linspace(-1, 1, 64, device=device)
         torch.testing.assert_close(torch.compile(_pointwise)(values), _pointwise(values))

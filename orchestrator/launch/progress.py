@@ -22,6 +22,7 @@ from sdgbench.orchestrator.training.events import (
     Restarted,
     Resumed,
     Started,
+    Uncompiled,
 )
 from sdgbench.orchestrator.training.job import Job
 
@@ -49,6 +50,7 @@ class LaunchProgress:
         self._left = sum(self._cost.values())
         self._outcomes: Counter[str] = Counter()
         self._resumed: set[str] = set()
+        self._compile_problems: set[str] = set()
         self._start: float | None = None
         self._last_line = time.monotonic()
         self._live = may_redraw and sys.stderr.isatty()
@@ -82,6 +84,9 @@ class LaunchProgress:
                 self._line(f"resumed at step {step}: {job.run.name}")
             case Restarted(reason):
                 self._line(f"starts again from its first step, since {reason}: {job.run.name}")
+            case Uncompiled(reason) if reason not in self._compile_problems:
+                self._compile_problems.add(reason)
+                self._line(f"trains more slowly, without torch.compile, since {reason}: {job.run.name}")
             case Progress(step, total, _, done):
                 share = step / total if done is None else done
                 if run_id in self._resumed and not self._share[run_id]:

@@ -2,17 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, ClassVar, Protocol, TypeVar, cast
 
-import torch
 from pydantic import Field
 from torch import Generator, Tensor, nn
 
 from sdgbench.models.backbone import Backbone, Trait
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Task
+from sdgbench.orchestrator.methods.common.compiling import Compiler
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
 from sdgbench.orchestrator.methods.phases import Phase, fitted
 
@@ -42,6 +42,7 @@ class Setup:
     image_shape: tuple[int, int] = (32, 32)
     compile: bool = False
     bf16: bool = False  # whether the loop calls `losses` under autocast
+    compiler: Compiler = field(default_factory=Compiler, compare=False)
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class Method(nn.Module):
         self.steps = setup.steps
         self.step = 0
         self._compile = setup.compile and self.is_compilable()
+        self.__compiler = setup.compiler
         self.stage_ends: list[int] = []  # if set, the counts of steps that end its stages, whatever its phases say
 
     @classmethod
@@ -155,7 +157,8 @@ class Method(nn.Module):
 
     def fast(self, passing: Passing) -> Passing:
         """A function of the model, compiled if the launch asks. Draws and weights such as lambda must stay outside."""
-        return cast(Passing, _compiled(passing)) if self._compile and self.model.is_ordinary else passing
+        compiles = self._compile and self.model.is_ordinary
+        return cast(Passing, partial(self.__compiler.call, passing)) if compiles else passing
 
     def trained_parameters(self) -> list[nn.Parameter]:
         """Those that the recipe's optimiser moves, and the only ones that the total loss reaches."""
@@ -218,9 +221,3 @@ def _stated_phases(method: type[Method], settings: Mapping[str, Any], recipe_ste
     raise InputError(
         f"{method.name}: training_phases must be a class method of (settings, recipe_steps) that returns Phases"
     )
-
-
-@cache
-def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Once in a worker, whose later trials then find their networks compiled."""
-    return torch.compile(function, dynamic=False)

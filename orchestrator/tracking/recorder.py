@@ -23,6 +23,7 @@ from sdgbench.orchestrator.training.events import (
     Progress,
     Resumed,
     Started,
+    Uncompiled,
 )
 
 History = dict[tuple[str, int], float]  # by key and step
@@ -77,6 +78,8 @@ class Recorder(ABC):
         match event:
             case Started(environment):
                 self._log(run_id, tags=environment | self._versions)
+            case Uncompiled(reason):
+                self._log(run_id, tags={"compiled": "false", "compile_problem": reason[:_LONGEST]})
             case Resumed(step, precisions):
                 self._log(run_id, tags={"resumed_at": str(step), "precision": "+".join(precisions)})
             case Progress(step, _, metrics):

@@ -129,7 +129,7 @@ def _load(source: Framed, order: Order, cache: Cache, device: Device) -> Iterato
     else:
         masks = _pixels(Framed(source.images.masks, source.framing), again, cache, device)
         labels = (batch[:, 0].long() for batch in masks)
-    return zip((batch / 255 for batch in _pixels(source, order, cache, device)), labels, strict=True)
+    return zip((batch.float().div_(255) for batch in _pixels(source, order, cache, device)), labels, strict=True)
 
 
 def _pixels(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[Tensor]:

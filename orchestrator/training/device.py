@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shutil
+import sysconfig
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -56,11 +57,10 @@ class Device:
 
     @classmethod
     def for_run(cls, name: str, spec: RunSpec) -> "Device":
-        device, recipe = cls.named(name), spec.recipe.settings
-        is_large = image_pixels(spec) * recipe["batch_size"] // recipe["accumulate"] >= _LARGE_BATCH
+        device = cls.named(name)
         # A user's code may `view` a map, which that layout does not allow.
         is_ours = not any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts)
-        if is_large and is_ours and BACKBONES[spec.backbone.name].gains_from_channels_last:
+        if has_large_batches(spec) and is_ours and BACKBONES[spec.backbone.name].gains_from_channels_last:
             return replace(device, memory_format=torch.channels_last)
         return device
 
@@ -117,18 +117,36 @@ class Device:
         return found
 
 
+def has_large_batches(spec: RunSpec) -> bool:
+    recipe = spec.recipe.settings
+    return bool(image_pixels(spec) * recipe["batch_size"] // recipe["accumulate"] >= _LARGE_BATCH)
+
+
 def hardware(device: str, threads: int) -> dict[str, str]:
     processor = torch.cuda.get_device_name() if device == "cuda" else _cpu_name()
     return {"hardware.device": device, "hardware.processor": processor, "hardware.threads": str(threads)}
 
 
 def can_compile(device: str) -> bool:
-    """Many cluster nodes have no compiler, and old cards no Triton."""
+    return compile_obstacle(device) is None
+
+
+def compile_obstacle(device: str) -> str | None:
+    """What `torch.compile` lacks here. Many cluster nodes have no compiler or no headers, and old cards no Triton."""
+    variable, compilers = ("CC", ["gcc", "clang"]) if device == "cuda" else ("CXX", ["g++"])
+    compilers = [os.environ[variable]] if variable in os.environ else compilers
+    if not any(map(shutil.which, compilers)):
+        return f"the compiler {compilers[0]} is not installed"
+    # Debian's own scheme points into /usr/local, where its headers are not.
+    headers = Path(sysconfig.get_path("include", "posix_prefix"))
+    if not (headers / "Python.h").exists():
+        return f"Python's headers are not installed ({headers} has no Python.h; Debian's package is python3-dev)"
     if device == "cuda":
         from torch.utils._triton import has_triton
 
-        return has_triton() and shutil.which(os.environ.get("CC", "gcc")) is not None
-    return shutil.which(os.environ.get("CXX", "g++")) is not None
+        if not has_triton():
+            return "Triton is not installed, or does not support this GPU"
+    return None
 
 
 def keep_compiled_in(folder: Path) -> None:

@@ -29,6 +29,13 @@ class Restarted:
 
 
 @dataclass(frozen=True)
+class Uncompiled:
+    """The run was to be compiled, and goes on without."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Saved:
     """The checkpoint file now holds this step, and every event up to it has been told."""
 
@@ -91,5 +98,18 @@ class Failed:
     retried: str | None = None  # how, if it is: "again", or with which larger share
 
 
-Event = Started | Resumed | Restarted | Saved | Progress | Picture | Exhibited | Printed | Finished | Diverged | Failed
+Event = (
+    Started
+    | Resumed
+    | Restarted
+    | Uncompiled
+    | Saved
+    | Progress
+    | Picture
+    | Exhibited
+    | Printed
+    | Finished
+    | Diverged
+    | Failed
+)
 LAST_EVENTS = Finished, Diverged, Failed  # of an attempt

@@ -6,9 +6,16 @@ from pathlib import Path
 
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.images import Fingerprint
+from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.planning.cost import training_image_seconds
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.plugins import Plugin
-from sdgbench.orchestrator.training.device import can_compile
+from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.training_setup import trained_method
+
+# By arithmetic for an H100. Compiling takes a minute or two, and may save a quarter of what follows.
+_WORTH_COMPILING = 300  # seconds
+_CORES_IN_A_GPU, _LEAST_STEP_SECONDS = 1500, 0.01
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,21 @@ class WorkerConfig:
     weight_sums: dict[str, str] = field(default_factory=dict)
 
     def compiles(self, run: PlannedRun) -> bool:
-        """Compiling takes about a minute, which only a long run on a GPU earns back."""
-        pays = self.device == "cuda" and run.scale == "paper"
-        return self.compile == "on" or (self.compile == "auto" and pays and can_compile(self.device))
+        """Whether compiling is asked for, or would earn back its time."""
+        if self.compile != "auto":
+            return self.compile != "off"
+        return self.device == "cuda" and _gpu_seconds(run) >= _WORTH_COMPILING
+
+
+def is_compilable(spec: RunSpec) -> bool:
+    is_ordinary = bool(vars(BACKBONES[spec.backbone.name]).get("ordinary_layers"))
+    return (
+        is_ordinary and METHODS[trained_method(spec).name].is_compilable() and not spec.recipe.settings.get("dropout")
+    )
+
+
+def _gpu_seconds(run: PlannedRun) -> float:
+    """A rough time on a fast card. A small network takes as long as its kernels take to launch."""
+    step_seconds = training_image_seconds(run.spec) * run.spec.recipe.settings["batch_size"]
+    steps = run.core_seconds / step_seconds if step_seconds else 0
+    return max(run.core_seconds / _CORES_IN_A_GPU, steps * _LEAST_STEP_SECONDS)

@@ -7,13 +7,11 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
 from sdgbench.orchestrator.methods.phases import share_of_work
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.training_setup import trained_method
 from sdgbench.orchestrator.readouts.base import Timeline, evenly
 from sdgbench.orchestrator.training import checkpoint
 from sdgbench.orchestrator.training.checkpoint import UnusableCheckpointError
-from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.device import Device, compile_obstacle
 from sdgbench.orchestrator.training.events import (
     Diverged,
     Event,
@@ -23,10 +21,11 @@ from sdgbench.orchestrator.training.events import (
     Resumed,
     Saved,
     Started,
+    Uncompiled,
 )
 from sdgbench.orchestrator.training.figure_data import curve_point, exhibited, route_picture, stage_pictures
 from sdgbench.orchestrator.training.inputs import pretrained_checksum, worker_dataset
-from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.job import WorkerConfig, is_compilable
 from sdgbench.orchestrator.training.observed_run import Models, TrainingRun, modes_kept, scored_network
 from sdgbench.orchestrator.training.run_scores import RunScores
 from sdgbench.orchestrator.training.scorer import Scorer
@@ -47,9 +46,13 @@ def train(
     if (spec.parent is None) != (parent_weights is None):
         raise ValueError("a run starts from stored weights if, and only if, it has a parent")
     device = Device.for_run(worker.device, spec)
-    compiles = worker.compiles(run) and METHODS[trained_method(spec).name].is_compilable()
+    compiles = worker.compiles(run) and is_compilable(spec)
+    obstacle = compile_obstacle(worker.device) if compiles else None
+    compiles = compiles and not obstacle
     environment = device.environment() | {"compiled": str(compiles).lower()}
     yield Started(environment | pretrained_checksum(spec, worker.weight_files))
+    if obstacle:
+        yield Uncompiled(obstacle)
 
     dataset = worker_dataset(spec, worker)
     trainer = Trainer(spec, dataset, worker, device, parent_weights, compiles)
@@ -74,6 +77,9 @@ def train(
     next_checkpoint = time.monotonic() + worker.checkpoint_seconds
     for step in range(state.step + 1, total + 1):
         metrics = trainer.step(report=step in reported)
+        if compiles and trainer.compiler.failure:
+            compiles = False
+            yield Uncompiled(f"it failed with {trainer.compiler.failure}")
         scores.observe(step, model)
 
         if step in reported:

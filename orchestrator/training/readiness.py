@@ -17,7 +17,7 @@ from sdgbench.orchestrator.planning.catalog import METHODS, backbone_of, pretrai
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.training.cards import card_problems
-from sdgbench.orchestrator.training.device import can_compile
+from sdgbench.orchestrator.training.device import compile_obstacle
 from sdgbench.orchestrator.training.inputs import Dataset, Framed, has_checksum, weights_file, worker_dataset
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
@@ -78,8 +78,12 @@ def check_packages(jobs: Sequence[Job]) -> None:
 
 
 def check_compiler(worker: WorkerConfig) -> None:
-    if worker.compile == "on" and not can_compile(worker.device):
-        raise InputError("--compile on needs g++, or on a GPU gcc and Triton. Install them, or leave the option out.")
+    if worker.compile == "graphs" and worker.device != "cuda":
+        raise InputError("--compile graphs needs a GPU. On a CPU, use --compile on, or leave the option out.")
+    if worker.compile in ("on", "graphs") and (obstacle := compile_obstacle(worker.device)):
+        raise InputError(
+            f"--compile {worker.compile} cannot work, since {obstacle}. Mend that, or leave the option out."
+        )
 
 
 def pretrained_specs(jobs: Sequence[Job]) -> list[RunSpec]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.compiling import Compiler
 from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths
@@ -20,8 +21,9 @@ from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import TrainingSetup, training_setup
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.batches import PlainImages, training_batches
-from sdgbench.orchestrator.training.device import Device, keep_compiled_in
+from sdgbench.orchestrator.training.device import Device, has_large_batches, keep_compiled_in
 from sdgbench.orchestrator.training.distributed import Losses, replicas_of
+from sdgbench.orchestrator.training.heap import keep_freed_memory
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.optimiser import Optimiser, regularised
@@ -33,6 +35,7 @@ class Assembly:
     setup: TrainingSetup
     shape: tuple[int, int]
     phases: list[Phase]
+    compiler: Compiler
 
 
 def assemble(
@@ -49,7 +52,9 @@ def assemble(
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
     steps = recipe.total_steps(images)
     compile = compile and not recipe.dropout  # a compiled pass would draw other masks, or miss the hook
-    setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, steps, shape, compile, bf16=device.bf16)
+    # A graph's next replay would overwrite the gradients of a batch's earlier parts.
+    compiler = Compiler(compile and worker.compile == "graphs" and recipe.accumulate * recipe.replicas == 1)
+    setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, steps, shape, compile, device.bf16, compiler)
     # Built even for stored weights, since a method may change the network.
     method = METHODS.build(spec.method, setup)
     if weights is not None:
@@ -59,7 +64,7 @@ def assemble(
     device.place(method)
     if compile:
         keep_compiled_in(worker.cache.folder / "compiled")
-    return Assembly(method, training, shape, training.phases(images))
+    return Assembly(method, training, shape, training.phases(images), compiler)
 
 
 def serialised(net: nn.Module) -> bytes:
@@ -90,7 +95,7 @@ class Trainer:
         compile: bool = False,
     ) -> None:
         parts, images = assemble(spec, dataset, worker, device, parent_weights, compile), dataset.training(spec)
-        self.method, self.setup, self.phases = parts.method, parts.setup, parts.phases
+        self.method, self.setup, self.phases, self.compiler = parts.method, parts.setup, parts.phases, parts.compiler
         self.source = PlainImages(images, parts.shape, worker.cache, device)
         self.state = TrainState()
         self._seed, self._device, self._recipe = spec.seed, device, parts.setup.recipe
@@ -100,11 +105,14 @@ class Trainer:
         self._draw = partial(training_batches, images, parts.shape, self._recipe, spec.seed, worker.cache, device)
         self._replicas = replicas_of(self.method, self._recipe.replicas)
         self._batches = self._batches_left()
+        if device.type == "cpu" and has_large_batches(spec):
+            keep_freed_memory(self)
 
     def step(self, report: bool = False) -> dict[str, float]:
         """With `report`, gives the rate and the mean losses since the last report. Reading them waits for a GPU."""
         self._replicas.start_together(self.state_dict, self.load_state_dict)
-        state, clock = self.state, time.perf_counter()
+        state, clock = self.state, self._clock()
+        self.compiler.begin_step()
         seeding.seed_globally(self._seed, "method", state.step)
         with regularised(self.method.model, self._recipe):
             self.method.begin_step(state.step, self.source)
@@ -127,7 +135,7 @@ class Trainer:
         if report:
             metrics = {f"loss/{name}": torch.stack(values).mean().item() for name, values in state.recent.items()}
             metrics["learning_rate"], state.recent = self._optimiser.rate(state.step), {}
-        state.step, state.seconds = state.step + 1, state.seconds + time.perf_counter() - clock
+        state.step, state.seconds = state.step + 1, state.seconds + self._clock() - clock
         return metrics
 
     def sample_batch(self) -> Batch:
@@ -139,7 +147,8 @@ class Trainer:
 
     def speed(self) -> dict[str, float]:
         images, seconds = self.state.step * self._recipe.batch_size, self.state.seconds
-        return {"speed/images_per_second": images / seconds, "speed/train_seconds": seconds}
+        compiling = {"speed/compile_seconds": self.compiler.seconds} if self.compiler.seconds else {}
+        return {"speed/images_per_second": images / seconds, "speed/train_seconds": seconds} | compiling
 
     def state_dict(self) -> dict[str, Any]:
         return {"state": vars(self.state), "method": self.method.state_dict(), "optimiser": self._optimiser.state()}
@@ -151,6 +160,10 @@ class Trainer:
         for losses in self.state.recent.values():
             losses[:] = [loss.to(self._device.type) for loss in losses]
         self._batches = self._batches_left()
+
+    def _clock(self) -> float:
+        """It stands still while compiling, which says nothing of a longer run's speed."""
+        return time.perf_counter() - self.compiler.seconds
 
     def _batches_left(self) -> dict[int, Iterator[list[Batch]]]:
         """By the rank of their replica."""

@@ -1,7 +1,6 @@
 """`make gpu-check`: every registered part on a real card, and then the step benchmark. Needs no Ray, MLflow or network.
 
-A name is that of a method, a feature perturbation or a backbone, a key of `OTHERS` in survey.py, or `compiled` or
-`speed`. Without names, all are checked.
+A name is that of a case in cases.py, or `compiled`, `graphs` or `speed`. Without names, all are checked.
 """
 
 import argparse
@@ -30,13 +29,13 @@ from sdgbench.orchestrator.launch.machine_checks import card_findings
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.settings import weights_setting
 from sdgbench.orchestrator.training.device import Device, can_compile, hardware
-from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, Saved
+from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, Saved, Uncompiled
 from sdgbench.orchestrator.training.inputs import worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from sdgbench.orchestrator.training.trainer import assemble
 from tests import miniature
-from tests.gpu import survey
+from tests.gpu.cases import cases, planned
 from tests.speed.steps import step_seconds
 
 # Of the largest logit. A card's convolutions round to 10 bits even in float32.
@@ -60,7 +59,7 @@ def finished(events):
 
 
 def check_part(kind, case, scratch, device):
-    run, worker = survey.planned(case, scratch)
+    run, worker = planned(case, scratch)
     worker = replace(worker, device=device)
     try:
         METHODS[run.spec.method.name].check_installed(run.spec.method.settings)
@@ -106,11 +105,15 @@ def logits(run, worker, name, weights):
         return parts.method.model.eval()(device.lay_out(device.receive(images))).float().cpu()
 
 
-def check_compiled(scratch, device):
+def check_compiled(choice, scratch, device):
+    if choice == "graphs" and device != "cuda":
+        raise SkippedError("CUDA graphs need a GPU")
     if not can_compile(device):
         raise SkippedError("this machine cannot compile. `sdgbench doctor` says why")
-    run, worker = survey.planned({}, scratch)
-    events = list(train(run, replace(worker, device=device, compile="on")))
+    run, worker = planned({}, scratch)
+    events = list(train(run, replace(worker, device=device, compile=choice)))
+    problems = [event.reason for event in events if isinstance(event, Uncompiled)]
+    assert not problems, f"it was not compiled, since {problems[0]}"
     return f"{finished(events).step} steps of CPerb"
 
 
@@ -150,8 +153,10 @@ def made_up_pacs(data, count):
 
 
 def checks():
-    yield from ((kind, name, partial(check_part, kind, case)) for kind, name, case in survey.cases())
-    yield from [("other", "compiled", check_compiled), ("other", "speed", check_speed)]
+    yield from ((kind, name, partial(check_part, kind, case)) for kind, name, case in cases())
+    yield "other", "compiled", partial(check_compiled, "on")
+    yield "other", "speed", check_speed
+    yield "other", "graphs", partial(check_compiled, "graphs")
 
 
 def has_working_card():

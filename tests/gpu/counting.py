@@ -7,6 +7,7 @@ from unittest import mock
 
 from sdgbench.orchestrator.training import loop
 from sdgbench.orchestrator.training.events import Finished
+from sdgbench.orchestrator.training.observed_run import Models
 from sdgbench.orchestrator.training.run_scores import RunScores
 from sdgbench.orchestrator.training.scorer import Scorer
 from sdgbench.orchestrator.training.trainer import Trainer
@@ -25,7 +26,6 @@ class Counted:
     steps: list[Asked] = field(default_factory=list)  # all but those that report their losses, which must wait
     scoring: Asked = field(default_factory=Asked)
     sets: int = 0  # of images that were scored
-    readouts: set[type] = field(default_factory=set)
     events: list = field(default_factory=list)
 
 
@@ -35,11 +35,12 @@ def counted(run, worker, sizes_only=False, checkpoint_file=None):
 
     def adding(asked, function, *arguments, **named):
         card = Card.current
+        outer = card.operators, card.waits, card.convolutions
         card.operators, card.waits, card.convolutions = asked.operators, asked.waits, asked.convolutions
         try:
             return function(*arguments, **named)
         finally:
-            card.operators, card.waits, card.convolutions = Counter(), Counter(), set()
+            card.operators, card.waits, card.convolutions = outer
 
     def step(trainer, report=False):
         nonlocal current
@@ -48,18 +49,20 @@ def counted(run, worker, sizes_only=False, checkpoint_file=None):
         found.steps += [] if report else [current]
         return adding(current, real_step, trainer, report)
 
-    def observe(scores, *arguments):
-        found.readouts |= set(map(type, scores._schedule.readouts))
-        return adding(current, real_observe, scores, *arguments)
-
     def tested(*arguments, **named):
         sets, model = real_tested(*arguments, **named)
         found.sets += len(sets)
         return sets, model
 
+    def left_out(function):
+        return lambda *arguments: adding(Asked(), function, *arguments)
+
     replaced = [
+        # An average or an adapter gets its own network, which is built on the CPU before a set is scored.
+        (Models, "copy", left_out(Models.copy)),
+        (RunScores, "_model", left_out(RunScores._model)),
         (Trainer, "step", step),
-        (RunScores, "observe", observe),
+        (RunScores, "observe", lambda *arguments: adding(current, real_observe, *arguments)),
         (RunScores, "take", lambda *arguments: adding(found.scoring, real_take, *arguments)),
         (Scorer, "tested", tested),
         (loop, "_REPORTS", 1),

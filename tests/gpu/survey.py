@@ -1,10 +1,9 @@
 """Every registered part on the pretend GPU: `python -m tests.gpu.survey [NAME...]` prints what is wrong, and fails.
 
-A name is that of a method, a feature perturbation or a backbone, or a key of `OTHERS` or `CHECKS`.
+A name is that of a case in cases.py, or a key of `CHECKS`.
 """
 
-import importlib
-import pkgutil
+import math
 import sys
 import tempfile
 import time
@@ -17,68 +16,26 @@ from unittest import mock
 import pytest
 import torch
 
-from sdgbench.orchestrator import readouts
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.methods import ada
+from sdgbench.orchestrator.methods.common.ascent import GROUP
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import weights_setting
-from sdgbench.orchestrator.readouts.base import Readout
-from sdgbench.orchestrator.training import batches
+from sdgbench.orchestrator.training import batches, device
+from sdgbench.orchestrator.training.events import Resumed
 from sdgbench.orchestrator.training.job import WorkerConfig
-from tests import miniature, miniature_synthia
+from tests.gpu.cases import TINY, cases, planned
+from tests.gpu.counting import counted
+from tests.gpu.pretend import pretend_gpu
+from tests.speed.operators import paper_steps
 
-TINY = {
-    "benchmark": "demo",
-    "method": "cperb",
-    "backbone": {"name": "wideresnet", "depth": 10, "width": 1},
-    "image_size": 32,
-    "batch_size": 8,
-    "train_images": 16,
-    "steps": 4,
-    "eval_images": 8,
-    "lr": 1e-3,
-}
-# What the registries alone do not reach, as changes to TINY. Every readout must be asked for here.
-OTHERS = {
-    "stage": {"method": "pden", "stage": 1},
-    "between-phases": {"method": "m-ada", "steps": 8},
-    "adam": {"optimiser": "adam", "accumulate": 2, "padding": 2, "flip": True, "brightness": 0.2},
-    "adamw": {"optimiser": "adamw", "recipe.clip_norm": 1, "recipe.classifier_only": 0.3, "recipe.layer_decay": 0.8}
-    | {"recipe.dropout": 0.1, "recipe.freeze_batch_norm": True},
-    "retrieval": {"benchmark": "reid", "source": "market1501", "train_images": None},
-}
-# Settings without which a backbone cannot be built.
-BACKBONE_SETTINGS = {"timm": {"model": "test_vit"}}
 # How many of a run's steps may wait. Each of M-ADA's two phases fits a new auto-encoder, and reads back what it made.
-MAY_WAIT = {"m-ada": 2}
+# SWAD reads a validation loss after the first step, and after each of its segments.
+MAY_WAIT = {"m-ada": 2, "between-phases": 2, "swad": 1}
+WAITS_EACH_TEST_BATCH = {"t3a"}  # its memory has a size that depends on the predictions
 
 
-def backbone_case(name):
-    cls = BACKBONES[name]
-    start = {setting.name: None} if (setting := weights_setting(cls)) else {}
-    case = {"backbone": {"name": name} | start | BACKBONE_SETTINGS.get(name, {}), "image_size": 64, "steps": 2}
-    return case | ({"benchmark": "synthia", "method": "erm", "batch_size": 2} if cls.segments else {})
-
-
-def planned(case, scratch):
-    """Its run, and a worker with the data that it needs."""
-    sweep = TINY | case
-    only = [f"source={sweep.pop('source')}"] if "source" in sweep else []
-    run = replace(make_plan(sweep, scale="smoke", seeds=1, only=only).runs[0], keep_weights=True)
-    data = scratch / "data"
-    if not (data / run.spec.benchmark.name).exists() and run.spec.benchmark.name == "synthia":
-        miniature_synthia.synthia(data)
-    elif run.spec.benchmark.name == "reid":
-        miniature.market(data)
-        miniature.grid(data)
-    run = replace(run, evaluations=run.evaluations[:2])
-    return run, WorkerConfig(data, Cache(scratch / "cache"), "cuda", compile="off")
-
-
-def check_run(case, scratch, sizes_only=False):
+def check_run(name, case, scratch, sizes_only=False):
     """It trains, saves and scores. No step waits, and scoring waits once for each set of images."""
-    from tests.gpu.counting import counted  # here, since check.py takes its cases from this file under any torch
-
     run, worker = planned(case, scratch)
     run = replace(run, keep_weights=not sizes_only)
     with mock.patch.multiple(batches, _TEST_BATCH=4, _MASKED_TEST_BATCH=2):
@@ -86,16 +43,14 @@ def check_run(case, scratch, sizes_only=False):
     assert found.steps
     assert all(step.operators for step in found.steps)
     waits = [dict(step.waits) for step in found.steps if step.waits]
-    assert len(waits) <= MAY_WAIT.get(run.spec.method.name, 0), f"its steps wait at {waits}"
+    assert len(waits) <= MAY_WAIT.get(name, 0), f"its steps wait at {waits}"
     scoring = found.scoring.waits
-    assert 0 < scoring.total() <= found.sets, f"scoring {found.sets} sets waits at {dict(scoring)}"
-    return found.readouts
+    most = found.sets * (1 + 2 * (name in WAITS_EACH_TEST_BATCH))
+    assert 0 < scoring.total() <= most, f"scoring {found.sets} sets waits at {dict(scoring)}"
 
 
 def check_planted_faults(scratch):
     """The pretend GPU refuses what a real one does, and sees each kind of wait."""
-    from tests.gpu.pretend import pretend_gpu
-
     with pretend_gpu() as card:
         x = torch.rand(2, 3, 4, 4, device="cuda")
         row, large = x[0, 0, 0], torch.zeros(2**15)
@@ -128,43 +83,66 @@ def check_planted_faults(scratch):
         assert x.cpu().equal(early)
 
 
-CHECKS = {"faults": check_planted_faults}
+def check_operator_counts(scratch):
+    for method, most in {"cperb": 900, "augmix": 1500}.items():
+        for step in paper_steps(method, Cache(scratch / "cache"), 4):
+            assert step.operators.total() < most, f"{method} takes {step.operators.total()} operators a step"
+            assert not step.waits, f"at the paper's size, {method} waits at {dict(step.waits)}"
 
 
-def registered_readouts():
-    modules = pkgutil.iter_modules(readouts.__path__, f"{readouts.__name__}.")
-    members = [each for module in modules for each in vars(importlib.import_module(module.name)).values()]
-    return {cls for cls in members if isinstance(cls, type) and issubclass(cls, Readout) and not cls.__subclasses__()}
+def check_images_that_are_not_held(scratch):
+    """Large batches come from the cache's file or from a stream, and are the same as those held on the card."""
+    run = make_plan(TINY | {"method": "erm", "image_size": 48, "batch_size": 16}, scale="smoke", seeds=1).runs[0]
+    run, losses = replace(run, evaluations=[]), set()
+    for share, limit in [(0.15, math.inf), (0, math.inf), (0, 0)]:
+        with mock.patch.multiple(device, _IMAGES_SHARE=share, _LARGE_UPLOAD=2**16, _HELD_SLICE=2**16):
+            found = counted(run, WorkerConfig(None, Cache(scratch / "cache", limit), "cuda", compile="off"))
+        assert not any(step.waits for step in found.steps), f"its steps wait at {[s.waits for s in found.steps]}"
+        losses.add(found.events[-1].metrics["loss/total"])
+    assert len(losses) == 1, f"the losses differ: {losses}"
 
 
-def cases():
-    """The kind, the name and the changes to TINY of each."""
-    yield from (("method", name, {"method": name}) for name in sorted(METHODS.classes))
-    yield from (("perturbation", name, {"feature": name, "steps": 2}) for name in sorted(PERTURBATIONS.classes))
-    yield from (("other", name, case) for name, case in OTHERS.items())
-    yield from (("backbone", name, backbone_case(name)) for name in sorted(BACKBONES.classes))
+def check_ascent(scratch):
+    """ADA's ascent has one shape, in bf16. A checkpoint may leave out its images, which are then made again."""
+    run = make_plan(TINY | {"method": "ada", "steps": 6}, scale="smoke", seeds=1).runs[0]
+    run, file = replace(run, evaluations=[]), scratch / "ada.pt"
+    worker = WorkerConfig(None, Cache(scratch / "cache"), "cuda", checkpoint_seconds=0, compile="off")
+    with mock.patch.object(ada, "_MOST_SAVED", 0):
+        whole = counted(run, worker, checkpoint_file=file)
+    kinds = {(shape[0], dtype) for step in whole.steps for shape, _, dtype in step.convolutions}
+    assert kinds == {(TINY["batch_size"], torch.bfloat16), (GROUP, torch.bfloat16)}, f"it convolves {kinds}"
+    assert not len(torch.load(file)["method"]["_extra_state"]["rows"]), "the checkpoint has the images"
+    resumed = counted(run, worker, checkpoint_file=file)
+    assert Resumed(5, ["bf16"]) in resumed.events, "it did not resume"
+    assert resumed.events[-1].metrics["loss/total"] == pytest.approx(whole.events[-1].metrics["loss/total"], rel=1e-3)
+
+
+CHECKS = {
+    "faults": check_planted_faults,
+    "operators": check_operator_counts,
+    "uploads": check_images_that_are_not_held,
+    "ascent": check_ascent,
+}
 
 
 def checks():
     yield from CHECKS.items()
-    yield from ((name, partial(check_run, case, sizes_only=kind == "backbone")) for kind, name, case in cases())
+    for kind, name, case in cases():
+        yield name, partial(check_run, name, case, sizes_only=kind == "backbone")
 
 
 def main(names):
     chosen = [(name, check) for name, check in checks() if name in names or not names]
     problems = [f"nothing is called {name}" for name in set(names) - dict(chosen).keys()]
-    seen = set()
     with tempfile.TemporaryDirectory() as scratch:
         for name, check in chosen:
             start = time.process_time()
             try:
-                seen |= check(Path(scratch)) or set()
+                check(Path(scratch))
             except Exception as error:
                 said = isinstance(error, AssertionError) and str(error)
                 problems.append(f"{name}: {said or traceback.format_exc()}")
             print(f"{name}: {time.process_time() - start:.1f} s", file=sys.stderr)
-    if not names:
-        problems += [f"no case of OTHERS asks for the readout {cls.__name__}" for cls in registered_readouts() - seen]
     print(*problems, sep="\n")
     return bool(problems)
 

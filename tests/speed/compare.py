@@ -1,11 +1,13 @@
 """`make speed`: ours beside the plain loop and the bare network, on the PACS in SDGBENCH_DATA."""
 
+import argparse
 import json
 import os
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import torch
 
@@ -13,10 +15,10 @@ from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.execution.resources import this_machine
-from sdgbench.orchestrator.training.device import hardware
+from sdgbench.orchestrator.training.device import can_compile, hardware
 from sdgbench.orchestrator.training.job import WorkerConfig
-from tests.speed.steps import mixpatch_seconds, step_seconds
-from tests.speed.tables import table_seconds
+from tests.speed import loading
+from tests.speed.steps import erm_seconds, mixpatch_seconds, step_seconds
 
 # On a CPU the tables take a smaller batch, so that three rounds fit in the half hour.
 SETUPS = {
@@ -38,7 +40,59 @@ def ratio(key, seconds, other, conditions, unit=(1000, "ms")):
     return {key: round(median(ratios), 3)}
 
 
-def measure(data, scratch):
+class Bench(NamedTuple):
+    job: dict  # as the plain script takes it
+    worker: WorkerConfig
+    setup: dict
+    cores: int
+    scratch: Path
+
+    @property
+    def batch(self):
+        return f"{self.job['image_size']} px, batch {self.job['batch_size']}"
+
+    def cperb_seconds(self, position):
+        return step_seconds(self.job | {"position": position}, self.worker, self.setup["scale"], self.setup["turn"], 9)
+
+
+def layer1(bench):
+    seconds = bench.cperb_seconds("layer1")
+    return ratio("vs_plain_layer1", seconds, "plain", bench.batch) | ratio(
+        "share_of_bare", seconds, "bare", bench.batch
+    )
+
+
+def layer3(bench):
+    return ratio("vs_plain_layer3", bench.cperb_seconds("layer3"), "plain", bench.batch)
+
+
+def mixpatch(bench):
+    return ratio("mixpatch_vs_literal", mixpatch_seconds(bench.job, 30, 15), "literal", bench.batch)
+
+
+def erm(bench):
+    seconds = erm_seconds(bench.job, bench.worker, bench.setup["scale"], 22 if bench.job["device"] == "cuda" else 1, 7)
+    return ratio("erm_224_vs_plain", seconds, "plain", "224 px, batch 32")
+
+
+def stream(bench):
+    seconds = loading.epoch_seconds(Path(bench.job["root"]), bench.scratch, bench.cores, 5)
+    return ratio("stream_vs_dataloader", seconds, "DataLoader", f"{loading.IMAGES:,} images")
+
+
+def tables(bench):
+    from tests.speed.tables import table_seconds  # the only case that needs Ray and MLflow
+
+    job = bench.job | bench.setup["tables"]
+    conditions = f"{job['image_size']} px, {job['steps']} steps of {job['batch_size']}"
+    seconds = table_seconds(job, bench.setup["scale"], bench.cores, 3)
+    return ratio("tables_vs_plain", seconds, "plain", conditions, (1, "s"))
+
+
+CASES = {case.__name__: case for case in (layer1, layer3, mixpatch, erm, stream, tables)}
+
+
+def measure(data, scratch, cases=tuple(CASES)):
     machine = this_machine()
     device = "cuda" if machine.gpus else "cpu"
     setup = SETUPS[device]
@@ -59,29 +113,24 @@ def measure(data, scratch):
         "workers": min(machine.cpus, 16) if machine.gpus else 0,
         "eval_images": 200,
     }
-    worker = WorkerConfig(data, Cache(scratch / "cache", workers=machine.cpus), device)
+    compiling = "on" if device == "cuda" and can_compile(device) else "off"  # as in a long run
+    worker = WorkerConfig(data, Cache(scratch / "cache", workers=machine.cpus), device, compile=compiling)
     print(f"{hardware(device, machine.cpus)['hardware.processor']}, {machine.cpus} cores. Medians (least to most).")
 
-    conditions = f"{job['image_size']} px, batch {job['batch_size']}"
-    first, third = (
-        step_seconds(job | {"position": p}, worker, setup["scale"], setup["turn"], 9) for p in ("layer1", "layer3")
-    )
-    results = ratio("vs_plain_layer1", first, "plain", conditions) | ratio(
-        "vs_plain_layer3", third, "plain", conditions
-    )
-    results |= ratio("share_of_bare", first, "bare", conditions)
-    results |= ratio("mixpatch_vs_literal", mixpatch_seconds(job, 30, 15), "literal", conditions)
-    job |= setup["tables"]
-    conditions = f"{job['image_size']} px, {job['steps']} steps of {job['batch_size']}"
-    return results | ratio(
-        "tables_vs_plain", table_seconds(job, setup["scale"], machine.cpus, 3), "plain", conditions, (1, "s")
-    )
+    bench = Bench(job, worker, setup, machine.cpus, scratch)
+    return {key: value for name in cases for key, value in CASES[name](bench).items()}
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"some of {', '.join(CASES)}; by default all")
+    names = parser.parse_args().cases or list(CASES)
+    if unknown := set(names) - CASES.keys():
+        parser.error(f"there is no case {min(unknown)}. Choose among {', '.join(CASES)}.")
     folder = Path(os.environ.get("SDGBENCH_DATA", "")).resolve()
     if not all((folder / "pacs" / part).is_dir() for part in ("images", "splits")):
         sys.exit("error: set SDGBENCH_DATA to a folder that holds pacs/images/ and pacs/splits/")
     with tempfile.TemporaryDirectory() as temporary:
-        found = measure(folder, Path(temporary))
-    (Path(__file__).parents[2] / "speed.json").write_text(json.dumps(found, indent=1) + "\n")
+        found = measure(folder, Path(temporary), names)
+    file = Path(__file__).parents[2] / "speed.json"
+    file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | found, indent=1) + "\n")

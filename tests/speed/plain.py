@@ -7,6 +7,7 @@ import argparse
 import json
 import math
 import random
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -112,7 +113,10 @@ def training(net, job):
     on_gpu, workers = job["device"] == "cuda", job["workers"]
     options = {"num_workers": workers, "persistent_workers": workers > 0, "pin_memory": on_gpu}
     loader = DataLoader(images, job["batch_size"], shuffle=True, drop_last=True, **options)
-    optimiser = torch.optim.SGD(net.parameters(), 0.004, momentum=0.9, weight_decay=5e-4)
+    if job.get("optimiser") == "adam":
+        optimiser = torch.optim.Adam(net.parameters(), 5e-5, weight_decay=5e-4)
+    else:
+        optimiser = torch.optim.SGD(net.parameters(), 0.004, momentum=0.9, weight_decay=5e-4)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, job["steps"])
     while True:
         for pair, labels in loader:
@@ -154,7 +158,21 @@ def main(job):
     torch.save(net.state_dict(), job["out"])
 
 
+def step_on_request(job):
+    """Each line of input is a number of steps to take."""
+    torch.set_num_threads(job["threads"])
+    steps = training(pretrained(job), job)
+    for line in sys.stdin:
+        for _ in range(int(line)):
+            next(steps)
+        if job["device"] == "cuda":
+            torch.cuda.synchronize()
+        print("done", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("job", type=json.loads)
-    main(parser.parse_args().job)
+    parser.add_argument("--on-request", action="store_true")
+    given = parser.parse_args()
+    (step_on_request if given.on_request else main)(given.job)

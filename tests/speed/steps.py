@@ -1,5 +1,8 @@
-"""Steps a second: ours, the plain loop's and the bare network's, taking turns in one process."""
+"""Steps a second: ours, the plain loop's and the bare network's, taking turns."""
 
+import json
+import subprocess
+import sys
 import time
 
 import torch
@@ -15,10 +18,10 @@ from tests.speed import plain
 REPORTS = 50  # of a run's progress
 
 
-def ours(job, worker, scale, turn):
+def ours(row, settings, worker, scale, turn):
     """The real loop, with its data, views and reports. Yields after each turn."""
-    settings = [f"position={job['position']}", f"steps={REPORTS * turn}", "evaluations=1"]
-    (run,) = make_plan(["table-01"], scale=scale, seeds=1, overrides=settings, only=["row=CPerb", "source=photo"]).runs
+    settings = [*settings, f"steps={REPORTS * turn}", "evaluations=1"]
+    (run,) = make_plan(["table-01"], scale=scale, seeds=1, overrides=settings, only=[f"row={row}", "source=photo"]).runs
     yield from (None for event in train(run, worker) if isinstance(event, Progress))
 
 
@@ -44,6 +47,16 @@ def bare(job):
         optimiser.step()
         optimiser.zero_grad()
         yield
+
+
+def plain_apart(job, turn):
+    """In a process of its own, since with large batches our loop changes how its process reuses memory."""
+    line = [sys.executable, plain.__file__, json.dumps(job), "--on-request"]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as script:
+        while True:
+            print(turn, file=script.stdin, flush=True)
+            assert script.stdout.readline() == "done\n"
+            yield
 
 
 def repeated(steps, turn):
@@ -78,9 +91,20 @@ def taking_turns(runners, rounds, warm_up=True):
 
 def step_seconds(job, worker, scale, turn, rounds):
     runners = {
-        "ours": ours(job, worker, scale, turn),
+        "ours": ours("CPerb", [f"position={job['position']}"], worker, scale, turn),
         "plain": repeated(plain.training(plain.pretrained(job), job), turn),
         "bare": repeated(bare(job), turn),
+    }
+    return {name: [each / turn for each in times] for name, times in taking_turns(runners, rounds).items()}
+
+
+def erm_seconds(job, worker, scale, turn, rounds):
+    """As DomainBed trains ERM: with Adam, batches of 32 at 224 px, and loader processes."""
+    own = {"image_size": 224, "batch_size": 32, "optimiser": "adam"}
+    job = job | own | {"routes": ["O"], "lambda": 0, "workers": max(job["workers"], 2)}
+    runners = {
+        "ours": ours("ERM", [*(f"{name}={value}" for name, value in own.items()), "lr=5e-5"], worker, scale, turn),
+        "plain": plain_apart(job, turn),
     }
     return {name: [each / turn for each in times] for name, times in taking_turns(runners, rounds).items()}
 

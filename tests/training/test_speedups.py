@@ -17,8 +17,8 @@ from sdgbench.models.norms import folded
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.methods import base
 from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.common import compiling
 from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning import plugins
@@ -28,6 +28,7 @@ from sdgbench.orchestrator.planning.settings import declared
 from sdgbench.orchestrator.planning.spec import Part
 from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.training.device import Device
+from sdgbench.orchestrator.training.events import Uncompiled
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from sdgbench.orchestrator.training.optimiser import Optimiser
@@ -160,7 +161,9 @@ def test_images_stay_on_the_device_while_there_is_room():
 
 def test_nothing_is_compiled_again_for_another_cut_lambda_or_trial(monkeypatch):
     counter = CompileCounterWithBackend("aot_eager")
-    monkeypatch.setattr(base, "_compiled", lambda function: torch.compile(function, backend=counter, fullgraph=True))
+    monkeypatch.setattr(
+        compiling, "_compiled", lambda function, _: torch.compile(function, backend=counter, fullgraph=True)
+    )
     for split, weight in [("p2-ud-random", 5), ("p4-random", 1), ("p9-equal", 0)]:
         compiled, eager = (
             step(backbone("convnet"), MixPatch(split=split), 16, on, lambda_=weight) for on in (True, False)
@@ -180,6 +183,7 @@ def test_a_compiled_run_ends_as_an_eager_one_and_keeps_what_it_compiled(tmp_path
         *(safetensors.torch.load(end.weights) for end in (compiled, eager)), atol=1e-3, rtol=1e-3
     )
     assert any((tmp_path / "compiled").rglob("*.so"))
+    assert compiled.metrics["speed/train_seconds"] < compiled.metrics["speed/compile_seconds"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"split": "p4-equal"}, {"shuffle": False}])
@@ -206,14 +210,16 @@ def test_only_declared_methods_are_compiled():
 def test_compiling_without_a_compiler_is_refused_before_training(cache, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     check_compiler(WorkerConfig(None, Cache(cache)))
-    with pytest.raises(InputError, match="--compile on needs"):
+    with pytest.raises(InputError, match="--compile on cannot work, since the compiler no-such-compiler is not"):
         check_compiler(WorkerConfig(None, Cache(cache), compile="on"))
 
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_compiled_run_on_a_gpu_learns_and_reports_its_share_of_the_card(cache):
+@pytest.mark.parametrize("choice", ["on", "graphs"])
+def test_a_compiled_run_on_a_gpu_learns_and_reports_its_share_of_the_card(choice, cache):
     (run,) = make_plan(["demo"], seeds=1, only=["row=CPerb"]).runs
-    *_, finished = train(run, WorkerConfig(None, Cache(cache), "cuda", compile="on"))
+    *events, finished = train(run, WorkerConfig(None, Cache(cache), "cuda", compile=choice))
+    assert not [event for event in events if isinstance(event, Uncompiled)]
     assert finished.metrics["accuracy/source_val"] > 90
     assert 0 < finished.metrics["speed/gpu_memory_share"] < 1
