@@ -91,6 +91,8 @@ def connect(store: Store) -> MlflowClient:
         host.set_environment({"MLFLOW_TRACKING_USERNAME": user, "MLFLOW_TRACKING_PASSWORD": password})
     if _age(address) == "older":
         raise InputError(f"{address.public} has an older MLflow's schema. Back it up, then run `mlflow db upgrade`.")
+    if not address.is_server:
+        mlflow_internals.forget_artifact_places()
     return MlflowClient(address.private)
 
 

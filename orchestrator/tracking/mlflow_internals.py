@@ -107,6 +107,13 @@ def age(address: Address) -> Literal["none", "older", "current"]:
     return "older"
 
 
+def forget_artifact_places() -> None:
+    """A process remembers them by run, and would write a copied store's artifacts into the original."""
+    from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
+
+    _artifact_repos_cache.clear()
+
+
 def upgraded_copy(database: Path, copy: Path) -> None:
     with closing(sqlite3.connect(database, timeout=20)) as old, closing(sqlite3.connect(copy)) as new:
         old.backup(new)

@@ -122,7 +122,8 @@ def test_no_damage_gives_another_number_or_deletes_anything(whole, right, damage
     files, draw = contents(whole.folder), random.Random(damage.__name__)
     # MLflow's ids are random, so they must not decide the order.
     for number, name in enumerate(sorted(files, key=lambda name: (name.name, name))):
-        if files[name] or damage is remove:
+        # The inventory's files are empty, and those of the spool are all alike.
+        if files[name] or (damage is remove and "Progress" not in name.name):
             project = whole.copy(tmp_path / str(number))
             damage(project.folder / name, draw)
             print(f"{damage.__name__}: {name}")
