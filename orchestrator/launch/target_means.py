@@ -6,6 +6,7 @@ from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, Evaluation, ScoreKey, pooled
 from sdgbench.orchestrator.launch.data_check import AvailableData
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -22,7 +23,8 @@ def corrected_means(
     """
     for run in plan.runs:
         record, spec = records.get(run.spec.id), run.spec
-        if record is None or spec.dataset not in available.found:
+        averages = BENCHMARKS[spec.benchmark.name].averages_targets  # or else such a key is a plugin's own
+        if record is None or not averages or spec.dataset not in available.found:
             continue
         means = {key: _mean(key, record, spec, available) for key in record.metrics if key.endswith((_PLAIN, _POOLED))}
         if stale := {key: mean for key, mean in means.items() if not _is_same(mean, record.metrics[key])}:

@@ -7,19 +7,11 @@ from sdgbench.orchestrator.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.train_folder import TrainFolder
-
-
-def artifacts_folder(store: Store, record: RunRecord) -> Path | None:
-    """None where a server keeps them."""
-    if isinstance(store, TrainFolder):
-        return store.run_artifacts(record.id)
-    return None if store.address.is_server else store.run_artifacts_of(record.spec.dataset, record.mlflow_id)
 
 
 def read_figure_file(store: Store, record: RunRecord, path: str) -> bytes | None:
     """None if the finished run never made it. Raises DamagedError."""
-    name, folder = PurePosixPath(path), artifacts_folder(store, record)
+    name, folder = PurePosixPath(path), store.artifacts_folder(record.spec, record.mlflow_id)
     is_exhibit = path == exhibit_path(name.stem)
     file: Path | str
     if folder:

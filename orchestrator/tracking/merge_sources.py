@@ -69,15 +69,14 @@ class Source:
     def artifacts(self, record: RunRecord) -> Iterator[Path]:
         """A folder with all of the run's."""
         store = self.store
-        if isinstance(store, TrainFolder):
-            yield store.run_artifacts(record.id)
-        elif self._client and store.address.is_server:
+        if folder := store.artifacts_folder(record.spec, record.mlflow_id):
+            yield folder
+        else:
+            assert self._client is not None
             with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
                 with database.explained(store):
                     self._client.download_artifacts(record.mlflow_id, "", scratch)
                 yield Path(scratch)
-        else:
-            yield store.run_artifacts_of(record.spec.dataset, record.mlflow_id)
 
 
 def read_whole_run(client: MlflowClient, mlflow_id: str) -> WholeRun:

@@ -34,8 +34,8 @@ def read_curves(store: Store, records: Collection[RunRecord], keys: set[str]) ->
 
 
 def read_artifact(store: Store, record: RunRecord, path: str) -> bytes | None:
-    if not store.address.is_server:
-        file = store.run_artifacts_of(record.spec.dataset, record.mlflow_id) / path
+    if folder := store.artifacts_folder(record.spec, record.mlflow_id):
+        file = folder / path
         return file.read_bytes() if file.is_file() else None
     with database.explained(store), tempfile.TemporaryDirectory() as scratch:
         client = database.connect(store)

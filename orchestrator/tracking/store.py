@@ -20,6 +20,7 @@ from sdgbench.orchestrator.data.images import Fingerprint
 from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError, nearest
 from sdgbench.orchestrator.files import absolute, replacing, safe_name
 from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking.address import Address
 from sdgbench.orchestrator.tracking.inventory import Inventory
 from sdgbench.orchestrator.tracking.locks import held_elsewhere
@@ -190,9 +191,9 @@ class Store:
     def weights(self, run_id: str) -> Path:
         return self.folder / "weights" / f"{run_id}.safetensors"
 
-    def run_artifacts_of(self, dataset: str, mlflow_id: str) -> Path:
-        """Not where MLflow remembers them, since the store may have moved. A server keeps its own."""
-        return self.artifacts / safe_name(dataset) / mlflow_id / "artifacts"
+    def artifacts_folder(self, spec: RunSpec, mlflow_id: str) -> Path | None:
+        """A run's. Not where MLflow remembers it, since the store may have moved. None where a server keeps them."""
+        return None if self.address.is_server else self.artifacts / safe_name(spec.dataset) / mlflow_id / "artifacts"
 
     def averaged_weights(self) -> dict[str, dict[str, Path]]:
         """The files of the runs' weight averages, by run id and by the average's key."""

@@ -69,6 +69,9 @@ class TrainFolder(Store):
     def run_artifacts(self, run_id: str) -> Path:
         return self.run_folder(run_id) / "artifacts"
 
+    def artifacts_folder(self, spec: RunSpec, mlflow_id: str) -> Path:
+        return self.run_artifacts(spec.id)
+
     def read_run(self, run_id: str) -> WholeRun:
         file = self.run_folder(run_id) / "run.json"
         try:

@@ -95,7 +95,7 @@ def _check_figures(store: Store, layouts: list[Layout], records: dict[str, RunRe
     checked = set()
     for run, path in sorted({(each.run, path) for each in shown for path in each.artifacts.values()}):
         if (record := records[run]).state == "finished":
-            if folder := figure_files.artifacts_folder(store, record):
+            if folder := store.artifacts_folder(record.spec, record.mlflow_id):
                 checked.add(folder / path)
             try:
                 found.files += figure_files.read_figure_file(store, record, path) is not None

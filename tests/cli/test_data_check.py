@@ -61,4 +61,4 @@ def test_a_store_that_saw_one_class_is_refused_with_the_reason(birds, store, ava
 def test_a_classifier_that_is_replaced_is_mentioned(available, tmp_path, head):
     torch.save({"conv1.weight": torch.ones(1)} | head, tmp_path / "mine.pth.tar-60")
     notes = " ".join(available(f"weights={tmp_path}/mine.pth.tar-60").notes())
-    assert ("mine.pth.tar-60 (31 classes) is replaced" in notes) == bool(head)
+    assert ("mine.pth.tar-60 (31 classes) is replaced" in notes) == ("`sdgbench score`" in notes) == bool(head)

@@ -50,7 +50,7 @@ def test_the_perturbation_leads_to_a_table_that_an_edit_outdates(project, comman
     assert "gain.py changed after they were run" in command("report", "compare").stderr
     assert "earlier code" in (project / "sdgbench-report/compare.tex").read_text()
     done = command("plan", "compare.yaml", "--plugin", "gain.py", *quick)
-    assert "The code of gain has changed" in done.stderr
+    assert "The code of gain has changed, or a file that its settings name" in done.stderr
     assert "6 stored, 3 to train" in done.stdout
 
 

@@ -2,6 +2,8 @@
 
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 
 import sdgbench
 from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.tracking import database_check
 from sdgbench.orchestrator.tracking.reader import read_curves
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
@@ -129,6 +132,26 @@ def test_no_damage_gives_another_number_or_deletes_anything(whole, right, damage
             print(f"{damage.__name__}: {name}")
             check(project, name, right)
             shutil.rmtree(project.folder)
+
+
+def test_no_zeroed_sector_of_the_database_changes_what_is_read(tmp_path):
+    """The test above zeroes one block of it, and this one each in turn."""
+    store = Store(shutil.copytree(Path(__file__).with_name("format-1") / "store", tmp_path / "store"))
+    content = store.database.read_bytes()
+
+    def rows():
+        tables = ("experiments", "runs", "tags", "latest_metrics", "metrics")
+        with closing(sqlite3.connect(store.database)) as database:
+            return [database.execute(f"SELECT * FROM {table}").fetchall() for table in tables]
+
+    right, refused = rows(), 0
+    for start in (start for start in range(0, len(content), 512) if any(content[start : start + 512])):
+        store.database.write_bytes(content[:start] + bytes(512) + content[start + 512 :])
+        if or_refusal(store.database, lambda: database_check.check(store, curves=True) or True):
+            assert rows() == right, start
+        else:
+            refused += 1
+    assert refused > 100
 
 
 def check(project, name, right):
