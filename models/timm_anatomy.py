@@ -80,10 +80,12 @@ def outline(model: str) -> Outline:
     shape = configuration(model).input_size[1:]
     with torch.random.fork_rng([]), torch.device("meta"):
         net = _checked_create(model, shape)
-    patch = getattr(getattr(net, "patch_embed", None), "patch_size", 1)
+    first = next((module for module in net.modules() if isinstance(module, nn.Conv2d)), None)
+    # Patches that overlap are padded, and leave nothing out.
+    patch = math.lcm(*first.stride) if first and first.kernel_size == first.stride else 1
     kinds = {type(module).__name__ for module in net.modules()}
     is_alike = any(word in kind for kind in kinds for word in ("LayerNorm", "RmsNorm", "Attention"))
-    return Outline(shape, patch if isinstance(patch, int) else math.lcm(*patch), is_alike)
+    return Outline(shape, patch, is_alike)
 
 
 @cache
@@ -160,7 +162,8 @@ def _examined(net: Any, shape: Shape) -> Anatomy:
             norms = tuple(call.name for call in calls[: names.index(name) + 1] if isinstance(call.module, _BatchNorm))
             if cut := _cut(net, features[name], tuple(start.shape[1:]), shape, norms):
                 cuts[name] = cut
-    if cuts and getattr(net, "global_pool", None) == "token" and list(starts)[-1] in cuts:
+    final = cuts.get(list(starts)[-1])
+    if final and final.layout == "tokens" and getattr(net, "global_pool", None) == "token":
         cuts.popitem()  # after it only the class token is read, so perturbing the patches would change nothing
 
     head = net.get_classifier()

@@ -67,6 +67,7 @@ def test_only_perturbed_tokens_are_an_adaptation():
 @pytest.mark.slow
 def test_dinov2_and_clip_get_their_sizes_and_normalisation():
     assert spec("vit_small_patch14_dinov2").recipe.settings["image_size"] == 70
+    assert spec("pvt_v2_b0").recipe.settings["image_size"] == 64  # its patches of 7 px overlap
     clip = spec("vit_base_patch16_clip_quickgelu_224.openai")
     assert clip.backbone.settings["mean"] == [0.48145466, 0.4578275, 0.40821073]
     assert list(backbone_of(clip).strides)[-1] == "blocks.10"
