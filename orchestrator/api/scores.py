@@ -17,6 +17,7 @@ from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plugins
+from sdgbench.orchestrator.benchmarks.folder import Folder
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError, choose
@@ -26,6 +27,7 @@ from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import plugins as plugin_loading
 from sdgbench.orchestrator.planning import python_values, yaml_reader
 from sdgbench.orchestrator.planning.assignments import Assignment, assign
+from sdgbench.orchestrator.planning.catalog import BACKBONES
 from sdgbench.orchestrator.planning.checkpoint_files import checkpoint_file, training_settings
 from sdgbench.orchestrator.planning.checkpoint_rows import describe_inputs, some_names
 from sdgbench.orchestrator.planning.expansion import Block, Expansion
@@ -33,6 +35,7 @@ from sdgbench.orchestrator.planning.exports import read_metadata
 from sdgbench.orchestrator.planning.networks import build_network
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.python_values import Options
+from sdgbench.orchestrator.planning.settings import REQUIRED, declared
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text
 from sdgbench.orchestrator.planning.sweep import Row, load
 from sdgbench.orchestrator.training import checkpoint_scores
@@ -87,10 +90,12 @@ def load_model(file: PathArgument, *, plugins: Plugins | None = None) -> Backbon
             expected, saved = expected_normalisation(path), trained_weights.read_saved(path)
             if not (metadata.origin and metadata.image_shape and expected):
                 raise InputError(f"{path} does not say which network it holds. Write it with `sdgbench export`.")
-            network = metadata.origin.network_spec(path), expected.normalisation, metadata.image_shape
-            model = build_network(network[0], 2, *network[1:])
-            model = build_network(network[0], trained_weights.class_count(model, saved.tensors) or 2, *network[1:])
-            load_whole(model.net, saved.tensors, str(path), network[0].backbone.name)
+            spec, shape = metadata.origin.network_spec(path), metadata.image_shape
+            if shape[0] == shape[1]:  # which is all that the benchmark would say, and it may be a plugin's
+                spec = replace(spec, benchmark=replace(spec.benchmark, name=Folder.name))
+            classes = trained_weights.class_count(build_network(spec, 2, expected.normalisation, shape), saved.tensors)
+            model = build_network(spec, classes or 2, expected.normalisation, shape)
+            load_whole(model.net, saved.tensors, str(path), spec.backbone.name)
         except WeightsError as error:
             raise InputError(str(error)) from None
     trained_weights.normalise_with(model, expected.normalisation)
@@ -147,6 +152,8 @@ def _block(
     sweep = replace(load({}), name="score", assignments=_named("benchmark", benchmark))
     own = [] if backbone is None else _named("backbone", backbone)
     origin = read_metadata(file).origin
+    if origin:
+        sweep.assignments.extend(_exported_network(origin.spec, str(file)))
     if origin and scale is None and origin.spec.benchmark.name == sweep.assignments[0].value:
         # So that the scores are the run's own.
         scale = origin.scale or None
@@ -158,6 +165,15 @@ def _block(
     if source is None and len(block.sources) > 1 and not (origin and origin.spec.source in block.sources):
         raise InputError(f"say with --source which domain {file.name} was trained on: {', '.join(block.sources)}")
     return block
+
+
+def _exported_network(spec: RunSpec, where: str) -> list[Assignment]:
+    """What planning needs of a backbone that is named without its settings, as by `--backbone timm`."""
+    backbone, stated = spec.backbone, {"recipe.image_size": spec.recipe.settings.get("image_size")}
+    for name, setting in declared(BACKBONES[backbone.name]).items():
+        if setting.default is REQUIRED and setting.kind != "weights":
+            stated[f"{backbone.name}.{name}"] = backbone.settings.get(name)
+    return [each for key, value in stated.items() for each in assign(key, as_text(value), where, Path())]
 
 
 def _named(role: str, typed: Named) -> list[Assignment]:

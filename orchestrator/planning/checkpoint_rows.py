@@ -111,9 +111,10 @@ class CheckpointRow:
             raise InputError(f"{file} holds the backbone {exported.name}, and not {named.value}")
         for each in self.own:
             owner = each.owners.get(("backbone", exported.name))
-            if owner and owner.kind != "weights":
-                value = exported.settings.get(owner.setting.name, each.value_for(owner))
-                if value != each.value_for(owner):
+            if owner and owner.kind != "weights" and self.spec.backbone.name == exported.name:
+                # As resolved, since a timm model has a short name and a full one.
+                wanted = self.spec.backbone.settings.get(owner.setting.name)
+                if (value := exported.settings.get(owner.setting.name, wanted)) != wanted:
                     raise InputError(f"{file} holds a network whose {owner.key} is {value}, and not {each.value}")
 
     @staticmethod
@@ -156,7 +157,7 @@ def describe_row(label: str, specs: Sequence[RunSpec], files: int, benchmark: Be
     models = f"{' or '.join(map(str, counts))} model{'s' * (counts != [1])} for a source, in place of seeds"
     shown = f" ({len(specs)} of its {files} files)" * (len(specs) < files)
     inputs = "; ".join(dict.fromkeys(describe_inputs(spec, benchmark) for spec in specs))
-    return f"{label} has {models}{shown}, scored as {inputs}."
+    return f"{label} was trained elsewhere, and has {models}{shown}. It is scored as {inputs}."
 
 
 def describe_inputs(spec: RunSpec, benchmark: Benchmark) -> str:
@@ -167,9 +168,11 @@ def describe_inputs(spec: RunSpec, benchmark: Benchmark) -> str:
     resized = f" after resizing to {settings['resize']}" if settings["resize"] else ""
     framing = {"centre": f"centre crops{resized}", "whole": "whole images", None: "images"}[settings["crop"]]
     bicubic = ", bicubic" * (settings["interpolation"] == "bicubic")
-    mean, std = (", ".join(f"{value:g}" for value in settings[name]) for name in ("mean", "std"))
+    own = spec.backbone.settings if spec.backbone.name == "timm" else {}
+    stated = [settings[name] or own.get(name) or () for name in ("mean", "std")]
+    mean, std = (", ".join(f"{value:g}" for value in values) for values in stated)
     normalised = f"the mean ({mean}) and deviation ({std})" if mean else "the normalisation of runs trained here"
-    return f"{spec.backbone.name} on {framing} at {height} x {width} px{bicubic}, with {normalised}"
+    return f"{own.get('model', spec.backbone.name)} on {framing} at {height} x {width} px{bicubic}, with {normalised}"
 
 
 def some_names(names: Sequence[str]) -> str:

@@ -5,11 +5,13 @@ import copy
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors
 import safetensors.torch
+import timm
 import torch
 import torchvision
 from PIL import Image
@@ -20,13 +22,16 @@ from torchvision.models.resnet import BasicBlock
 import sdgbench
 from sdgbench import InputError
 from sdgbench.orchestrator.benchmarks.demo import Demo
+from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.evaluation.accuracy import Predictions
 from sdgbench.orchestrator.report.export import export_weights
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training.checkpoint_scores import swapped_classes
-from tests.support import in_process
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
+from tests.support import in_process, record_launch
 
 LOCAL = {"executor": "local", "cpus_per_trial": 1}
 METHODS = ["erm", "asr-norm", "l2d", "xded", "mixstyle"]
@@ -77,6 +82,28 @@ def test_an_exported_average_and_an_adapted_checkpoint_give_their_rows_scores(ex
     assert adapted == {key: value for key, value in record.metrics.items() if key.startswith("batch-norm-")}
 
 
+def test_a_timm_model_is_exported_for_timm_and_scored_from_either_file(store, tmp_path):
+    backbone = {"name": "timm", "model": "test_vit", "weights": None}
+    sweep = {"benchmark": "demo", "backbone": backbone, "image_size": 32, "scale": "smoke", "rows": {"A": {}}}
+    (run,) = sdgbench.plan(sweep | {"method": "erm"}, seeds=1).planned.runs
+    *_, last = train(replace(run, keep_weights=True), WorkerConfig(None, Cache(tmp_path)))
+    record_launch(store, sdgbench.plan(sweep | {"method": "erm"}, seeds=1).planned, lambda run: last)
+    store.weights(run.spec.id).parent.mkdir(exist_ok=True)
+    store.weights(run.spec.id).write_bytes(last.weights)
+    store.pin_data("demo", {"noisy": PinnedDomain({}, [])})
+    said = export_weights(store, run.spec.id, file := tmp_path / "vit.safetensors")
+    stored = {key: value for key, value in last.metrics.items() if "_32/" in key}
+    assert sdgbench.score(file, benchmark="demo", backbone="timm") == stored
+
+    plain, images = eval(said["model"], {"timm": timm}).eval(), torch.rand(2, 3, 32, 32)
+    plain.load_state_dict(safetensors.torch.load_file(file))
+    normalised = transforms.functional.normalize(images, json.loads(said["mean"]), json.loads(said["std"]))
+    torch.testing.assert_close(sdgbench.load_model(file)(images), plain(normalised))
+    torch.save({"state_dict": plain.state_dict()}, theirs := tmp_path / "last.pth.tar")
+    stated = {"benchmark": "demo", "backbone": backbone, "scale": "smoke", "overrides": {"image_size": 32}}
+    assert sdgbench.score(theirs, **stated) == stored
+
+
 def test_an_exports_classes_are_matched_by_name(exported, tmp_path):
     file, stored = exported[1]["erm"]
     state, order = safetensors.torch.load_file(file), [*range(1, 10), 0]
@@ -104,7 +131,7 @@ def test_a_row_of_checkpoints_is_marked_counts_each_file_once_and_follows_its_fi
     assert cells["mean"].tolist() == pytest.approx([own["xded"], (own["l2d"] + own["erm"]) / 2])
     assert np.isnan(cells.loc["Mine", "std"])
     assert "Mine§" in report.text
-    assert "Mine has 1 model for a source" in " ".join(report.text.split())
+    assert "Mine was trained elsewhere, and has 1 model for a source" in " ".join(report.text.split())
     assert sum(sdgbench.load_runs(store.folder)["method"] == "checkpoint") == 3
 
     shutil.copy(found["mixstyle"][0], mine)

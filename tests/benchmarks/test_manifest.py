@@ -184,6 +184,7 @@ def test_pacs_as_a_manifest_gives_the_scores_of_pacs_as_a_folder(real_data, tmp_
     rows = [[path, *path.parts[-3:-1]] for path in root.glob("*/*/*.*")]
     benchmarks = {"name": "manifest", "path": saved(tmp_path, [HEADER, *rows])}, {"name": "folder", "path": root}
     short = {"source": "photo", "image_size": 16, "steps": 20, "batch_size": 32, "lr": 0.05, "evaluations": 1}
+    short["eval_images"] = 500
     listed, sorted_into_folders = (scores(benchmark, cache, **short) for benchmark in benchmarks)
     assert listed == sorted_into_folders
     assert listed["accuracy/source_val"] > 25
