@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,7 +103,7 @@ def _read(file: Path, root: str | None, state: tuple[int, ...]) -> Listing:
 def _columns(file: Path, text: TextIO) -> tuple[list[int], list[str], list[str], list[str], list[int]]:
     header = _header(file, text)
     places = [header.names.index(name) for name in (*_NEEDED, "split") if name in header.names]
-    columns: tuple[list[int], list[str], list[str], list[str], list[int]] = [], [], [], [], []
+    columns: tuple[list[Any], list[Any], list[Any], list[Any], list[Any]] = [], [], [], [], []
     for line, cells in _rows(file, text, header):
         path, domain, label, split = [*(cells[place] for place in places), ""][:4]
         if not (path and domain and label) or label.lower() in _NO_VALUE or domain.lower() in _NO_VALUE:
@@ -120,7 +120,7 @@ def _columns(file: Path, text: TextIO) -> tuple[list[int], list[str], list[str],
         if not columns[0] and "split" not in header.names:
             _refuse_unnamed_split(file, header, cells)
         for column, value in zip(columns, (line, path, domain, label, _SPLITS[split]), strict=True):
-            column.append(value)  # type: ignore[arg-type]
+            column.append(value)
     if not columns[0]:
         raise InputError(f"{file} lists no images")
     return columns

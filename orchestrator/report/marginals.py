@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
+from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
 
 
@@ -27,6 +28,10 @@ class Grid:
             for axis, value in point.items():
                 values.setdefault(axis, {})[value] = None
         return {axis: list(found) for axis, found in values.items() if len(found) > 1}
+
+    def ranked(self, column: str) -> list[Cell]:
+        """Without the rows that no axis applies to, as those of checkpoints."""
+        return [cell for cell in self.table.ranked(column) if cell.row in self.table.layout.points]
 
     def margin(self, column: str, *axes: str) -> Margin:
         """Every mean is over the same settings of the other axes, so that a gap or a divergence favours no value."""

@@ -25,6 +25,7 @@ from sdgbench.orchestrator.benchmarks.demo import Demo
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.evaluation.accuracy import Predictions
+from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.export import export_weights
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
@@ -141,6 +142,15 @@ def test_a_row_of_checkpoints_is_marked_counts_each_file_once_and_follows_its_fi
         sdgbench.plan(sweep | {"rows": {"Twice": {"checkpoint": [mine, found["mixstyle"][0]]}}})
     with pytest.raises(InputError, match="lr has no effect"):
         sdgbench.plan(sweep | {"rows": {"Mine": {"checkpoint": mine, "lr": 0.1}}})
+
+
+def test_a_checkpoint_stands_once_beside_a_grid_and_is_none_of_its_settings(exported, store):
+    rows = {"ERM": {"method": "erm"}, "Mine": {"checkpoint": exported[1]["erm"][0]}}
+    plan = make_plan([{"benchmark": "demo", "seeds": 1, "grid": {"lr": [0.1, 0.01]}, "rows": rows}])
+    record_launch(store, plan, lambda run: 90 if run.spec.checkpoint else 50)
+    report = sdgbench.report("sweep", store=store.folder)
+    assert report.cells["row"].unique().tolist() == ["ERM, lr=0.1", "ERM, lr=0.01", "Mine"]
+    assert "Mine" not in report.text.split("the best settings")[1]
 
 
 @pytest.fixture(scope="module")

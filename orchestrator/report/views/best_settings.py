@@ -17,7 +17,7 @@ _BEST_SHOWN = 10
 def best_settings_view(grid: Grid) -> DisplayTable | None:
     table, panels, honest = grid.table, [], []
     for column in table.summary_columns if grid.axes else []:
-        ranked = table.ranked(column)
+        ranked = grid.ranked(column)
         validation = {cell.row: _on_validation(table, cell) for cell in ranked}
         scored = any(cell.mean is not None for cell in validation.values())
         rows = [
@@ -69,7 +69,8 @@ def _picked_without_targets(table: Table, column: str) -> list[str]:
     # The targets chose the oracle's steps, so even validation scores at those steps owe something to them.
     honest, when = (replace(table, rule="last"), " at the last step") if table.rule == "oracle" else (table, "")
     # In the table's order, lest a tie be broken by the targets.
-    cells = [row[column] for row in honest.rows.values() if row[column].state == "measured"]
+    cells = [row[column] for name, row in honest.rows.items() if name in table.layout.points]
+    cells = [cell for cell in cells if cell.state == "measured"]
     scored = [(mean, cell) for cell in cells if (mean := _on_validation(honest, cell).mean) is not None]
     if not scored:
         return []
