@@ -116,7 +116,9 @@ def legend(table: Table) -> list[str]:
     """What the marks in the cells mean."""
     states, sentences = {cell.state for cell in table.cells}, []
     if "diverged" in states:
-        sentences.append("N/A: training diverged.")
+        lost = {table.results.records[run].state for c in table.cells for runs in c.diverged.values() for run in runs}
+        causes = {"diverged": "training diverged", "finished": "the averaged or adapted model diverged"}
+        sentences.append(f"N/A: {', or '.join(cause for state, cause in causes.items() if state in lost)}.")
     if any(cell.cited and cell.published is not None for cell in table.layout.cells):
         number = table.layout.cited_table or table.layout.published_table
         sentences.append(f"† Cited from Table {number} of the CPerb paper, not measured here, and not ranked.")

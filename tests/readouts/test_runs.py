@@ -199,7 +199,8 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
     assert cells["state"].to_dict() == dict.fromkeys(cells.index, "measured") | {"Broken": "diverged"}
     assert "Tent¶" in result.text.replace(" ¶", "¶")
     assert "ERM¶" not in result.text.replace(" ¶", "¶")
-    assert "Saw unlabelled images of each target" in " ".join(result.text.split())
+    assert "Saw unlabelled images of each target" in (text := " ".join(result.text.split()))
+    assert "N/A: the averaged or adapted model diverged." in text
 
     second = list(train(planned({"a": {}}, steps=2, schedule="constant"), worker))[-1]
     assert cells.loc["Early", "mean"] == pytest.approx(second.metrics[MEAN])
