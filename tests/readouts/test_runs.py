@@ -1,6 +1,7 @@
 """Averages and adapters on real runs: planning, training, resuming, the store and the table."""
 
 import copy
+import hashlib
 import math
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from sdgbench.orchestrator.training.inputs import close_datasets
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
 from sdgbench.orchestrator.training.trainer import Trainer
+from tests import miniature
 from tests.test_docs import blocks
 
 DEMO = {"benchmark": "demo", "method": "erm", "steps": 6, "batch_size": 8, "image_size": 8, "eval_images": 33}
@@ -71,14 +73,14 @@ def test_readouts_share_one_training_and_leave_it_as_it_is(every, worker):
 
 def test_averages_resume_exactly(every, worker, tmp_path):
     run, whole = every
-    _, resumed, *_, last = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "checkpoint"))
+    _, resumed, *_, last = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "saved.pt"))
     assert isinstance(resumed, Resumed)
     assert (last.averages, scores(last)) == (whole.averages, scores(whole))
 
 
 @pytest.mark.parametrize(("row", "outcome"), [(AVERAGED["ema"], Restarted), (ADAPTED["t3a"], Resumed)])
 def test_a_checkpoint_serves_a_new_adapter_but_no_new_average(worker, tmp_path, row, outcome):
-    file = stopped_after(1, planned({"plain": {}}), worker, tmp_path / "checkpoint")
+    file = stopped_after(1, planned({"plain": {}}), worker, tmp_path / "saved.pt")
     events = train(planned({"new": row}), worker, checkpoint_file=file)
     assert isinstance([next(events), next(events)][1], outcome)
 
@@ -229,7 +231,7 @@ def test_the_manuals_plugins_train_and_resume(worker, tmp_path):
     run = planned({"a": {"scoring.average": "halfway", "scoring.adapt": "centred"}}, method="mean-teacher", steps=4)
     run = replace(run, evaluations=run.evaluations[:1])
     *_, whole = train(run, worker)
-    *_, resumed = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "checkpoint"))
+    *_, resumed = train(run, worker, checkpoint_file=stopped_after(3, run, worker, tmp_path / "saved.pt"))
     assert (resumed.averages, scores(resumed)) == (whole.averages, scores(whole))
     assert whole.weights not in whole.averages.values()
 
@@ -240,6 +242,7 @@ def key_of(row, **settings):
 
 def test_a_readouts_key_follows_from_its_settings_that_have_an_effect():
     ema = key_of({"scoring.average": "ema"})
+    assert ema == "ema-" + hashlib.sha256(b'["ema",1,{"memory":0.2}]').hexdigest()[:8]  # stores hold it
     assert ema == key_of({"scoring.average": {"name": "EMA", "memory": "0.20"}}, lr=0.5)
     assert ema != key_of({"scoring.average": "ema", "ema.memory": 0.1})
     fixed = {"scoring.average": "ema", "ema.decay": 0.9}
@@ -281,6 +284,28 @@ def test_a_users_method_keeps_the_keys_of_a_readouts_name():
 def test_what_cannot_be_served_is_refused_at_planning(sweep, reason):
     with pytest.raises(InputError, match=reason):
         make_plan({"benchmark": "demo", "method": "erm"} | sweep)
+
+
+@pytest.mark.slow
+def test_timms_batch_norms_stay_frozen_in_an_average_and_can_be_adapted(worker):
+    backbone = {"name": "timm", "model": "test_efficientnet", "weights": None}
+    rows = {"plain": {}, "swad": AVERAGED["swad"], **ADAPTED}
+    run = planned(rows, backbone=backbone, image_size=32, steps=2, **{"recipe.freeze_batch_norm": True})
+    *_, last = train(replace(run, evaluations=[each for each in run.evaluations if each.domain == "noisy"]), worker)
+    (averaged,) = map(safetensors.torch.load, last.averages.values())
+    assert all((value == 1).all() for key, value in averaged.items() if key.endswith("running_var"))
+    errors = [value for key, value in last.metrics.items() if key.endswith("error_33/noisy") and "swad" not in key]
+    assert len(set(filter(math.isfinite, errors))) == 1 + len(ADAPTED)
+
+
+@pytest.mark.slow
+def test_a_segmentation_can_be_averaged_and_adapted(worker, tmp_path):
+    rows = {"plain": {}, "both": AVERAGED["ema"] | {"scoring.adapt": "tent"}}
+    run = make_plan({"benchmark": "synthia", "method": "erm", "steps": 1, "rows": rows}, scale="smoke").runs[0]
+    run = replace(run, evaluations=[each for each in run.evaluations if each.domain == run.evaluations[0].domain])
+    *_, last = train(run, replace(worker, data=miniature.synthia(tmp_path)))
+    plain, adapted = (last.metrics[each.key] for each in run.evaluations)
+    assert 0 < adapted != plain
 
 
 @pytest.mark.slow
