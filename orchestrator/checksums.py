@@ -60,13 +60,13 @@ def _filled_in(content: bytes) -> bytes:
     return content.replace(blank, crc, 1)
 
 
-def problem_of(path: Path) -> str | None:
-    """None for a whole file. A process reads it once, unless it changes."""
+def problem_of(path: Path, suffix: str = "") -> str | None:
+    """None for a whole file. `suffix` replaces its own. A process reads it once, unless it changes."""
     try:
         found = path.stat()
         is_settled = abs(time.time() - found.st_ctime) > _CLOCK_TICK
         check = _problem_of if is_settled else _problem_of.__wrapped__
-        return check(path, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        return check(path, suffix or path.suffix, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
     except FileNotFoundError:
         return MISSING
     except OSError as error:
@@ -74,9 +74,9 @@ def problem_of(path: Path) -> str | None:
 
 
 @lru_cache(maxsize=100_000)
-def _problem_of(path: Path, state: tuple[int, ...]) -> str | None:
+def _problem_of(path: Path, suffix: str, state: tuple[int, ...]) -> str | None:
     with path.open("rb") as file:
-        return _problem(file, path.suffix)
+        return _problem(file, suffix)
 
 
 def problem_in(content: bytes, suffix: str) -> str | None:

@@ -39,7 +39,7 @@ def restore(path: Path, run: PlannedRun, trainer: Trainer, scores: RunScores) ->
 
 def _load(path: Path, run_id: str) -> dict[str, Any]:
     """Mapped and not read whole, since generated images can outgrow memory."""
-    if problem := checksums.problem_of(path):
+    if problem := checksums.problem_of(path, ".pt"):
         raise UnusableCheckpointError(problem)
     try:
         saved: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
