@@ -48,6 +48,7 @@ def test_a_folder_needs_no_data_option_and_its_label_guards_the_store(tiny_pacs,
     assert "photo/train has 15 images and had 14" in done.stderr
 
 
+@pytest.mark.slow
 def test_mlflows_means_over_targets_follow_a_domain_that_is_added_or_removed(tmp_path, store):
     birds = miniature.birds(tmp_path / "birds")
     settings = "backbone: convnet\nimage_size: 16\nsteps: 30\nlr: 0.05\nbatch_size: 8\nseeds: 1\nkeep_weights: true"
