@@ -3,16 +3,19 @@
 import os
 import secrets
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
+import ray
 from ray._common.utils import get_default_system_temp_dir
 from ray._private import node
-from ray._raylet import AuthenticationTokenLoader, persist_port
 
 from sdgbench.orchestrator.errors import HaltError, InputError
+
+_raylet: Any = ray._raylet  # its stubs lack what we use
 
 _LONGEST_TMPDIR = 40  # in bytes. Ray puts its sockets beneath it, and a socket's whole path may have 107.
 _UNUSED_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
@@ -37,7 +40,7 @@ def short_temporary_path() -> Iterator[None]:
 @contextmanager
 def own_token() -> Iterator[None]:
     """For a Ray that nobody else joins. Ray would write its token to the home folder."""
-    forget = AuthenticationTokenLoader.instance().reset_cache
+    forget = _raylet.AuthenticationTokenLoader.instance().reset_cache
     forget()
     try:
         with _variable("RAY_AUTH_TOKEN", secrets.token_hex(32)):
@@ -50,12 +53,12 @@ def own_token() -> Iterator[None]:
 def starting_a_node(advice: str) -> Iterator[None]:
     """If the block fails, the processes that were started end, and the error is one line."""
     started: list[node.Node] = []
-    start = node.Node.start_ray_processes
+    start: Callable[[node.Node], None] = node.Node.start_ray_processes
 
     def with_chosen_ports(self: node.Node) -> None:
         # Otherwise the node waits for its agents to choose, and dies if their imports take over 15 s.
         for name in _UNUSED_PORTS:
-            persist_port(self._session_dir, self._node_id, name, -1)
+            _raylet.persist_port(self._session_dir, self._node_id, name, -1)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._ray_params.update(runtime_env_agent_port=free.getsockname()[1])
         started.append(self)
