@@ -48,7 +48,7 @@ def machine_findings(needs: Needs) -> list[Finding]:
         *card_findings(),
         *cache_findings(needs.cache),
         *room("temporary files", Path(tempfile.gettempdir()), "Set TMPDIR to another folder."),
-        *(_weights(name, hub_file, needs.versions is not None) for name, hub_file in needs.weights.items()),
+        *(_weights(name, hub_file) for name, hub_file in needs.weights.items()),
     ]
 
 
@@ -167,15 +167,14 @@ def store_findings(folder: Path) -> Iterator[Finding]:
         )
 
 
-def _weights(name: str, hub_file: str, is_node: bool) -> Finding:
+def _weights(name: str, hub_file: str) -> Finding:
     if pretrained.is_file_name(name):
         if Path(name).is_file():
             return Finding("ok", "weights", f"{name} is there.")
         return Finding("problem", "weights", f"There is no file {name}.", "Copy it there, under the same path.")
     if pretrained.cached(name, hub_file):
         return Finding("ok", "weights", f"{name} is in Hugging Face's cache.")
-    cure = "Run `sdgbench data download` there" if is_node else "A launch downloads it. If this machine is offline"
-    cure += f"{', or' if is_node else ','} copy ~/.cache/huggingface from a machine that has it."
+    cure = "A launch downloads it. If the machine is offline, copy ~/.cache/huggingface there from one that has it."
     return Finding("note", "weights", f"{name} is not in Hugging Face's cache.", cure)
 
 

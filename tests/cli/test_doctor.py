@@ -3,7 +3,9 @@
 import os
 import shutil
 import socket
+from contextlib import nullcontext
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -135,6 +137,25 @@ def test_doctor_names_each_problem_with_its_cure(command, nvidia_smi, without_ra
         assert [cure in lines[n + 1] for n, line in enumerate(lines) if line.startswith(start)] == [True], done.stdout
     assert (done.returncode, lines[-1]) == (1, "2 problems would stop a launch.")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bin", "file"]
+
+
+def test_doctor_tries_each_card_that_has_kernels(nvidia_smi, card, monkeypatch):
+    card((7, 0), (7, 5), (9, 0))
+    monkeypatch.setattr(torch.cuda, "device", lambda index: nullcontext())
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (15 * 10**9, 16 * 10**9))
+    monkeypatch.setattr(machine_checks, "try_layers", mock.Mock(side_effect=[None, RuntimeError("busy\nmore")]))
+    monkeypatch.setenv("CC", "no-such-compiler")
+    findings = list(machine_checks.card_findings())
+    assert [(each.verdict, each.subject) for each in findings] == [
+        ("problem", "cards"),
+        ("ok", "card 1"),
+        ("note", "card 1"),
+        ("problem", "card 2"),
+        ("note", "compiling"),
+    ]
+    assert findings[1].text == "The Tesla trains in float32, with 15.0 GB of 16.0 GB free."
+    assert findings[3].text.endswith(": busy")
 
 
 @pytest.mark.parametrize("bf16", [False, True])
