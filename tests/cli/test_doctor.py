@@ -145,7 +145,7 @@ def test_doctor_tries_each_card_that_has_kernels(nvidia_smi, card, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (15 * 10**9, 16 * 10**9))
     monkeypatch.setattr(machine_checks, "try_layers", mock.Mock(side_effect=[None, RuntimeError("busy\nmore")]))
-    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setattr(machine_checks, "try_compiling", lambda device: machine_checks.Finding("note", "compiling", ""))
     findings = list(machine_checks.card_findings())
     assert [(each.verdict, each.subject) for each in findings] == [
         ("problem", "cards"),
