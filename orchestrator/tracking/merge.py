@@ -20,6 +20,7 @@ from sdgbench.orchestrator.tracking.recorder import use_tags
 from sdgbench.orchestrator.tracking.records import MERGING, RunRecord
 from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.store import TAG, Store
+from sdgbench.orchestrator.tracking.store_format import needed_format
 from sdgbench.orchestrator.tracking.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.whole_run import Point
 from sdgbench.orchestrator.tracking.writer import Writer
@@ -108,6 +109,7 @@ class _Merge:
         source, store = self._source, self._store
         for dataset in {record.spec.dataset for record in source.records.values()}:
             self._writer.check(dataset)
+        store.require_format(needed_format(source.layouts, (record.spec for record in source.records.values())))
         for dataset, domains in source.pins.items():
             store.pin_data(dataset, domains)
         for theirs in counted(source.records.values(), f"Merging {source.store.folder}", len(source.records)):

@@ -24,15 +24,15 @@ from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking.address import Address
 from sdgbench.orchestrator.tracking.inventory import Inventory
 from sdgbench.orchestrator.tracking.locks import held_elsewhere
+from sdgbench.orchestrator.tracking.store_format import FIRST, NEWEST, needed_format
 
-FORMAT = 1
 TAG = "sdgbench."  # what the names of our tags in MLflow start with
 TRAIN_MARKER = "train.json"  # in a folder that `train` wrote, in place of store.json
 T = TypeVar("T")
 
 _MARKER_ADVICE = (
     "The store cannot be opened without it. Put back a copy, or if the store has an mlflow.db, "
-    f'write {{"format": {FORMAT}}} to it.'
+    f'write {{"format": {FIRST}}} to it.'
 )
 
 
@@ -100,15 +100,18 @@ class Store:
         if not self.exists and self.database.exists():
             raise InputError(
                 f"{self.folder} holds an mlflow.db but no store.json, so it is not an sdgbench store. If it is one, "
-                f'write {{"format": {FORMAT}}} to {self._marker}.'
+                f'write {{"format": {FIRST}}} to {self._marker}.'
             )
         self._given = Address.parse(tracking_uri) if tracking_uri else None
         self._read_marker()
 
     def _read_marker(self) -> None:
-        if self.exists and (found := _read(self._marker, _Format, _MARKER_ADVICE).format) != FORMAT:
-            raise InputError(f"{self.folder} has store format {found}, and this sdgbench reads {FORMAT}. Upgrade.")
-        marker = _read(self._marker, _Marker, _MARKER_ADVICE) if self.exists else _Marker(FORMAT)
+        if self.exists and (found := _read(self._marker, _Format, _MARKER_ADVICE).format) not in (FIRST, NEWEST):
+            raise InputError(
+                f"{self.folder} has store format {found}, and this sdgbench reads {FIRST} and {NEWEST}. Upgrade."
+            )
+        marker = _read(self._marker, _Marker, _MARKER_ADVICE) if self.exists else _Marker(FIRST)
+        self._format = marker.format
         embedded = Address.of_file(self.database)
         remembered = Address.parse(marker.tracking_uri) if marker.tracking_uri else embedded
         self.address = self._given or remembered
@@ -123,8 +126,16 @@ class Store:
 
     def remember_address(self) -> None:
         if self.address.public != self.remembered or not self.exists:
-            _write(self._marker, _Marker(FORMAT, None if self.is_embedded else self.address.public, self.id))
-            self.remembered = self.address.public
+            self._write_marker(self._format)
+
+    def require_format(self, needed: int) -> None:
+        """Call it before writing what needs that format. A store's format never falls."""
+        if needed > self._format:
+            self._write_marker(needed)
+
+    def _write_marker(self, store_format: int) -> None:
+        _write(self._marker, _Marker(store_format, None if self.is_embedded else self.address.public, self.id))
+        self._format, self.remembered = store_format, self.address.public
 
     @classmethod
     def existing(cls, folder: Path, tracking_uri: str | None = None) -> "Store":
@@ -233,6 +244,8 @@ class Store:
         earlier, lost = {launch.layout.variant: launch for launch in whole}, {d.error.path: d.error for d in damaged}
         first = 1 + max((launch.number for launch in earlier.values()), default=0)
         merged = [new.extending(earlier[new.variant].layout) if new.variant in earlier else new for new in layouts]
+        # The earlier ones count too, since a lost store.json is written again by hand.
+        self.require_format(needed_format([*merged, *(launch.layout for launch in whole)]))
         for number, layout in enumerate(merged, start=first):
             path = self.folder / "launches" / f"{layout.variant}.json"
             if path in lost:

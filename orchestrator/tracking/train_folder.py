@@ -60,6 +60,9 @@ class TrainFolder(Store):
         with replacing(self._marker) as partial:
             partial.write_text(_Marker(format=_FORMAT).model_dump_json())
 
+    def require_format(self, needed: int) -> None:
+        """The first release cannot open such a folder. `merge` asks it of the store that takes the runs."""
+
     def run_ids(self) -> list[str]:
         return [file.parent.name for file in self.folder.glob("runs/*/run.json")]
 
