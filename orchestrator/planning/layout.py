@@ -153,11 +153,18 @@ class Layout:
     def extending(self, earlier: "Layout") -> "Layout":
         """This layout, keeping the seeds of an earlier launch of the same variant."""
         pairs = zip(earlier.cells, self.cells, strict=True)
-        return replace(self, cells=[replace(new, seeds=old.seeds | new.seeds) for old, new in pairs])
+        return replace(self, cells=[replace(new, seeds=_united(old, new)) for old, new in pairs])
 
     def limited_to(self, seeds: int) -> "Layout":
         cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]
         return replace(self, cells=cells)
+
+
+def _united(old: CellLayout, new: CellLayout) -> dict[int, list[Reading]]:
+    """A row's checkpoints stand for whichever seeds a launch has, and each counts once."""
+    if new.marks:
+        return {seed: each for seed, each in old.seeds.items() if each not in new.seeds.values()} | new.seeds
+    return old.seeds | new.seeds
 
 
 def _infer(layout: Layout) -> None:

@@ -4,6 +4,7 @@ import socket
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.metadata import version
+from pathlib import Path
 
 import torch
 
@@ -39,6 +40,7 @@ def problems(jobs: Sequence[Job], worker: WorkerConfig) -> list[str]:
         partial(check_packages, jobs),
         partial(check_compiler, worker),
         *(partial(check_weights, spec, worker) for spec in pretrained_specs(jobs)),
+        *(partial(check_checkpoint, job.run.spec) for job in jobs),
         partial(decode_images, jobs, partial(worker_dataset, worker=worker), worker.cache),
     ]
     for check in checks:
@@ -56,6 +58,7 @@ def require(job: Job, worker: WorkerConfig) -> None:
     plugins.require(worker.plugins, [job.run.spec])
     for spec in pretrained_specs([job]):
         check_weights(spec, worker)
+    check_checkpoint(job.run.spec)
 
 
 @cache
@@ -100,6 +103,18 @@ def check_weights(spec: RunSpec, worker: WorkerConfig) -> None:
         file = weights_file(spec, worker.weight_files)
         if not has_checksum(file, CHECKSUM + worker.weight_sums[name]):
             raise InputError(f"the weights in {file} are not the driver's {name}")
+
+
+def check_checkpoint(spec: RunSpec) -> None:
+    """The file of a row that was trained elsewhere, which the driver has loaded."""
+    if spec.checkpoint is None:
+        return
+    file = Path(spec.checkpoint.outside["path"])
+    if not has_checksum(file, spec.checkpoint.settings["file"]):
+        problem = "is not the file that was planned" if file.exists() else "is missing"
+        raise InputError(
+            f"the checkpoint {file} {problem} on {socket.gethostname()}. Every node needs the same file at that path."
+        )
 
 
 def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset], cache: Cache) -> None:

@@ -29,8 +29,9 @@ from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.export import export_weights
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
+from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.checkpoint_scores import swapped_classes
-from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.job import Job, WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from tests.support import in_process, record_launch
 
@@ -151,6 +152,27 @@ def test_a_checkpoint_stands_once_beside_a_grid_and_is_none_of_its_settings(expo
     report = sdgbench.report("sweep", store=store.folder)
     assert report.cells["row"].unique().tolist() == ["ERM, lr=0.1", "ERM, lr=0.01", "Mine"]
     assert "Mine" not in report.text.split("the best settings")[1]
+
+
+def test_a_checkpoint_counts_once_whichever_seeds_it_was_launched_with(exported, store):
+    sweep = {"benchmark": "demo", "seed": [5, 6], "rows": {"Mine": {"checkpoint": exported[1]["erm"][0]}}}
+    store.save_layouts(make_plan([sweep]).layouts)
+    (layout,) = store.save_layouts(make_plan([sweep], seeds=2).layouts)
+    assert len(store.layouts()) == 1
+    assert {len(cell.seeds) for cell in layout.cells} == {1}
+
+
+def test_a_node_that_lacks_a_checkpoint_is_found_before_the_launch_and_before_a_trial(exported, tmp_path):
+    shutil.copy(exported[1]["erm"][0], file := tmp_path / "mine.safetensors")
+    (run,) = make_plan([{"benchmark": "demo", "eval_images": 4, "rows": {"Mine": {"checkpoint": file}}}]).runs
+    job, worker = Job(run, from_weights=True), WorkerConfig(None, Cache(tmp_path / "cache", 2**30, 1), "cpu")
+    assert readiness.problems([job], worker) == []
+    for change, said in [(lambda: file.write_bytes(b"other"), "is not the file"), (file.unlink, "is missing")]:
+        change()
+        (problem,) = readiness.problems([job], worker)
+        assert f"{file} {said}" in problem
+        with pytest.raises(InputError, match=said):
+            readiness.require(job, worker)
 
 
 @pytest.fixture(scope="module")
