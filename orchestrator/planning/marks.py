@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+SYMBOLS = "‡§¶"  # of the marks below
+
 
 @dataclass(frozen=True)
 class Mark:

@@ -29,6 +29,18 @@ class Grid:
                 values.setdefault(axis, {})[value] = None
         return {axis: list(found) for axis, found in values.items() if len(found) > 1}
 
+    def labels(self, axis: str) -> list[str]:
+        """Its values, each with the marks that all of its lines have."""
+        table, found = self.table, dict[str, list[str]]()
+        for row, point in table.layout.points.items():
+            if any(cell.place.seeds for cell in table.rows[row].values()):
+                found.setdefault(point[axis], []).append(table.symbols(row))
+        shared = {
+            value: "".join(sign for sign in lines[0] if all(sign in line for line in lines))
+            for value, lines in found.items()
+        }
+        return [value + shared.get(value, "") for value in self.axes[axis]]
+
     def ranked(self, column: str) -> list[Cell]:
         """Without the rows that no axis applies to, as those of checkpoints."""
         return [cell for cell in self.table.ranked(column) if cell.row in self.table.layout.points]

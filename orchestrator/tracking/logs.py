@@ -2,7 +2,6 @@
 
 from pathlib import PurePosixPath
 
-from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.tracking import database
 from sdgbench.orchestrator.tracking.reader import read_artifact
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -24,8 +23,7 @@ def _title(path: str) -> str:
 
 
 def _output_files(store: Store, record: RunRecord) -> list[str]:
-    if store.address.is_server:
+    if (folder := store.artifacts_folder(record.spec, record.mlflow_id)) is None:
         with database.explained(store):
             return [each.path for each in database.connect(store).list_artifacts(record.mlflow_id, OUTPUT_FOLDER)]
-    folder = store.artifacts / safe_name(record.spec.dataset) / record.mlflow_id / "artifacts"
     return [f"{OUTPUT_FOLDER}/{file.name}" for file in folder.glob(f"{OUTPUT_FOLDER}/[0-9]*.txt")]

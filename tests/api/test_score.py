@@ -27,6 +27,9 @@ from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.evaluation.accuracy import Predictions
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.export import export_weights
+from sdgbench.orchestrator.report.figures.catalog import draw
+from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training import readiness
@@ -143,6 +146,15 @@ def test_a_row_of_checkpoints_is_marked_counts_each_file_once_and_follows_its_fi
         sdgbench.plan(sweep | {"rows": {"Twice": {"checkpoint": [mine, found["mixstyle"][0]]}}})
     with pytest.raises(InputError, match="lr has no effect"):
         sdgbench.plan(sweep | {"rows": {"Mine": {"checkpoint": mine, "lr": 0.1}}})
+
+
+def test_a_figure_of_a_checkpoint_has_its_mark(exported, store):
+    rows = {"Mine": {"checkpoint": exported[1]["erm"][0]}}
+    sweep = {"benchmark": "demo", "eval_images": 8, "figure": "dsu-statistics", "rows": rows}
+    sdgbench.run(sweep, store=store.folder, **LOCAL)
+    (drawing,), _ = draw(Table(Results(store.layouts()[0], read_records(store), store)))
+    assert "Mine§ trained on" in drawing.caption
+    assert "§ Trained elsewhere" in drawing.caption
 
 
 def test_a_checkpoint_stands_once_beside_a_grid_and_is_none_of_its_settings(exported, store):

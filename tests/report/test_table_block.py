@@ -11,10 +11,13 @@ import sdgbench
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.figures.canvas import short
 from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.tex_text import escaped
-from sdgbench.orchestrator.report.formats.text import markdown, plain
+from sdgbench.orchestrator.report.formats.text import markdown, plain, texts
+from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.views.best_settings import effects_view
 from sdgbench.orchestrator.report.views.comparisons import compare
 from sdgbench.orchestrator.report.views.paper import paper_view
 from tests.report.support import grid, stored_table, unstored_table, words
@@ -156,6 +159,20 @@ def test_a_plugins_setting_called_table_stays_its_own(store, sweep_file):
     assert plan.runs[0].spec.method.settings == {"table": "b"}
     record_launch(store, plan, lambda run: 50)
     assert not sdgbench.report("mine", store=store.folder).messages
+
+
+def test_a_grids_effects_keep_the_marks_and_follow_the_decimals():
+    rows = {"ERM": {"method": "erm"}, "Tent": {"method": "erm", "scoring.adapt": "tent"}}
+    plan = make_plan([{"benchmark": "demo", "grid": {"lr": [0.1, 0.2]}, "rows": rows, "table": {"decimals": 2}}])
+    display = effects_view(Grid(unstored_table(plan, lambda run: 100 * run.spec.recipe.settings["lr"])))
+    assert [line[1:4] for line in texts(display.panels[0])[1:]] == [
+        ["ERM", "15.00", "+0.00"],
+        ["Tent¶", "15.00", "+0.00"],
+        ["0.1", "10.00", "-5.00"],
+        ["0.2", "20.00", "+5.00"],
+    ]
+    assert display.notes.startswith("¶ Saw unlabelled images")
+    assert short("x" * 50 + "§¶") == "x" * 39 + "…§¶"
 
 
 def test_a_grids_row_stands_for_its_lines(table_of):

@@ -11,6 +11,8 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from sdgbench.orchestrator.planning.marks import SYMBOLS
+
 _STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -51,8 +53,10 @@ def panels(rows: int, columns: int, width: float, height: float, **shared: Any) 
 
 
 def short(name: str) -> str:
-    """Matplotlib leaves a label that starts with an underscore out of legends."""
-    return ("\N{ZERO WIDTH SPACE}" * name.startswith("_")) + (name if len(name) <= 40 else f"{name[:39]}…")
+    """Matplotlib leaves a label that starts with an underscore out of legends. A row's marks are never cut off."""
+    bare = name.rstrip(SYMBOLS)
+    cut = bare if len(bare) <= 40 else f"{bare[:39]}…"
+    return "\N{ZERO WIDTH SPACE}" * name.startswith("_") + cut + name.removeprefix(bare)
 
 
 def finished(figure: Figure, name: str, caption: str) -> Drawing:

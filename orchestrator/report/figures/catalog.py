@@ -11,7 +11,6 @@ from sdgbench.orchestrator.report.figures import exhibits, scores
 from sdgbench.orchestrator.report.figures.canvas import Drawing, finished, styled
 from sdgbench.orchestrator.report.figures.effects import grid_figures
 from sdgbench.orchestrator.report.marginals import Grid
-from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.tracking.figure_files import read_figure_file
 
@@ -47,7 +46,7 @@ def draw(table: Table) -> tuple[list[Drawing], list[str]]:
 def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], list[str]]:
     records = table.results.records
     damaged: list[str] = []
-    found = [_found(table.results, shown, damaged) for shown in layout.shown]
+    found = [_found(table, shown, damaged) for shown in layout.shown]
     absent = [f"{shown.row} from {shown.source}" for shown, run in zip(layout.shown, found, strict=True) if run is None]
     lacking = [f"The figure lacks {'; '.join(absent)}."] * bool(absent)
     if not any(found):
@@ -56,20 +55,19 @@ def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], lis
     step = "" if layout.kind in ("low-frequency", "generated") else ", last step"
     seed = next(records[shown.run].spec.seed for shown in layout.shown if shown.run in records)
     sentences = [f"{table.layout.title}.", text, f"Seed {seed}{step}.", caption.scale(table)]
-    return [
-        finished(figure, table.layout.sweep, " ".join([*sentences, *caption.circumstances(table), *lacking]))
-    ], lacking + damaged
+    sentences += [*caption.circumstances(table), *caption.footnotes(table), *lacking]
+    return [finished(figure, table.layout.sweep, " ".join(sentences))], lacking + damaged
 
 
-def _found(results: Results, shown: Shown, damaged: list[str]) -> exhibits.Found | None:
-    record = results.records.get(shown.run)
+def _found(table: Table, shown: Shown, damaged: list[str]) -> exhibits.Found | None:
+    record = table.results.records.get(shown.run)
     if record is None or record.state != "finished":
         return None
     files = {}
     for key, path in shown.artifacts.items():
         try:
-            if file := read_figure_file(results.store, record, path):
+            if file := read_figure_file(table.results.store, record, path):
                 files[key] = file
         except DamagedError as error:
             damaged.append(str(error))
-    return exhibits.Found(shown.row, shown.source, files) if len(files) == len(shown.artifacts) else None
+    return exhibits.Found(table.label(shown.row), shown.source, files) if len(files) == len(shown.artifacts) else None

@@ -31,7 +31,7 @@ def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure, str]]:
             values = grid.axes[margin.axes[0]]
             ax.plot([margin.means.get((value,), math.nan) for value in values], marker="o")
             ax.set(xlabel=short(margin.axes[0]), xlim=(-0.5, len(values) - 0.5))
-            ticks(ax, values)
+            ticks(ax, grid.labels(margin.axes[0]))
     yield "effects", figure, f"The effect of each axis. {BALANCED}"
 
     for pair in islice(combinations(grid.axes, 2), _MOST_MAPS):
@@ -52,8 +52,8 @@ def _heat_map(grid: Grid, margin: Margin, ax: Any) -> None:
     ax.figure.colorbar(image, label=score_label(grid.table, margin.column))
     ax.set(ylabel=short(margin.axes[0]), xlabel=short(margin.axes[1]))
     every = math.ceil(len(down) / _MOST_LABELLED)
-    ax.set_yticks(range(0, len(down), every), [short(value) for value in down[::every]])
-    ticks(ax, across)
+    ax.set_yticks(range(0, len(down), every), [short(value) for value in grid.labels(margin.axes[0])[::every]])
+    ticks(ax, grid.labels(margin.axes[1]))
     for (y, x), mean in np.ndenumerate(means) if max(means.shape) <= _MOST_LABELLED else ():
         if not math.isnan(mean):
             ax.text(x, y, f"{mean:.1f}", ha="center", va="center", color="black" if image.norm(mean) > 0.6 else "white")

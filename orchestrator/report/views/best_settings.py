@@ -45,24 +45,26 @@ def _settings(grid: Grid, row: str) -> list[str]:
 
 
 def effects_view(grid: Grid) -> DisplayTable | None:
-    table, panels = grid.table, []
+    table, panels, decimals = grid.table, [], grid.table.layout.style.decimals
     for column in table.summary_columns if len(grid.axes) > 1 else []:
         rows = []
         for axis, values in grid.axes.items():
             margin = grid.margin(column, axis)
-            for value in values:
+            for value, label in zip(values, grid.labels(axis), strict=True):
                 mean = margin.means.get((value,))
                 texts = ["-", "-", "0"]
                 if mean is not None:
-                    texts = [f"{mean:.1f}", signed(mean - fmean(margin.means.values())), str(margin.combinations)]
-                rows.append([DisplayCell(text) for text in [axis * (value == values[0]), value, *texts]])
+                    effect = signed(mean - fmean(margin.means.values()), decimals)
+                    texts = [f"{mean:.{decimals}f}", effect, str(margin.combinations)]
+                rows.append([DisplayCell(text) for text in [axis * (value == values[0]), label, *texts]])
         panels.append(
             Panel([Heading(text) for text in ("Axis", "Value", column, "Effect", "Settings")], rows, labels=2)
         )
     if not panels:
         return None
     text = f"{BALANCED} An effect is the distance from the axis's own mean. {caption.conditions(table, spread=False)}"
-    return DisplayTable(table.layout.sweep, "effects", f"{table.layout.title}: the effect of each axis", panels, text)
+    title = f"{table.layout.title}: the effect of each axis"
+    return DisplayTable(table.layout.sweep, "effects", title, panels, text, " ".join(caption.footnotes(table)))
 
 
 def _picked_without_targets(table: Table, column: str) -> list[str]:
