@@ -103,13 +103,25 @@ def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, c
     return {total}.union(*(evenly(count, total) for count in counts)) - stored
 
 
+def _with_underlying_curves(run: PlannedRun, averages: Collection[str] | None = None) -> PlannedRun:
+    """Also score the models that its rows average or adapt, or of those only these averages.
+
+    A later row may show one of them, and stored weights would leave it only the last step to select.
+    """
+    derived = [each for each in run.evaluations if each.readout.is_derived and not each.stage]
+    under = [model for each in derived for model in (each.plain, each._replace(adapter=None))]
+    under = [each for each in under if averages is None or (each.average and each.average.key in averages)]
+    added = [each for each in under if has_curve(each.readout)]
+    return replace(run, evaluations=list(dict.fromkeys(run.evaluations + added))) if added else run
+
+
 def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curves], store: Store) -> Job | None:
     record = records.get(run.spec.id)
     parent = records.get(run.spec.parent.id) if run.spec.parent else None
     if parent and parent.state == "diverged":
         return None
     if record is None or not is_trained(record):
-        return Job(run, from_weights=run.spec.checkpoint is not None)
+        return Job(run, from_weights=True) if run.spec.checkpoint else Job(_with_underlying_curves(run))
     steps = {each: _lacking_steps(run, each, record, curves.get(run.spec.id, {})) for each in run.evaluations}
     lacking = [evaluation for evaluation in run.evaluations if steps[evaluation]]
     exhibits = [exhibit for exhibit in run.exhibits if not has_exhibit(store, record, exhibit.name)]
@@ -125,4 +137,5 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
     # An average that is added later has as many steps to select from as one that was there from the start.
     count = run.evaluation_count if unstored else 1
     rest = replace(rest, evaluation_count=count, kept_averages=run.kept_averages & unstored)
+    rest = _with_underlying_curves(rest, unstored) if unstored else rest
     return Job(rest, from_weights=(stored and not midway) or run.spec.checkpoint is not None)

@@ -96,7 +96,9 @@ class RunScores:
         return None
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.kept, self._taken = state["kept"], state.get("taken", {})
+        # The score of an adapter that is no longer asked for must not pass for a divergence of the run.
+        self.kept = {key: value for key, value in state["kept"].items() if not self.show_divergence({key: value})}
+        self._taken = state.get("taken", {})
         for key, average in self._averages.items():
             average.load_state_dict(state["readouts"][key])
 

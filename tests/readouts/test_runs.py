@@ -225,6 +225,30 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
     assert not store.averaged_weights()
 
 
+def test_a_later_row_has_the_curve_of_the_model_that_was_averaged_or_adapted(store, monkeypatch):
+    """With the scale's own count of evaluations, which never trains a run again."""
+
+    def launched(rows):
+        plan = sdgbench.plan(DEMO | {"rows": rows, "eval_images": 4}, scale="small")
+        sdgbench.run(plan, store=store.folder, executor="local", cpus_per_trial=1)
+        return plan
+
+    launched({"EMA + T3A": AVERAGED["ema"] | ADAPTED["t3a"]})
+    launched({"SMA + T3A": AVERAGED["sma"] | ADAPTED["t3a"]})
+    monkeypatch.delattr(Trainer, "step")
+    plan = launched({"ERM": {}, "EMA": AVERAGED["ema"], "SMA": AVERAGED["sma"]})
+    assert "among 5 evaluated" in " ".join(sdgbench.report(plan, store=store.folder, select="source-val").text.split())
+
+
+def test_a_checkpoints_diverged_adapter_does_not_end_a_run_that_no_longer_has_it(worker, tmp_path):
+    file = stopped_after(1, run := planned({"plain": {}}, steps=2, eval_images=4), worker, tmp_path / "saved.pt")
+    saved = torch.load(file)
+    saved["scores"]["kept"]["stage_1/tent-0123abcd/accuracy/colour"] = math.nan
+    torch.save(saved, file)
+    _, resumed, *_, last = train(run, worker, checkpoint_file=file)
+    assert (type(resumed), type(last)) == (Resumed, Finished)
+
+
 def test_the_manuals_plugins_train_and_resume(worker, tmp_path):
     (file := tmp_path / "manual.py").write_text("\n".join(blocks("python", "averaging")))
     plugins.load_all([file])
