@@ -2,6 +2,7 @@
 
 import sysconfig
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -50,6 +51,23 @@ def test_without_pythons_headers_a_launch_refuses_and_a_node_that_joins_goes_on(
     assert started.environment["compiled"] == "false"
     assert "Python.h" in notice.reason
     assert finished.step == 4
+
+
+def test_a_compiled_pass_keeps_the_gradients_of_a_float32_layer_in_float32(monkeypatch):
+    def classify(pooled, weight):
+        with torch.autocast("cpu", enabled=False):
+            return pooled @ weight
+
+    def gradient(function):
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = function(pooled, weight)
+        return torch.autograd.grad(logits.square().sum(), weight)[0]
+
+    monkeypatch.setattr(compiling, "_compiled", lambda function, _: torch.compile(function, backend="aot_eager"))
+    pooled, weight = torch.linspace(0, 1, 32).view(4, 8), torch.linspace(0, 1, 24).view(8, 3).requires_grad_()
+    compiler = compiling.Compiler()
+    torch.testing.assert_close(gradient(partial(compiler.call, classify)), gradient(classify))
+    assert compiler.failure is None
 
 
 def test_graphs_are_refused_on_a_cpu(worker):

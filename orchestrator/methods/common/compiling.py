@@ -33,7 +33,8 @@ class Compiler:
             start = time.perf_counter()
             try:
                 # With the backward pass compiled at once, a failure comes before the model has changed.
-                with config.patch(force_non_lazy_backward_lowering=True):
+                # The loop takes that pass outside autocast. Torch would assume otherwise, and round float32 layers.
+                with config.patch(force_non_lazy_backward_lowering=True, backward_pass_autocast="off"):
                     return _compiled(function, self._graphs)(*arguments, **named)
             except TorchDynamoException as error:
                 cause = getattr(error, "inner_exception", error)
