@@ -11,6 +11,7 @@ from typing import BinaryIO
 import torch
 
 from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.errors import HaltError
 from sdgbench.orchestrator.execution.executor import Key, Listener, job_events
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.output import Output
@@ -77,3 +78,15 @@ class LocalExecutor:
             raise KeyboardInterrupt from None  # `quit` in the debugger: a retry would only stop there again
         except (Exception, SystemExit) as error:
             yield failure(error)
+            if self.worker.device == "cuda":
+                _require_working_card(attempt.job.run.name)
+
+
+def _require_working_card(run: str) -> None:
+    """After an error in a kernel, every CUDA call of the process fails, and so would every later run."""
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        advice = "If that run fails again, leave it out with --only."
+        raise HaltError(f"since {run} failed, this process cannot use the GPU ({cause}). {advice}") from None

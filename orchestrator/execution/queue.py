@@ -28,7 +28,7 @@ class Attempt:
 
 class Queue:
     def __init__(self, jobs: Sequence[Job], share: TrialResources, request: ResourceRequest) -> None:
-        self._request = request
+        self._request, self._share = request, share
         self._waiting: deque[Attempt] = deque()
         self._children: dict[str, list[Attempt]] = {}  # by the parent whose weights they wait for
         self._needs: dict[Hashable, float] = {}  # the largest share of a card's memory that a run was seen to take
@@ -78,7 +78,7 @@ class Queue:
         """Unless the user chose a share, the first run of a kind has a whole card, and later ones what that took."""
         whole, stated = attempt.share, self._request.cpus_per_trial
         if not self._may_share:
-            return replace(attempt, share=replace(whole, gpus=1))
+            return replace(attempt, share=self._widened(whole, 1))
         need = self._needs.get(_memory_key(attempt.job)) if self._needs and whole.replicas == 1 else None
         if need is None or attempt.is_retry or self._request.is_local or self._request.gpus_per_trial is not None:
             return attempt
@@ -86,14 +86,20 @@ class Queue:
         # Rounded down, so that three thirds fit a card.
         return replace(attempt, share=TrialResources(stated or whole.cpus // count, 100 // count / 100))
 
+    def _widened(self, share: TrialResources, gpus: float) -> TrialResources:
+        """More of a card, and the cores that go with it, unless the user chose either."""
+        is_chosen = self._request.cpus_per_trial or self._request.gpus_per_trial
+        cpus = share.cpus if is_chosen else max(share.cpus, int(self._share.cpus * gpus))
+        return replace(share, cpus=cpus, gpus=gpus)
+
     def _after_failure(self, attempt: Attempt, failed: Failed) -> Failed:
         share, again = attempt.share, replace(attempt, is_retry=True, got_further=False)
         if failed.lacked == "a card of its own" and 0 < share.gpus < 1:
             self._may_share = False
-            again.share, how = replace(share, gpus=1), "with a whole GPU, as this launch's trials have from now on"
+            again.share, how = self._widened(share, 1), "with a whole GPU, as this launch's trials have from now on"
         elif failed.lacked == "gpu memory" and 0 < share.gpus < 1:
             # More than half of a card leaves no room for a second trial anyway.
-            again.share = replace(share, gpus=2 * share.gpus if share.gpus <= 0.25 else 1)
+            again.share = self._widened(share, 2 * share.gpus if share.gpus <= 0.25 else 1)
             how = f"with {again.share}"
         elif failed.lacked == "gpu memory" and share.gpus and not attempt.got_further:
             # The same steps would take the same memory.

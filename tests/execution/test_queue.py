@@ -80,6 +80,16 @@ def test_a_full_card_doubles_the_share_and_uses_no_retry_until_it_is_whole():
     assert attempts(TrialResources(1, 0.2), [Failed("boom", "")]) == [0.2, 0.2]
 
 
+def test_a_trial_that_gets_more_of_a_card_gets_its_cores_too():
+    runs = make_plan(["table-01"], seeds=1, only=["row=ERM", "source=photo,sketch"]).runs
+    queue, shares = Queue([Job(run) for run in runs], TrialResources(8, 1), ResourceRequest()), []
+    queue.hear(queue.start(NODES), Finished(1, {GPU_MEMORY: 0.1}))
+    while attempt := queue.start(NODES):
+        shares.append(attempt.share)
+        queue.hear(attempt, Failed("full", "", "gpu memory"))
+    assert shares == [TrialResources(2, 0.25), TrialResources(4, 0.5), TrialResources(8, 1)]
+
+
 def test_a_whole_card_that_is_full_is_tried_again_only_after_progress_and_the_error_has_the_cure():
     full = failure(torch.OutOfMemoryError("CUDA out of memory"))
     assert attempts(TrialResources(1, 1), [Saved(5), full]) == [1, 1]

@@ -27,6 +27,9 @@ from sdgbench.orchestrator.offline import keep_offline
 
 # Each trial has a new thread. With a heap for each, which glibc never fully gives back, a reused worker would grow.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+# A Ray Job's driver inherits a 1 here, and some images set it. Every trial would then train on its node's first card.
+_OWN_CARD = {f"RAY_EXPERIMENTAL_NOSET_{maker}_VISIBLE_DEVICES": "0" for maker in ("CUDA", "HIP")}
+_FOR_WORKERS = _ONE_HEAP | _OWN_CARD
 TOKEN_ADVICE = (
     "Every node and driver needs the cluster's token, in RAY_AUTH_TOKEN or in ~/.ray/auth_token. "
     "A cluster that was started with RAY_AUTH_MODE=disabled needs that setting instead."
@@ -51,7 +54,7 @@ def known_as(ip: str) -> Iterator[None]:
 @contextlib.contextmanager
 def local_ray(machine: Node) -> Iterator[None]:
     own = {"num_cpus": machine.cpus, "num_gpus": machine.gpus, "_node_ip_address": "127.0.0.1"}
-    os.environ.update(_ONE_HEAP)
+    os.environ.update(_FOR_WORKERS)
     with (
         without_api_server(),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # the host may have imported Ray before us
@@ -72,7 +75,7 @@ def joined_ray(address: str) -> Iterator[None]:
     with contextlib.ExitStack() as held:
         held.enter_context(known_as(own_ip))
         try:
-            held.enter_context(_connected(head, runtime_env=beside_the_jobs(code | {"env_vars": _ONE_HEAP})))
+            held.enter_context(_connected(head, runtime_env=beside_the_jobs(code | {"env_vars": _FOR_WORKERS})))
         except AuthenticationError as error:
             raise InputError(f"cannot join the cluster at {address}. {TOKEN_ADVICE}\nRay says: {error}") from None
         except (ConnectionError, RuntimeError) as error:
