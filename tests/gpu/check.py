@@ -1,6 +1,6 @@
 """`make gpu-check`: every registered part on a real card, and then the step benchmark. Needs no Ray, MLflow or network.
 
-A name is that of a case in cases.py, or `compiled`, `graphs` or `speed`. Without names, all are checked.
+A name is that of a case in cases.py, or `uploads`, `compiled`, `graphs` or `speed`. Without names, all are checked.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.launch.machine_checks import card_findings
+from sdgbench.orchestrator.methods.common.download import Download
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.settings import weights_setting
 from sdgbench.orchestrator.training.device import Device, can_compile, hardware
@@ -40,6 +42,7 @@ from tests.speed.steps import step_seconds
 
 # Of the largest logit. A card's convolutions round to 10 bits even in float32.
 TOLERANCE = 0.02
+LOSS_TOLERANCE = 0.05  # a compiled pass rounds to bf16 in fewer places
 SPEED = {
     "cuda": {"scale": "paper", "image_size": 224, "batch_size": 128, "turn": 11, "rounds": 5},
     "cpu": {"scale": "small", "image_size": 64, "batch_size": 32, "turn": 1, "rounds": 1},
@@ -105,16 +108,40 @@ def logits(run, worker, name, weights):
         return parts.method.model.eval()(device.lay_out(device.receive(images))).float().cpu()
 
 
+def check_uploads(scratch, device):
+    """Large batches travel on a stream of their own. With the card far behind, a race shows as wrong bytes."""
+    place, count, side = Device.named(device), 32, 4096 if device == "cuda" else 8
+    work, read = torch.ones(side, side, device=device), []
+    for number in range(count):
+        received = place.receive(place.staged(torch.full((2**24,), number, dtype=torch.uint8)))
+        at_once = received.aminmax()
+        for _ in range(4):
+            work @ work
+        read.append(Download(torch.stack([*at_once, *received.aminmax()])))
+    found = [set(each.result().tolist()) for each in read]
+    assert found == [{number} for number in range(count)], f"the batches 0 to {count - 1} held {found}"
+    return f"{count} batches arrive whole while the card is busy"
+
+
 def check_compiled(choice, scratch, device):
     if choice == "graphs" and device != "cuda":
         raise SkippedError("CUDA graphs need a GPU")
     if not can_compile(device):
         raise SkippedError("this machine cannot compile. `sdgbench doctor` says why")
     run, worker = planned({}, scratch)
-    events = list(train(run, replace(worker, device=device, compile=choice)))
-    problems = [event.reason for event in events if isinstance(event, Uncompiled)]
-    assert not problems, f"it was not compiled, since {problems[0]}"
-    return f"{finished(events).step} steps of CPerb"
+    expected = finished(train(run, replace(worker, device=device))).metrics["loss/total"]
+    counts = torch._dynamo.utils.counters["inductor"]
+    skips = counts["cudagraph_skips"]
+    # As on a worker, whose trials each have a new thread, and find what the last one compiled.
+    for _ in range(2):
+        with ThreadPoolExecutor(1) as thread:
+            events = thread.submit(list, train(run, replace(worker, device=device, compile=choice))).result()
+        problems = [event.reason for event in events if isinstance(event, Uncompiled)]
+        assert not problems, f"it was not compiled, since {problems[0]}"
+        loss = (last := finished(events)).metrics["loss/total"]
+        assert math.isclose(loss, expected, rel_tol=LOSS_TOLERANCE), f"its loss is {loss}, and {expected} uncompiled"
+    assert counts["cudagraph_skips"] == skips, "torch left out its CUDA graphs"
+    return f"twice {last.step} steps of CPerb, to a loss of {loss:.4f} ({expected:.4f} uncompiled)"
 
 
 def check_speed(scratch, device):
@@ -154,6 +181,7 @@ def made_up_pacs(data, count):
 
 def checks():
     yield from ((kind, name, partial(check_part, kind, case)) for kind, name, case in cases())
+    yield "other", "uploads", check_uploads
     yield "other", "compiled", partial(check_compiled, "on")
     yield "other", "speed", check_speed
     yield "other", "graphs", partial(check_compiled, "graphs")
