@@ -138,14 +138,15 @@ def metric_points(address: Address, mlflow_ids: Sequence[str], keys: Collection[
     """In the order of their logging. MLflow's client takes a query for each run and key: minutes for a grid."""
     from sqlalchemy import column, select, table
 
-    metrics = table("metrics", *map(column, ("run_uuid", "key", "step", "value", "timestamp"))).c
-    points = select(metrics.run_uuid, metrics["key"], metrics.step, metrics.value).order_by(metrics.timestamp)
-    points = points.where(metrics["key"].in_(sorted(keys)))
+    metrics = table("metrics", *map(column, ("run_uuid", "key", "step", "value", "is_nan", "timestamp"))).c
+    points = select(metrics.run_uuid, metrics["key"], metrics.step, metrics.value, metrics.is_nan)
+    points = points.where(metrics["key"].in_(sorted(keys))).order_by(metrics.timestamp)
     with _engine(address).connect() as connection:
         for start in range(0, len(mlflow_ids), _RUNS_A_QUERY):
             some = mlflow_ids[start : start + _RUNS_A_QUERY]
             # Fetched whole, since an open cursor on SQLite would hold up a launch.
-            yield from connection.execute(points.where(metrics.run_uuid.in_(some))).all()
+            for run, key, step, value, is_nan in connection.execute(points.where(metrics.run_uuid.in_(some))).all():
+                yield run, key, step, math.nan if is_nan else value  # MLflow stores NaN as 0
 
 
 def point_artifacts_at(root: str, experiment: "Experiment", address: Address) -> None:

@@ -43,6 +43,12 @@ def test_a_score_that_stops_halfway_is_no_result(store):
     assert attempt(store, Finished(2, {"accuracy/photo": 50.0})).metrics == {"accuracy/photo": 50}
 
 
+def test_a_point_that_is_not_a_number_is_not_read_as_zero(store):
+    record = attempt(store, Progress(1, 3, {"a": math.nan}), Progress(2, 3, {"a": 0.0}), Finished(3, {"a": 5.0}))
+    curve = reader.read_curves(store, [record], {"a"})[record.id]["a"]
+    assert curve == pytest.approx({1: math.nan, 2: 0.0, 3: 5.0}, nan_ok=True)
+
+
 def test_a_finished_run_only_gains_scores(store):
     attempt(store, Finished(2, {"a": 1.0}))
     for ending in ([], [Failed("boom", "")], [Diverged(1)]):
