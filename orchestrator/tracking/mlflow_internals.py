@@ -10,7 +10,7 @@ import sqlite3
 import subprocess
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -31,6 +31,7 @@ SCHEMA = "f4a9b2c7d1e6"  # the revision for which `read_directly` is written
 Point = tuple[str, str, int, float]  # MLflow's run id, the key, the step and the value
 _RUNS_A_QUERY = 500
 _PATIENCE = 20  # seconds to wait for a writer, as MLflow does
+_WITHOUT_CURVES = ("alembic_version", "experiments", "experiment_tags", "runs", "tags", "latest_metrics")
 
 
 class StoredRun(NamedTuple):
@@ -47,6 +48,55 @@ class StoredExperiment(NamedTuple):
     tags: dict[str, str]
 
 
+class CorruptError(Exception):
+    """In SQLite's words."""
+
+
+@contextmanager
+def _opened(database: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(database, _PATIENCE)) as connection:
+            yield connection
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        # The others are about this moment or this user, such as a lock or a permission.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            raise InputError(f"cannot use {database}: {error}") from None
+        raise CorruptError(str(error)) from None
+
+
+def check_structure(database: Path, extent: Literal["runs", "curves", "indexes"]) -> None:
+    """Each extent takes in those before it. Raises CorruptError."""
+    pragmas = {
+        "runs": [f"quick_check({table})" for table in _WITHOUT_CURVES],
+        "curves": ["quick_check"],
+        "indexes": ["integrity_check"],
+    }
+    with _opened(database) as connection:
+        if any(connection.execute(f"PRAGMA {pragma}").fetchall() != [("ok",)] for pragma in pragmas[extent]):
+            raise CorruptError("it fails SQLite's check")
+
+
+def has_zero_byte(database: Path, tag: str) -> bool:
+    """Whether any run's value of that tag has one."""
+    zeroed = "SELECT 1 FROM tags WHERE key = ? AND instr(CAST(value AS BLOB), x'00')"
+    with _opened(database) as connection:
+        return connection.execute(zeroed, [tag]).fetchone() is not None
+
+
+def unmatched_score(database: Path, mlflow_ids: Collection[str]) -> tuple[str, str] | None:
+    """The first run and key whose last value is not also a point of its curve."""
+    unmatched = """
+        SELECT key FROM latest_metrics AS last WHERE run_uuid = ? AND NOT EXISTS (
+            SELECT 1 FROM metrics WHERE (key, timestamp, step, run_uuid, value)
+                = (last.key, last.timestamp, last.step, last.run_uuid, last.value))"""
+    with _opened(database) as connection:
+        for mlflow_id in mlflow_ids:
+            if found := connection.execute(unmatched, [mlflow_id]).fetchall():
+                return mlflow_id, found[0][0]
+    return None
+
+
 def read_directly(database: Path, prefix: str) -> list[StoredRun] | None:
     """The active runs of our active experiments, the oldest first. None for a file of another schema.
 
@@ -57,7 +107,7 @@ def read_directly(database: Path, prefix: str) -> list[StoredRun] | None:
         JOIN experiments USING (experiment_id) JOIN experiment_tags USING (experiment_id)
         WHERE key = ? AND runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage = 'active'
         ORDER BY start_time, run_uuid"""
-    with closing(sqlite3.connect(database, _PATIENCE)) as connection:
+    with _opened(database) as connection:
         connection.execute("BEGIN")  # so that a run's status, tags and scores are of one moment
         if not _has_schema(connection):
             return None
@@ -76,7 +126,7 @@ def read_directly(database: Path, prefix: str) -> list[StoredRun] | None:
 def experiments_directly(database: Path) -> list[StoredExperiment] | None:
     """All of them, deleted ones too. None for a file of another schema."""
     tags = "SELECT key, value FROM experiment_tags WHERE experiment_id = ?"
-    with closing(sqlite3.connect(database, _PATIENCE)) as connection:
+    with _opened(database) as connection:
         if not _has_schema(connection):
             return None
         rows = connection.execute("SELECT experiment_id, artifact_location FROM experiments")
@@ -115,7 +165,7 @@ def forget_artifact_places() -> None:
 
 
 def upgraded_copy(database: Path, copy: Path) -> None:
-    with closing(sqlite3.connect(database, timeout=20)) as old, closing(sqlite3.connect(copy)) as new:
+    with closing(sqlite3.connect(database, _PATIENCE)) as old, closing(sqlite3.connect(copy)) as new:
         old.backup(new)
     command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", Address.of_file(copy).private]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

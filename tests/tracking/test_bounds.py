@@ -41,9 +41,9 @@ def internals_used(path):
     return sql + private + attributes
 
 
-def test_two_files_have_all_sql_and_private_names_of_mlflow():
+def test_one_file_has_all_sql_and_private_names_of_mlflow():
     found = {path.name: used for path in (ROOT / "orchestrator").rglob("*.py") if (used := internals_used(path))}
-    assert sorted(found) == ["database_check.py", "mlflow_internals.py"], found
+    assert sorted(found) == ["mlflow_internals.py"], found
 
 
 @pytest.mark.parametrize("name", ["mlflow", "ray"])
