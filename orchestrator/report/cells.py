@@ -117,6 +117,12 @@ def _measured(place: CellLayout, results: Results, rule: Rule) -> Cell:
         return (
             Cell(place, "diverged", diverged=diverged) if diverged else Cell(place, "not-applicable", reason=str(error))
         )
+    # An adapter may have diverged at the selected step alone.
+    for seed, readings in list(complete.items()):
+        if lost := [reading.run for reading in readings if math.isnan(read[reading.run][1])]:
+            diverged[seed] = lost
+            del complete[seed]
+    read = {reading.run: read[reading.run] for readings in complete.values() for reading in readings}
     values = {seed: fmean(read[reading.run][1] for reading in readings) for seed, readings in complete.items()}
     state: CellState = "diverged" if diverged else "measured" if values else "missing"
     reason = next((f"the run {run} failed: {error}" for run, error in failures.items()), None)

@@ -1,5 +1,6 @@
 """Each row's training curves, as means over its seeds."""
 
+import math
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
@@ -87,5 +88,6 @@ def _of_run(curves: Curves, keys: list[str]) -> dict[int, float]:
 
 def _mean(curves: list[dict[int, float]]) -> dict[int, float]:
     """At the steps that all have, so that no mean is over some of its parts."""
-    steps = sorted(set.intersection(*map(set, curves)))
+    known = [{step for step, value in curve.items() if not math.isnan(value)} for curve in curves]
+    steps = sorted(set.intersection(*known))
     return {step: fmean(curve[step] for curve in curves) for step in steps}

@@ -7,6 +7,8 @@ import pytest
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.tracking import maintenance, mlflow_internals, reader
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
@@ -47,6 +49,16 @@ def test_a_point_that_is_not_a_number_is_not_read_as_zero(store):
     record = attempt(store, Progress(1, 3, {"a": math.nan}), Progress(2, 3, {"a": 0.0}), Finished(3, {"a": 5.0}))
     curve = reader.read_curves(store, [record], {"a"})[record.id]["a"]
     assert curve == pytest.approx({1: math.nan, 2: 0.0, 3: 5.0}, nan_ok=True)
+
+
+def test_a_selected_step_whose_score_is_not_a_number_fills_no_cell(store):
+    keys = [evaluation.key for evaluation in RUN.evaluations]
+    early = dict.fromkeys(keys, math.nan) | {"accuracy/source_val": 90.0}
+    record = attempt(store, Progress(1, 2, early), Finished(2, dict.fromkeys(early, 50.0)))
+    results = Results(PLAN.layouts[0], {record.id: record}, store)
+    for rule, state in {"last": "measured", "oracle": "measured", "source-val": "diverged"}.items():
+        cells = [cell for row in Table(results, rule).rows.values() for cell in row.values()]
+        assert {cell.state for cell in cells} == {state, "missing"}
 
 
 def test_a_finished_run_only_gains_scores(store):
