@@ -9,7 +9,8 @@ from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, spell
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.tracking import database_check
 from sdgbench.orchestrator.tracking.mlflow_internals import experiments_directly
-from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.records import MERGING, RunRecord, read_records
+from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.spool import Spool
 from sdgbench.orchestrator.tracking.store import TAG, Store
 
@@ -29,7 +30,16 @@ def recover(store: Store) -> dict[str, RunRecord]:
         from sdgbench.orchestrator.tracking.spool_uploader import deliver_waiting
 
         deliver_waiting(store)
-    return close_open_runs(store)
+    return _without_half_merged(store, close_open_runs(store))
+
+
+def _without_half_merged(store: Store, records: dict[str, RunRecord]) -> dict[str, RunRecord]:
+    """Delete what a killed merge was copying, lest another training go on in it."""
+    if half := [record for record in records.values() if MERGING in record.tags]:
+        files = run_files(store)
+        delete_run_files(store, [file for record in half for file in files[record.id]])
+        forget(store, half)
+    return {run_id: record for run_id, record in records.items() if MERGING not in record.tags}
 
 
 def _is_prepared(store: Store) -> bool:

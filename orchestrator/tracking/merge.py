@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
 from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.errors import InputError
@@ -32,7 +33,7 @@ class MergeResult:
 
     added: list[str] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)  # the store's had not ended
-    extended: list[str] = field(default_factory=list)  # the same training, which gained scores
+    extended: list[str] = field(default_factory=list)  # the same training, which gained scores or weights
     kept: list[str] = field(default_factory=list)  # the store's stays
     unfinished: list[str] = field(default_factory=list)  # of all those, the ones that have still not ended
     differences: dict[str, float] = field(default_factory=dict)  # of a run that both trained: the largest in a score
@@ -74,7 +75,7 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
         if not store.exists:
             check_sources(sources, store, {})  # a new store is made only after every check has passed
         held.enter_context(store.write_lock())
-        records = without_half_merged(store, maintenance.recover(store))
+        records = maintenance.recover(store)
         check_sources(sources, store, records)
         result = MergeResult(messages=other_code(sources, records))
         for source in sources:
@@ -83,15 +84,6 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
         merged = {run_id for source in sources for run_id in source.records}
         result.unfinished = [run_id for run_id in records if run_id in merged and not records[run_id].has_ended]
     return result
-
-
-def without_half_merged(store: Store, records: dict[str, RunRecord]) -> dict[str, RunRecord]:
-    """Delete what a killed merge was copying, lest another training go on in it. Needs the store's lock."""
-    if half := [record for record in records.values() if MERGING in record.tags]:
-        files = run_files(store)
-        delete_run_files(store, [file for record in half for file in files[record.id]])
-        maintenance.forget(store, half)
-    return {run_id: record for run_id, record in records.items() if MERGING not in record.tags}
 
 
 class _Merge:
@@ -123,7 +115,7 @@ class _Merge:
             self._copy(theirs, ours)
             return result.replaced if ours else result.added
         tables = {key: value for key, value in theirs.tags.items() if key.startswith("table.") and key not in ours.tags}
-        self._log(ours.mlflow_id, tags=_prefixed(tables | use_tags([], ours.tags | tables)))
+        self._tag(ours.mlflow_id, tables | use_tags([], ours.tags | tables))
         if ours.state == theirs.state == "finished":
             # A mean over targets changes when one side gains a domain.
             shared = {key for key in ours.metrics.keys() & theirs.metrics.keys() if f"/{TARGET_MEAN}" not in key}
@@ -149,7 +141,7 @@ class _Merge:
         with database.explained(store):
             mlflow_id = self._writer.create_run(theirs.spec.dataset, run.name, run.start, tags)
             self._client.log_batch(mlflow_id, params=[Param(*each) for each in run.parameters.items()])
-        self._log(mlflow_id, run.points)
+        self._log_points(theirs.id, mlflow_id, run.points)
         self._copy_files(theirs, mlflow_id, self._source.files[theirs.id])
         with database.explained(store):
             self._client.set_terminated(mlflow_id, "KILLED" if theirs.is_open else run.status, run.end)
@@ -158,7 +150,10 @@ class _Merge:
     def _extend(self, theirs: RunRecord, ours: RunRecord) -> bool:
         """Add what the source has gained since this very run was merged. The scores go last, as in a launch."""
         new_tags = {key: value for key, value in theirs.tags.items() if key not in ours.tags and key != "merged_from"}
-        if not (new_tags or theirs.metrics.keys() - ours.metrics.keys() or "retrained" in theirs.tags):
+        # Weights may be brought home after the scores.
+        lacking = set(self._source.files[ours.id]).difference(self._own_files[ours.id])
+        files = sorted(file for file in lacking if file.parts[0] != "checkpoints")
+        if not (files or new_tags or theirs.metrics.keys() - ours.metrics.keys() or "retrained" in theirs.tags):
             return False
         with database.explained(self._store):
             own = read_whole_run(self._client, ours.mlflow_id)
@@ -167,27 +162,48 @@ class _Merge:
             known = {(key, step): value for (key, step), value in known.items() if f"/{TARGET_MEAN}" not in key}
         points = [point for point in run.points if (point[0], point[3]) not in known]
         new_tags = {key: value for key, value in new_tags.items() if not key.startswith("table.") and key != "error"}
-        if run.start != own.start or not (points or new_tags):
+        if run.start != own.start or not (files or points or new_tags):
             return False
-        files = [file for file in self._source.files[ours.id] if file not in self._own_files[ours.id]]
-        self._copy_files(theirs, ours.mlflow_id, files)
         precision = "+".join(sorted({*ours.precisions, *theirs.precisions}))
-        self._log(ours.mlflow_id, tags=_prefixed(new_tags | {"precision": precision}))
-        self._log(ours.mlflow_id, sorted(points, key=lambda point: point[3]))
+        self._copy_files(theirs, ours.mlflow_id, files)
+        self._tag(ours.mlflow_id, new_tags | {"precision": precision})
+        self._log_points(ours.id, ours.mlflow_id, sorted(points, key=lambda point: point[3]))
         return True
 
     def _copy_files(self, theirs: RunRecord, mlflow_id: str, files: Iterable[Path]) -> None:
         with self._source.artifacts(theirs) as folder, database.explained(self._store):
-            if folder.is_dir():
-                self._client.log_artifacts(mlflow_id, str(folder))
+            # One by one, since MLflow would copy a folder over the stored files, which may be read-only.
+            for path in sorted(folder.rglob("[!.]*")):
+                if path.is_file() and path.suffix != ".partial":
+                    self._client.log_artifact(
+                        mlflow_id, str(path), "/".join(path.relative_to(folder).parts[:-1]) or None
+                    )
         for file in files:
             with replacing(self._store.folder / file) as partial:
                 shutil.copyfile(self._source.store.folder / file, partial)
 
-    def _log(self, mlflow_id: str, points: Sequence[Point] = (), tags: dict[str, str] | None = None) -> None:
+    def _tag(self, mlflow_id: str, tags: dict[str, str]) -> None:
         with database.explained(self._store):
-            metrics, run_tags = [Metric(*point) for point in points], [RunTag(*tag) for tag in (tags or {}).items()]
-            self._client.log_batch(mlflow_id, metrics=metrics, tags=run_tags)
+            self._client.log_batch(mlflow_id, tags=[RunTag(*tag) for tag in _prefixed(tags).items()])
+
+    def _log_points(self, run_id: str, mlflow_id: str, points: Sequence[Point]) -> None:
+        """`train` takes names that MLflow refuses, such as a plugin's `loss/a+b`. Those must not cost the rest."""
+        if not self._refusal_of(mlflow_id, points):
+            return
+        for key in dict.fromkeys(point[0] for point in points):
+            if refusal := self._refusal_of(mlflow_id, [point for point in points if point[0] == key]):
+                self._result.messages.append(f"The run {run_id} is merged without {key}: {refusal}")
+
+    def _refusal_of(self, mlflow_id: str, points: Sequence[Point]) -> str | None:
+        """None if they were stored."""
+        with database.explained(self._store):
+            try:
+                self._client.log_batch(mlflow_id, metrics=[Metric(*point) for point in points])
+            except MlflowException as error:
+                if error.error_code != "INVALID_PARAMETER_VALUE":
+                    raise
+                return str(error.message)
+        return None
 
 
 def _prefixed(tags: dict[str, str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.recorder import use_tags
-from sdgbench.orchestrator.tracking.records import MERGING, Curves, RunRecord, read_records
+from sdgbench.orchestrator.tracking.records import Curves, RunRecord, read_records
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.job import Job
 
@@ -32,12 +32,7 @@ class MlflowTracker:
         return read_curves(self._store, records, keys)
 
     def recover(self) -> dict[str, RunRecord]:
-        records = maintenance.recover(self._store)
-        if not any(MERGING in record.tags for record in records.values()):
-            return records
-        from sdgbench.orchestrator.tracking.merge import without_half_merged
-
-        return without_half_merged(self._store, records)
+        return maintenance.recover(self._store)
 
     def begin(
         self, plan: Plan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]

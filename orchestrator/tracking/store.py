@@ -175,7 +175,10 @@ class Store:
                 self.remember_address()
             yield
         except OSError as error:
-            raise self.full() if error.errno in FULL_DISK else error from None
+            # A failed write names no file. One that is named elsewhere, as in TMPDIR, lies on another disk.
+            if error.errno in FULL_DISK and str(error.filename or self.folder).startswith(str(self.folder)):
+                raise self.full() from None
+            raise
         finally:
             self._holder.unlink(missing_ok=True)
             self.progress.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from sdgbench.orchestrator.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import absolute, replacing
 from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
@@ -64,7 +65,9 @@ class TrainFolder(Store):
         """The first release cannot open such a folder. `merge` asks it of the store that takes the runs."""
 
     def run_ids(self) -> list[str]:
-        return [file.parent.name for file in self.folder.glob("runs/*/run.json")]
+        """A run has artifacts from its start, which tell that its record is lost."""
+        found = [*self.folder.glob("runs/*/run.json"), *self.folder.glob("runs/*/artifacts")]
+        return sorted({path.parent.name for path in found})
 
     def run_folder(self, run_id: str) -> Path:
         return self.folder / "runs" / run_id
@@ -77,12 +80,15 @@ class TrainFolder(Store):
 
     def read_run(self, run_id: str) -> WholeRun:
         file = self.run_folder(run_id) / "run.json"
+        advice = "It holds that run's scores. Copy it again, or delete its folder to have the run trained again."
         try:
             saved = _RunFile.model_validate_json(file.read_bytes())
+        except FileNotFoundError:
+            raise DamagedError(file, MISSING, advice) from None
         except ValidationError:
             saved = None
         if saved is None or saved.digest != digest(saved.run.model_dump()) or saved.run.tags[f"{TAG}id"] != run_id:
-            raise InputError(f"{file} is damaged. Copy it again, or delete its folder to have that run trained again.")
+            raise DamagedError(file, "is damaged", advice)
         return saved.run
 
     def write_run(self, run_id: str, run: WholeRun) -> None:
@@ -98,7 +104,7 @@ class FolderTracker:
 
     def read_records(self) -> dict[str, RunRecord]:
         """The earliest first. A run that has not ended counts as interrupted."""
-        records = [(run.start, _record(run)) for run in map(self._folder.read_run, self._folder.run_ids())]
+        records = [(run.start, record_of(run)) for run in map(self._folder.read_run, self._folder.run_ids())]
         return {record.id: record for _, record in sorted(records, key=lambda each: each[0])}
 
     def read_curves(self, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
@@ -119,9 +125,10 @@ class FolderTracker:
     ) -> None:
         folder, files = self._folder, run_files(self._folder)
         for run_id in {*outdated, *(run.spec.id for run in plan.runs)} - records.keys():
-            # The record goes first, so that a kill leaves no run with only some of its files.
-            (folder.run_folder(run_id) / "run.json").unlink(missing_ok=True)
-            shutil.rmtree(folder.run_folder(run_id), ignore_errors=True)
+            if (old := folder.run_folder(run_id)).exists():
+                # Moved first, so that a kill leaves no run with only some of its files.
+                shutil.rmtree(deleted := folder.folder / ".deleted", ignore_errors=True)
+                shutil.rmtree(old.rename(deleted))
             delete_run_files(folder, files[run_id])
         # An attempt that was killed just before its end has left weights, which are not those of the next.
         unended = [file for record in records.values() if not record.has_ended for file in files[record.id]]
@@ -193,7 +200,7 @@ class _FolderRecorder(Recorder):
         self._folder.write_run(run_id, run.model_copy(update={"status": status, "end": now}))
 
 
-def _record(run: WholeRun) -> RunRecord:
+def record_of(run: WholeRun) -> RunRecord:
     tags = {key.removeprefix(TAG): value for key, value in run.tags.items()}
     state: State = "failed" if run.status == "FAILED" else "interrupted"
     if run.status == "FINISHED":

@@ -12,7 +12,7 @@ from sdgbench.orchestrator.tracking import database_check, figure_files
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.spool import Spool
 from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.train_folder import FolderTracker, TrainFolder
+from sdgbench.orchestrator.tracking.train_folder import TrainFolder, record_of
 
 # The store's own code reads these, and knows what depends on them. The rest are not the store's to read.
 _CHECKED_APART = {"launches", "datasets", "spool", "inventory", "set-aside"}
@@ -53,7 +53,7 @@ def _findings(store: Store) -> Findings:
         _check_spool(store, found)
     shown = _check_figures(store, layouts, records, found)
     by_mlflow_id = {record.mlflow_id: record for record in records.values()}
-    files = sorted(set(_run_files(store)) - shown)
+    files = sorted(set(_run_files(store)).difference(shown, store.folder.glob("runs/*/run.json")))
     for path in counted(files, "Checking files", len(files)):
         problem = checksums.problem_of(path)
         # A launch deletes a checkpoint when its run ends.
@@ -65,7 +65,7 @@ def _findings(store: Store) -> Findings:
 
 def _records(store: Store, found: Findings) -> dict[str, RunRecord]:
     if isinstance(store, TrainFolder):
-        return FolderTracker(store).read_records()
+        return _folder_records(store, found)
     if not store.is_embedded:
         found.notes.append(f"The scores are kept in {store.address.public}, which was read but not checked.")
     records: dict[str, RunRecord] = {}
@@ -75,6 +75,17 @@ def _records(store: Store, found: Findings) -> dict[str, RunRecord]:
         database_check.check_scores(store, [record.mlflow_id for record in records.values()])
     except DamagedError as error:
         found.damaged.append(error)
+    return records
+
+
+def _folder_records(folder: TrainFolder, found: Findings) -> dict[str, RunRecord]:
+    records: dict[str, RunRecord] = {}
+    for run_id in folder.run_ids():
+        found.files += 1
+        try:
+            records[run_id] = record_of(folder.read_run(run_id))
+        except DamagedError as error:
+            found.damaged.append(error)
     return records
 
 

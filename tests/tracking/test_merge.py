@@ -21,6 +21,7 @@ from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.run_files import run_files
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.train_folder import TrainFolder
+from sdgbench.orchestrator.tracking.verification import verify
 from tests.bare_machine import bare_python
 from tests.support import LOCAL, client, free_port, in_process, running, wait_for
 
@@ -124,6 +125,34 @@ def test_a_second_training_never_mixes_with_the_first_but_the_same_one_gains_sco
     train(here, "--out", "out", "--set", "eval_images=8", status=0)
     assert sdgbench.merge(here / "out", store=store.folder).extended == [run_id]
     assert {"accuracy_8/target_mean", "accuracy_16/target_mean"} <= read_records(store)[run_id].metrics.keys()
+
+
+def test_weights_can_follow_the_scores_and_a_refused_name_costs_nothing_else(here, store):
+    run_id, run = only_run(here / "out")
+    weights = shutil.move(here / "out/weights", here / "later")
+    odd = TrainFolder(shutil.copytree(here / "out", here / "odd"))
+    odd.write_run(run_id, run.model_copy(update={"points": [("loss/a+b", 1.0, run.start, 1), *run.points]}))
+    assert "merged without loss/a+b" in str(sdgbench.merge(odd.folder, store=store.folder))
+    assert (stored(store)[run_id][0].points, stored(store)[run_id][2]) == (sorted(run.points), {})
+
+    shutil.move(weights, here / "out/weights")
+    assert sdgbench.merge(here / "out", store=store.folder).extended == [run_id]
+    assert content(store.folder / "weights") == content(here / "out/weights") != {}
+
+
+def test_a_folder_that_lost_a_record_says_so_and_keeps_the_weights(here):
+    (record,) = here.glob("out/runs/*/run.json")
+    record.unlink()
+    assert [(each.path, each.problem) for each in verify(here / "out").damaged] == [(record, "is missing")]
+    assert f"{record} is missing" in in_process("merge", "out", "--store", "new", cwd=here, status=2).stderr
+    assert f"{record} is missing" in train(here, "--out", "out", status=2).stderr
+    assert content(here / "out/weights")
+
+
+def test_train_can_train_a_run_again(here):
+    run_id, first = only_run(here / "out")
+    train(here, "--out", "out", "--rerun", run_id, status=0)
+    assert only_run(here / "out")[1].start > first.start
 
 
 def test_an_unfinished_run_brings_its_checkpoint_and_gives_way_to_an_ended_one(here, store):
