@@ -38,6 +38,8 @@ def refuse_damaged(source: Store) -> None:
     for each in _findings(source).damaged:
         if each.problem != MISSING or Path(each.path).parent.name == "launches":
             advice = f"Nothing was merged. Copy it again, or see `sdgbench status --verify --store {source.folder}`."
+            if Path(each.path).parent.name in ("weights", "checkpoints"):
+                advice = "Nothing was merged. Copy it again, or delete it to merge the rest. No table needs it."
             raise DamagedError(each.path, each.problem, advice)
 
 

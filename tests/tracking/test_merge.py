@@ -209,6 +209,7 @@ def undelivered(out):
         (lambda out: [shutil.rmtree(out / name) for name in ("datasets", "inventory")], "lacks the fingerprints"),
         (lambda out: next(out.glob("launches/*")).unlink(), "is missing. Nothing was merged"),
         (lambda out: next(out.rglob("routes.png")).write_text("?"), "routes.png is damaged"),
+        (lambda out: next(out.glob("weights/*")).write_text("?"), "delete it to merge the rest"),
         (lambda out: (out / "train.json").write_text('{"format": 9}'), "has format 9"),
         (shutil.rmtree, "neither a store nor"),
     ],
