@@ -70,14 +70,20 @@ def training_batches(
     whole = _order(torch.from_numpy(source.images.labels), recipe, seed, range(start, steps), method)
     order, again = tee(_slice(whole, rank, recipe.replicas))
     seed = seeding.of_replica(seed, rank)
-    loaded = _load(source, order, cache, device)
+    loaded = _load_bytes(source, order, cache, device)
     crops = recipe.crop_area < 1 and source.framing.crop != "random"
+    # Bytes are a quarter of the work, and give the same values where pixels are only mirrored.
+    only_mirrored = not crops and not recipe.padding and type(method).substitute is Method.substitute
     for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True), start):
-        images = method.substitute(images, labels, torch.from_numpy(indices))
         generator = seeding.generator(seed, "weak", step)
-        if crops:
-            images = random_crop(images, shape, recipe.crop_area, generator)
-        weak = device.lay_out(_jittered(_shifted_flipped(images, recipe, generator), recipe, generator))
+        if only_mirrored:
+            images = _as_floats(_shifted_flipped(images, recipe, generator))
+        else:
+            images = method.substitute(_as_floats(images), labels, torch.from_numpy(indices))
+            if crops:
+                images = random_crop(images, shape, recipe.crop_area, generator)
+            images = _shifted_flipped(images, recipe, generator)
+        weak = device.lay_out(_jittered(images, recipe, generator))
         if source.images.masks is not None:
             # The same draws again, so that each mask moves with its image.
             generator = seeding.generator(seed, "weak", step)
@@ -123,13 +129,21 @@ def _slice(order: Order, rank: int, replicas: int) -> Order:
 
 def _load(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
     """Images in [0, 1] and their labels or masks, on the device."""
+    return ((_as_floats(images), labels) for images, labels in _load_bytes(source, order, cache, device))
+
+
+def _as_floats(images: Tensor) -> Tensor:
+    return images.float().div_(255)
+
+
+def _load_bytes(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
     order, again = tee(order)
     if source.images.masks is None:
         labels = (device.receive(torch.from_numpy(source.images.labels[chosen])) for chosen, _ in again)
     else:
         masks = _pixels(Framed(source.images.masks, source.framing), again, cache, device)
         labels = (batch[:, 0].long() for batch in masks)
-    return zip((batch.float().div_(255) for batch in _pixels(source, order, cache, device)), labels, strict=True)
+    return zip(_pixels(source, order, cache, device), labels, strict=True)
 
 
 def _pixels(source: Framed, order: Order, cache: Cache, device: Device) -> Iterator[Tensor]:
