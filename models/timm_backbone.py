@@ -72,7 +72,8 @@ class Timm(Family):
 
     @classmethod
     def member(cls, settings: Mapping[str, Any], image_shape: Shape) -> type[Backbone]:
-        return _member(cls, timm_weights.full_name(settings["model"]), image_shape)
+        family: Any = cls  # mypy takes a module's class for unhashable
+        return _member(family, timm_weights.full_name(settings["model"]), image_shape)
 
     @classmethod
     def map_size(cls, position: str, side: int) -> int:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -107,3 +108,12 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextmanager
+def narrow_vit():
+    """The backbone `vit` with all its blocks and a sixteenth of its width, where its size is not the subject."""
+    import timm
+
+    with mock.patch.object(timm, "create_model", partial(timm.create_model, embed_dim=48)):
+        yield

@@ -45,6 +45,7 @@ def test_a_users_models_stays_theirs(project):
     assert subprocess.check_output([sys.executable, "-c", code], cwd=project, text=True) == "user\n"
 
 
+@pytest.mark.slow
 def test_an_old_plugin_finds_ours_although_the_users_models_comes_first(project):
     (project / "old.py").write_text(
         "import models.convnet, orchestrator.methods.inner\n"

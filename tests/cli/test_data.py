@@ -114,7 +114,8 @@ def test_digits_are_downloaded_to_where_they_are_read(command, local, tmp_path):
     done = command("data", "download", "digits", "--data", "data")
     assert done.returncode == 0
     assert re.findall(r"digits (\w+): ready", done.stderr) == ["mnist", "svhn", "usps", "svhn_train"]
-    assert re.findall(r"by hand: In a browser, download (\S+)", done.stdout) == ["mnist_m.tar.gz", "SynthDigits.zip"]
+    by_hand = re.findall(r"by hand: In a browser, download (\S+)", done.stdout)
+    assert by_hand == ["mnist_m.tar.gz", "synth/synth_test_32x32.mat"]
     assert "test 70 (official: 2,007)" in command("data", "check", "digits", "--data", "data").stdout
 
 

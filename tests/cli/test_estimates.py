@@ -110,6 +110,7 @@ def test_a_worker_does_not_grow_over_100_trials(tmp_path):
     assert memory[80:].median() - memory[:20].median() < 45  # one copy of the weights
 
 
+@pytest.mark.slow
 def test_planning_without_a_store_waits_for_no_heavy_library(tmp_path):
     done = sdgbench("plan", "table-01", cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split()[-1] for line in done.stderr.splitlines()}

@@ -39,6 +39,7 @@ def files(folder, *names):
     return ImageFiles(np.zeros(len(names), int), folder, np.array(names, np.bytes_))
 
 
+@pytest.mark.slow
 def test_one_process_builds_while_the_others_wait(tmp_path):
     outputs = [process.communicate()[0] for process in [builder(tmp_path, 2) for _ in range(3)]]
     assert sorted(outputs) == ["decoding\nsum 84\n", "sum 84\n", "sum 84\n"]

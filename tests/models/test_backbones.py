@@ -12,12 +12,17 @@ from sdgbench import models
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.orchestrator.planning.catalog import BACKBONES
 from sdgbench.orchestrator.planning.settings import declared
+from tests.support import narrow_vit
 
 
 # timm has no positions until a model is named: see test_timm.py.
 @pytest.fixture(scope="module", params=[name for name, cls in BACKBONES.classes.items() if cls.strides])
 def model(request):
-    part = BACKBONES[request.param]
+    with narrow_vit():
+        return built(BACKBONES[request.param])
+
+
+def built(part):
     torch.manual_seed(0)
     return part(7, IMAGENET, **({"weights": None} if "weights" in declared(part) else {})).eval().requires_grad_(False)
 
@@ -81,6 +86,9 @@ def test_every_weight_is_stored_and_trained(model):
 
 
 def test_the_declared_cost_is_the_counted_one(model):
+    if model.name == "vit":  # at its full width, without the time that drawing its weights takes
+        with torch.device("meta"):
+            model = built(type(model)).to_empty(device="cpu")
     side = {"vit": 224, "digitnet": 32}.get(model.name, 64)
     # The counter does not see inside fused attention on a CPU.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
@@ -88,6 +96,7 @@ def test_the_declared_cost_is_the_counted_one(model):
     assert model.macs_per_pixel == pytest.approx(counter.get_total_flops() / 2 / side**2, rel=0.01)
 
 
+@pytest.mark.slow
 def test_importing_the_backbones_leaves_the_slow_libraries_for_later():
     modules = sorted({part.__module__ for part in BACKBONES.classes.values()})
     code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
@@ -98,7 +107,7 @@ def test_importing_the_backbones_leaves_the_slow_libraries_for_later():
 
 @pytest.fixture
 def attachable(model):
-    """A model of its own, which shares the weights to spare a copy of ViT's."""
+    """A model of its own, which shares the weights."""
     return copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
 
 

@@ -9,6 +9,8 @@ from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.vit import ViT
 from sdgbench.models.weights import WeightsError
 
+pytestmark = pytest.mark.slow  # at its full size
+
 
 @pytest.fixture(scope="module")
 def plain():

@@ -91,7 +91,7 @@ def test_a_missing_file_is_an_error(tmp_path):
 def test_a_refused_download_is_an_error_and_nothing_else_is_tried(monkeypatch, part, name, file):
     asked = []
 
-    def refuse(*request):
+    def refuse(*request, cache_dir):
         asked.append(request)
         raise OSError("403 Forbidden")
 

@@ -446,7 +446,8 @@ def test_a_number_of_400_digits_is_refused(key):
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
-        *[(far, None) for far in ("checkpoint", "grad_clip", "delta", "recipe.grad_clip", "dropout")],
+        *[(far, None) for far in ("checkpoint", "grad_clip", "delta", "recipe.grad_clip", "patience")],
+        ("dropout", "recipe.dropout"),
         *[("optimizer", "optimiser"), ("epoch", "epochs"), ("cperb.lamda", "cperb.lambda"), ("sorce", "source")],
     ],
 )

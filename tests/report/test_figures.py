@@ -86,6 +86,7 @@ def test_stored_weights_serve_every_figure_but_a_curve(made):
     assert {run: records[run].metrics for run in made.before} == made.before
 
 
+@pytest.mark.slow
 def test_every_figure_is_drawn_from_a_moved_store(made, command, tmp_path):
     kinds = [*FROM_WEIGHTS, "low-frequency", "generated"]
     done = command("report", *kinds, "--store", made.store.folder, "--out", "out")

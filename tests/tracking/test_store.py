@@ -25,6 +25,7 @@ def test_someone_elses_database_is_left_alone(tmp_path):
         Store(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_second_driver_is_told_who_holds_the_store(store):
     with (
         store.write_lock(),

@@ -23,6 +23,7 @@ from sdgbench.orchestrator.training.events import Diverged, Finished, Progress, 
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
+from tests.support import narrow_vit
 
 FEATURES = list(PERTURBATIONS.classes)
 CLASSIFIERS = [name for name, backbone in BACKBONES.classes.items() if backbone.strides and not backbone.segments]
@@ -103,6 +104,7 @@ def test_accumulation_gives_the_whole_batchs_step_when_no_layer_mixes_images(wor
 
 
 @pytest.mark.parametrize("backbone", CLASSIFIERS)
+@narrow_vit()
 def test_every_backbone_takes_finite_cperb_steps_with_every_perturbation(worker, backbone):
     settings = [f"backbone={backbone}", "weights=none", "image_size=32", "batch_size=4", "steps=1", "lr=1e-4"]
     run = planned(*settings, "eval_images=2", f"feature={'+'.join(FEATURES)}")
@@ -110,6 +112,7 @@ def test_every_backbone_takes_finite_cperb_steps_with_every_perturbation(worker,
 
 
 @pytest.mark.parametrize("backbone", CLASSIFIERS)
+@narrow_vit()
 def test_logits_stay_in_float32_under_bf16(worker, backbone):
     spec = planned(f"backbone={backbone}", "weights=none", "image_size=32").spec
     with torch.autocast("cpu", torch.bfloat16), torch.no_grad():

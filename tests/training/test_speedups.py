@@ -159,6 +159,7 @@ def test_images_stay_on_the_device_while_there_is_room():
     assert [device.held(key, pixels) is None for key in "bc"] == [False, True]
 
 
+@pytest.mark.slow
 def test_nothing_is_compiled_again_for_another_cut_lambda_or_trial(monkeypatch):
     counter = CompileCounterWithBackend("aot_eager")
     monkeypatch.setattr(
