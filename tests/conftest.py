@@ -25,6 +25,9 @@ DATA = os.environ.get("SDGBENCH_DATA")
 # As the command does: collecting among the million objects of torch and MLflow would take much of the time.
 gc.set_threshold(200_000)
 
+# At Ray's own low priority, its workers would starve beside the other test that runs.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
 

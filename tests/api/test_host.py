@@ -159,6 +159,7 @@ def test_through_ray_from_a_thread_and_with_ctrl_c_it_stays_on_loopback(store, t
     isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     traced = ["strace", "-f", "--seccomp-bpf", "-o", "trace", "-e", "trace=bind,connect,sendto"]
     ours = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "MLFLOW_", "DO_NOT_TRACK"))}
+    ours["RAY_worker_niceness"] = "0"
     done = subprocess.run(
         [*isolated, *traced, sys.executable, "-c", HOST, order],
         cwd=tmp_path,

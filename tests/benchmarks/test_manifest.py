@@ -187,4 +187,4 @@ def test_pacs_as_a_manifest_gives_the_scores_of_pacs_as_a_folder(real_data, tmp_
     short["eval_images"] = 500
     listed, sorted_into_folders = (scores(benchmark, cache, **short) for benchmark in benchmarks)
     assert listed == sorted_into_folders
-    assert listed["accuracy/source_val"] > 25
+    assert listed["accuracy_500/source_val"] > 25

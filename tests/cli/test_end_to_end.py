@@ -36,14 +36,14 @@ RUN = ("run", "mine.yaml", "--scale", "small", "--data", "data", "--device", "cp
 
 
 @pytest.fixture(scope="module")
-def launched(tmp_path_factory, cache):
+def launched(tmp_path_factory, cache, empty_store):
     """Two launches from a folder with the user's own models.py. Ray fails to store one run's weights."""
     folder = tmp_path_factory.mktemp("project")
     miniature.pacs(folder / "data")
     (folder / "mine.yaml").write_text(SWEEP)
     (folder / "models.py").write_text("raise ImportError('the models.py of the user')")
     plan = make_plan([str(folder / "mine.yaml")], scale="small")
-    store = folder / "sdgbench-store"
+    store = shutil.copytree(empty_store, folder / "sdgbench-store")
     obstacle = store / "weights" / f"{plan.runs[0].spec.id}.safetensors"
     obstacle.mkdir(parents=True)
     first = sdgbench(*RUN, cwd=folder, env=os.environ | {"PYTHONPATH": os.pathsep.join([".", *sys.path])}, status=1)
@@ -85,7 +85,8 @@ def test_mlflow_holds_parameters_curves_scores_and_provenance(launched, cache):
         3,
         4,
     ]
-    assert [file.path for file in mlflow.list_artifacts(run.info.run_id)] == ["routes.png", "spec.json"]
+    artifacts = [file.path for file in mlflow.list_artifacts(run.info.run_id)]
+    assert artifacts == ["per-class_500", "routes.png", "spec.json"]
 
     # A reused worker gives what a fresh, plain call gives.
     plain = list(train(planned, WorkerConfig(launched.folder / "data", Cache(cache))))[-1].metrics
@@ -96,7 +97,8 @@ def test_mlflow_holds_parameters_curves_scores_and_provenance(launched, cache):
 def test_a_finished_sweep_starts_no_ray(launched):
     again = sdgbench(*RUN, cwd=launched.folder, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in again.stderr.splitlines()}
-    assert "mlflow" in imported
+    assert "torch" in imported
+    assert imported.isdisjoint({"mlflow", "sqlalchemy", "torch._dynamo"})
     assert "ray" not in imported
     assert again.stdout == launched.second.stdout
 

@@ -44,6 +44,7 @@ def test_a_launch_touches_loopback_only_and_reuses_its_workers(tmp_path):
     isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     traced = ["strace", "-f", "--seccomp-bpf", "-o", "trace", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg,openat"]
     ours = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "MLFLOW_", "DO_NOT_TRACK"))}
+    ours["RAY_worker_niceness"] = "0"
     line = ("run", "demo", "--scale", "smoke", "--device", "cpu")
     sdgbench(
         *line, cwd=tmp_path, prefix=["taskset", "-c", str(min(os.sched_getaffinity(0))), *isolated, *traced], env=ours

@@ -103,14 +103,3 @@ def test_a_full_disk_leaves_the_earlier_report_as_it_was(command, monkeypatch, s
     assert done.returncode == 2
     assert done.stderr == f"error: cannot write the report to {tmp_path}/out: its disk is full\n"
     assert files() == earlier
-
-
-@pytest.mark.slow
-def test_repeating_a_finished_sweep_waits_for_no_library_that_it_does_not_need(command, store):
-    assert command(*ONE_RUN, "--executor", "local", "--store", store.folder).returncode == 0
-    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    done = subprocess.run([SDGBENCH, *ONE_RUN, "--store", store.folder], env=env, capture_output=True, text=True)
-    assert "1 stored, 0 to do" in done.stderr
-    imported = {line.split()[-1] for line in done.stderr.splitlines()}
-    assert "torch" in imported
-    assert imported.isdisjoint({"mlflow", "sqlalchemy", "ray", "matplotlib", "torch._dynamo"})

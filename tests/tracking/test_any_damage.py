@@ -126,6 +126,8 @@ def test_no_damage_gives_another_number_or_deletes_anything(whole, right, damage
     # MLflow's ids are random, so they must not decide the order.
     for number, name in enumerate(sorted(files, key=lambda name: (name.name, name))):
         # The inventory's files are empty, and those of the spool are all alike.
+        if name.suffix == ".csv" and name != min(each for each in files if each.suffix == ".csv"):
+            continue
         if files[name] or (damage is remove and "Progress" not in name.name):
             project = whole.copy(tmp_path / str(number))
             damage(project.folder / name, draw)
@@ -160,7 +162,8 @@ def check(project, name, right):
     named = or_refusal(file, lambda: [each.path for each in verify(project.store).damaged])
     # Nothing tells that a checkpoint or a picture for the UI was ever there.
     is_unlisted = not file.exists() and (kind == "checkpoints" or name.name in ("spec.json", "routes.png"))
-    assert named in (None, [] if kind in ("cache", "inventory") or is_unlisted else [file])
+    is_unchecked = kind in ("cache", "inventory") or name.suffix == ".csv"  # no table reads the scores of each class
+    assert named in (None, [] if is_unchecked or is_unlisted else [file])
     assert or_refusal(file, lambda: project.cells("table", "figure")) in (None, right["before"])
     assert contents(project.folder) == damaged
     if "exhibits" in name.parts:
