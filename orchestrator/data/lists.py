@@ -11,6 +11,8 @@ from sdgbench.orchestrator.data.folders import bare
 from sdgbench.orchestrator.data.images import ImageFiles, Numbers
 from sdgbench.orchestrator.errors import InputError
 
+_ENTRY = re.compile(r"(.*\S)\s+([0-9]+)")
+
 
 def lines(listing: Path) -> Iterator[tuple[str, str]]:
     """Each line that is not blank, after the place to name in an error."""
@@ -18,18 +20,19 @@ def lines(listing: Path) -> Iterator[tuple[str, str]]:
         text = listing.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot read {listing}: {error}") from None
-    for number, line in enumerate(text.splitlines(), start=1):
-        if line.strip():
-            yield f"{listing}, line {number}", line.strip()
+    name = str(listing)
+    for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
+        if line:
+            yield f"{name}, line {number}", line
 
 
 def entries(listing: Path) -> Iterator[tuple[str, list[str], int]]:
     """For each `<path> <label>` line: its place, the parts of the path, which may hold spaces, and the label."""
     for where, line in lines(listing):
-        entry = re.fullmatch(r"(.+?)\s+([0-9]+)", line)
+        entry = _ENTRY.fullmatch(line)
         if entry is None:
             raise InputError(f"{where}: expected an image's path and its label, not {line!r}")
-        yield where, re.split(r"[/\\]", entry[1]), int(entry[2])
+        yield where, entry[1].replace("\\", "/").split("/"), int(entry[2])
 
 
 def listed(listing: Path, present: ImageFiles, first_label: int, optional: Collection[str] = ()) -> Numbers:

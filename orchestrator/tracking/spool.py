@@ -19,7 +19,9 @@ from sdgbench.orchestrator.training.events import Event
 
 
 class SpooledEvent(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+    model_config = ConfigDict(
+        ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants", defer_build=True
+    )
 
     spec: RunSpec
     name: str

@@ -3,12 +3,13 @@
 import os
 import socket
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
@@ -316,17 +317,20 @@ def _those(path: Path, entry: Path) -> str:
     return " and ".join(["the file"] * path.exists() + [str(entry)] * entry.exists())
 
 
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)  # making one takes longer than reading a file
+
+
 def _read(path: Path, kind: type[T], advice: str) -> T:
     if problem := checksums.problem_of(path):
         raise DamagedError(path, problem, advice)
     try:
-        return TypeAdapter(kind).validate_json(path.read_bytes())
+        return cast(T, _adapter(kind).validate_json(path.read_bytes()))
     except ValidationError as error:
         raise DamagedError(path, f"is damaged ({error.errors()[0]['msg']})", advice) from None
 
 
 def _write(path: Path, value: object) -> None:
     is_marker = isinstance(value, _Marker)  # which users may have to write by hand
-    content = TypeAdapter(type(value)).dump_json(value, exclude_none=is_marker)
+    content = _adapter(type(value)).dump_json(value, exclude_none=is_marker)
     with replacing(path) as partial:
         partial.write_bytes(content if is_marker else checksums.added_to_json(content))

@@ -24,7 +24,8 @@ def training(store):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stopped_launch_leaves_nothing_running_and_goes_on_later(store, tmp_path, stop):
     line = ("run", "demo", "--only", "row=CPerb", "--seeds", 1, "--set", "steps=150", "--store", store.folder)
-    with started(*line, start_new_session=True) as driver:
+    # Under nohup, the launch would rightly go on ignoring SIGHUP.
+    with started(*line, prefix=("env", "--default-signal=HUP"), start_new_session=True) as driver:
         wait_for(lambda: training(store))
         children = driver.children(recursive=True)
         (os.kill if stop == signal.SIGTERM else os.killpg)(driver.pid, stop)  # a terminal signals its whole group
