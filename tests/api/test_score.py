@@ -38,6 +38,8 @@ from sdgbench.orchestrator.training.job import Job, WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from tests.support import in_process, record_launch
 
+pytestmark = pytest.mark.slow
+
 LOCAL = {"executor": "local", "cpus_per_trial": 1}
 METHODS = ["erm", "asr-norm", "l2d", "xded", "mixstyle"]
 COLOURS = {"ant": (170, 90, 90), "bee": (90, 170, 90), "cat": (90, 90, 170)}

@@ -50,12 +50,18 @@ def batch(size=16):
 @pytest.mark.parametrize(
     ("passes", "position"),
     [
-        *(("O F I1 IF1", position) for position in ["conv1", "maxpool", "layer1", "layer2", "layer3", "layer4"]),
-        ("O F", "layer1"),
-        ("O I1", "layer1"),
-        ("O IF1", "layer1"),
-        ("O F F F", "layer2"),
-        ("O I1 IF1 I2", "layer1"),
+        ("O F I1 IF1", "layer1"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                *(("O F I1 IF1", position) for position in ["conv1", "maxpool", "layer2", "layer3", "layer4"]),
+                ("O F", "layer1"),
+                ("O I1", "layer1"),
+                ("O IF1", "layer1"),
+                ("O F F F", "layer2"),
+                ("O I1 IF1 I2", "layer1"),
+            ]
+        ),
     ],
 )
 def test_shared_stages_equal_separate_passes(passes, position):

@@ -26,6 +26,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_perturbation_leads_to_a_table_that_an_edit_outdates(project, command):
     quick = ("--scale", "smoke", "--only", "source=day", "--set", "backbone=convnet", "--set", "image_size=16")
     twice = ("--plugin", "gain.py", "--plugin", "./gain.py")

@@ -38,6 +38,8 @@ from sdgbench.orchestrator.training.trainer import serialised
 from tests.report.support import unstored_table
 from tests.support import client, open_writer, record_launch
 
+pytestmark = pytest.mark.slow
+
 ROWS = "benchmark: demo\nsteps: 20\neval_images: 40\nseeds: 1\nrows: {ERM: {method: erm}, CPerb: {method: cperb}}\n"
 FROM_WEIGHTS = ["route-statistics", "mixpatch-statistics", "dsu-statistics", "confusion", "grad-cam", "features"]
 
@@ -86,7 +88,6 @@ def test_stored_weights_serve_every_figure_but_a_curve(made):
     assert {run: records[run].metrics for run in made.before} == made.before
 
 
-@pytest.mark.slow
 def test_every_figure_is_drawn_from_a_moved_store(made, command, tmp_path):
     kinds = [*FROM_WEIGHTS, "low-frequency", "generated"]
     done = command("report", *kinds, "--store", made.store.folder, "--out", "out")
