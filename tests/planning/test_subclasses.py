@@ -1,0 +1,138 @@
+"""A user's subclass of a shipped method: what it inherits, and which run it gets."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import pytest
+from torch import nn
+
+from sdgbench.orchestrator.data.cache import Cache
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.methods.cperb import CPerb
+from sdgbench.orchestrator.methods.erm import ERM
+from sdgbench.orchestrator.methods.pden import PDEN
+from sdgbench.orchestrator.methods.randaugment import RandAugment
+from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.planning.cost import workload
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.events import Finished
+from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.loop import train
+from tests.planning.support import plug, spec_of
+
+
+class OwnLoss(CPerb):
+    name = "own-loss"
+
+    def losses(self, batch):
+        return {"total": super().losses(batch)["total"], "mine": batch.images.new_tensor(7.0)}
+
+
+class Fixed(OwnLoss):
+    name = "fixed"
+
+    def __init__(self, setup, *, strength: float = 1):
+        super().__init__(setup, lambda_=strength)
+
+
+class Full(CPerb):
+    """With the constructor that a user would have copied from the first release, and a setting of their own."""
+
+    name = "full"
+
+    def __init__(
+        self,
+        setup,
+        *,
+        routes: tuple[str, ...] = ("O", "F", "I", "IF"),
+        lambda_: float = 5,
+        consistency: bool = True,
+        position: str | None = None,
+        probability: float = 1,
+        jitter: float = 0.4,
+        greyscale: float = 0.1,
+        strong_view: str = "colour",
+    ): ...
+
+
+@pytest.mark.parametrize("method", [{"name": "own-loss", "routes": "O"}, "fixed"])
+def test_a_subclass_of_cperb_trains_its_own_code(cache, method):
+    plug(OwnLoss, Fixed)
+    run = make_plan({"benchmark": "demo", "method": method}, scale="smoke").runs[0]
+    *_, last = train(run, WorkerConfig(None, Cache(cache)))
+    assert isinstance(last, Finished)
+    assert last.metrics["loss/mine"] == 7
+
+
+@pytest.mark.parametrize(
+    ("stated", "hashed"),
+    [
+        # As the first release hashed them.
+        (
+            {},
+            {"routes": ["O", "F", "I", "IF"], "position": "layer1", "probability": 1, "jitter": 0.4, "greyscale": 0.1},
+        ),
+        ({"routes": "F"}, {"routes": ["O", "F"], "position": "layer1", "probability": 1}),
+        # It lost these values.
+        (
+            {"routes": "F", "jitter": 0.2, "consistency": False},
+            {"routes": ["O", "F"], "position": "layer1", "probability": 1, "jitter": 0.2, "consistency": False},
+        ),
+    ],
+)
+def test_a_subclass_with_its_own_constructor_gets_every_value(stated, hashed):
+    plug(Full)
+    assert spec_of({"method": "full"} | stated).method.hashed == hashed | {"lambda": 5, "strong_view": "colour"}
+
+
+def test_a_users_own_simplify_is_followed_but_for_what_it_inherits():
+    class Calling(Full):
+        name = "calling"
+
+        @classmethod
+        def simplify(cls, settings):
+            return ("erm", {}) if settings["lambda"] == 9 else super().simplify(settings)
+
+    plug(Calling)
+    assert spec_of({"method": "calling", "routes": "O"}).method.name == "calling"
+    assert spec_of({"method": "calling", "routes": "F", "strong_view": "x"}).method.hashed["strong_view"] == "x"
+    assert spec_of({"method": "calling", "lambda": 9}).method.name == "erm"
+
+
+def test_inherited_presets_and_hooks_meet_a_constructor_with_fewer_settings():
+    class Fewer(RandAugment):
+        name = "fewer"
+
+        def __init__(self, setup, *, operations: int = 1, magnitude: int = 1, operation_set: int = 5): ...
+
+    class Short(PDEN):
+        name = "short"
+
+        def __init__(self, setup): ...
+
+    plug(Fewer, Short)
+    spec = make_plan({"benchmark": "digits", "method": "fewer"}).runs[0].spec
+    assert spec.method.hashed == {"operations": 3, "magnitude": 4, "operation_set": 5}
+    with pytest.raises(InputError, match="short builds on pden, which cannot be planned without the setting"):
+        spec_of({"method": "short"})
+
+
+def test_a_spec_that_was_stored_before_a_setting_was_added_is_built_with_the_old_value():
+    class Base(ERM):
+        added_settings: ClassVar = {"mode": "old"}
+
+    class Grown(Base):
+        name = "grown"
+        added_settings: ClassVar = {"sizes": (1,)}
+
+        def __init__(self, setup, *, mode: str = "new", sizes: tuple[int, ...] = (2,), depth: int = 1):
+            super().__init__(setup)
+            self.given = mode, sizes
+
+    plug(Grown)
+    today = spec_of({"method": {"name": "grown", "mode": "old", "sizes": 1}})
+    stored = replace(today, method=replace(today.method, settings={"depth": 1}, unhashed=()))
+    assert (stored.id, workload(stored)) == (today.id, workload(today))
+    assert workload(stored) != workload(spec_of({"method": "grown"}))
+    assert METHODS.build(stored.method, Setup(nn.Identity(), nn.Identity(), True)).given == ("old", [1])
