@@ -7,13 +7,14 @@ import tempfile
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
+from sdgbench.orchestrator.files import nearest_existing
 
 _LEAST_TEMPORARY_BYTES = 8 * 2**20  # for Ray's logs and sockets
 
 
 def can_write(folder: Path) -> bool:
     """Whether it takes files, or could be made. Creates nothing."""
-    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: PTH110
+    nearest = nearest_existing(folder)
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 

@@ -40,3 +40,8 @@ def checksum(file: Path) -> str:
 def absolute(path: Path | str, start: Path | None = None) -> Path:
     """A path as typed, with `~` and `..` worked out. An unknown `~name` stays as it is, where pathlib would raise."""
     return Path(os.path.abspath((start or Path()) / os.path.expanduser(path)))  # noqa: PTH100, PTH111
+
+
+def nearest_existing(folder: Path) -> Path:
+    """The folder itself, or else the place where it would be made."""
+    return next(filter(os.path.exists, (folder, *folder.parents)))

@@ -17,6 +17,7 @@ from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageArray, ImageSet, Pixels
 from sdgbench.orchestrator.data.stream import in_order, streamed
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import nearest_existing
 
 _FORMAT = 2  # raise when decoding or the files change
 _CHUNK = 32
@@ -34,8 +35,7 @@ class Cache:
         """The most bytes that a set may take if it is decoded now."""
         if not self.disk_share:
             return self.limit
-        existing = next(folder for folder in (self.folder, *self.folder.parents) if folder.exists())
-        return max(self.limit, self.disk_share * shutil.disk_usage(existing).free)
+        return max(self.limit, self.disk_share * shutil.disk_usage(nearest_existing(self.folder)).free)
 
     def shared_by(self, sets: int) -> "Cache":
         """For a target of many sets. ImageNet-C's 75 must not each take the limit; CIFAR-C's 95 should fit."""

@@ -1,7 +1,6 @@
 """What `doctor` tries on one machine, which may be a node of a cluster."""
 
 import fcntl
-import os
 import platform
 import shutil
 import tempfile
@@ -17,7 +16,7 @@ from torch.nn import functional
 from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator import defaults, disks
 from sdgbench.orchestrator.execution.resources import this_machine
-from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.files import absolute, nearest_existing
 from sdgbench.orchestrator.tracking.locks import node_local_option
 from sdgbench.orchestrator.training import cards, readiness
 from sdgbench.orchestrator.training.device import compile_obstacle
@@ -129,7 +128,7 @@ def _pointwise(values: torch.Tensor) -> torch.Tensor:
 
 def room(subject: str, folder: Path, elsewhere: str) -> Iterator[Finding]:
     """Whether the folder, or the place where it would be made, takes files and locks. Leaves nothing there."""
-    nearest = next(filter(os.path.exists, (folder, *folder.parents)))
+    nearest = nearest_existing(folder)
     try:
         with tempfile.NamedTemporaryFile(dir=nearest, prefix="sdgbench-", buffering=0) as file:
             file.write(b"?")

@@ -66,7 +66,7 @@ def has_weights(spec: RunSpec, records: dict[str, RunRecord], store: Store) -> b
 
 
 def is_trained(record: RunRecord | None) -> bool:
-    return record is not None and record.state in ("finished", "diverged")
+    return record is not None and record.has_ended
 
 
 def planned_state(spec: RunSpec, records: dict[str, RunRecord]) -> str:

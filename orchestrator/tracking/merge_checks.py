@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from rich.filesize import decimal
 
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.files import nearest_existing
 from sdgbench.orchestrator.tracking.fingerprints import differences
 from sdgbench.orchestrator.tracking.merge_sources import Source
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -25,7 +26,7 @@ def check_sources(sources: Sequence[Source], store: Store, records: dict[str, Ru
     if unreadable := [file for file in files if not os.access(file, os.R_OK)]:
         raise InputError(f"cannot read {unreadable[0]}: Permission denied")
     needed = sum(file.stat().st_size for file in files)
-    free = shutil.disk_usage(next(each for each in (store.folder, *store.folder.parents) if each.exists())).free
+    free = shutil.disk_usage(nearest_existing(store.folder)).free
     if needed > free:
         raise InputError(
             f"the weights and checkpoints take {decimal(needed)}, and the disk of {store.folder} has {decimal(free)} "
