@@ -52,7 +52,7 @@ class Device:
             torch.cuda.reset_peak_memory_stats()
             room = _IMAGES_SHARE * torch.cuda.mem_get_info()[1]
             return cls(name, torch.cuda.is_bf16_supported(including_emulation=False), torch.channels_last, room)
-        # On a CPU, bf16 was measured to be slower, and so was channels-last with small batches.
+        # With small batches on a CPU, bf16 and channels-last were measured to be slower.
         return cls(name, False, torch.contiguous_format)
 
     @classmethod
@@ -61,7 +61,7 @@ class Device:
         # A user's code may `view` a map, which that layout does not allow.
         is_ours = not any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts)
         if has_large_batches(spec) and is_ours and BACKBONES[spec.backbone.name].gains_from_channels_last:
-            return replace(device, memory_format=torch.channels_last)
+            return replace(device, memory_format=torch.channels_last, bf16=has_amx() if name == "cpu" else device.bf16)
         return device
 
     def place(self, module: nn.Module) -> None:
@@ -162,7 +162,17 @@ def _upload_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def _cpu_name() -> str:
+def has_amx() -> bool:
+    """Whether the processor has Intel's matrix units, which make bf16 several times as fast as float32."""
+    return "amx_bf16" in _cpu_description().split()
+
+
+@cache
+def _cpu_description() -> str:
     linux = Path("/proc/cpuinfo")
-    models = re.findall(r"model name\s*: (.*)", linux.read_text()) if linux.exists() else []
+    return linux.read_text() if linux.exists() else ""
+
+
+def _cpu_name() -> str:
+    models = re.findall(r"model name\s*: (.*)", _cpu_description())
     return f"{models[0] if models else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
