@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from sdgbench.orchestrator.errors import InputError
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+Chance = Annotated[float, Field(ge=0, le=1)]
 Length = Annotated[PositiveInt | None, "length"]  # stating one setting of this type clears the others
 
 
@@ -29,15 +30,22 @@ class Recipe:
         "classifier_only": 0,
         "freeze_batch_norm": False,
         "dropout": 0,
+        "batch_per_source": False,
+        "translation": 0,
+        "saturation": 0,
+        "hue": 0,
+        "greyscale": 0,
+        "augmented": "none",
     }
 
     batch_size: Annotated[int, Field(ge=2)]
+    batch_per_source: bool = False  # whether `batch_size` counts each source's images, or all together
     accumulate: PositiveInt = 1  # parts in which a batch goes through the network; batch norm sees one at a time
     replicas: Annotated[int, Field(ge=1, le=256)] = 1  # processes that each take an equal slice of every batch
     epochs: Length = None
     steps: Length = None
     train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
-    sampler: Literal["shuffled", "class-balanced"] = "shuffled"
+    sampler: Literal["shuffled", "class-balanced", "with-replacement", "pooled"] = "shuffled"
 
     optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: PositiveFloat
@@ -60,9 +68,14 @@ class Recipe:
     image_size: Annotated[int, Field(ge=8, le=1024)]  # the height
     crop_area: Annotated[float, Field(gt=0, le=1)] = 1  # the least area of a random resized crop; 1 for no crop
     padding: Annotated[int, Field(ge=0, le=64)] = 0  # the most pixels by which an image is shifted
+    translation: Chance = 0  # of an image being enlarged by an eighth and cropped at random, as in Dassl
     flip: bool
     brightness: Share = 0
     contrast: Share = 0
+    saturation: Share = 0
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0
+    greyscale: Chance = 0
+    augmented: Literal["none", "all", "first", "second"] = "none"  # the groups whose copies stand in for images
 
     def __post_init__(self) -> None:
         if self.epochs is None and self.steps is None:
@@ -77,6 +90,8 @@ class Recipe:
                 f"recipe.replicas {self.replicas}{times} must cut batch_size {self.batch_size} into equal parts of 2 "
                 "or more"
             )
+        if self.translation and self.crop_area < 1:
+            raise InputError("recipe.translation takes the place of the random resized crop, so set crop_area: 1")
         if self.nesterov and not self.momentum:
             raise InputError("nesterov needs a momentum above 0")
 
@@ -88,9 +103,25 @@ class Recipe:
         idle |= {"adam_betas", "adam_eps"} if settings["optimiser"] == "sgd" else {"momentum", "nesterov"}
         return {name: value for name, value in settings.items() if name not in idle}
 
+    def for_sources(self, count: int) -> "Recipe":
+        """With the size of the whole batch, in which each source has the same share."""
+        if count == 1:
+            return self
+        if self.sampler == "pooled":
+            return replace(self, batch_size=self.batch_size * (count if self.batch_per_source else 1))
+        share, parts = self.batch_size // (1 if self.batch_per_source else count), self.accumulate * self.replicas
+        if not share:
+            raise InputError(f"batch_size {self.batch_size} has no room for an image of each of {count} sources")
+        if share % parts:
+            raise InputError(
+                f"batch_size {self.batch_size} gives each of {count} sources {share} images, which accumulate and "
+                f"recipe.replicas cannot cut into {parts} equal parts. {-(-share // parts) * parts * count} would do."
+            )
+        return replace(self, batch_size=share * count)
+
     def total_steps(self, train_images: int) -> int:
         """An epoch drops its last, partial batch."""
-        if train_images < self.batch_size:
+        if train_images < self.batch_size and not (self.steps and self.sampler == "with-replacement"):
             raise InputError(
                 f"batch_size {self.batch_size} is more than the source's {train_images} training images. "
                 "Lower it, as with --set batch_size=8."
@@ -107,6 +138,7 @@ class Scoring:
 
     eval_images: PositiveInt | None = None  # a fixed sample of each domain; None for all of it
     evaluations: PositiveInt = 1  # evenly spaced; the last follows the last step
+    interval: PositiveInt | None = None  # also after the first step, and then every so many, as in DomainBed
     stage: PositiveInt | None = None  # show the model after this stage of a method such as PDEN, and not the last
     metric: Literal["accuracy", "balanced-accuracy", "macro-f1"] = "accuracy"  # that tables show
 

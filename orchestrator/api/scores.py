@@ -1,5 +1,6 @@
 """`sdgbench.score` and `sdgbench.load_model`, which need no store."""
 
+from sdgbench.orchestrator.planning.sweep import axis
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -41,7 +42,7 @@ from sdgbench.orchestrator.planning.sweep import Row, load
 from sdgbench.orchestrator.training import checkpoint_scores
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Finished
-from sdgbench.orchestrator.training.inputs import Dataset, domain_of
+from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 Named = str | Mapping[str, Any]  # a part's name, or its name and settings as in a sweep file
@@ -158,6 +159,12 @@ def _block(
         # So that the scores are the run's own.
         scale = origin.scale or None
         sweep.assignments.extend(assign("scoring.eval_images", as_text(origin.eval_images), str(file), Path()))
+    is_own = origin is not None and origin.spec.benchmark.name == sweep.assignments[0].value
+    if origin and is_own and origin.spec.protocol:
+        sweep.assignments.extend(assign("benchmark.protocol", origin.spec.protocol, str(file), Path()))
+    trained_on = source or (origin.spec.source if origin and is_own else "")
+    if "+" in trained_on.strip("+") or (trained_on and origin and is_own and origin.spec.protocol):
+        sweep = replace(sweep, axes={"source": axis("source", trained_on, "--source", Path())})
     expansion = Expansion(replace(sweep, rows=[Row(file.name, own, checkpoints=[named])]), scale, 1, options)
     if expansion.overrides.axes:
         raise InputError(f"score takes no --set {next(iter(expansion.overrides.axes))}. A source is given by --source.")
@@ -187,7 +194,8 @@ def _at_hand(evaluations: list[Evaluation], spec: RunSpec, dataset: Dataset, rem
     present, absent = [], []
     for evaluation in evaluations:
         try:
-            dataset.domain(name := domain_of(evaluation, spec))
+            for name in dataset.splits.tested(evaluation, spec.sources):
+                dataset.domain(name)
             present.append(evaluation)
         except AbsentError as error:
             absent.append(f"{dataset.benchmark.title}'s domain {name} is not at hand, so it is not scored: {error}.")

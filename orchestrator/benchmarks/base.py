@@ -1,5 +1,7 @@
 """What a benchmark declares. The defaults suit classification."""
 
+from sdgbench.orchestrator.data.images import fixed_sample
+from sdgbench.orchestrator.errors import InputError
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -71,12 +73,38 @@ class Benchmark:
         return settings
 
     @classmethod
+    def can_validate(cls, settings: Mapping[str, Any]) -> bool:
+        """Whether there is a source validation set under these settings."""
+        return cls.has_source_val
+
+    @classmethod
     def image_shape(cls, image_size: int) -> tuple[int, int]:
         return image_size, image_size
 
     def read(self, data: Path, domain: str) -> Domain:
         """Find a domain in `--data`. Raises AbsentError if it is not there, and InputError if it is damaged."""
         raise NotImplementedError
+
+    def further_sources(self) -> Mapping[str, int]:
+        """The targets that can be one of several sources, and about how many training images they then have."""
+        if self.task != "classification" or not self.averages_targets:
+            return {}
+        others = [name for name in self.domains if name not in self.sources and name != self.few_shot_domain]
+        usual = next(iter(self.sources.values()))
+        return {name: self.official.get(name, {}).get("test", usual) * 9 // 10 for name in others}
+
+    def read_as_source(self, data: Path, domain: str) -> Domain:
+        """The sets `train` and `val` of one of `further_sources`."""
+        found = self.read(data, domain)
+        if {"train", "val"} <= found.sets.keys():
+            return found
+        if len(images := found.sets.get("test", ())) < 10:
+            raise InputError(f"{domain} has no set `test` of ten or more images, so it cannot be trained on")
+        assert isinstance(images, ImageSet)
+        validates = np.isin(np.arange(len(images)), fixed_sample(len(images), len(images) // 10))
+        sets = {"train": images.subset(np.flatnonzero(~validates)), "val": images.subset(np.flatnonzero(validates))}
+        note = f"As a source, {self.domains[domain]} trains on nine tenths of its test set, and validates on the rest."
+        return Domain(sets, found.layout, [*found.notes, note])
 
     def shortfalls(self, name: str, domain: Domain) -> list[str]:
         """How a domain differs from the official one, for captions."""
@@ -109,7 +137,8 @@ class Benchmark:
     def training_framing(self, recipe: Recipe) -> Framing:
         """An eighth to spare keeps the weak view's crops from being enlarged much."""
         height, width = self.image_shape(recipe.image_size)
-        return Framing(height + height // 8, width + width // 8) if recipe.crop_area < 1 else Framing(height, width)
+        crops = recipe.crop_area < 1 or recipe.translation
+        return Framing(height + height // 8, width + width // 8) if crops else Framing(height, width)
 
     def test_framing(self, target: str, image_size: int) -> Framing:
         return Framing(*self.image_shape(image_size))

@@ -1,5 +1,13 @@
 """CIFAR-10 and CIFAR-100 (Krizhevsky, 2009) to their corrupted test sets (Hendrycks and Dietterich, ICLR 2019)."""
 
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any
+import numpy as np
+from pydantic import Field
+from sdgbench.orchestrator.data.images import fixed_sample
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -24,6 +32,8 @@ _CAVEATS = {
 
 class CIFAR(Benchmark):
     outside_id = ("corruptions",)
+    added_settings: ClassVar = {"held_out": 0}
+    __held_out = 0  # for a subclass with a constructor of its own
     official: ClassVar = {
         _CLEAN: {"train": 50_000, "test": 10_000},
         "corrupted": {f"{name}/{severity}": 10_000 for name in ALL for severity in SEVERITIES},
@@ -62,7 +72,17 @@ class CIFAR(Benchmark):
     _batches: ClassVar[dict[str, list[str]]]
     _label_key: ClassVar[str]
 
-    def __init__(self, *, corruptions: Literal["released", "computed", "simple"] = "released") -> None:
+    def __init__(
+        self,
+        *,
+        corruptions: Literal["released", "computed", "simple"] = "released",
+        held_out: Annotated[int, Field(ge=0, le=25_000)] = 0,
+    ) -> None:
+        """`held_out` training images become a source validation set."""
+        self.__held_out = held_out
+        if held_out:
+            vars(self).update(has_source_val=True, sources={_CLEAN: self.sources[_CLEAN] - held_out})
+            self.__split = cache(self.__split_of)
         # Computed images are a domain of their own, so their scores never share a key or a cell with the released.
         self._target = "corrupted" if corruptions == "released" else corruptions
         self._corruptions = SIMPLE if corruptions == "simple" else ALL
@@ -84,6 +104,24 @@ class CIFAR(Benchmark):
         sets = corruptions.read_folders(root, ALL, self._class_files)
         return Domain(sets, f"image folders in {root}", [self._exported(f"{self.title}-C")])
 
+    @classmethod
+    def can_validate(cls, settings: Mapping[str, Any]) -> bool:
+        return cls.has_source_val or bool(settings.get("held_out"))
+
+    def training_set(self, source: Domain, seed: int) -> ImageSet:
+        return self.__split(source.sets["train"])[0] if self.__held_out else source.sets["train"]
+
+    def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
+        if evaluation.domain == SOURCE_VAL and self.__held_out:
+            return {"test": self.__split(domain.sets["train"])[1].sample(evaluation.images)}
+        return super().test_sets(evaluation, domain, seed)
+
+    def __split_of(self, images: ImageSet) -> tuple[ImageSet, ImageSet]:
+        if self.__held_out >= len(images):
+            raise InputError(f"held_out {self.__held_out:,} leaves none of the {len(images):,} images to train on")
+        held = fixed_sample(len(images), self.__held_out)
+        return images.subset(np.setdiff1d(np.arange(len(images)), held)), images.subset(held)
+
     def shortfalls(self, name: str, domain: Domain) -> list[str]:
         return [] if name in _CAVEATS else super().shortfalls(name, domain)
 
@@ -91,12 +129,14 @@ class CIFAR(Benchmark):
         return [_CLEAN, self._target]
 
     def expected_test_images(self, source: str, evaluation: Evaluation) -> int:
+        if evaluation.domain == SOURCE_VAL and self.__held_out:
+            return min(self.__held_out, evaluation.images or self.__held_out)
         released = evaluation if evaluation.domain == _CLEAN else evaluation._replace(domain="corrupted")
         images = super().expected_test_images(source, released)
         return images * len(SIMPLE) // len(ALL) if evaluation.domain == "simple" else images
 
     def score(self, target: str, sets: dict[str, ImageSet], model: Tested) -> dict[str, float]:
-        if target == _CLEAN:
+        if target in (_CLEAN, SOURCE_VAL):
             return super().score(target, sets, model)
         each = {name: model.accuracy(images) for name, images in sets.items()}
         names = SIMPLE if target == "simple" else ALL
@@ -123,6 +163,7 @@ class CIFAR(Benchmark):
 
     def describe_columns(self) -> str:
         sentence = f"Mean accuracy (%) over {len(self._corruptions)} corruptions at each severity."
+        sentence += f" {self.__held_out:,} training images are held out for validation." * bool(self.__held_out)
         return f"{sentence} {_CAVEATS[self._target]}" if self._target in _CAVEATS else sentence
 
     def _computed(self, data: Path, kind: type[Corrupted], names: Sequence[str], notes: list[str]) -> Domain:

@@ -1,5 +1,6 @@
 """What PACS, Office-Home, DomainNet and users' folders share: class folders, and a pretrained network to fine-tune."""
 
+from sdgbench.orchestrator.benchmarks.domainbed import OffersDomainBed
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,7 +11,8 @@ from sdgbench.orchestrator.data.folders import bare, child, class_folders, refus
 from sdgbench.orchestrator.data.images import ImageFiles, ImageSet, Numbers
 
 
-class Transfer(Benchmark):
+class Transfer(OffersDomainBed):
+    added_settings: ClassVar = {"protocol": "own"}
     # CPerb follows RSC's set-up on PACS, and gives none for the others.
     recipe: ClassVar = {"backbone": "resnet18", "lr": 0.004, "crop_area": 0.8, "flip": True}
     scales: ClassVar = {

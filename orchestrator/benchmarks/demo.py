@@ -36,7 +36,17 @@ class Demo(Benchmark):
         "smoke": {"batch_size": 8, "steps": 4, "eval_images": 32},
     }
 
+    def further_sources(self) -> dict[str, int]:
+        return {name: _TRAIN for name in self.domains if name not in self.sources}
+
     def read(self, data: Path, domain: str) -> Domain:
+        return self._read(domain, domain in self.sources)
+
+    def read_as_source(self, data: Path, domain: str) -> Domain:
+        """The training digits in the domain's style, since all targets show the same test digits."""
+        return self._read(domain, is_source=True)
+
+    def _read(self, domain: str, is_source: bool) -> Domain:
         from sklearn.datasets import load_digits
 
         digits = load_digits()
@@ -49,6 +59,9 @@ class Demo(Benchmark):
 
         if domain in self.sources:
             return Domain({"train": images(ink[train], train), "val": images(ink[val], val)}, "scikit-learn's digits")
+        if is_source:
+            styled = _restyled(ink, random)[domain]
+            return Domain({"train": images(styled[train], train), "val": images(styled[val], val)}, "computed")
         return Domain({"test": images(_restyled(ink[test], random)[domain], test)}, "computed from those digits")
 
 

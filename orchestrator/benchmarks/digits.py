@@ -3,6 +3,7 @@
 MNIST is by LeCun, Cortes and Burges; SVHN by Netzer et al.; MNIST-M and SYN by Ganin and Lempitsky; USPS by Hull.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -68,3 +69,8 @@ class Digits(Benchmark):
             sets = {name: digit_formats.enlarged(images) for name, images in sets.items()}
         notes = [copy.layout.note.format(self.domains[domain])] if copy.layout.note else []
         return Domain(sets, f"{copy.layout.title} in {copy.folder}", notes)
+
+    def read_as_source(self, data: Path, domain: str) -> Domain:
+        found = super().read_as_source(data, domain)
+        note = "MNIST-M's test set is made from MNIST's, so with it as a source, MNIST's digits are not unseen."
+        return replace(found, notes=found.notes + [note] * (domain == "mnist_m"))

@@ -12,6 +12,8 @@ from sdgbench.orchestrator.data.images import Domain, ImageFiles
 from sdgbench.orchestrator.errors import InputError
 
 _SYRINGE = 300
+_WHOLE = {"real": 172_947, "painting": 72_266, "infograph": 51_605, "clipart": 48_129, "sketch": 69_128}
+_WHOLE |= {"quickdraw": 172_500}
 
 
 class DomainNet(Transfer):
@@ -38,30 +40,54 @@ class DomainNet(Transfer):
         "smoke": Transfer.scales["smoke"] | {"train_images": 64},
     }
 
+    domainbed_scales: ClassVar = {
+        **Transfer.domainbed_scales,
+        "paper": Transfer.domainbed_scales["paper"] | {"scoring.interval": 1000},
+    }
+
+    def further_sources(self) -> dict[str, int]:
+        return {name: size - self.official[name]["test"] for name, size in _WHOLE.items() if name not in self.sources}
+
+    def whole_size(self, domain: str) -> int:
+        return _WHOLE[domain]
+
     def expected_labels(self, domain: str) -> list[int]:
         # The official test list of Painting has no syringe.
         return [label for label in super().expected_labels(domain) if (domain, label) != ("painting", _SYRINGE)]
 
     def read(self, data: Path, domain: str) -> Domain:
+        return self._read(data, domain, domain in self.sources)
+
+    def read_as_source(self, data: Path, domain: str) -> Domain:
+        return self._read(data, domain, is_source=True)
+
+    def read_whole(self, data: Path, domain: str) -> Domain:
+        _, present = self._present(data, domain)
+        return Domain({"all": present}, f"class folders in {present.root}")
+
+    def _present(self, data: Path, domain: str) -> tuple[Path, ImageFiles]:
         root = folders.dataset_folder(data, "domainnet", marks=["*_test.txt", "*/*_test.txt"])
-        present = folders.class_files(folders.needed_child(root, domain), self.classes)
+        return root, folders.class_files(folders.needed_child(root, domain), self.classes)
+
+    def _read(self, data: Path, domain: str, is_source: bool) -> Domain:
+        root, present = self._present(data, domain)
         train, test = (_listing(root, f"{domain}_{part}.txt") for part in ("train", "test"))
         if test is None:
             if train is not None:
                 raise InputError(f"{train} has no {domain}_test.txt beside it")
-            return self._unlisted(domain, present)
+            return self._unlisted(domain, present, is_source)
         layout = f"class folders in {present.root}, with the lists in {test.parent}"
         tested = lists.listed(test, present, first_label=0)
-        if domain not in self.sources:
+        if not is_source:
             return Domain({"test": present.subset(tested)}, layout)
         trained = lists.listed(train, present, 0) if train else np.setdiff1d(np.arange(len(present)), tested)
         lists.refuse_overlap(present, trained, tested)
-        notes = [] if train else ["No training list: Real trains on every image outside its test list."]
+        notes = [] if train else [f"No training list: {self.domains[domain]} trains on every image outside its test list."]
         return Domain({"train": present.subset(trained), "val": present.subset(tested)}, layout, notes)
 
-    def _unlisted(self, domain: str, present: ImageFiles) -> Domain:
+    def _unlisted(self, domain: str, present: ImageFiles, is_source: bool) -> Domain:
         layout = f"class folders in {present.root}, without lists"
-        if domain not in self.sources:
+        if not is_source:
             return Domain(
                 {"test": present}, layout, [f"No test list: {self.domains[domain]} is tested on all its images."]
             )

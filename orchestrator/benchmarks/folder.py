@@ -1,5 +1,6 @@
 """A user's own dataset."""
 
+from sdgbench.orchestrator.benchmarks.domainbed import Protocol
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,7 @@ class Folder(OwnData):
         path: Path,
         label: Label = None,
         class_level: Annotated[int, Field(ge=1, le=20)] | None = None,
+        protocol: Protocol = "own",
     ) -> None:
         path = Path(path)
         self._class_level = class_level
@@ -72,6 +74,10 @@ class Folder(OwnData):
     @cached_property
     def _class_parents(self) -> dict[str, list[Path]]:
         return {name: levels.class_parents(folder, self._class_level) for name, folder in self._folders.items()}
+
+    def read_whole(self, data: Path, domain: str) -> Domain:
+        found = self.read(data, domain)
+        return Domain({"all": found.sets["test"]}, found.layout, [note for note in found.notes if note != NO_LISTS])
 
     def read(self, data: Path, domain: str) -> Domain:
         files = folders.class_files(self._folders[domain], self.classes, levels.class_name, self._class_parents[domain])

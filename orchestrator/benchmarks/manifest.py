@@ -1,5 +1,6 @@
 """A user's own dataset, as a list of its images."""
 
+from sdgbench.orchestrator.benchmarks.domainbed import Protocol
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ class Manifest(OwnData):
     name = "manifest"
     outside_id = ("path", "root")  # they find the data, which the store knows by its fingerprints
 
-    def __init__(self, *, path: Path, label: Label = None, root: str | None = None) -> None:
+    def __init__(self, *, path: Path, label: Label = None, root: str | None = None, protocol: Protocol = "own") -> None:
         self._listing = listing = read_manifest(Path(path), root)
         self.title = Path(path).stem if label in (None, listing.digest) else str(label)
         self.classes = listing.classes
@@ -49,6 +50,16 @@ class Manifest(OwnData):
     def simplify(cls, settings: dict[str, Any]) -> dict[str, Any]:
         """A file's name would not do as the label: it is often images.csv, and changes when a spreadsheet saves it."""
         return settings | {"label": settings["label"] or read_manifest(Path(settings["path"]), settings["root"]).digest}
+
+    def whole_size(self, domain: str) -> int:
+        return int(np.sum(self._listing.domain_numbers == self._numbers[domain]))
+
+    def read_whole(self, data: Path, domain: str) -> Domain:
+        files, splits = self._listing.images(self._numbers[domain])
+        images, heading = own_images(files), self.domains[domain]
+        notes = ["DomainBed's protocol draws its own splits, so the manifest's are not used."] * (splits[0] != UNSPLIT)
+        layout = f"rows of {heading} in {self._listing.file}"
+        return Domain({"all": images}, layout, [*notes, *self.depth_notes(domain, images)])
 
     def read(self, data: Path, domain: str) -> Domain:
         files, splits = self._listing.images(self._numbers[domain])

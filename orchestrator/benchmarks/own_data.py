@@ -24,6 +24,10 @@ _MOST_NAMED = 10
 class OwnData(Transfer):
     needs_data = False
 
+    def further_sources(self) -> dict[str, int]:
+        """A domain whose rows are all for testing is never trained on."""
+        return {}
+
     def describe_columns(self) -> str:
         domains = ", ".join(self.domains.values())
         return f"{len(self.classes)} classes in the domains {domains}. {super().describe_columns()}"

@@ -34,6 +34,7 @@ class PACS(Transfer):
     sources = {domain: counts["train"] for domain, counts in official.items()}
     classes = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
     cited_table = "I"
+    has_square_images = True
 
     def training_framing(self, recipe: Recipe) -> Framing:
         framing = super().training_framing(recipe)

@@ -3,6 +3,7 @@
 A set that is too large for that is streamed, and gives the same pixels.
 """
 
+from sdgbench.orchestrator.data.joined import Decoded, JoinedPixels, JoinedSet
 import math
 import shutil
 from collections.abc import Iterator
@@ -41,12 +42,15 @@ class Cache:
         """For a target of many sets. ImageNet-C's 75 must not each take the limit; CIFAR-C's 95 should fit."""
         return self if sets <= _MOST_LIMITS else replace(self, limit=self.limit * _MOST_LIMITS / sets, disk_share=0)
 
-    def decoded(self, images: ImageSet, framing: Framing) -> Pixels | None:
+    def decoded(self, images: ImageSet, framing: Framing) -> Decoded | None:
         """The images as a read-only N x channels x H x W array, or None if they have to be streamed.
 
         The first process to ask builds the file while the others wait. Its name comes from the content, and it is
         built again if its checksum fails.
         """
+        if isinstance(images, JoinedSet):
+            parts = [pixels for part in images.parts if (pixels := self.decoded(part, framing)) is not None]
+            return JoinedPixels(images, parts) if len(parts) == len(images.parts) else None
         if isinstance(images, ImageArray) and framing == Framing(images.pixels.shape[1], images.pixels.shape[2]):
             images.refuse_changed()
             return images.pixels.transpose(0, 3, 1, 2)
@@ -66,7 +70,10 @@ class Cache:
 
     def prepare(self, images: ImageSet, framing: Framing) -> None:
         """Decode every image and mask, even if streamed, unless that was done before. Raises for a damaged one."""
-        if self.decoded(images, framing) is None and not (mark := self._path(images, "readable")).exists():
+        if isinstance(images, JoinedSet):
+            for part in images.parts:
+                self.prepare(part, framing)
+        elif self.decoded(images, framing) is None and not (mark := self._path(images, "readable")).exists():
             for _ in self._each(images, Framing(1, 1), "Checking images"):
                 pass
             mark.touch()

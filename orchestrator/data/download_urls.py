@@ -151,6 +151,21 @@ STEPS: dict[tuple[str, str], str] = {
         f"In a browser, download Dassl's copy of PACS, which has the splits: {_DRIVE}1m4X4fROCCXMO0lRLrr6Zz9Vb3974NWhE "
         "(Google Drive). Unpack it so that --data holds pacs/images/<domain>/<class>/ and pacs/splits/.",
     ),
+    **dict.fromkeys(
+        (("vlcs", domain) for domain in ("caltech101", "labelme", "sun09", "voc2007")),
+        f"In a browser, download DomainBed's VLCS.tar.gz: {_DRIVE}1skwblH1_okBwxWxmRsp9_qi15hyPpxg8 (Google Drive). "
+        "Unpack it so that --data holds VLCS/<domain>/<class>/.",
+    ),
+    **dict.fromkeys(
+        (("terra-incognita", f"location_{number}") for number in (100, 38, 43, 46)),
+        "Cut it from Caltech Camera Traps with DomainBed's script domainbed/scripts/download.py, so that --data holds "
+        "terra_incognita/location_<number>/<class>/.",
+    ),
+    **dict.fromkeys(
+        [("colored-mnist", domain) for domain in ("plus_90", "plus_80", "minus_90")]
+        + [("rotated-mnist", f"rotated_{angle}") for angle in range(0, 90, 15)],
+        "It is computed from MNIST, which `sdgbench data download digits` fetches.",
+    ),
     ("cifar10", "clean"): _by_hand(_CIFAR["cifar10"], "cifar-10-batches-py/"),
     ("cifar10", "corrupted"): _by_hand(_CIFAR_C["cifar10"], "CIFAR-10-C/") + _OR_COMPUTE,
     ("cifar100", "clean"): _by_hand(_CIFAR["cifar100"], "cifar-100-python/"),

@@ -1,5 +1,6 @@
 """Reading batches ahead of their use, in memory that does not grow with the set."""
 
+from sdgbench.orchestrator.data.joined import Decoded
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -72,7 +73,7 @@ def decoded_ahead(
             yield batch.result()
 
 
-def gathered_ahead(cached: Pixels, order: Order, workers: int, finish: Callable[[Numbers, Pixels], T]) -> Iterator[T]:
+def gathered_ahead(cached: Decoded, order: Order, workers: int, finish: Callable[[Numbers, Pixels], T]) -> Iterator[T]:
     """As `decoded_ahead`, from a decoded set, which may have to be read from disk."""
     with threads(workers) as pool:
         for batch in ahead(pool.submit(lambda chosen: finish(chosen, cached[chosen]), chosen) for chosen, _ in order):

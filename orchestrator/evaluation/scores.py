@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.data.images import ImageSet
 
 SOURCE_VAL = "source_val"
+AUGMENTED_VAL = f"{SOURCE_VAL}.augmented"
+OUT_SPLIT = ".out"  # after a target's name: the fifth of it that DomainBed's oracle looks at
 TARGET_MEAN = "target_mean"
 POOLED = "pooled"  # the detail of a mean over targets that weighs each by its images
 
@@ -144,6 +146,15 @@ class Evaluation(NamedTuple):
     @property
     def readout(self) -> ReadoutSpec:
         return ReadoutSpec(self.stage, self.average, self.adapter)
+
+    @property
+    def is_of_sources(self) -> bool:
+        return self.domain in (SOURCE_VAL, AUGMENTED_VAL)
+
+    @property
+    def has_curve(self) -> bool:
+        """Augmented validation chooses between finished runs, so it is taken only once."""
+        return self.domain != AUGMENTED_VAL
 
     @property
     def plain(self) -> Self:

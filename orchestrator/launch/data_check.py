@@ -1,5 +1,6 @@
 """Which of a plan's data is at hand, and whether it is the data that the store knows."""
 
+from sdgbench.orchestrator.planning.catalog import build_splits
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from sdgbench.orchestrator.planning.training_setup import trained_domains
 from sdgbench.orchestrator.tracking import fingerprints
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
-from sdgbench.orchestrator.training.inputs import Dataset, domain_of
+from sdgbench.orchestrator.training.inputs import Dataset
 
 
 class AvailableData:
@@ -31,12 +32,16 @@ class AvailableData:
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
         self.absent: set[tuple[str, str]] = set()
         untrained = {run.spec.dataset for run in plan.runs if not is_trained(records.get(run.spec.id))}
-        sources = {(run.spec.dataset, domain) for run in plan.runs for domain in trained_domains(run.spec)}
-        needed = {
-            (repr(run.spec.benchmark), domain): run.spec
-            for run in plan.runs
-            for domain in [*trained_domains(run.spec), *(domain_of(evaluation, run.spec) for evaluation in run.tested)]
-        }
+        parts = {repr(run.spec.benchmark): run.spec.benchmark for run in plan.runs}
+        splits = {key: build_splits(part) for key, part in parts.items()}
+        sources: set[tuple[str, str]] = set()
+        needed: dict[tuple[str, str], RunSpec] = {}
+        for run in plan.runs:
+            spec, own = run.spec, splits[key := repr(run.spec.benchmark)]
+            trained = trained_domains(spec, own)
+            sources |= {(spec.dataset, domain) for domain in trained}
+            tested = (name for evaluation in run.tested for name in own.tested(evaluation, spec.sources))
+            needed |= {(key, domain): spec for domain in [*trained, *tested]}
         for (_, domain), spec in needed.items():
             if data is None and spec.dataset not in untrained and BENCHMARKS[spec.benchmark.name].needs_data:
                 if domain not in store.pinned_data(spec.dataset):
@@ -89,7 +94,7 @@ class AvailableData:
             say(f"{problem} Its cells stay missing; run again once it is there. {advice}")
             self.absent.add((spec.dataset, name))
             return
-        notes = domain.notes + benchmark.shortfalls(name, domain)
+        notes = domain.notes + dataset.splits.shortfalls(name, domain)
         self.found.setdefault(spec.dataset, {})[name] = PinnedDomain(domain.fingerprints(), notes)
 
 

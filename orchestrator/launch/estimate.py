@@ -1,5 +1,7 @@
 """The time and disk space that some jobs will take."""
 
+from sdgbench.orchestrator.benchmarks.domainbed import splits_of
+from sdgbench.orchestrator.data.augmented import groups_of
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +23,6 @@ from sdgbench.orchestrator.readouts.base import Timeline
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.device import hardware
-from sdgbench.orchestrator.training.inputs import domain_of
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 Basis = Literal["stored runs", "probe", "arithmetic"]
@@ -73,7 +74,7 @@ class Estimator:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
         self._benchmarks: dict[str, Benchmark] = {}
-        self._images: dict[tuple[str, str, Evaluation], int] = {}
+        self._images: dict[tuple[str, tuple[str, ...], Evaluation], int] = {}
 
     def duration(self, basis: Basis, hardware: str, timings: Sequence[Timing], slots: int | None) -> Duration:
         training = _Scale((t.spec, 1 / t.training / cost.training_image_seconds(t.spec)) for t in timings)
@@ -107,10 +108,14 @@ class Estimator:
         for job in self._jobs:
             spec = job.run.spec
             size = 3 * cost.image_pixels(spec)
-            images = spec.recipe.settings["train_images"] or self._benchmark(spec).sources[spec.source]
-            sets[spec.dataset, spec.source, images, size] = size * images
+            setup = training_setup(spec.parent or spec, self._benchmark(spec))
+            versions = 1 + len(groups_of(setup.recipe.augmented))
+            for name, images in zip(spec.sources, setup.expected_images(), strict=True):
+                sets[spec.dataset, name, images, size, versions] = size * images * versions
             for each in job.run.tested:
-                sets[spec.dataset, domain_of(each, spec), each, size] = size * self._test_images(spec, each)
+                for sources in [(name,) for name in spec.sources] if each.is_of_sources else [spec.sources]:
+                    (name,) = setup.splits.tested(each, sources)
+                    sets[spec.dataset, name, each, size] = size * self._images_of(spec, sources, each)
         return sum(size for size in sets.values() if size <= limit)
 
     def _averaging_images(self, run: PlannedRun) -> int:
@@ -118,14 +123,14 @@ class Estimator:
         for part in run.averages:
             cls, setup = AVERAGES[part.name], training_setup(spec, self._benchmark(spec))
             validation = self._test_images(spec, Evaluation(SOURCE_VAL, None)) if cls.needs_source_val else 0
-            source = setup.recipe.train_images or setup.benchmark.sources[spec.source]
+            source = sum(training_setup(spec.parent or spec, setup.benchmark).expected_images())
             steps = setup.expected_timeline([1]).total
             images += cls.further_images(readouts.unpacked(part).settings, steps, validation, source)
         return images
 
     def _scorings(self, run: PlannedRun) -> dict[Evaluation, float]:
         setup = training_setup(run.spec, self._benchmark(run.spec))
-        return _scorings(tuple(run.evaluations), setup.expected_timeline(run.evaluation_counts))
+        return _scorings(tuple(run.evaluations), setup.expected_timeline(run.evaluation_counts, run.intervals))
 
     def _benchmark(self, spec: RunSpec) -> Benchmark:
         if spec.dataset not in self._benchmarks:
@@ -133,8 +138,12 @@ class Estimator:
         return self._benchmarks[spec.dataset]
 
     def _test_images(self, spec: RunSpec, evaluation: Evaluation) -> int:
-        if (key := (spec.dataset, spec.source, evaluation)) not in self._images:
-            self._images[key] = self._benchmark(spec).expected_test_images(spec.source, evaluation)
+        return self._images_of(spec, spec.sources, evaluation)
+
+    def _images_of(self, spec: RunSpec, sources: tuple[str, ...], evaluation: Evaluation) -> int:
+        if (key := (spec.dataset, sources, evaluation)) not in self._images:
+            splits = splits_of(self._benchmark(spec), spec.protocol)
+            self._images[key] = splits.expected_test_images(sources, evaluation)
         return self._images[key]
 
 

@@ -1,5 +1,6 @@
 """What a plan still needs, given the store."""
 
+from sdgbench.orchestrator.readouts.base import evaluated_steps
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
@@ -77,7 +78,7 @@ def planned_state(spec: RunSpec, records: dict[str, RunRecord]) -> str:
 
 
 def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
-    possible = [evaluation for evaluation in run.evaluations if (run.spec.dataset, evaluation.domain) not in absent]
+    possible = [evaluation for evaluation in run.evaluations if (run.spec.dataset, run.target_of(evaluation)) not in absent]
     if possible == run.evaluations:
         return run
     exhibits = [e for e in run.exhibits if not any((run.spec.dataset, each.domain) in absent for each in e.sets)]
@@ -88,7 +89,7 @@ def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
 
 def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> dict[str, Curves]:
     """Of the stored runs for which the user stated `evaluations`. A scale's own count never trains a run again."""
-    runs = [run for run in plan.runs if run.stated_evaluation_counts and run.spec.id in records]
+    runs = [run for run in plan.runs if (run.stated_evaluation_counts or run.intervals) and run.spec.id in records]
     if not runs:
         return {}
     keys = {evaluation.key for run in runs for evaluation in run.evaluations}
@@ -98,9 +99,10 @@ def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> d
 def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, curves: Curves) -> set[int]:
     """The steps at which the score is wanted and not stored. A stage's score is stored at the last step."""
     total = int(record.tags["step"])
-    counts = run.stated_evaluation_counts if has_curve(evaluation.readout) else ()
+    wanted = evaluated_steps(run.stated_evaluation_counts, run.intervals, total)
+    wanted = wanted if evaluation.has_curve and has_curve(evaluation.readout) else frozenset()
     stored = {total, *curves.get(evaluation.key, ())} if evaluation.key in record.metrics else set()
-    return {total}.union(*(evenly(count, total) for count in counts)) - stored
+    return {total, *wanted} - stored
 
 
 def _with_underlying_curves(run: PlannedRun, averages: Collection[str] | None = None) -> PlannedRun:
@@ -111,7 +113,7 @@ def _with_underlying_curves(run: PlannedRun, averages: Collection[str] | None = 
     derived = [each for each in run.evaluations if each.readout.is_derived and not each.stage]
     under = [model for each in derived for model in (each.plain, each._replace(adapter=None))]
     under = [each for each in under if averages is None or (each.average and each.average.key in averages)]
-    added = [each for each in under if has_curve(each.readout)]
+    added = [each for each in under if each.has_curve and has_curve(each.readout)]
     return replace(run, evaluations=list(dict.fromkeys(run.evaluations + added))) if added else run
 
 

@@ -10,7 +10,6 @@ from sdgbench.orchestrator.launch.pending import planned_state
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.training.inputs import domain_of
 from sdgbench.orchestrator.training.job import Job
 
 
@@ -72,6 +71,6 @@ class PlanSummary:
         finished = [job for job in self.jobs if planned_state(job.run.spec, self.records) == "finished"]
         if again := sum(not job.from_weights for job in finished):
             yield f"{again:,} finished runs are trained again: no stored weights give what is needed."
-        lacking = {(job.run.spec.dataset, domain_of(e, job.run.spec)) for job in finished for e in job.run.tested}
+        lacking = {(job.run.spec.dataset, name) for job in finished for name in job.run.tested_targets}
         if unseen := sorted(f"{data} {name}" for data, name in lacking if name not in self.store.pinned_data(data)):
             yield f"Finished runs are scored on {', '.join(unseen)} only once `run` finds that data."

@@ -42,7 +42,7 @@ def probe(jobs: Sequence[Job], worker: WorkerConfig, cpus: int) -> list[Timing]:
             # The first steps fill caches and compile, which a long run does not notice.
             _timed(runs[work], worker, 1)
             if rough := _timed(runs[work], worker, 1):
-                steps = round(_SECONDS * rough.training / rough.spec.recipe.settings["batch_size"])
+                steps = round(_SECONDS * rough.training / rough.spec.batch_size)
                 timings.append(_timed(runs[work], worker, proportionate_steps(rough.spec, steps)) or rough)
     return timings
 

@@ -33,7 +33,7 @@ def corrected_means(
 
 def _mean(key: str, record: RunRecord, spec: RunSpec, available: AvailableData) -> float:
     start, dataset = key.rpartition(_PLAIN)[0], available.dataset(spec)  # as in `stage_3/accuracy_500`
-    targets = dataset.benchmark.targets(spec.source)
+    targets = dataset.splits.targets(spec.sources)
     scores = [record.metrics.get(f"{start}/{target}", math.nan) for target in targets]
     mean = fmean(scores)
     if key.endswith(_PLAIN) or math.isnan(mean):

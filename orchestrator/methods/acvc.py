@@ -70,7 +70,7 @@ class ACVC(WorksAhead):
 
         def start(batch: Batch) -> Batch:
             corrupted = waiters.submit(_drawn(batch.images, batch.generator), pool.map)
-            return _Corrupting(batch.images, batch.labels, batch.generator, corrupted)
+            return _Corrupting(batch.images, batch.labels, batch.generator, corrupted, domains=batch.domains)
 
         # Two threads, so that the processes go on with the next batch while the last images of one are finished.
         with processes(cores) as pool, threads(2) as waiters:

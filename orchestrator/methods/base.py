@@ -1,5 +1,7 @@
 """What planning and the training loop ask of a method."""
 
+from sdgbench.orchestrator.methods.common.distributions import Distribution
+from sdgbench.orchestrator.recipe import Recipe
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +32,8 @@ class Context:
     backbone: type[Backbone]
     image_shape: tuple[int, int]
     batch_size: int  # of one part, with gradient accumulation
+    sources: int = 1
+    equal_shares: bool = True  # whether each source has as many images in a batch
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Setup:
     compile: bool = False
     bf16: bool = False  # whether the loop calls `losses` under autocast
     compiler: Compiler = field(default_factory=Compiler, compare=False)
+    sources: int = 1
+    recipe: Recipe | None = None  # None where the network is only built, and not trained
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Batch:
     images: Tensor  # the weak view, in [0, 1]
     labels: Tensor  # B classes, or B x H x W for segmentation
     generator: Generator  # on the CPU, for the method's own views
+    domains: Tensor | None = field(default=None, kw_only=True)  # each image's source, from 0; None if there is one
 
 
 class Source(Protocol):
@@ -82,6 +89,10 @@ class Method(nn.Module):
     replicates: ClassVar[bool] = False  # whether copies of it can share a batch; a subclass does not inherit this
     network_to_score: ClassVar[str] = "model"  # the attribute whose network is scored and stored, such as a teacher
     replaces_batch_norm: ClassVar[bool] = False  # by layers that an adapter such as Tent cannot use
+    needs_sources: ClassVar[int] = 1  # the fewest that it can be trained on
+    # What `search` draws by default, besides the learning rate and the weight decay.
+    search_space: ClassVar[Mapping[str, Distribution]] = {}
+    overlapping_groups: ClassVar[tuple[str, ...]] = ()  # of augmented validation, which its own training resembles
     deviation: ClassVar[str] = ""  # from the table's shared recipe, as a footnote: "doubles each batch"
 
     def __init__(self, setup: Setup) -> None:
@@ -112,7 +123,29 @@ class Method(nn.Module):
             return f"{cls.name} is not defined for {context.task}"
         if lacking := [trait for trait in cls.needs if trait not in backbone.traits]:
             return f"{cls.name} needs {lacking[0]}, which {backbone.name} lacks"
+        if context.sources < cls.needs_sources:
+            return f"{cls.name} needs {cls.needs_sources} or more sources, as in `source: leave-one-out`"
         return None
+
+    @classmethod
+    def domainbed_defaults(cls, is_mnist: bool) -> Mapping[str, object]:
+        """Under DomainBed's protocol. A key without a dot is one of its own settings."""
+        return {}
+
+    @classmethod
+    def domainbed_space(cls, is_mnist: bool) -> Mapping[str, Distribution | None]:
+        """What it adds to that protocol's search. None keeps a setting from being drawn."""
+        return cls.search_space
+
+    @classmethod
+    def resembled_groups(cls, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        """`overlapping_groups`, for a method in which they depend on the settings."""
+        return cls.overlapping_groups
+
+    @classmethod
+    def reads_test_batches(cls, settings: Mapping[str, Any]) -> bool:
+        """Whether its prediction for an image depends on the other images of a test batch."""
+        return False
 
     @classmethod
     def check_installed(cls, settings: Mapping[str, Any]) -> None:
@@ -121,6 +154,10 @@ class Method(nn.Module):
     @classmethod
     def is_compilable(cls) -> bool:
         return bool(vars(cls).get("compiles"))
+
+    @classmethod
+    def updates_twice(cls) -> bool:
+        return cls.further_losses is not Method.further_losses
 
     @classmethod
     def is_adaptation(cls, settings: Mapping[str, Any], benchmark: str) -> bool:
@@ -165,8 +202,23 @@ class Method(nn.Module):
         own = {p for module in self.modules() if isinstance(module, Auxiliary) for p in module.parameters()}
         return [parameter for parameter in self.parameters() if parameter.requires_grad and parameter not in own]
 
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        """For those of its own parameters that learn faster or slower than the network's."""
+        return {}
+
+    def restarts_optimiser(self, step: int) -> bool:
+        """Whether the optimiser forgets its moments before this step's update."""
+        return False
+
+    def skips_update(self, step: int) -> bool:
+        """Whether the recipe's optimiser moves nothing in this step, as when an adversary has its turn."""
+        return False
+
     def choose_images(self, labels: Tensor, count: int, generator: Generator) -> Tensor | None:
-        """A batch's indices among the source's labels, or None for the shared order. Called some steps ahead."""
+        """A batch's indices among the source's labels, or None for the shared order.
+
+        Called some steps ahead. With several sources it is called for each one's share of the batch.
+        """
         return None
 
     def begin_step(self, step: int, source: Source) -> None:
@@ -179,6 +231,10 @@ class Method(nn.Module):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Scalars to log. The one called `total` is minimised."""
+        raise NotImplementedError
+
+    def further_losses(self, batch: Batch) -> dict[str, Tensor]:
+        """If this is defined, each step makes a second update on the same batch. Its `total` is not logged."""
         raise NotImplementedError
 
     def route_samples(self, batch: Batch) -> dict[str, Tensor]:

@@ -48,15 +48,18 @@ class XDED(Positioned):
 
     @classmethod
     def complete(cls, settings: Mapping[str, Any], context: Context) -> dict[str, Any]:
-        size = settings["group_size"] or _usual_group_size(context.batch_size)
+        share = _chosen_together(context)
+        size = settings["group_size"] or _usual_group_size(share)
+        if context.sources > 1 and share % size and not settings["group_size"]:
+            size = max(share, 2)
         return super().complete(settings, context) | {"group_size": size}
 
     @classmethod
     def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
         if reason := super().obstacle(settings, context):
             return reason
-        if context.batch_size % settings["group_size"]:
-            return f"{cls.name} cannot cut a batch of {context.batch_size} into groups of {settings['group_size']}"
+        if (share := _chosen_together(context)) % settings["group_size"]:
+            return f"{cls.name} cannot cut a batch of {share} into groups of {settings['group_size']}"
         for position in settings["positions"]:
             if math.prod(context.backbone.map_size(position, side) for side in context.image_shape) == 1:
                 return f"{cls.name} would erase the 1 x 1 map at {position}"
@@ -87,6 +90,10 @@ def distillation_loss(logits: Tensor, temperature: float) -> Tensor:
     teacher = softened.detach().mean(dim=1, keepdim=True).log_softmax(dim=2)
     divergence = nn.functional.kl_div(softened.log_softmax(dim=2), teacher, reduction="none", log_target=True)
     return temperature**2 * divergence.sum(dim=2).mean()
+
+
+def _chosen_together(context: Context) -> int:
+    return context.batch_size // context.sources if context.equal_shares else context.batch_size
 
 
 def _usual_group_size(batch_size: int) -> int:

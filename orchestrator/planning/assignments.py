@@ -80,10 +80,13 @@ def keys() -> dict[str, list[Owner]]:
     return bind_keys()
 
 
-def free_keys(own_keys: Iterable[str]) -> list[str]:
-    """Those of a file's own keys that it may use: a later one gives way to a user's setting of that name."""
+def free_keys(own_keys: Iterable[str], first: Iterable[str] = released.FILE_KEYS) -> list[str]:
+    """Those of a file's own keys that it may use: a later one gives way to a user's setting of that name.
+
+    `first` are those that the first release had in that place.
+    """
     users = {fold(key) for key, owners in keys().items() if any(owner.origin == "user" for owner in owners)}
-    return [key for key in own_keys if key in released.FILE_KEYS or fold(key) not in users]
+    return [key for key in own_keys if key in first or fold(key) not in users]
 
 
 def choose_key(typed: str, own_keys: Iterable[str] = ()) -> str:

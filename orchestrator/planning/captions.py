@@ -1,5 +1,7 @@
 """The sentences of a caption that say what was trained and scored. Each is true of every row, or names its rows."""
 
+from sdgbench.orchestrator.planning.catalog import ADAPTERS
+from sdgbench.orchestrator.planning.sources import describe_held_out
 from collections.abc import Iterator
 
 from sdgbench.models.family import Family
@@ -20,7 +22,7 @@ _MOST_NAMED = 4
 
 
 def describe_method(expansion: Expansion) -> str:
-    points = [point for block in expansion.blocks for point in block.points]
+    points = [point for block in expansion.blocks for point in block.variants]
     sentences = [f"Benchmark: {' and '.join(block.benchmark.title for block in expansion.blocks)}."]
     sentences += [sentence for block in expansion.blocks for sentence in _columns(block)]
     trained = [point for point in points if not point.row.checkpoints]
@@ -31,9 +33,10 @@ def describe_method(expansion: Expansion) -> str:
         for point in block.points
         if point.row.checkpoints and block.specs(point)
     ]
-    sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.points])
+    sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.variants])
     sentences += _deviations([point for point in points if not point.resolved.impossible])
-    sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.points]
+    sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.variants]
+    sentences += _searches(expansion.blocks[0])
     if any(point.resolved.scoring.stage for point in points):
         sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
     sentences += _readouts([point for point in points if not point.resolved.impossible])
@@ -49,9 +52,26 @@ def describe_method(expansion: Expansion) -> str:
 
 
 def _columns(block: Block) -> Iterator[str]:
-    yield describe_columns(block.benchmark, block.metric)
+    if block.holds_out:
+        yield describe_columns(describe_held_out(block.splits, list(block.source_sets.values())), block.metric)
+        if block.points[0].resolved.spec.protocol:
+            yield "Protocol: DomainBed's, which scores a target on the four fifths of it that the seed decides."
+        return
+    yield describe_columns(block.benchmark.describe_columns(), block.metric)
     if 1 < len(block.sources) < len(block.benchmark.sources):
         yield f"{AVERAGE} is over these {len(block.sources)} of the {len(block.benchmark.sources)} sources."
+
+
+def _searches(block: Block) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in block.points:
+        if point.candidates and point.is_searched and not point.resolved.impossible:
+            search = point.candidates.search
+            stopped = ", of which the weaker may be stopped early" * bool(search and search.early_stopping)
+            rows.setdefault(f"{len(point.candidates)} candidates for each source and seed{stopped}", []).append(point.label)
+    if list(map(len, rows.values())) == [sum(not point.resolved.impossible for point in block.points)]:
+        return [f"Every row is chosen among {said}." for said in rows]
+    return [f"{_listed(labels)}: chosen among {said}." for said, labels in rows.items()]
 
 
 def _backbone(point: Point) -> str:
@@ -89,6 +109,8 @@ def _readouts(points: list[Point]) -> list[str]:
             settings = ", ".join(f"{name} {as_text(value)}" for name, value in part.settings.items())
             named = f"{part.name} ({settings})" if settings else part.name
             said = f"weights averaged by {named}" if role == AVERAGED else f"adapted to each test set by {named}"
+            if role != AVERAGED and not ADAPTERS[part.name].learns_from_targets:
+                said = f"predictions by {named}"
             if not (readout.stage or readouts.has_curve(readout) or (readout.adapter and role == AVERAGED)):
                 said += ", and scored only after the last step"
             rows.setdefault(said, []).append(point.label)
@@ -134,7 +156,8 @@ def _twins(block: Block) -> list[str]:
     """Rows whose differences have no effect, as a split has none on ERM."""
     rows: dict[str, list[str]] = {}
     for point in block.points:
-        rows.setdefault(point.resolved.spec.id, []).append(point.label)
+        if not point.is_searched:
+            rows.setdefault(point.resolved.spec.id, []).append(point.label)
     groups = [labels for labels in rows.values() if len(labels) > 1]
     sentences = [f"The same runs stand behind {_listed(labels)}." for labels in groups[:_MOST_NAMED]]
     if len(groups) > _MOST_NAMED:

@@ -1,5 +1,7 @@
 """The parts that a sweep can name. A class with a `name` of its own, in the folder of its kind, is one."""
 
+from sdgbench.orchestrator.benchmarks.domainbed import DOMAINBED, splits_of
+from sdgbench.orchestrator.benchmarks.splits import Splits
 import importlib
 import pkgutil
 import re
@@ -129,6 +131,16 @@ def catalog_of(part: type[Any]) -> Catalog[Any]:
 def all_settings(cls: type[Any], part: Part) -> dict[str, Any]:
     """A spec that was stored before its part gained a setting ran with the old value, whatever the default is now."""
     return added_settings(cls) | part.settings | part.outside
+
+
+def protocol_of(benchmark: Part) -> str:
+    """Empty for the benchmark's own."""
+    setting = declared(BENCHMARKS[benchmark.name]).get("protocol")
+    return DOMAINBED if setting and setting.is_shipped and benchmark.settings.get("protocol") == DOMAINBED else ""
+
+
+def build_splits(benchmark: Part) -> Splits:
+    return splits_of(BENCHMARKS.build(benchmark), protocol_of(benchmark))
 
 
 def pretrained_weights(backbone: Part) -> str | None:

@@ -1,5 +1,8 @@
 """Rows that score models which were trained elsewhere. Each file is a run that trains nothing."""
 
+from collections.abc import Mapping
+from sdgbench.orchestrator.benchmarks.splits import Splits
+from sdgbench.orchestrator.planning.sources import Sources, named_sources
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,30 +43,31 @@ class CheckpointRow:
     spec: RunSpec  # from `as_checkpoint`
     files: Sequence[CheckpointFile]
     own: Sequence[Assignment]  # the row's and those of --set, which count for more than what a file says
-    benchmark: Benchmark
+    splits: Splits
 
-    def specs(self, sources: Sequence[str], seeds: Sequence[int]) -> dict[tuple[int, str], RunSpec]:
+    @property
+    def benchmark(self) -> Benchmark:
+        return self.splits.benchmark
+
+    def specs(self, sources: Mapping[str, Sources], seeds: Sequence[int]) -> dict[tuple[int, str], RunSpec]:
         """By seed and source. A source's files stand for the table's first seeds, in order."""
         by_source: dict[str, list[RunSpec]] = {source: [] for source in sources}
         for file in self.files:
             with located(file.where):
                 metadata = read_metadata(file.path)
-                source = self._source(file, metadata, sources)
+                source = self._source(file, metadata, list(sources))
                 if source in by_source:
-                    by_source[source].append(self._spec(file, metadata, source))
+                    by_source[source].append(self._spec(file, metadata, sources[source]))
         return {
             (seed, source): spec for source in sources for seed, spec in zip(seeds, by_source[source], strict=False)
         }
 
     def _source(self, file: CheckpointFile, metadata: Metadata, sources: Sequence[str]) -> str:
         """A model that is taken for another source's would be tested on the domain that it was trained on."""
-        benchmark = self.benchmark
-        headings = {fold(benchmark.domains[name]): name for name in benchmark.sources}
-        trained_on = metadata.origin.spec.source if metadata.origin else None
-        known = trained_on if trained_on in benchmark.sources else None
+        origin = metadata.origin.spec if metadata.origin else None
+        known = origin.source if origin and self.splits.sizes.keys() >= set(origin.sources) else None
         if file.source is not None:
-            typed = file.source if file.source in benchmark.sources else headings.get(fold(file.source), file.source)
-            source = choose(f"source of {benchmark.name}", typed, benchmark.sources)
+            source = "+".join(named_sources(self.splits, file.source))
             if known not in (None, source):
                 raise InputError(f"{file.path} was trained on {known}, and not on {source}")
             return source
@@ -74,7 +78,7 @@ class CheckpointRow:
             )
         return known or sources[0]
 
-    def _spec(self, file: CheckpointFile, metadata: Metadata, source: str) -> RunSpec:
+    def _spec(self, file: CheckpointFile, metadata: Metadata, sources: Sources) -> RunSpec:
         assert self.spec.checkpoint is not None
         stated, spec, origin = self.spec.checkpoint.settings, self.spec, metadata.origin
         recipe = dict(spec.recipe.settings)
@@ -98,10 +102,8 @@ class CheckpointRow:
             "folds": origin is None or origin.is_ordinary,
         }
         return replace(
-            spec,
+            spec.on(sources, origin.spec.seed if origin else 0),  # some benchmarks split by the seed
             recipe=replace(spec.recipe, settings=recipe),
-            source=source,
-            seed=origin.spec.seed if origin else 0,  # some benchmarks split by it
             checkpoint=Part(Checkpoint.name, Checkpoint.revision, settings, outside={"path": str(file.path)}),
         )
 

@@ -33,7 +33,7 @@ def workload(spec: RunSpec) -> Workload:
     # A stored run's plugin may not be loaded.
     backbone = with_random_start(spec.backbone) if spec.backbone.name in BACKBONES.classes else spec.backbone
     sizes = sorted(backbone.hashed.items())
-    network = [spec.backbone.name, sizes, recipe["image_size"], recipe["batch_size"], recipe["accumulate"]]
+    network = [spec.backbone.name, sizes, recipe["image_size"], spec.batch_size, recipe["accumulate"]]
     network += [f"{count} replicas"] if (count := replica_count(spec)) > 1 else []
     structure = sorted((name, value) for name, value in method.hashed.items() if not isinstance(value, float))
     rule = [method.name, structure, *(part.name for part in spec.features if method is spec.method)]

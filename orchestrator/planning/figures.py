@@ -34,6 +34,8 @@ def subjects(expansion: Expansion) -> list[Subject]:
     with located(figure.where):
         if len(expansion.blocks) > 1:
             raise InputError(f"the figure {figure.kind} takes one benchmark")
+        if any(point.is_searched for point in block.points):
+            raise InputError(f"the figure {figure.kind} shows one run of each row, so its rows cannot be searched")
         return [
             Subject(point, spec, _exhibits(figure, block, point, spec))
             for point in block.points
@@ -52,7 +54,7 @@ def figure_layout(expansion: Expansion) -> FigureLayout | None:
         if figure.kind == "generated":
             stages = stage_count(subject.spec)
             artifacts = {str(stage): stage_picture_path(stage) for stage in range(1, stages + 1)}
-        shown.append(Shown(subject.point.label, benchmark.domains[subject.spec.source], subject.spec.id, artifacts))
+        shown.append(Shown(subject.point.label, expansion.blocks[0].heading(subject.spec.source), subject.spec.id, artifacts))
     with located(figure.where):
         target = benchmark.domains[choose("domain", figure.target, benchmark.domains)] if figure.target else None
     return FigureLayout(figure.kind, target, shown, list(benchmark.classes) if shown else [])
@@ -66,7 +68,7 @@ def _exhibits(figure: Figure, block: Block, point: Point, spec: RunSpec) -> dict
         return {}
     if benchmark.task != "classification" or not benchmark.has_source_val or point.resolved.readout.key:
         raise InputError(f"the figure {figure.kind} needs classes, a source validation set and the final model")
-    source, targets = benchmark.domains[spec.source], benchmark.targets(spec.source)
+    source, targets = block.heading(spec.source), block.splits.targets(spec.sources)
     kind: ExhibitKind = next((each for each in get_args(ExhibitKind) if each == figure.kind), "statistics")
     if kind == "statistics":
         return {source: Exhibit(kind, (Evaluation(SOURCE_VAL, _STATISTICS_IMAGES),))}

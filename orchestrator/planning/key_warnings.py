@@ -1,5 +1,7 @@
 """Warnings about keys that set nothing, or more than their author may have meant."""
 
+from sdgbench.orchestrator.planning.expansion import Block
+from sdgbench.orchestrator.planning.search import Drawn
 from collections.abc import Iterator, Sequence
 
 from sdgbench.orchestrator.planning.assignments import Assignment
@@ -16,6 +18,25 @@ def key_warnings(points: Sequence[Point]) -> list[str]:
             stated.setdefault((assignment.where, assignment.key), (assignment, {}))[1][point.resolved.parts] = None
     found = [warning for assignment, runs in stated.values() for warning in _warnings(assignment, list(runs))]
     return list(dict.fromkeys(found + [warning for point in points for warning in point.resolved.warnings]))
+
+
+def search_warnings(lines: Sequence[tuple[Block, Point]]) -> list[str]:
+    """About settings of a space that no row draws, and candidates that a row lacks."""
+    stated: dict[str, Drawn] = {}
+    drawn: set[str] = set()
+    found = []
+    for block, point in lines:
+        if (candidates := point.candidates) is None or not point.is_searched or not block.specs(point):
+            continue
+        if search := candidates.search:
+            stated |= {each.where + each.key: each for each in (*(search.space or ()), *search.further)}
+            spaces = (candidates.space(number, block.most_sources) for number in range(len(candidates.points)))
+            drawn |= {each.where + each.key for space in spaces for each in space.drawn}
+        fewest = min(len(block.candidates(point, source, seed)) for seed, source in block.specs(point))
+        if fewest < len(candidates):
+            found.append(f"{point.label} has {fewest} of its {len(candidates)} candidates. The rest are equal or cannot exist.")
+    idle = [each for name, each in stated.items() if name not in drawn]
+    return [f"{each.where}: {each.key} is not drawn, since it has no effect in any row." for each in idle] + found
 
 
 def _warnings(assignment: Assignment, runs: list[frozenset[tuple[str, str]]]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Which runs make each cell of a table. A launch stores this, so its table outlives changes to code and files."""
 
+from typing import cast, get_args
+from sdgbench.orchestrator.errors import choose
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -21,7 +23,8 @@ FigureKind = Literal[
     "features",
     "generated",
 ]
-Spread = Literal["std", "sem", "none"]
+Spread = Literal["std", "sem", "domainbed", "none"]
+Rule = Literal["last", "source-val", "augmented-val", "leave-one-out", "oracle"]
 
 ROW_HEADING = "Method"
 DIFFERENCE = "Δ"  # the heading of a column of differences
@@ -59,6 +62,29 @@ class Reading:
     run: str
     scores: list[str]
     parent: str | None = None  # if it diverged, the run never starts
+    search: str | None = None  # the key of the candidates, if a rule chooses among some
+    candidate: int = 0  # the one that the other fields are of
+
+
+@dataclass(frozen=True)
+class CandidateLayout:
+    run: str
+    draw: int
+    settings: dict[str, str]
+    readout: str
+    parent: str | None
+    without_source: dict[str, str]  # the run that also holds out each source, for `leave-one-out`
+    on_fold: dict[str, str]  # the run that trains on each fold, for `augmented-val`
+
+
+@dataclass(frozen=True)
+class SearchLayout:
+    """The candidates of one row, set of sources and seed."""
+
+    candidates: list[CandidateLayout]
+    validation: str  # the trained model's score on the sources' validation sets
+    interval: int | None  # between the steps that DomainBed's rules look at
+    stopping: str | None  # the key of their group, if they may be stopped early
 
 
 @dataclass(frozen=True)
@@ -137,6 +163,11 @@ class Layout:
     keys: dict[str, ScoreKey] = field(default_factory=dict)  # of the readings' scores
     plot_points: dict[str, PlotPoint] = field(default_factory=dict)  # by row
     components: dict[str, list[str]] = field(default_factory=dict)  # those that are ticked, by row
+    protocol: str = ""
+    select: Rule | None = None  # the rule that the sweep asks for
+    searches: dict[str, SearchLayout] = field(default_factory=dict)
+    spaces: dict[str, str] = field(default_factory=dict)  # what each searched row draws
+    resembled: dict[str, list[str]] = field(default_factory=dict)  # the groups of augmented validation, by row
     # Only in a report of a file that names its own images: what they are now, by dataset, domain and set.
     images: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)
 
@@ -148,16 +179,32 @@ class Layout:
         return sorted({seed for cell in self.cells for seed in cell.seeds})
 
     def run_ids(self) -> set[str]:
-        return {reading.run for cell in self.cells for readings in cell.seeds.values() for reading in readings}
+        """With every candidate."""
+        readings = [reading for cell in self.cells for of_seed in cell.seeds.values() for reading in of_seed]
+        searched = {reading.search for reading in readings if reading.search}
+        return {reading.run for reading in readings} | {c.run for key in searched for c in self.searches[key].candidates}
+
+    def stand_in_ids(self, rule: Rule) -> set[str]:
+        """The further runs that a rule needs."""
+        keys = {reading.search for cell in self.cells for of_seed in cell.seeds.values() for reading in of_seed}
+        candidates = [each for key in keys if key for each in self.searches[key].candidates]
+        if rule == "leave-one-out":
+            return {run for each in candidates for run in each.without_source.values()}
+        return {run for each in candidates for run in each.on_fold.values() if rule == "augmented-val"}
 
     def extending(self, earlier: "Layout") -> "Layout":
         """This layout, keeping the seeds of an earlier launch of the same variant."""
         pairs = zip(earlier.cells, self.cells, strict=True)
-        return replace(self, cells=[replace(new, seeds=_united(old, new)) for old, new in pairs])
+        cells = [replace(new, seeds=_united(old, new)) for old, new in pairs]
+        return replace(self, cells=cells, searches=earlier.searches | self.searches)
 
     def limited_to(self, seeds: int) -> "Layout":
         cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]
         return replace(self, cells=cells)
+
+
+def rule_named(typed: str) -> Rule:
+    return cast(Rule, choose("--select rule", typed, get_args(Rule)))
 
 
 def _united(old: CellLayout, new: CellLayout) -> dict[int, list[Reading]]:

@@ -14,5 +14,5 @@ def build_network(spec: RunSpec, classes: int, normalisation: Normalisation, sha
     model = build_backbone(spec, classes, normalisation, None)
     model.is_entrusted = METHODS[spec.method.name] in plugins.ORIGINS
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
-    METHODS.build(spec.method, Setup(model, feature, flip=False, image_shape=shape))
+    METHODS.build(spec.method, Setup(model, feature, flip=False, image_shape=shape, sources=len(spec.sources)))
     return model.eval()

@@ -1,5 +1,10 @@
 """`--set KEY=VALUE`."""
 
+from typing import Any
+from sdgbench.orchestrator.planning import search
+from sdgbench.orchestrator.planning.search import Search
+from sdgbench.orchestrator.planning.assignments import keys
+from sdgbench.orchestrator.planning.sweep import Row
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +14,9 @@ from sdgbench.orchestrator.planning import yaml_reader
 from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, reached
 from sdgbench.orchestrator.planning.spec import as_text
 from sdgbench.orchestrator.planning.sweep import Axis, Sweep, axis, flattened
+
+
+_SEARCH_KEYS = {f"search.{name}": setting for name, setting in search.SETTINGS.items()}
 
 
 def split_option(flag: str, option: str) -> tuple[str, str]:
@@ -25,11 +33,15 @@ class Overrides:
         self.typed = options
         self.axes: dict[str, Axis] = {}
         self.assignments: list[Assignment] = []
+        self.search: dict[str, Any] = {}
         for option in options:
             typed, value = split_option("--set", option)
             where = f"--set {option}"
             with located(where):
-                key = choose_key(typed)
+                key = choose_key(typed, [key for key in _SEARCH_KEYS if key not in keys()])
+                if key not in keys():
+                    self.search[_SEARCH_KEYS[key].name] = _SEARCH_KEYS[key].parse(value)
+                    continue
             parsed = yaml_reader.parse(value, where) if value[0] in "[{" else value
             replaced = [name for name in (*axes, "source", "seed") if reached(name) == reached(key)]
             if replaced:
@@ -47,9 +59,18 @@ class Overrides:
             undone = [rank for rank, earlier in zip(ranks, self.assignments, strict=False) if later.overlaps(earlier)]
             ranks.append(max(undone, default=-1) + 1)
         values = [(rank, f"{a.key}={as_text(a.value)}") for rank, a in zip(ranks, self.assignments, strict=True)]
+        values += [(0, f"search.{name}={as_text(value)}") for name, value in self.search.items()]
         return [
             text for _, text in sorted(values + [(0, f"{key}={','.join(axis)}") for key, axis in self.axes.items()])
         ]
+
+    def search_of(self, sweep: Sweep, row: Row) -> Search | None:
+        """Where nothing has a search, the options give every row one."""
+        stated = row.search.within(sweep.search) if row.search else sweep.search
+        has_any = sweep.search or any(each.search or each.grid for each in sweep.rows)
+        if self.search and (stated or row.grid or not has_any):
+            return (stated or Search("--set")).with_settings(self.search)
+        return stated
 
     def applied_to(self, sweep: Sweep) -> Sweep:
         """The sweep with its axes replaced. Refuses an override that would make its labels untrue."""
@@ -57,12 +78,13 @@ class Overrides:
         trained = [row for row in sweep.rows if not row.cited]
         for override in self.assignments:
             by_row = [[a.value for a in row.assignments if a.overlaps(override)] for row in trained]
-            if any(values != by_row[0] for values in by_row):
+            varied = [a for row in trained for axis in row.grid.values() for a in flattened(axis)]
+            if any(a.overlaps(override) for a in varied) or any(values != by_row[0] for values in by_row):
                 raise InputError(f"{override.where}: the rows of {sweep.name} vary {override.key}. Use --only.")
         for name, values in axes.items():
-            others = self.assignments + [a for row in trained for a in row.assignments]
+            others = self.assignments + [a for row in trained for a in row.stated]
             others += [a for other in axes.values() if other is not values for a in flattened(other)]
-            for varied in flattened(values):
-                if clash := next((other for other in others if other.overlaps(varied)), None):
+            for own in flattened(values):
+                if clash := next((other for other in others if other.overlaps(own)), None):
                     raise InputError(f"{clash.where}: {clash.key} clashes with the axis {name} of {sweep.name}")
         return replace(sweep, axes=axes)

@@ -1,5 +1,15 @@
 """The distinct runs that some sweeps need."""
 
+from collections.abc import Iterable
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
+from sdgbench.orchestrator.planning.assignments import Assignment
+from sdgbench.orchestrator.planning.candidates import Candidate
+from sdgbench.orchestrator.planning.early_stopping import Group
+from sdgbench.orchestrator.planning.key_warnings import search_warnings
+from sdgbench.orchestrator.planning.layout import Rule
+from sdgbench.orchestrator.planning.resolve import Resolved
+from sdgbench.orchestrator.planning.searches import stopping_group
+from sdgbench.orchestrator.evaluation.scores import OUT_SPLIT
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,11 +42,19 @@ class PlannedRun:
     evaluations: list[Evaluation] = field(default_factory=list)
     evaluation_count: int = 1
     stated_evaluation_counts: frozenset[int] = frozenset()  # those that users asked for, which a stored run must have
+    intervals: frozenset[int] = frozenset()  # the values of `scoring.interval`, which a stored run must have too
     keep_weights: bool = False
     keep_for_late_targets: bool = False
     children: list["PlannedRun"] = field(default_factory=list)  # the runs that fine-tune it
     exhibits: list[Exhibit] = field(default_factory=list)
     kept_averages: frozenset[str] = frozenset()  # the keys of those whose weights are stored
+    groups: frozenset[Group] = frozenset()  # in which it is compared with others at the rungs of early stopping
+    is_needed_whole: bool = False  # by a table that does not stop it early
+    detail: str = ""  # what tells it from the other runs of its row
+
+    @property
+    def may_stop(self) -> bool:
+        return bool(self.groups) and not (self.is_needed_whole or self.children or self.exhibits)
 
     @property
     def averages(self) -> list[ReadoutPart]:
@@ -52,13 +70,20 @@ class PlannedRun:
         scored = dict.fromkeys(each.plain for each in self.evaluations)
         return list(scored) + [each for exhibit in self.exhibits for each in exhibit.sets]
 
+    def target_of(self, evaluation: Evaluation) -> str:
+        return evaluation.domain.removesuffix(OUT_SPLIT) if self.spec.protocol else evaluation.domain
+
+    @property
+    def tested_targets(self) -> set[str]:
+        return {self.target_of(each) for each in self.tested if not each.is_of_sources}
+
     @property
     def name(self) -> str:
         if not self.rows:
             return f"Parent of {self.children[0].name}"
         sweep, row = self.rows[0]
         return (
-            f"{row}, {self.spec.source}, seed {self.spec.seed} ({', '.join(dict.fromkeys([sweep, self.spec.dataset]))})"
+            f"{row}, {self.detail}{self.spec.source}, seed {self.spec.seed} ({', '.join(dict.fromkeys([sweep, self.spec.dataset]))})"
         )
 
 
@@ -78,11 +103,12 @@ def make_plan(
     seeds: int | None = None,
     overrides: Options = (),
     only: Options = (),
+    select: Rule | None = None,
 ) -> Plan:
     overrides, only = set_options(overrides), only_options(only)
     expansions: list[Expansion] = []
     for sweep in load_all([sweeps] if isinstance(sweeps, str | os.PathLike | Mapping) else sweeps):
-        expansions.append(Expansion(sweep, scale, seeds, overrides))
+        expansions.append(Expansion(sweep, scale, seeds, overrides, select))
         if (count := sum(each.size for each in expansions)) > MOST_RUNS:
             raise InputError(f"these sweeps have {count:,} runs or more; a plan may have {MOST_RUNS:,}")
     if not expansions:
@@ -90,32 +116,30 @@ def make_plan(
     points = [(each.sweep, block, point) for each in expansions for block in each.blocks for point in block.points]
     _refuse_namesakes([point.resolved.spec for _, _, point in points])
     selection = Selection(only, [block for each in expansions for block in each.blocks])
-    runs: dict[str, PlannedRun] = {}
+    needed = _Runs()
     for sweep, block, point in points:
-        costs: dict[tuple[str, bool], float] = {}  # a row's seeds cost the same
-        for spec in block.specs(point).values():
-            if selection.includes(point, spec):
-                for each in filter(None, [spec.parent, spec]):
-                    if each.id not in runs:
-                        if (kind := (each.source, each is spec)) not in costs:
-                            costs[kind] = core_seconds(each, block.benchmark)
-                        runs[each.id] = PlannedRun(each, block.scale, costs[kind])
-                _add_needs(runs[spec.id], sweep, block, point)
-                if spec.parent:
-                    runs[spec.parent.id].children.append(runs[spec.id])
+        for (seed, source), spec in block.specs(point).items():
+            if candidates := block.candidates(point, source, seed):
+                group = stopping_group(block, point, source, seed)
+                for each in (each for each in candidates if selection.includes(block, point, each.spec, each.draw)):
+                    needed.add_candidate(sweep, block, point, each, group)
+            elif selection.includes(block, point, spec):
+                needed.add_shown(sweep, block, point, point.resolved, spec).is_needed_whole = True
+    runs = needed.runs
     if not runs:
         reasons = dict.fromkeys(point.resolved.impossible for _, _, point in points if selection.names(point))
         because = "".join(f": {reason}" for reason in reasons if reason)
         raise InputError(f"no run matches all of --only {' and '.join(only)}{because}")
-    for subject in (subject for each in expansions for subject in subjects(each)):
-        if selection.includes(subject.point, subject.spec):
+    for block, subject in ((each.blocks[0], subject) for each in expansions for subject in subjects(each)):
+        if selection.includes(block, subject.point, subject.spec):
             run = runs[subject.spec.id]
             run.exhibits = list(dict.fromkeys([*run.exhibits, *subject.exhibits.values()]))
+    variants = [point for each in expansions for block in each.blocks for point in block.variants]
     return Plan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
         layouts=[tabulate(expansion) for expansion in expansions],
-        weight_files={str(a.readings["weights"]): a.file for _, _, point in points for a in point.stated if a.file},
-        warnings=key_warnings([point for _, _, point in points]),
+        weight_files=needed.weight_files | _weight_files(a for point in variants for a in point.stated),
+        warnings=key_warnings(variants) + search_warnings([(block, point) for _, block, point in points]),
         datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},
     )
 
@@ -129,14 +153,66 @@ def _refuse_namesakes(specs: list[RunSpec]) -> None:
             raise InputError(f"{other} and {path} are both the dataset {spec.dataset}. Give one another `label`.")
 
 
-def _add_needs(run: PlannedRun, sweep: Sweep, block: Block, point: Point) -> None:
-    scoring = point.resolved.scoring
-    run.rows.append((sweep.name, point.label))
-    run.evaluations = list(dict.fromkeys(run.evaluations + block.evaluations(point, run.spec.source)))
-    run.evaluation_count = max(run.evaluation_count, scoring.evaluations)
-    if scoring.evaluations > 1 and any(("scoring", "evaluations") in reached(each.key) for each in point.stated):
-        run.stated_evaluation_counts |= {scoring.evaluations}
-    run.keep_weights |= sweep.keep_weights and block.scale != "smoke"
-    if (average := point.resolved.readout.average) and sweep.keep_weights and block.scale != "smoke":
-        run.kept_averages |= {average.key}
-    run.keep_for_late_targets |= sweep.keep_weights
+def _weight_files(stated: Iterable[Assignment]) -> dict[str, Path]:
+    return {str(each.readings["weights"]): each.file for each in stated if each.file}
+
+
+class _Runs:
+    """Gathers what each line of each table needs from a run."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, PlannedRun] = {}
+        self.weight_files: dict[str, Path] = {}
+        self._costs: dict[tuple[int, str, bool], float] = {}  # a row's seeds cost the same
+
+    def add_shown(self, sweep: Sweep, block: Block, point: Point, resolved: Resolved, spec: RunSpec) -> PlannedRun:
+        run = self._add(sweep, block, point, resolved, spec, block.evaluations_of(resolved, spec.sources))
+        run.keep_weights |= sweep.keep_weights and block.scale != "smoke"
+        if (average := resolved.readout.average) and sweep.keep_weights and block.scale != "smoke":
+            run.kept_averages |= {average.key}
+        run.keep_for_late_targets |= sweep.keep_weights
+        return run
+
+    def add_candidate(self, sweep: Sweep, block: Block, point: Point, candidate: Candidate, group: Group | None) -> None:
+        resolved, is_new = candidate.resolved, candidate.spec.id not in self.runs
+        run = self.add_shown(sweep, block, point, resolved, candidate.spec)
+        self.weight_files |= _weight_files(candidate.stated)
+        details = [f"{axis}={candidate.settings[axis]}" for axis in point.row.grid]
+        details += [f"draw {candidate.draw}"] * bool(candidate.draw)
+        if is_new:
+            run.detail = "".join(f"{detail}, " for detail in details)
+        if group and not candidate.spec.parent:
+            run.groups |= {group}
+        else:
+            run.is_needed_whole = True
+
+        stand_ins = candidate.without_source if block.rule == "leave-one-out" else {}
+        folds = candidate.on_fold if block.rule == "augmented-val" else {}
+        for name, spec in [*stand_ins.items(), *folds.items()]:
+            domain, is_new = AUGMENTED_VAL if folds else name, spec.id not in self.runs
+            scored = [each for each in block.evaluations_of(resolved, spec.sources) if each.domain == domain]
+            stand_in = self._add(sweep, block, point, resolved, spec, scored)
+            stand_in.is_needed_whole = True
+            if is_new:
+                stand_in.detail = "".join(f"{detail}, " for detail in details + [f"{name} fold"] * bool(folds))
+
+    def _add(
+        self, sweep: Sweep, block: Block, point: Point, resolved: Resolved, spec: RunSpec, evaluations: list[Evaluation]
+    ) -> PlannedRun:
+        for each in filter(None, [spec.parent, spec]):
+            if each.id not in self.runs:
+                if (kind := (id(resolved), each.source, each is spec)) not in self._costs:
+                    self._costs[kind] = core_seconds(each, block.benchmark)
+                self.runs[each.id] = PlannedRun(each, block.scale, self._costs[kind])
+        run, scoring = self.runs[spec.id], resolved.scoring
+        if spec.parent:
+            self.runs[spec.parent.id].children.append(run)
+        if (sweep.name, point.label) not in run.rows:
+            run.rows.append((sweep.name, point.label))
+        run.evaluations = list(dict.fromkeys(run.evaluations + evaluations))
+        run.evaluation_count = max(run.evaluation_count, scoring.evaluations)
+        if scoring.evaluations > 1 and any(("scoring", "evaluations") in reached(each.key) for each in point.stated):
+            run.stated_evaluation_counts |= {scoring.evaluations}
+        if scoring.interval:
+            run.intervals |= {scoring.interval}
+        return run

@@ -35,7 +35,7 @@ def build(role: str, part: ReadoutPart, argument: object) -> Any:
     return ROLES[role].build(unpacked(part), argument)
 
 
-def obstacle(readout: ReadoutSpec, benchmark: type[Benchmark], method: type[Method], context: Context) -> str | None:
+def obstacle(readout: ReadoutSpec, validates: bool, method: type[Method], context: Context) -> str | None:
     """Why it cannot serve this run, if it cannot."""
     if readout.stage and readout.average:
         return f"{readout.average.name} averages over the whole run, and not up to a stage"
@@ -43,8 +43,8 @@ def obstacle(readout: ReadoutSpec, benchmark: type[Benchmark], method: type[Meth
         cls = ROLES[role][part.name]
         if context.task not in cls.tasks:
             return f"{part.name} is not defined for {context.task}"
-        if cls.needs_source_val and not benchmark.has_source_val:
-            return f"{part.name} needs a source validation set, which {benchmark.name} lacks"
+        if cls.needs_source_val and not validates:
+            return f"{part.name} needs a source validation set, which {context.benchmark} lacks"
         if lacking := [trait for trait in cls.needs if trait not in context.backbone.traits]:
             return f"{part.name} needs {lacking[0]}, which {context.backbone.name} lacks"
         if "batch norm" in cls.needs and method.replaces_batch_norm:
@@ -78,6 +78,7 @@ def schedule(evaluations: Sequence[Evaluation], timeline: Timeline) -> dict[int,
     due: dict[int, dict[ReadoutSpec, list[Evaluation]]] = {}
     for readout in dict.fromkeys([ReadoutSpec(), *stages, *(each.readout for each in evaluations)]):
         own = [each.plain for each in evaluations if each.readout == readout]
-        for step in scored_steps(readout, timeline):
-            due.setdefault(step, {})[readout] = own
+        for step in (steps := scored_steps(readout, timeline)):
+            is_last = step == max(steps)
+            due.setdefault(step, {})[readout] = [each for each in own if is_last or each.has_curve]
     return due

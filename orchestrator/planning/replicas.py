@@ -12,7 +12,7 @@ def replica_count(spec: RunSpec) -> int:
 
 
 def require_replicable(method: type[Method], count: int) -> None:
-    if count == 1 or vars(method).get("replicates") is True:
+    if count == 1 or (vars(method).get("replicates") is True and not method.updates_twice()):
         return
     cure = "" if is_shipped(method) else " If it keeps nothing of its own between steps, give it `replicates = True`."
     raise InputError(

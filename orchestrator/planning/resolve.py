@@ -1,5 +1,7 @@
 """From assignments, of which the later wins, to a resolved spec."""
 
+from dataclasses import replace
+from sdgbench.orchestrator.planning.catalog import protocol_of
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,7 +57,20 @@ def required(name: str, assignments: Sequence[Assignment], sweep: str) -> Any:
     return assignment.value
 
 
-def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
+def stated_protocol(benchmark: type[Benchmark], assignments: Sequence[Assignment]) -> str:
+    """It decides the defaults, so it is needed before the rest."""
+    setting, stated = declared(benchmark).get("protocol"), _stated("benchmark", benchmark, assignments).get("protocol")
+    if setting is None or not setting.is_shipped:
+        return ""
+    return protocol_of(Part(benchmark.name, 0, {"protocol": _value("benchmark", benchmark, stated) if stated else setting.default}))
+
+
+def benchmark_part(assignments: Sequence[Assignment], sweep: str) -> Part:
+    benchmark = BENCHMARKS[required("benchmark", assignments, sweep)]
+    return _part(benchmark, benchmark.simplify(_settings("benchmark", benchmark, assignments)))
+
+
+def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> Resolved:
     benchmark = BENCHMARKS[required("benchmark", assignments, sweep)]
     network = _network(BACKBONES[required("backbone", assignments, sweep)], assignments, sweep)
     stated_method = METHODS[required("method", assignments, sweep)]
@@ -71,11 +86,14 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         raise InputError(f"{sweep}: images of {shape[0]} x {shape[1]} are too small for {backbone.name}")
     if backbone.segments != (benchmark.task == "segmentation"):
         raise InputError(f"{sweep}: {benchmark.name} is a {benchmark.task} task, which {backbone.name} cannot serve")
-    if recipe["sampler"] != "shuffled" and benchmark.task == "segmentation":
+    if recipe["sampler"] == "class-balanced" and benchmark.task == "segmentation":
         raise InputError(f"{sweep}: recipe.sampler balances the classes of images, and {benchmark.name}'s have none")
-    part_size = recipe["batch_size"] // recipe["accumulate"] // recipe["replicas"]
-    context = Context(benchmark.name, benchmark.task, backbone, shape, part_size)
-
+    if recipe["augmented"] != "none" and benchmark.task == "segmentation":
+        raise InputError(f"{sweep}: recipe.augmented would move images without their masks")
+    with located(sweep):
+        batch_size = Recipe(**recipe).for_sources(sources).batch_size if sources > 1 else recipe["batch_size"]
+    part_size = batch_size // recipe["accumulate"] // recipe["replicas"]
+    context = Context(benchmark.name, benchmark.task, backbone, shape, part_size, sources, recipe["sampler"] != "pooled")
     warnings: list[str] = []
     positions = _positions(stated_method, backbone, assignments, warnings)
     name, settings = simplified(stated_method, _settings("method", stated_method, assignments))
@@ -91,8 +109,9 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         classes = [PERTURBATIONS[name] for name in (stated.value if stated else [default])]
         features = [_part(cls, _settings("feature", cls, assignments)) for cls in classes]
 
+    data = benchmark_part(assignments, sweep)
     spec = RunSpec(
-        benchmark=_part(benchmark, benchmark.simplify(_settings("benchmark", benchmark, assignments))),
+        benchmark=data,
         recipe=_part(Recipe, recipe),
         backbone=network,
         method=_part(method, settings),
@@ -100,18 +119,29 @@ def resolve(assignments: Sequence[Assignment], sweep: str) -> Resolved:
         source="",
         seed=0,
         fine_tuning=_fine_tuning(benchmark, assignments, sweep),
+        protocol=protocol_of(data),
     )
     position = next(iter(positions.values()), backbone.default_position)
     height, width = (backbone.map_size(position, side) for side in shape)
-    scoring = Scoring(**_settings("scoring", Scoring, assignments))
+    scoring = _scoring(assignments)
     impossible = method.obstacle(settings, context) or _misfit(features, position, height, width)
     parts = [(role, role) for role in SHARED_ROLES] + [(role, part.name) for role, part in spec.named_parts]
     parts.append(("method", stated_method.name))
     readout = ReadoutSpec(scoring.stage, *(_readout(role, assignments, benchmark.task) for role in READOUT_ROLES))
     parts += [(role, part.name) for role, part in readouts.named_parts(readout)]
     impossible = impossible or _lacking_stage(method, spec, scoring.stage)
-    impossible = impossible or readouts.obstacle(readout, benchmark, method, context)
+    impossible = impossible or readouts.obstacle(readout, benchmark.can_validate(data.settings), method, context)
     return Resolved(spec, scoring, impossible, frozenset(parts), warnings, readout)
+
+
+def _scoring(assignments: Sequence[Assignment]) -> Scoring:
+    """A later `evaluations` takes the place of `scoring.interval`."""
+    scoring = Scoring(**_settings("scoring", Scoring, assignments))
+    if scoring.interval is None:
+        return scoring
+    names = [each.owners["scoring", "scoring"].setting.name for each in assignments if ("scoring", "scoring") in each.owners]
+    is_replaced = [name for name in names if name in ("interval", "evaluations")][-1] == "evaluations"
+    return replace(scoring, interval=None) if is_replaced else scoring
 
 
 def _readout(role: str, assignments: Sequence[Assignment], task: Task) -> ReadoutPart | None:

@@ -1,5 +1,7 @@
 """A JSON Schema of sweep files, for editors. It knows each name in one spelling, where files may use any."""
 
+from sdgbench.orchestrator.planning import search
+from sdgbench.orchestrator.planning.layout import Rule
 import json
 from typing import Any, get_args
 
@@ -40,6 +42,8 @@ def _schema() -> Schema:
     row["checkpoint"] = {
         "anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]
     }
+    grid = _mapping({key: _one_or_more(ref) for key, ref in refs.items()})
+    row |= {"grid": {"$ref": "#/properties/grid"}, "search": {"$ref": "#/properties/search"}}
     figure = {"enum": list(get_args(FigureKind))}
     own = {
         "extends": {"enum": list(shipped()), "description": "A shipped sweep, to which this file adds its rows"},
@@ -53,7 +57,9 @@ def _schema() -> Schema:
         "further_columns": {"type": "boolean"},
         "figure": {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
         "table": _table(),
-        "grid": _mapping({key: _one_or_more(ref) for key, ref in refs.items()}),
+        "search": _search(list(refs)),
+        "select": {"enum": list(get_args(Rule)), "description": "The rule that holds unless --select is given"},
+        "grid": grid,
         "rows": {"type": "object", "additionalProperties": {"anyOf": [_mapping(row), {"type": "null"}]}},
     }
     return {
@@ -62,6 +68,15 @@ def _schema() -> Schema:
         **_mapping(own | refs | {key: _one_or_more(refs[key]) for key in ("source", "seed")}),
         "definitions": values,
     }
+
+
+def _search(settings: list[str]) -> Schema:
+    bounds = {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}
+    kinds = {"log-uniform": bounds, "uniform": bounds, "factor": _TEXT, "choice": {"type": "array"}}
+    drawn = {"anyOf": [{"type": "array"}, _mapping(kinds)]}
+    space = {"type": "object", "propertyNames": {"enum": settings}, "additionalProperties": drawn}
+    own = {name: setting.json_schema() for name, setting in search.SETTINGS.items()}
+    return {"anyOf": [{"const": False}, _mapping(own | {"space": space})]}
 
 
 def _cited() -> Schema:

@@ -41,6 +41,10 @@ class Setting:
         return _alternatives(self.annotation) - {NoneType} <= {str, Path, Any}
 
     @cached_property
+    def is_whole_number(self) -> bool:
+        return _alternatives(self.annotation) - {NoneType} == {int}
+
+    @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.annotation, config=ConfigDict(allow_inf_nan=False))
 

@@ -47,8 +47,9 @@ def evaluated_by(evaluation: Evaluation, metric: str) -> Evaluation:
     return evaluation._replace(metric=metric) if evaluation.metric == ACCURACY else evaluation
 
 
-def describe_columns(benchmark: Benchmark, metric: str) -> str:
-    text, name = benchmark.describe_columns(), common_name([metric])
+def describe_columns(text: str, metric: str) -> str:
+    """`text` speaks of accuracy."""
+    name = common_name([metric])
     if metric == ACCURACY:
         return text
     text, count = re.subn(

@@ -42,10 +42,12 @@ class RunSpec:
     backbone: Part
     method: Part
     features: tuple[Part, ...]
-    source: str
+    source: str  # several have + between them
     seed: int
     fine_tuning: Part | None = None  # of the run that the other fields describe
     checkpoint: Part | None = None  # a model that was trained elsewhere, which the other fields only build and test
+    several: tuple[str, ...] = ()  # the sources, sorted, if there is more than one
+    protocol: str = ""  # the benchmark's setting, unless it is `own` or a plugin means something else by it
 
     @cached_property
     def id(self) -> str:
@@ -54,8 +56,21 @@ class RunSpec:
         parts = (self.benchmark, self.recipe, self.backbone, self.method, *self.features)
         if self.checkpoint:
             tested = [part.identity() for part in (*parts, self.checkpoint) if part is not self.recipe]
-            return digest([tested, self.recipe.settings["image_size"], self.source, self.seed])
-        return digest([[part.identity() for part in parts], self.source, self.seed])
+            return digest([tested, self.recipe.settings["image_size"], self.several or self.source, self.seed])
+        return digest([[part.identity() for part in parts], self.several or self.source, self.seed])
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.several or (self.source,)
+
+    def on(self, sources: tuple[str, ...], seed: int) -> "RunSpec":
+        return replace(self, source="+".join(sources), several=sources if len(sources) > 1 else (), seed=seed)
+
+    @property
+    def batch_size(self) -> int:
+        """Of all sources together, before it is rounded to equal shares."""
+        recipe = self.recipe.settings
+        return int(recipe["batch_size"] * (len(self.sources) if recipe.get("batch_per_source") else 1))
 
     @cached_property
     def parent(self) -> "RunSpec | None":
@@ -80,9 +95,10 @@ class RunSpec:
 
     @property
     def dataset(self) -> str:
-        """The benchmark's name, with the label that tells users' datasets apart."""
+        """The benchmark's name, with the label that tells users' datasets apart. A protocol has sets of its own."""
+        name = f"{self.benchmark.name}@{self.protocol}" if self.protocol else self.benchmark.name
         label = self.benchmark.settings.get("label")
-        return f"{self.benchmark.name}:{label}" if label else self.benchmark.name
+        return f"{name}:{label}" if label else name
 
     def parameters(self) -> dict[str, Any]:
         """The spec as flat, scalar settings, named as in sweep files."""

@@ -1,5 +1,8 @@
 """A sweep as its file states it."""
 
+from sdgbench.orchestrator.planning import search as searches
+from sdgbench.orchestrator.planning.search import Search
+from sdgbench.orchestrator.planning.layout import Rule
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,8 +42,10 @@ OWN_KEYS = (
     "grid",
     "rows",
     "table",
+    "search",
+    "select",
 )
-ROW_KEYS = ("checkpoint", "cited")
+ROW_KEYS = ("checkpoint", "cited", "grid", "search")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 SweepSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a shipped name, a file, or a file's content
@@ -53,6 +58,13 @@ class Row:
     cited: bool = False
     quoted: quotes.QuotedRow | None = None  # for a cited row that is not the CPerb paper's
     checkpoints: list[CheckpointFile] = field(default_factory=list)  # which it scores, in place of training
+    grid: dict[str, Axis] = field(default_factory=dict)  # whose points are candidates, and not lines
+    search: Search | None = None
+
+    @property
+    def stated(self) -> list[Assignment]:
+        """With one for each key of its grid."""
+        return [*self.assignments, *(each for axis in self.grid.values() for each in flattened(axis))]
 
 
 @dataclass(frozen=True)
@@ -80,6 +92,8 @@ class Sweep:
     further_columns: bool
     figure: Figure | None
     table: Entry | None = None  # it is read once the table's rows and columns are known
+    search: Search | None = None
+    select: Rule | None = None
 
 
 def load_all(sources: Iterable[SweepSource]) -> list[Sweep]:
@@ -180,6 +194,8 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         further_columns=stated("further_columns", bool, False),
         figure=_figure(own["figure"]) if "figure" in own else None,
         table=own.get("table"),
+        search=searches.read(own["search"], folder) if "search" in own else None,
+        select=stated("select", Rule, None),
     )
 
 
@@ -257,7 +273,7 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
     named = yaml_reader.mapping(rows.value, f"{rows.where}: rows")
     if not named:
         raise InputError(f"{rows.where}: `rows` is empty")
-    names, row_keys = set(), free_keys(ROW_KEYS)
+    names, row_keys = set(), free_keys(ROW_KEYS, ["cited"])
     for typed, row in named.items():
         if (name := one_line(typed)) in names:
             raise InputError(f"{row.where}: {name!r} is repeated")
@@ -271,17 +287,31 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             cited = "cited" in entries and Setting("cited", "cited", bool, False).parse(entries.pop("cited").value)
             if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
+        own = {key: entries.pop(key) for key in ("grid", "search") if key in row_keys and key in entries}
         if "checkpoint" in row_keys and (files := entries.pop("checkpoint", None)):
+            if own:
+                raise InputError(f"{row.where}: a row of checkpoints is not trained, so it has nothing to search")
             stated = _assignments(entries, folder)
             yield Row(name, stated, checkpoints=named_files(files, stated, folder))
             continue
-        yield Row(name, _assignments(entries, folder), cited or is_quoted, quoted)
+        search = searches.read(own["search"], folder) if "search" in own else None
+        stated, grid = _assignments(entries, folder), _row_grid(own, folder)
+        for earlier, later in combinations([stated, *map(flattened, grid.values())], 2):
+            _refuse_overlap(later, earlier)
+        yield Row(name, stated, cited or is_quoted, quoted, grid=grid, search=search)
+
+
+def _row_grid(own: dict[str, Entry], folder: Path) -> dict[str, Axis]:
+    for key, entry in (entries := _grid(own)).items():
+        with located(entry.where):
+            searches.refuse_shared(key)
+    return {key: axis(key, entry.value, entry.where, folder) for key, entry in entries.items()}
 
 
 def _refuse_clashes(axes: dict[str, Axis], rows: list[Row]) -> None:
     """A row's label must never name a value that something else replaced."""
     varied = [flattened(axis) for axis in axes.values()]
-    for earlier, later in combinations([*varied, [a for row in rows for a in row.assignments]], 2):
+    for earlier, later in combinations([*varied, [a for row in rows for a in row.stated]], 2):
         _refuse_overlap(later, earlier)
 
 

@@ -1,5 +1,8 @@
 """An expanded sweep as the layout of its table."""
 
+from sdgbench.orchestrator.planning.catalog import ADAPTERS
+from sdgbench.orchestrator.planning.layout import SearchLayout
+from sdgbench.orchestrator.planning.searches import resembled_groups, search_layout
 from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
@@ -28,6 +31,7 @@ def tabulate(expansion: Expansion) -> Layout:
     lines: dict[str, dict[str, list[CellLayout]]] = {row.name: {} for row in expansion.rows}
     described: dict[str, ColumnLayout] = {}
     keys: dict[str, ScoreKey] = {}
+    searches: dict[str, SearchLayout] = {}
     by_block = _columns(blocks, sweep.further_columns)
     headings = {name: heading for block in blocks for name, heading in block.benchmark.domains.items()}
     quoted = _quoted(expansion, [column.name for columns in by_block for column in columns], headings)
@@ -42,7 +46,7 @@ def tabulate(expansion: Expansion) -> Layout:
                 cells = [_cell(row.name, column, values, cited=True) for column in columns]
             lines[row.name].setdefault(row.name, []).extend(cells)
         for point in block.points:
-            cells = _cells(block, point, columns, _published(block, sweep.published, point.label))
+            cells = _cells(block, point, columns, _published(block, sweep.published, point.label), searches)
             lines[point.row.name].setdefault(point.label, []).extend(cells)
     cells = [cell for by_label in lines.values() for line in by_label.values() for cell in line]
     if len({(cell.row, cell.column) for cell in cells}) < len(cells):
@@ -52,14 +56,14 @@ def tabulate(expansion: Expansion) -> Layout:
         # A column's group is left out, since it changes no number.
         [block.sources, [[c.name, c.scores, c.panel] for c in block.columns()]]
         + [
-            [point.resolved.spec.id, point.resolved.scoring.eval_images, _readout_in_variant(point)]
+            [point.resolved.spec.id, point.resolved.scoring.eval_images, _readout_in_variant(point), *_search_in_variant(block, point)]
             for point in block.points
         ]
         for block in blocks
     ]
     shape = [[cell.row, cell.column, cell.cited] for cell in cells]
     overrides = expansion.overrides.text()
-    resolved = [point.resolved for block in blocks for point in block.points]
+    resolved = [point.resolved for block in blocks for point in block.variants]
     scored_by = (part for each in resolved for part in readouts.named_parts(each.readout))
     given, used = plugins.used_by((each.spec for each in resolved), scored_by)
     points = {
@@ -96,8 +100,47 @@ def tabulate(expansion: Expansion) -> Layout:
         keys=keys,
         plot_points=labels.plot_points({point.label: _listed(point) for point in blocks[0].points}, points),
         components=labels.components(lines, table),
+        protocol=_protocol(sweep.name, blocks),
+        select=sweep.select,
+        searches=searches,
+        spaces={point.label: text for point in blocks[0].points if (text := _space(blocks[0], point))},
+        resembled=_resembled(blocks),
     )
     return table_block.styled(layout, sweep.table)
+
+
+def _protocol(sweep: str, blocks: list[Block]) -> str:
+    protocols = {block.points[0].resolved.spec.protocol for block in blocks}
+    if len(protocols) > 1:
+        raise InputError(f"{sweep} would mix DomainBed's protocol with a benchmark's own. Give each its own sweep.")
+    return protocols.pop()
+
+
+def _search_in_variant(block: Block, point: Point) -> list[object]:
+    """Nothing for a single run, as in the first release."""
+    if not (point.candidates and point.is_searched):
+        return []
+    search, count = point.candidates.search, block.most_sources
+    spaces = [point.candidates.space(number, count).drawn for number in range(len(point.candidates.points))]
+    ids = [[each.resolved.spec.id, _readout(each)] for each in point.variants(count)]
+    drawn = repr([[(each.key, each.distribution) for each in space] for space in spaces])
+    return [ids, search and [search.draws, search.seed or 0, bool(search.early_stopping), drawn]]
+
+
+def _space(block: Block, point: Point) -> str:
+    if not (point.candidates and point.is_searched) or point.resolved.impossible:
+        return ""
+    parts = [f"{axis} among {', '.join(values)}" for axis, values in point.row.grid.items()]
+    points = range(len(point.candidates.points)) if len(point.candidates) > len(point.candidates.points) else ()
+    return "; ".join(dict.fromkeys([*parts, *(point.candidates.space(n, block.most_sources).describe() for n in points)]))
+
+
+def _resembled(blocks: list[Block]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for point in (point for block in blocks for point in block.variants if not point.row.checkpoints):
+        if groups := resembled_groups(point.resolved.spec):
+            found[point.label] = sorted({*found.get(point.label, ()), *groups})
+    return found
 
 
 def _columns(blocks: list[Block], further: bool) -> list[list[Column]]:
@@ -146,9 +189,11 @@ def _readout_in_variant(point: Point) -> int | str | None:
 
 
 def _marks(point: Point) -> list[Mark]:
-    adapter = point.resolved.readout.adapter
+    adapter, method = point.resolved.readout.adapter, point.resolved.spec.method
+    adapts = adapter and ADAPTERS[adapter.name].learns_from_targets
     note = "Saw unlabelled images of each target at test time, so this is not domain generalization alone."
-    return [trained_elsewhere(_ELSEWHERE)] * bool(point.row.checkpoints) + [saw_targets(note)] * bool(adapter)
+    saw = bool(adapts or METHODS[method.name].reads_test_batches(method.settings))
+    return [trained_elsewhere(_ELSEWHERE)] * bool(point.row.checkpoints) + [saw_targets(note)] * saw
 
 
 @cache
@@ -160,6 +205,9 @@ def _key_text(score: str, images: int | None, readout: str) -> str:
 def _keys(block: Block, columns: list[Column]) -> dict[str, ScoreKey]:
     scores = [score for column in columns for listed in column.scores.values() for score in listed]
     scorings = dict.fromkeys((point.resolved.scoring.eval_images, _readout(point)) for point in block.points)
+    for point in (point for point in block.points if point.is_searched):
+        own = (each for seed, source in block.specs(point) for each in block.candidates(point, source, seed))
+        scorings |= {(point.resolved.scoring.eval_images, each.resolved.readout.key): None for each in own}
     return {str(key): key for key in (ScoreKey.named(score, *scoring) for scoring in scorings for score in scores)}
 
 
@@ -183,25 +231,36 @@ def _cell(row: str, column: Column, values: dict[str, float | None], **content: 
     )
 
 
-def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, float | None]) -> list[CellLayout]:
+def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, float | None], searches: dict[str, SearchLayout]) -> list[CellLayout]:
+    """Adds the line's own to `searches`."""
     if reason := point.resolved.impossible:
         return [_cell(point.label, column, values, impossible=reason) for column in columns]
     specs, scoring = block.specs(point), point.resolved.scoring
-    adaptation, marks, readout = _is_adaptation(point.resolved.spec), _marks(point), _readout(point)
+    variants, own_readout = point.variants(block.most_sources), _readout(point)
+    adaptation = any(_is_adaptation(each.resolved.spec) for each in variants)
+    marks = list(dict.fromkeys(mark for each in variants for mark in _marks(each)))
+    searched: dict[tuple[int, str], str] = {}
+    for (seed, source), spec in specs.items():
+        if search := search_layout(block, point, source, seed):
+            searched[seed, source] = digest([point.label, spec.id])
+            searches[searched[seed, source]] = search
 
-    def reading(spec: RunSpec, scores: list[str]) -> Reading:
+    def reading(seed: int, source: str, scores: list[str]) -> Reading:
+        spec, key = specs[seed, source], searched.get((seed, source))
+        readout = searches[key].candidates[0].readout if key else own_readout
         keys = [_key_text(score, scoring.eval_images, readout) for score in scores]
-        return Reading(spec.id, keys, spec.parent.id if spec.parent else None)
+        return Reading(spec.id, keys, spec.parent.id if spec.parent else None, key)
 
     cells = []
     for column in columns:
         parts = column.scores.items()
         # A row of checkpoints may lack some.
         whole = [seed for seed in block.seeds if all((seed, source) in specs for source, _ in parts)]
-        seeds = {seed: [reading(specs[seed, source], scores) for source, scores in parts] for seed in whole}
+        seeds = {seed: [reading(seed, source, scores) for source, scores in parts] for seed in whole}
         if not seeds:
-            lacking = [block.benchmark.domains[source] for source, _ in parts if (block.seeds[0], source) not in specs]
-            reason = f"{point.label} has no checkpoint that was trained on {lacking[0]}"
+            lacking = next(source for source, _ in parts if (block.seeds[0], source) not in specs)
+            reason = block.obstacle(point, lacking)
+            reason = reason or f"{point.label} has no checkpoint that was trained on {block.heading(lacking)}"
             cells.append(_cell(point.label, column, values, impossible=reason, marks=marks))
             continue
         cells.append(_cell(point.label, column, values, seeds=seeds, adaptation=adaptation, marks=marks))
@@ -227,6 +286,8 @@ def _citation(expansion: Expansion) -> _Citation:
     if not cited:
         return _Citation(None, None, [])
     asked = expansion.sweep.published or expansion.blocks[0].benchmark.cited_table
+    if any(block.holds_out for block in expansion.blocks):
+        raise InputError(f"{expansion.sweep.name}: the CPerb paper has no held-out domains to cite for {cited[0]}. {_QUOTING}")
     blocks = [block for block in expansion.blocks if asked and block.benchmark.name in published.BENCHMARKS[asked]]
     if asked is None or not blocks:
         return _Citation(asked, asked, [])
@@ -256,7 +317,7 @@ def _cited_name(sweep: str, citation: _Citation, row: str) -> str:
 
 def _published(block: Block, table: str | None, row: str) -> dict[str, float | None]:
     """The paper's values, if they are about this benchmark and metric."""
-    if table is None or block.metric != "accuracy" or block.benchmark.name not in published.BENCHMARKS[table]:
+    if table is None or block.holds_out or block.metric != "accuracy" or block.benchmark.name not in published.BENCHMARKS[table]:
         return {}
     # The paper's average is over all sources, so it does not belong beside an average over some.
     partial = len(block.sources) < len(block.benchmark.sources)
@@ -268,5 +329,6 @@ def _domains(blocks: list[Block]) -> dict[str, list[str]]:
     used: dict[str, set[str]] = {}
     for block in blocks:
         names = used.setdefault(block.points[0].resolved.spec.dataset, set())
-        names.update(block.sources, *(block.benchmark.targets(source) for source in block.sources))
+        for sources in block.source_sets.values():
+            names.update(map(block.splits.as_source, sources), block.splits.targets(sources))
     return {dataset: sorted(names) for dataset, names in used.items()}

@@ -1,5 +1,8 @@
 """What a spec really trains, and for how long. This is where fine-tuning is told from ordinary training."""
 
+from sdgbench.orchestrator.benchmarks.domainbed import splits_of
+from sdgbench.orchestrator.benchmarks.splits import Splits
+from sdgbench.orchestrator.readouts.base import evaluated_steps
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -20,8 +23,13 @@ class TrainingSetup:
     benchmark: Benchmark
     recipe: Recipe
     method: Part
-    domain: str  # whose `train` set it learns from
+    domains: tuple[str, ...]  # whose training sets it learns from
     shots: int  # the images that it takes of each class; 0 for all
+    splits: Splits
+
+    def expected_images(self) -> list[int]:
+        """Of each domain, for estimates, which read no data. `run` knows the real counts."""
+        return [self.recipe.train_images or self.splits.training_images(name) for name in self.domains]
 
     def phases(self, train_images: int) -> list[Phase]:
         """Refuses a batch that is larger than the training set."""
@@ -29,30 +37,30 @@ class TrainingSetup:
         return resolved_phases(method, all_settings(method, self.method), self.recipe.total_steps(train_images))
 
     def expected_phases(self) -> list[Phase]:
-        """For estimates, which read no data. `run` knows the real count of images."""
-        images = self.recipe.train_images or self.benchmark.sources.get(self.domain, 0)
-        return self.phases(max(images, self.recipe.batch_size))
+        return self.phases(max(sum(self.expected_images()), self.recipe.batch_size))
 
-    def expected_timeline(self, evaluation_counts: Iterable[int]) -> Timeline:
+    def expected_timeline(self, evaluation_counts: Iterable[int], intervals: Iterable[int] = ()) -> Timeline:
         """For estimates only: stages whose ends only the built method knows are taken to be equally long."""
         phases, count = self.expected_phases(), METHODS.classes[self.method.name].stage_count(self.method.settings)
         total = sum(phase.steps for phase in phases)
         guessed = [total * k // count for k in range(1, count + 1)] if len(stage_ends(phases)) < count else []
-        return self.timeline(phases, evaluation_counts, guessed)
+        return self.timeline(phases, evaluation_counts, guessed, intervals)
 
-    def timeline(self, phases: list[Phase], evaluation_counts: Iterable[int], ends: Iterable[int] = ()) -> Timeline:
+    def timeline(self, phases: list[Phase], evaluation_counts: Iterable[int], ends: Iterable[int] = (), intervals: Iterable[int] = ()) -> Timeline:
         """`ends` are the stages' ends, where the method states them itself."""
         total, ends = sum(phase.steps for phase in phases), tuple(ends or stage_ends(phases))
-        evaluated = frozenset(step for count in evaluation_counts for step in evenly(count, total))
+        evaluated = evaluated_steps(evaluation_counts, intervals, total)
         return Timeline(total, evaluated.union(ends if self.benchmark.scores_every_stage else ()), ends)
 
 
 def training_setup(spec: RunSpec, benchmark: Benchmark) -> TrainingSetup:
-    recipe, shots = Recipe(**all_settings(Recipe, spec.recipe)), 0
-    if spec.fine_tuning:
+    recipe, splits = Recipe(**all_settings(Recipe, spec.recipe)), splits_of(benchmark, spec.protocol)
+    recipe = recipe.for_sources(len(spec.sources))
+    if spec.fine_tuning and benchmark.few_shot_domain:
         tuning = FineTuning(**all_settings(FineTuning, spec.fine_tuning))
-        recipe, shots = tuning.applied_to(recipe, len(benchmark.classes)), tuning.shots
-    return TrainingSetup(benchmark, recipe, trained_method(spec), trained_domains(spec)[-1], shots)
+        recipe = tuning.applied_to(recipe, len(benchmark.classes))
+        return TrainingSetup(benchmark, recipe, _FINE_TUNING_METHOD, (benchmark.few_shot_domain,), tuning.shots, splits)
+    return TrainingSetup(benchmark, recipe, spec.method, spec.sources, 0, splits)
 
 
 def trained_method(spec: RunSpec) -> Part:
@@ -60,10 +68,10 @@ def trained_method(spec: RunSpec) -> Part:
     return _FINE_TUNING_METHOD if spec.fine_tuning else spec.method
 
 
-def trained_domains(spec: RunSpec) -> list[str]:
-    """The source and then, in a run that fine-tunes, the domain of its few images."""
-    few_shot = BENCHMARKS[spec.benchmark.name].few_shot_domain if spec.fine_tuning else None
-    return [spec.source, few_shot] if few_shot else [spec.source]
+def trained_domains(spec: RunSpec, splits: Splits) -> list[str]:
+    """The names to read for the sources and then, in a run that fine-tunes, for the domain of its few images."""
+    few_shot = splits.benchmark.few_shot_domain if spec.fine_tuning else None
+    return [*map(splits.as_source, spec.sources), *([few_shot] if few_shot else [])]
 
 
 def stage_count(spec: RunSpec) -> int:

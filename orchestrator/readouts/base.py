@@ -1,5 +1,6 @@
 """What planning and the training loop ask of an average and of an adapter."""
 
+from collections.abc import Iterable
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
@@ -23,6 +24,12 @@ def evenly(count: int, total: int) -> frozenset[int]:
     """At most `count` evenly spaced steps, the last of which is `total`."""
     count = min(count, total)
     return frozenset(total * i // count for i in range(1, count + 1))
+
+
+def evaluated_steps(counts: Iterable[int], intervals: Iterable[int], total: int) -> frozenset[int]:
+    """For the values of `evaluations` and of `scoring.interval`."""
+    spaced = [range(1, total + 1, interval) for interval in intervals]
+    return frozenset[int]().union(*(evenly(count, total) for count in counts), *spaced)
 
 
 class Readout:
@@ -99,10 +106,15 @@ class Adapter(Readout):
 
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "segmentation")
     passes: ClassVar[float] = 1  # forward passes that an image costs, for estimates
+    learns_from_targets: ClassVar[bool] = True  # False if it predicts each image by itself
     batch_size = 32
 
     def __init__(self, model: Backbone) -> None:
         self.model = model
+
+    @classmethod
+    def check_installed(cls) -> None:
+        """Raises InputError, before a launch, if an optional package that it needs is absent."""
 
     def predict(self, images: Tensor) -> Tensor:
         """The logits of the next batch, whose images are in [0, 1]."""

@@ -1,5 +1,6 @@
 """Which layout a report shows for each sweep."""
 
+from sdgbench.orchestrator.planning.sweep import Row
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -155,7 +156,11 @@ def _in_todays_style(layout: Layout, messages: list[str]) -> Layout:
 
 def _stated(sweep: Sweep) -> list[Assignment]:
     varied = [each for axis in sweep.axes.values() for each in flattened(axis)]
-    return [*sweep.assignments, *varied, *(each for row in sweep.rows for each in row.assignments)]
+    return [*sweep.assignments, *varied, *(each for row in sweep.rows for each in (*row.assignments, *_of_grid(row)))]
+
+
+def _of_grid(row: Row) -> list[Assignment]:
+    return [each for axis in row.grid.values() for choice in axis.values() for each in choice]
 
 
 def _set_by(options: Sequence[str], sweep: Sweep) -> list[Assignment]:

@@ -14,7 +14,7 @@ _IN_PLACE_OF_ACCURACY = ("balanced-accuracy", "macro-f1")
 
 def needed_format(layouts: Iterable[Layout], specs: Iterable[RunSpec] = ()) -> int:
     """The first release skips fields that it does not know, so it takes a checkpoint for a run of ERM."""
-    return NEWEST if any(spec.checkpoint for spec in specs) or any(map(_is_misread, layouts)) else FIRST
+    return NEWEST if any(spec.checkpoint or spec.several or spec.protocol for spec in specs) or any(map(_is_misread, layouts)) else FIRST
 
 
 def _is_misread(layout: Layout) -> bool:
@@ -25,6 +25,8 @@ def _is_misread(layout: Layout) -> bool:
         any(cell.marks or cell.quote for cell in layout.cells)
         # It takes an average's name for the metric, and a diverged one's NaN for a score.
         or any(not re.fullmatch(r"(stage_\d+)?", key.readout) for key in layout.keys.values())
+        # It would show the first candidate for the chosen one, and take several sources for one.
+        or bool(layout.searches)
         # Its footnote names the wrong table.
         or layout.cited_table not in (None, layout.published_table)
         # It ranks and selects in the wrong direction.

@@ -1,5 +1,11 @@
 """Batches from the decoded cache or a stream, augmented on the training device."""
 
+from collections.abc import Sequence
+import numpy as np
+from sdgbench.orchestrator.data.joined import source_sizes
+from sdgbench.orchestrator.training.sampling import batch_order
+from sdgbench.perturbations.image.colour import random_greyscale
+from sdgbench.perturbations.image.crop import draw_translations, resized_crop
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import tee
@@ -65,13 +71,16 @@ def training_batches(
     method: Method,
     start: int = 0,
     rank: int = 0,
+    copies: Framed | None = None,
 ) -> Iterator[list[Batch]]:
     """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does."""
-    whole = _order(torch.from_numpy(source.images.labels), recipe, seed, range(start, steps), method)
+    sizes, count = source_sizes(source.images), len(source.images)
+    whole = batch_order(torch.from_numpy(source.images.labels), sizes, recipe, seed, range(start, steps), method)
     order, again = tee(_slice(whole, rank, recipe.replicas))
     seed = seeding.of_replica(seed, rank)
-    loaded = _load_bytes(source, order, cache, device)
-    crops = recipe.crop_area < 1 and source.framing.crop != "random"
+    read = _among_copies(order, count, len(copies.images) // count, seed) if copies else order
+    loaded = _load_bytes(copies or source, read, cache, device)
+    crops = _crops(source, recipe)
     # Bytes are a quarter of the work, and give the same values where pixels are only mirrored.
     only_mirrored = not crops and not recipe.padding and type(method).substitute is Method.substitute
     for step, ((images, labels), (indices, _)) in enumerate(zip(loaded, again, strict=True), start):
@@ -81,19 +90,44 @@ def training_batches(
         else:
             images = method.substitute(_as_floats(images), labels, torch.from_numpy(indices))
             if crops:
-                images = random_crop(images, shape, recipe.crop_area, generator)
+                images = resized_crop(images, _boxes(images, recipe, generator), shape)
             images = _shifted_flipped(images, recipe, generator)
         weak = device.lay_out(_jittered(images, recipe, generator))
         if source.images.masks is not None:
             # The same draws again, so that each mask moves with its image.
             generator = seeding.generator(seed, "weak", step)
             if crops:
-                count, height, width = labels.shape
-                labels = cropped_masks(labels, draw_boxes(count, height, width, recipe.crop_area, generator), shape)
+                labels = cropped_masks(labels, _boxes(labels, recipe, generator), shape)
             labels = _shifted_flipped(labels[:, None], recipe, generator)[:, 0]
         views = seeding.generator(seed, "views", step)
-        parts = zip(weak.chunk(recipe.accumulate), labels.chunk(recipe.accumulate), strict=True)
-        yield [Batch(*part, views) for part in parts]
+        domains: Sequence[Tensor | None] = [None] * recipe.accumulate
+        if len(sizes) > 1:
+            numbers = np.cumsum(sizes).searchsorted(indices, side="right")
+            domains = device.receive(torch.from_numpy(numbers)).chunk(recipe.accumulate)
+        parts = zip(weak.chunk(recipe.accumulate), labels.chunk(recipe.accumulate), domains, strict=True)
+        yield [Batch(seen, classes, views, domains=own) for seen, classes, own in parts]
+
+
+def weak_view_batches(
+    source: Framed, shape: tuple[int, int], recipe: Recipe, generator: Generator, cache: Cache, device: Device
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """A whole set as training would see it."""
+    order = ((chosen, str(generator.initial_seed())) for chosen, _ in in_order(len(source.images), _TEST_BATCH))
+    for images, labels in _load(source, order, cache, device):
+        if _crops(source, recipe):
+            images = resized_crop(images, _boxes(images, recipe, generator), shape)
+        yield device.lay_out(_jittered(_shifted_flipped(images, recipe, generator), recipe, generator)), labels
+
+
+def _crops(source: Framed, recipe: Recipe) -> bool:
+    return (recipe.crop_area < 1 or recipe.translation > 0) and source.framing.crop != "random"
+
+
+def _boxes(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
+    height, width = images.shape[-2:]
+    if recipe.translation:
+        return draw_translations(len(images), height, width, recipe.translation, generator)
+    return draw_boxes(len(images), height, width, recipe.crop_area, generator)
 
 
 def _shifted_flipped(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
@@ -105,20 +139,17 @@ def _shifted_flipped(images: Tensor, recipe: Recipe, generator: Generator) -> Te
 
 
 def _jittered(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
-    if recipe.brightness or recipe.contrast:
-        images = random_jitter(images, [recipe.brightness, recipe.contrast], generator)
-    return images
+    strengths = [recipe.brightness, recipe.contrast, recipe.saturation, recipe.hue]
+    if any(strengths):
+        images = random_jitter(images, strengths if any(strengths[2:]) else strengths[:2], generator)
+    return random_greyscale(images, recipe.greyscale, generator) if recipe.greyscale else images
 
 
-def _order(labels: Tensor, recipe: Recipe, seed: int, steps: range, method: Method) -> Order:
-    for step in steps:
-        epoch, place = divmod(step, len(labels) // recipe.batch_size)
-        if place == 0 or step == steps.start:
-            shuffled = epoch_order(labels, recipe.sampler, seeding.generator(seed, "order", epoch))
-        chosen = method.choose_images(labels, recipe.batch_size, seeding.generator(seed, "choice", step))
-        if chosen is None:
-            chosen = shuffled[place * recipe.batch_size : (place + 1) * recipe.batch_size]
-        yield chosen.numpy(), f"{seed} {step}"
+def _among_copies(order: Order, count: int, versions: int, seed: int) -> Order:
+    """Each of `count` images is replaced by one of its versions, of which the first is itself."""
+    for chosen, key in order:
+        drawn = torch.randint(versions, chosen.shape, generator=seeding.generator(seed, f"copies {key}", 0))
+        yield chosen + count * drawn.numpy(), key
 
 
 def _slice(order: Order, rank: int, replicas: int) -> Order:

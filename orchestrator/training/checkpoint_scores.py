@@ -1,5 +1,6 @@
 """Scoring a model that was trained elsewhere."""
 
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Event, Finished, Started
 from sdgbench.orchestrator.training.figure_data import exhibited
-from sdgbench.orchestrator.training.inputs import Dataset, domain_of, has_checksum, worker_dataset
+from sdgbench.orchestrator.training.inputs import Dataset, has_checksum, worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.observed_run import Models
 from sdgbench.orchestrator.training.run_scores import RunScores
@@ -66,7 +67,7 @@ def table_model(spec: RunSpec, dataset: Dataset) -> Backbone:
 def seen_targets(spec: RunSpec, dataset: Dataset, saved: Saved) -> str | None:
     benchmark = dataset.benchmark
     trained = saved.trained_domains(benchmark.name, benchmark.domains)
-    seen = [name for name in benchmark.targets(spec.source) if name in trained]
+    seen = [name for name in dataset.splits.targets(spec.sources) if name in trained]
     return f"{saved.file} says that it was trained on the targets {', '.join(seen)}." if seen else None
 
 
@@ -120,7 +121,7 @@ def _refuse_other_order(run: PlannedRun, model: Backbone, scorer: Scorer, datase
     """Where the order of classes is only assumed. Targets never take part in this."""
     spec, names = run.spec, dataset.benchmark.classes
     assert spec.checkpoint is not None
-    own = next((each for each in run.evaluations if domain_of(each, spec) == spec.source), None)
+    own = next((each for each in run.evaluations if each.domain in (SOURCE_VAL, spec.source)), None)
     if own is None or dataset.benchmark.task != "classification" or spec.checkpoint.settings["names_classes"]:
         return
     with testing(model, scorer.device):

@@ -1,5 +1,6 @@
 """The device, its precision and memory layout, and a description of the machine."""
 
+from sdgbench.orchestrator.data.joined import Decoded
 import math
 import os
 import platform
@@ -88,7 +89,7 @@ class Device:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.type, torch.bfloat16, enabled=self.bf16)
 
-    def held(self, key: Hashable, pixels: Pixels) -> Tensor | None:
+    def held(self, key: Hashable, pixels: Decoded) -> Tensor | None:
         """A decoded set on the device, copied there once in a run. None if there is no room for it."""
         if key not in self._held and pixels.nbytes + sum(each.nbytes for each in self._held.values()) <= self.room:
             held = self._held[key] = torch.empty(pixels.shape, dtype=torch.uint8, device=self.type)
@@ -118,8 +119,7 @@ class Device:
 
 
 def has_large_batches(spec: RunSpec) -> bool:
-    recipe = spec.recipe.settings
-    return bool(image_pixels(spec) * recipe["batch_size"] // recipe["accumulate"] >= _LARGE_BATCH)
+    return bool(image_pixels(spec) * spec.batch_size // spec.recipe.settings["accumulate"] >= _LARGE_BATCH)
 
 
 def hardware(device: str, threads: int) -> dict[str, str]:

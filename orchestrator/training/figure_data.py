@@ -81,6 +81,8 @@ def _features(sets: Sequence[Evaluation], model: Backbone, scorer: Scorer) -> Ma
 
 def _batches(model: Backbone, scorer: Scorer, evaluation: Evaluation) -> Iterator[tuple[Tensor, Tensor]]:
     sets, tested = scorer.tested(model, evaluation)
+    if evaluation.is_of_sources and scorer.spec.several:
+        return (batch for images in sets.values() for batch in tested.batches(images))
     return tested.batches(sets["test"])
 
 

@@ -1,5 +1,9 @@
 """The data and the network of a run."""
 
+from sdgbench.orchestrator.data.augmented import GROUPS, Augmented, groups_of
+from sdgbench.orchestrator.data.joined import JoinedSet
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
+from sdgbench.orchestrator.planning.catalog import build_splits
 import re
 from functools import cache
 from pathlib import Path
@@ -39,7 +43,8 @@ class Dataset:
     def __init__(
         self, part: Part, data: Path | None, expected: dict[str, dict[str, Fingerprint]] | None = None
     ) -> None:
-        self.benchmark = BENCHMARKS.build(part)
+        self.splits = build_splits(part)
+        self.benchmark = self.splits.benchmark
         if self.benchmark.needs_data:
             if data is None:
                 raise InputError(f"{self.benchmark.title} needs --data or SDGBENCH_DATA: the folder that holds it")
@@ -48,14 +53,16 @@ class Dataset:
         self._data = data or Path()
         self._expected = expected
         self.domains: dict[str, Domain] = {}
-        self._sample = cache(ImageSet.sample)
+        self._training_set = cache(self._read_training_set)
+        self._sample = cache(_sample)
+        self._copies = cache(Augmented.of)
         self._test_sets = cache(self._read_test_sets)
         self._shots = cache(self._draw_shots)
 
     def domain(self, name: str) -> Domain:
         if name not in self.domains:
             try:
-                domain = self.benchmark.read(self._data, name)
+                domain = self.splits.read(self._data, name)
                 fingerprints = domain.fingerprints()
             except OSError as error:
                 raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
@@ -66,16 +73,43 @@ class Dataset:
 
     def training(self, spec: RunSpec) -> Framed:
         setup = training_setup(spec, self.benchmark)
+        recipe = setup.recipe
         if setup.shots:
-            images = self._shots(setup.domain, setup.shots, spec.seed)
-        else:
-            images = self._sample(self._whole_source(spec), setup.recipe.train_images)
-        return Framed(images, self.benchmark.training_framing(setup.recipe))
+            return Framed(self._shots(*setup.domains, setup.shots, spec.seed), self.splits.training_framing(recipe))
+        parts = self._sources(spec, recipe.train_images)
+        share = recipe.batch_size // len(parts)
+        for name, part in zip(spec.several, parts, strict=False):
+            if len(part) < share and recipe.sampler in ("shuffled", "class-balanced"):
+                raise InputError(f"{name} has {len(part)} training images, and a batch takes {share}. Lower batch_size.")
+        return Framed(JoinedSet.of(parts) if spec.several else parts[0], self.splits.training_framing(recipe))
+
+    def training_copies(self, spec: RunSpec) -> Framed | None:
+        """The training set, followed by a copy of it for each group of `recipe.augmented`."""
+        groups = groups_of(spec.recipe.settings.get("augmented", "none"))
+        if not groups or spec.fine_tuning:
+            return None
+        parts = self._sources(spec, spec.recipe.settings["train_images"])
+        copies = [self._copies(part, group) for group in groups for part in parts]
+        return Framed(JoinedSet.of([*parts, *copies]), self.training(spec).framing)
+
+    def test_parts(self, spec: RunSpec, evaluation: Evaluation) -> dict[str, dict[str, ImageSet]]:
+        """The sets of each part whose scores are averaged: a source, or a group of augmentations on one."""
+        seed, names = spec.seed if self.splits.are_by_seed else 0, self.splits.tested(evaluation, spec.sources)
+        plain = evaluation._replace(domain=SOURCE_VAL) if evaluation.is_of_sources else evaluation
+        labels = spec.several if evaluation.is_of_sources and spec.several else [""]
+        parts = {label: self._test_sets(plain, name, seed) for label, name in zip(labels, names, strict=True)}
+        if evaluation.domain != AUGMENTED_VAL:
+            return parts
+        return {
+            f"{group}/{label}".rstrip("/"): {name: self._copies(images, group) for name, images in sets.items()}
+            for group in GROUPS
+            for label, sets in parts.items()
+        }
 
     def testing(self, spec: RunSpec, evaluation: Evaluation) -> tuple[dict[str, ImageSet], Framing]:
-        seed = spec.seed if self.benchmark.splits_by_seed else 0
-        sets = self._test_sets(evaluation, domain_of(evaluation, spec), seed)
-        framing = self.benchmark.test_framing(evaluation.domain, spec.recipe.settings["image_size"])
+        parts = self.test_parts(spec, evaluation)
+        sets = {f"{part}/{name}" if part else name: images for part, own in parts.items() for name, images in own.items()}
+        framing = self.benchmark.test_framing(SOURCE_VAL if evaluation.is_of_sources else evaluation.domain, spec.recipe.settings["image_size"])
         if stated := spec.checkpoint and spec.checkpoint.settings:
             bicubic = stated["interpolation"] == "bicubic"
             framing = framing._replace(crop=stated["crop"] or framing.crop, resize=stated["resize"], bicubic=bicubic)
@@ -84,15 +118,19 @@ class Dataset:
     def backbone(self, spec: RunSpec, weight_files: dict[str, Path], pretrained: bool = True) -> Backbone:
         name = pretrained_weights(spec.backbone)
         start = weights_file(spec, weight_files) if pretrained and name else None
-        classes = self.benchmark.class_count(self._whole_source(spec))
+        classes = self.benchmark.class_count(self._sources(spec, None)[0])
         _refuse_replaced(start, name)
         _refuse_damaged_download(start)
         backbone = build_backbone(spec, classes, self.benchmark.normalisation, start)
         _refuse_replaced(start, name)  # while it was being read
         return backbone
 
-    def _whole_source(self, spec: RunSpec) -> ImageSet:
-        return self.benchmark.training_set(self.domain(spec.source), spec.seed)
+    def _sources(self, spec: RunSpec, count: int | None) -> list[ImageSet]:
+        return [self._training_set(name, spec.seed, count) for name in spec.sources]
+
+    def _read_training_set(self, name: str, seed: int, count: int | None) -> ImageSet:
+        images = self.splits.training_set(name, self.domain(self.splits.as_source(name)), seed)
+        return self._sample(images, count)
 
     def _draw_shots(self, domain: str, shots: int, seed: int) -> ImageSet:
         """The seed decides the images, and more shots include those of fewer."""
@@ -105,7 +143,11 @@ class Dataset:
         return images.subset(np.sort(np.concatenate(chosen)))
 
     def _read_test_sets(self, evaluation: Evaluation, domain: str, seed: int) -> dict[str, ImageSet]:
-        return self.benchmark.test_sets(evaluation, self.domain(domain), seed)
+        return self.splits.test_sets(evaluation, domain, self.domain(domain), seed)
+
+
+def _sample(images: ImageSet, count: int | None) -> ImageSet:
+    return images.sample(count)
 
 
 def weights_file(spec: RunSpec, files: dict[str, Path]) -> Path:
@@ -141,10 +183,6 @@ def pretrained_checksum(spec: RunSpec, files: dict[str, Path]) -> dict[str, str]
     if spec.parent or not pretrained_weights(spec.backbone):
         return {}
     return {"pretrained_checksum": str(file_digest(str(weights_file(spec, files).resolve())))}
-
-
-def domain_of(evaluation: Evaluation, spec: RunSpec) -> str:
-    return spec.source if evaluation.domain == SOURCE_VAL else evaluation.domain
 
 
 _open: dict[str, tuple[WorkerConfig, Dataset]] = {}

@@ -62,6 +62,6 @@ def is_compilable(spec: RunSpec) -> bool:
 
 def _gpu_seconds(run: PlannedRun) -> float:
     """A rough time on a fast card. A small network takes as long as its kernels take to launch."""
-    step_seconds = training_image_seconds(run.spec) * run.spec.recipe.settings["batch_size"]
+    step_seconds = training_image_seconds(run.spec) * run.spec.batch_size
     steps = run.core_seconds / step_seconds if step_seconds else 0
     return max(run.core_seconds / _CORES_IN_A_GPU, steps * _LEAST_STEP_SECONDS)

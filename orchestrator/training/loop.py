@@ -57,7 +57,7 @@ def train(
     dataset = worker_dataset(spec, worker)
     trainer = Trainer(spec, dataset, worker, device, parent_weights, compiles)
     method, scorer = trainer.method, Scorer(spec, dataset, worker.cache, device)
-    timeline = trainer.setup.timeline(trainer.phases, run.evaluation_counts, method.stage_ends)
+    timeline = trainer.setup.timeline(trainer.phases, run.evaluation_counts, method.stage_ends, run.intervals)
     _require_stages(run, timeline)
     models = Models(spec, dataset, worker, device)
     scores = RunScores(run, timeline, scorer, models)

@@ -1,5 +1,6 @@
 """The recipe's optimiser and its schedule."""
 
+from collections.abc import Mapping
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,10 +23,12 @@ class Optimiser:
         recipe: Recipe,
         *lengths: int,
         model: Backbone | None = None,
+        factors: Mapping[nn.Parameter, float] | None = None,
     ) -> None:
         """The schedule runs once over each of `lengths`, which add up to the run's steps.
 
-        `model` says how deep its weights lie, and which of them AdamW does not decay.
+        `model` says how deep its weights lie, and which of them AdamW does not decay. `factors` multiply
+        the rates of a method's own parameters.
         """
         self._trained, self._head = list(trained), list(head.parameters())
         self._recipe = recipe
@@ -33,19 +36,28 @@ class Optimiser:
         self._lengths = lengths[0] - self._head_steps, *lengths[1:]
         in_head = set(self._head)
         body = [parameter for parameter in self._trained if parameter not in in_head]
+        factors = factors or {}
         # SGD and Adam have just these two groups unless the rate decays by layer, as in the first checkpoints.
-        found = _groups(body, 1, recipe, model) + _groups(self._head, recipe.head_lr_factor, recipe, model)
+        found = _groups([parameter for parameter in body if parameter not in factors], 1, recipe, model)
+        found += _groups(self._head, recipe.head_lr_factor, recipe, model)
+        found += [group for own, factor in factors.items() for group in _groups([own], factor, recipe, model)]
         self._factors, groups = [factor for factor, _ in found], [group for _, group in found]
         self._torch: torch.optim.Optimizer
         if recipe.optimiser == "sgd":
             self._torch = torch.optim.SGD(groups, recipe.lr, recipe.momentum, nesterov=recipe.nesterov, fused=True)
-            # The fused step wants every buffer or none, and a method may first reach a parameter late in the run.
-            for parameter in (*body, *self._head) if recipe.momentum else ():
-                self._torch.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         else:
             adam = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
             first, second = recipe.adam_betas
             self._torch = adam(groups, recipe.lr, (first, second), recipe.adam_eps, fused=True)
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the moments."""
+        self._torch.state.clear()
+        if self._recipe.optimiser == "sgd" and self._recipe.momentum:
+            # The fused step wants every buffer or none, and a method may first reach a parameter late in the run.
+            for parameter in (parameter for group in self._torch.param_groups for parameter in group["params"]):
+                self._torch.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
     def moved(self, step: int) -> list[nn.Parameter]:
         """The parameters that need a gradient in a step counted from 0. The others stay as they are."""

@@ -1,5 +1,8 @@
 """Whether this machine can train some jobs as the launch expects: packages, pretrained weights and images."""
 
+from sdgbench.orchestrator.data import augmented
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
+from sdgbench.orchestrator.planning.catalog import ADAPTERS
 import socket
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -78,6 +81,13 @@ def other_versions(found: dict[str, str], expected: dict[str, str]) -> list[str]
 def check_packages(jobs: Sequence[Job]) -> None:
     for method in (job.run.spec.method for job in jobs if not job.from_weights):
         METHODS[method.name].check_installed(method.settings)
+    for adapter in {each.adapter.name for job in jobs for each in job.run.evaluations if each.adapter}:
+        ADAPTERS[adapter].check_installed()
+    for run in (job.run for job in jobs):
+        trains_on_copies = run.spec.recipe.settings.get("augmented", "none") != "none"
+        if trains_on_copies or any(each.domain == AUGMENTED_VAL for each in run.tested):
+            augmented.library_version()
+            break
 
 
 def check_compiler(worker: WorkerConfig) -> None:
@@ -127,7 +137,7 @@ def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset],
         if not spec.checkpoint:
             training_setup(spec, dataset.benchmark).phases(len(source.images))  # refuses a batch larger than the source
         if not job.from_weights:
-            needed[source, cache] = None
+            needed[dataset.training_copies(spec) or source, cache] = None
         for evaluation in job.run.tested:
             sets, framing = dataset.testing(spec, evaluation)
             needed |= dict.fromkeys((Framed(images, framing), cache.shared_by(len(sets))) for images in sets.values())

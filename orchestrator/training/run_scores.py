@@ -1,5 +1,6 @@
 """Scoring a run's readouts as it trains."""
 
+from sdgbench.orchestrator.readouts.base import evaluated_steps
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -44,7 +45,7 @@ class RunScores:
 
     def take(self, step: int, trained: Backbone) -> dict[str, float]:
         """The scores to log at this step. Those of the trained model itself come from one pass, which all keep."""
-        due = self._due.get(step, {})
+        due, self._scorer.step = self._due.get(step, {}), step
         logged: dict[str, float] = {}
         groups = [[each for each in due if not each.is_derived], *([each] for each in due if each.is_derived)]
         for sharing in filter(None, groups):
@@ -82,11 +83,12 @@ class RunScores:
     def missed(self, state: dict[str, Any], step: int) -> str | None:
         """A score that this run needs, and that the attempt which saved `state` went past."""
         timeline = self._timeline
-        stated = {each for count in self._run.stated_evaluation_counts for each in evenly(count, timeline.total)}
+        stated = evaluated_steps(self._run.stated_evaluation_counts, self._run.intervals, timeline.total)
         for evaluation in self._run.evaluations:
             if evaluation.average and evaluation.average.key not in state.get("readouts", ()):
                 return f"{evaluation.key} at its average's first step"
             steps = readouts.scored_steps(evaluation.readout, timeline)
+            steps = steps if evaluation.has_curve else frozenset([max(steps)])
             if max(steps) <= step and evaluation.key not in state["kept"]:
                 return f"{evaluation.key} at step {max(steps)}"
             # The first release did not save which steps it had scored.

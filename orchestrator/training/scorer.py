@@ -1,5 +1,13 @@
 """Evaluating a run's model."""
 
+from itertools import groupby
+from collections.abc import Callable
+from dataclasses import replace
+from sdgbench.orchestrator.data.joined import JoinedSet
+from sdgbench.orchestrator.planning.training_setup import training_setup
+from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.adaptation import shuffled
+from sdgbench.orchestrator.training.batches import weak_view_batches
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -35,6 +43,9 @@ from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset, Framed
 
 
+WeakView = Callable[[ImageSet], Iterator[tuple[Tensor, Tensor]]]
+
+
 @contextmanager
 def testing(model: Backbone, device: Device) -> Iterator[None]:
     """Leaves the model in evaluation mode."""
@@ -48,6 +59,7 @@ class Scorer:
         self.spec, self.device = spec, device
         self._dataset, self._cache = dataset, cache
         self._images, self._seconds = 0, 0.0
+        self.step = 0  # that is being scored, for the draws of a validation set's weak view
         self._latest: dict[str, list[Predictions]] = {}  # of each domain's sets, by the name of its class table
 
     def score(
@@ -66,7 +78,9 @@ class Scorer:
         with nullcontext() if adaptation else testing(model, self.device):
             for evaluation, asked in passes.items():
                 sets, tested = self.tested(model, asked[0], adaptation)
-                named = self._named_scores(asked, sets, tested)
+                if asked[0].domain == SOURCE_VAL and self._dataset.splits.augments_validation and not adaptation:
+                    tested = replace(tested, weak_view=self._weak_view())
+                named = self._mean_scores(asked, tested)
                 scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
                 self._images += 0 if adaptation else sum(map(len, sets.values()))
                 if evaluation.metric == "accuracy" and sets.keys() == {"test"}:
@@ -74,7 +88,7 @@ class Scorer:
         self._seconds += 0 if adaptation else time.perf_counter() - clock
         kinds = {(each.images, each.metric) for each in [*evaluations, *passes]}
         for size, metric in kinds if benchmark.averages_targets else ():
-            keys = [Evaluation(target, size, metric).key for target in benchmark.targets(self.spec.source)]
+            keys = [Evaluation(target, size, metric).key for target in self._dataset.splits.targets(self.spec.sources)]
             if all(key in scores for key in keys):
                 scores[Evaluation(TARGET_MEAN, size, metric).key] = fmean(scores[key] for key in keys)
             if all(key in scores and key in images for key in keys):
@@ -85,6 +99,32 @@ class Scorer:
     def class_tables(self) -> dict[str, str]:
         """Each class's scores in the latest call of `score`, as CSV for each domain."""
         return {name: class_table(found, self._dataset.benchmark.classes) for name, found in self._latest.items()}
+
+    def _mean_scores(self, asked: list[Evaluation], tested: "_Tested") -> dict[str, float]:
+        """Every source and every group of augmentations weighs the same, however many images it has."""
+        domain, parts = asked[0].domain, self._dataset.test_parts(self.spec, asked[0])
+        if "" in parts:
+            return self._named_scores(asked, parts[""], tested)
+        plain = [each._replace(domain=SOURCE_VAL) for each in asked]
+        table, latest = str(ScoreKey(PER_CLASS, domain, images=asked[0].images)), dict(self._latest)
+        by_part = {part: self._named_scores(plain, sets, tested) for part, sets in parts.items()}
+        self._latest = latest | ({table: list(tested.predictions.values())} if tested.predictions else {})
+        named = {}
+        for name in next(iter(by_part.values())):
+            own = name.replace(SOURCE_VAL, domain, 1)
+            named[own] = fmean(scores[name] for scores in by_part.values())
+            if any(name == f"{each.metric}/{SOURCE_VAL}" for each in asked):
+                for detail, alike in groupby(by_part, lambda part: part.partition("/")[0]):
+                    named[f"{own}/{detail}"] = fmean(by_part[part][name] for part in alike)
+        return named
+
+    def _weak_view(self) -> "WeakView":
+        recipe = training_setup(self.spec, self._dataset.benchmark).recipe
+        framing, shape = self._dataset.splits.training_framing(recipe), self._dataset.benchmark.image_shape
+        generator = seeding.generator(self.spec.seed, "validation", self.step)
+        return lambda images: weak_view_batches(
+            Framed(images, framing), shape(recipe.image_size), recipe, generator, self._cache, self.device
+        )
 
     def _named_scores(self, asked: list[Evaluation], sets: dict[str, ImageSet], tested: "_Tested") -> dict[str, float]:
         """The benchmark's own, which win over any that we add."""
@@ -116,7 +156,7 @@ class Scorer:
         self, model: Backbone, evaluation: Evaluation, adaptation: Adaptation | None = None
     ) -> tuple[dict[str, ImageSet], "_Tested"]:
         sets, framing = self._dataset.testing(self.spec, evaluation)
-        return sets, _Tested(model, framing, self._cache.shared_by(len(sets)), self.device, adaptation)
+        return sets, _Tested(model, framing, self._cache.shared_by(len(sets)), self.device, adaptation, self.spec.seed)
 
 
 @dataclass(frozen=True)
@@ -128,19 +168,31 @@ class _Tested:
     cache: Cache
     device: Device
     adaptation: Adaptation | None = None
+    seed: int = 0
+    weak_view: WeakView | None = None
     predictions: dict[ImageSet, Predictions] = field(default_factory=dict)  # of the sets whose accuracy was asked for
 
     def logits(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
         """Of each batch, with its labels. An adapter's come in an order of its own."""
         if self.adaptation:
             return self.adaptation.logits(self.model, Framed(images, self.framing), self.cache, self.device)
+        if size := self.model.shuffled_test_batch:
+            # A folder is sorted by class, and a batch of one class would give its class away.
+            return ((self.model(batch), labels) for batch, labels in self._shuffled(images, size))
         return ((self.model(batch), labels) for batch, labels in self.batches(images))
+
+    def _shuffled(self, images: ImageSet, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        order = shuffled(Framed(images, self.framing), self.cache, self.seed)
+        for batch, labels in self.batches(JoinedSet.of([images]).subset(order)):
+            yield from zip(batch.split(size), labels.split(size), strict=True)
 
     def loss(self, images: ImageSet) -> float:
         losses = [cross_entropy(logits.float(), labels) * len(labels) for logits, labels in self.logits(images)]
         return torch.stack(losses).sum().item() / len(images)
 
     def batches(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
+        if self.weak_view:
+            return self.weak_view(images)
         return evaluation_batches(Framed(images, self.framing), self.cache, self.device)
 
     def accuracy(self, images: ImageSet, among: Sequence[int] | None = None) -> float:

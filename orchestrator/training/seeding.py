@@ -29,5 +29,10 @@ def of_replica(seed: int, rank: int) -> int:
     return _derived(seed, "replica", rank) if rank else seed
 
 
+def of_source(seed: int, number: int) -> int:
+    """The seed of the order of one of several sources."""
+    return _derived(seed, "source", number)
+
+
 def _derived(seed: int, purpose: str, step: int) -> int:
     return int(digest([seed, purpose, step]), 16)

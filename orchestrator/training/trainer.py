@@ -1,5 +1,6 @@
 """A run's spec as the objects that train."""
 
+from dataclasses import replace
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -55,6 +56,7 @@ def assemble(
     # A graph's next replay would overwrite the gradients of a batch's earlier parts.
     compiler = Compiler(compile and worker.compile == "graphs" and recipe.accumulate * recipe.replicas == 1)
     setup = Setup(model, feature, recipe.flip, recipe.label_smoothing, steps, shape, compile, device.bf16, compiler)
+    setup = replace(setup, sources=len(spec.sources), recipe=recipe)
     # Built even for stored weights, since a method may change the network.
     method = METHODS.build(spec.method, setup)
     if weights is not None:
@@ -101,8 +103,8 @@ class Trainer:
         self._seed, self._device, self._recipe = spec.seed, device, parts.setup.recipe
         self._trained = self.method.trained_parameters()
         lengths, model = schedule_lengths(self.phases), self.method.model
-        self._optimiser = Optimiser(self._trained, model.classifier, self._recipe, *lengths, model=model)
-        self._draw = partial(training_batches, images, parts.shape, self._recipe, spec.seed, worker.cache, device)
+        self._optimiser = Optimiser(self._trained, model.classifier, self._recipe, *lengths, model=model, factors=self.method.rate_factors())
+        self._draw = partial(training_batches, images, parts.shape, self._recipe, spec.seed, worker.cache, device, copies=dataset.training_copies(spec))
         self._replicas = replicas_of(self.method, self._recipe.replicas)
         self._batches = self._batches_left()
         if device.type == "cpu" and has_large_batches(spec):
@@ -117,20 +119,27 @@ class Trainer:
         with regularised(self.method.model, self._recipe):
             self.method.begin_step(state.step, self.source)
         moved = self._optimiser.moved(state.step)
+        updates = not self.method.skips_update(state.step)
         seen: Losses = {}
         for rank in self._replicas.turns():
             if self._recipe.replicas > 1:
                 seeding.seed_globally(seeding.of_replica(self._seed, rank), "slice", state.step)
-            for batch in next(self._batches[rank]):
+            for batch in (batches := next(self._batches[rank])):
                 with self._device.autocast(), regularised(self.method.model, self._recipe):
                     losses = self.method.losses(batch)
-                (losses["total"] / (self._recipe.accumulate * self._recipe.replicas)).backward(inputs=moved)
+                if updates:
+                    (losses["total"] / (self._recipe.accumulate * self._recipe.replicas)).backward(inputs=moved)
                 for name, loss in losses.items():
                     seen.setdefault(name, []).append(loss.detach())
         self._replicas.combine(moved, seen)
         for name, parts in seen.items():
             state.recent.setdefault(name, []).extend(parts)
-        self._optimiser.step(state.step)
+        if self.method.restarts_optimiser(state.step):
+            self._optimiser.restart()
+        if updates:
+            self._optimiser.step(state.step)
+        if self.method.updates_twice():
+            self._update_further(batches, moved)
         metrics = {}
         if report:
             metrics = {f"loss/{name}": torch.stack(values).mean().item() for name, values in state.recent.items()}
@@ -160,6 +169,15 @@ class Trainer:
         for losses in self.state.recent.values():
             losses[:] = [loss.to(self._device.type) for loss in losses]
         self._batches = self._batches_left()
+
+    def _update_further(self, batches: list[Batch], moved: list[nn.Parameter]) -> None:
+        for batch in batches:
+            with self._device.autocast(), regularised(self.method.model, self._recipe):
+                losses = self.method.further_losses(batch)
+            (losses.pop("total") / len(batches)).backward(inputs=moved)
+            for name, loss in losses.items():
+                self.state.recent.setdefault(name, []).append(loss.detach())
+        self._optimiser.step(self.state.step)
 
     def _clock(self) -> float:
         """It stands still while compiling, which says nothing of a longer run's speed."""

@@ -50,6 +50,14 @@ def draw_boxes(count: int, height: int, width: int, least_area: float, generator
     return torch.cat([corner, shape], dim=1)
 
 
+def draw_translations(count: int, height: int, width: int, chance: float, generator: Generator) -> Tensor:
+    """Boxes as from `draw_boxes`. With the given chance one is 8/9 of each side, and otherwise the whole image."""
+    whole = torch.tensor([height, width])
+    shape = torch.where(torch.rand(count, 1, generator=generator) < chance, (whole * 8 / 9).round(), whole)
+    corner = (torch.rand(count, 2, generator=generator) * (whole - shape + 1)).floor()
+    return torch.cat([corner, shape], dim=1)
+
+
 def resized_crop(images: Tensor, boxes: Tensor, shape: tuple[int, int]) -> Tensor:
     """Each image's own box at the given shape, by antialiased bilinear resampling as two matrix products."""
     top, left, height, width = boxes.to(images.dtype).unbind(1)
