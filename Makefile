@@ -32,5 +32,5 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[corruptions,hdf5,postgres,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[augmentations,corruptions,hdf5,postgres,dev]"
 	touch $@

@@ -1,5 +1,6 @@
 """Arguments from Python, with the environment variables and checks that the command line gives its options."""
 
+from sdgbench.orchestrator.planning.layout import Rule, rule_named
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -84,3 +85,7 @@ def options(name: str, value: Any) -> Mapping[str, Any] | list[str]:
     if not all(isinstance(each, str) for each in texts):
         raise InputError(f"{name} takes a dict, or texts of the form KEY=VALUE, not {value!r}")
     return texts
+
+
+def rule(name: str, value: object) -> Rule | None:
+    return None if value is None else rule_named(text(name, value))

@@ -21,7 +21,7 @@ class LaunchSettings:
     store: Store
     worker: WorkerConfig  # without the plugins, which are the plan's
     request: ResourceRequest
-    rule: Rule
+    rule: Rule | None
     rerun: list[str]
 
     @classmethod
@@ -54,7 +54,7 @@ class LaunchSettings:
             into or Store(arguments.store_folder(given["store"]), read(arguments.optional_text, "tracking_uri")),
             worker,
             request,
-            rule_named(read(arguments.text, "select")),
+            read(arguments.rule, "select"),
             [arguments.text("rerun", word) for word in arguments.listed(given["rerun"])],
         )
 

@@ -32,7 +32,7 @@ def run(
     data: PathArgument | None = None,
     store: PathArgument | None = None,
     executor: str = "ray",
-    select: str = "last",
+    select: str | None = None,
     rerun: str | Sequence[str] | None = None,
     cache: PathArgument | None = None,
     cache_limit: float | None = None,
@@ -85,9 +85,9 @@ def run(
             refuse_the_hosts_ray()
         if isinstance(sweeps, Plan):
             refuse_further_options(scale=scale, seeds=seeds, only=only, overrides=overrides, plugins=plugins)
-            plan = sweeps
+            plan = sweeps.selecting(settings.rule)
         else:
-            plan = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins)
+            plan = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins, select)
             warn_of(plan)
         result, was_stopped = launch_plan(plan, settings)
     if was_stopped:
@@ -107,7 +107,7 @@ def launch_plan(plan: Plan, settings: LaunchSettings) -> tuple[RunResult, bool]:
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
     shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
     database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
-    tables = [Table(Results(layout, outcome.records, store), settings.rule) for layout in outcome.layouts]
+    tables = [Table.of(Results(layout, outcome.records, store), plan.select) for layout in outcome.layouts]
     return RunResult(tables, [], unfinished), outcome.was_stopped
 
 

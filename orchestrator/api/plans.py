@@ -1,5 +1,7 @@
 """`sdgbench.plan`."""
 
+from copy import copy
+from sdgbench.orchestrator.planning.layout import Rule
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -40,10 +42,10 @@ class Run:
 class Plan:
     """The distinct runs that some sweeps need. It keeps its plugins, so `sdgbench.run` needs nothing else."""
 
-    def __init__(self, make: Callable[[], planning.Plan], plugins: Sequence[plugin_loading.Given]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[..., planning.Plan], plugins: Sequence[plugin_loading.Given], select: Rule | None = None) -> None:
+        self._make, self.select = make, select
         self.plugins = plugin_loading.load_all(plugins)
-        self.planned = planned = make()
+        self.planned = planned = make(select=select)
         self.sweeps = [layout.sweep for layout in planned.layouts]
         self.warnings = planned.warnings
 
@@ -63,7 +65,20 @@ class Plan:
         if stored == self.plugins:
             plugin_loading.load_all(self.plugins)
             return self
-        again = Plan(self._make, stored)
+        return self._made_again(stored, self.select)
+
+    def selecting(self, rule: Rule | None) -> "Plan":
+        """With the runs and scores that a rule needs."""
+        if rule is None or rule == self.select:
+            return self
+        if {rule, self.select, *(layout.select for layout in self.planned.layouts)} & {"augmented-val", "leave-one-out"}:
+            return self._made_again(self.plugins, rule)
+        same = copy(self)
+        same.select = rule
+        return same
+
+    def _made_again(self, plugins: Sequence[plugin_loading.Given], select: Rule | None) -> "Plan":
+        again = Plan(self._make, plugins, select)
         if [each.definition for each in again.planned.layouts] != [each.definition for each in self.planned.layouts]:
             raise InputError("a sweep has changed since this plan was made. Plan it again.")
         return again
@@ -92,15 +107,16 @@ def plan(
     only: Options | None = None,
     overrides: Options | None = None,
     plugins: Plugins | None = None,
+    select: str | None = None,
 ) -> Plan:
     """Work out which runs are needed. Creates nothing, and looks at no store.
 
     `sweeps` is a shipped name, the path of a YAML file, a dict with such a file's content, or a list of those.
     `only={"row": ["ERM", "CPerb"]}` plans a part, as `--only` does. `overrides={"lr": 0.01}` is `--set`. `plugins`
-    takes the files or classes of your own parts. Raises `InputError` for bad input.
+    takes the files or classes of your own parts. `select` is the rule that the runs must serve. Raises `InputError` for bad input.
     """
     with isolated_call():
-        made = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins)
+        made = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins, select)
     warn_of(made)
     return made
 
@@ -112,6 +128,7 @@ def plan_sweeps(
     only: Options | None,
     overrides: Options | None,
     plugins: Plugins | None,
+    select: str | None = None,
 ) -> Plan:
     make = partial(
         planning.make_plan,
@@ -121,7 +138,7 @@ def plan_sweeps(
         only=arguments.options("only", only),
         overrides=arguments.options("overrides", overrides),
     )
-    return Plan(make, arguments.listed(plugins))
+    return Plan(make, arguments.listed(plugins), arguments.rule("select", select))
 
 
 def refuse_further_options(**further: object) -> None:

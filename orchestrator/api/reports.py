@@ -41,7 +41,7 @@ def report(
     scale: str | None = None,
     seeds: int | None = None,
     overrides: Options | None = None,
-    select: str = "last",
+    select: str | None = None,
     plugins: Plugins | None = None,
     tracking_uri: str | None = None,
     port: int = defaults.UI_PORT,
@@ -69,15 +69,16 @@ def report_store(
     scale: str | None,
     seeds: int | None,
     overrides: Options | None,
-    select: str,
+    select: str | None,
     plugins: Plugins | None,
     port: int,
 ) -> Report:
-    rule = rule_named(arguments.text("select", select))
+    rule = arguments.rule("select", select)
     records = read_records(store)
     if isinstance(sweeps, Plan):
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
-        layouts, messages = planned_layouts(sweeps.for_store(store).planned, records)
+        rule = rule or sweeps.select
+        layouts, messages = planned_layouts(sweeps.selecting(rule).for_store(store).planned, records)
     else:
         launched, damaged = store.read_launches()
         plugin_loading.load_all(plugin_loading.as_stored(plugin_loading.load_all(arguments.listed(plugins)), launched))
@@ -89,9 +90,9 @@ def report_store(
         named = [sweep if isinstance(sweep, Mapping) else _name(sweep) for sweep in arguments.listed(sweeps)]
         choose = partial(choose_layouts, request=request, launched=launched, stored_runs=records)
         layouts, messages = without_damaged(choose, named, damaged, store)
-    shown = {records[run].mlflow_id for layout in layouts for run in layout.run_ids() if run in records}
+    shown = {records[run].mlflow_id for layout in layouts for run in layout.run_ids() | layout.stand_in_ids(rule or layout.select or "last") if run in records}
     database_check.check_scores(store, shown)
-    tables = [Table(Results(layout, records, store), rule) for layout in layouts]
+    tables = [Table.of(Results(layout, records, store), rule) for layout in layouts]
     lacking = _write(tables, records, store, out, port) if out else {}
     for table in tables:
         name = table.layout.sweep

@@ -25,7 +25,7 @@ class LaunchOptions:
     seeds: options.Seeds = None
     overrides: options.Overrides = None
     only: options.Only = None
-    select: options.Select = "last"
+    select: options.Select = None
     plugins: options.Plugins = None
     rerun: options.Rerun = None
     cache: options.Cache = options.DEFAULT_CACHE
@@ -47,7 +47,7 @@ class LaunchOptions:
         from sdgbench.orchestrator.api.plans import plan_sweeps
 
         settings = LaunchSettings.checked(into, **vars(self))
-        plan = plan_sweeps(self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins)
+        plan = plan_sweeps(self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins, self.select)
         for warning in plan.warnings:
             say(f"warning: {warning}")
         return plan, settings

@@ -48,12 +48,12 @@ Only = Annotated[
     Option("--only", metavar="KEY=VALUE,...", help="Part of a sweep, such as source=photo or row=ERM,CPerb."),
 ]
 Select = Annotated[
-    str,
+    str | None,
     Option(
         "--select",
-        metavar="last|source-val|oracle",
-        help="Which step of each run the tables show.",
-        autocompletion=among("last", "source-val", "oracle"),
+        metavar="RULE",
+        help="How steps and candidates are chosen: last, source-val, augmented-val, leave-one-out or oracle.",
+        autocompletion=among("last", "source-val", "augmented-val", "leave-one-out", "oracle"),
     ),
 ]
 Port = Annotated[int, Option("--port", min=1, max=65535, metavar="N", help="The MLflow UI's port, on loopback.")]

@@ -86,7 +86,7 @@ def report(
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="The variant launched with this override.")
     ] = None,
-    select: options.Select = "last",
+    select: options.Select = None,
     port: options.Port = UI_PORT,
     plugin_files: options.Plugins = None,
     tracking_uri: options.TrackingUri = None,

@@ -1,5 +1,6 @@
 """Which of a plan's data is at hand, and whether it is the data that the store knows."""
 
+from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.catalog import build_splits
 from contextlib import suppress
 from pathlib import Path
@@ -31,7 +32,7 @@ class AvailableData:
         self._datasets: dict[str, Dataset] = {}
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
         self.absent: set[tuple[str, str]] = set()
-        untrained = {run.spec.dataset for run in plan.runs if not is_trained(records.get(run.spec.id))}
+        untrained = {run.spec.dataset for run in plan.runs if not _is_settled(run, records.get(run.spec.id))}
         parts = {repr(run.spec.benchmark): run.spec.benchmark for run in plan.runs}
         splits = {key: build_splits(part) for key, part in parts.items()}
         sources: set[tuple[str, str]] = set()
@@ -96,6 +97,11 @@ class AvailableData:
             return
         notes = domain.notes + dataset.splits.shortfalls(name, domain)
         self.found.setdefault(spec.dataset, {})[name] = PinnedDomain(domain.fingerprints(), notes)
+
+
+def _is_settled(run: PlannedRun, record: RunRecord | None) -> bool:
+    is_stopped = record is not None and run.may_stop and record.stopped_in >= {group.key for group in run.groups}
+    return is_stopped or is_trained(record)
 
 
 def _replaced_classifiers(plan: Plan) -> list[str]:

@@ -84,7 +84,7 @@ def launch(
         layouts = store.save_layouts(plan.layouts)
         was_stopped = False
         if jobs:
-            was_stopped = run_trials(jobs, worker, request, share, nodes, store, tracker)
+            was_stopped = run_trials(jobs, worker, request, share, nodes, store, tracker, records)
             records = tracker.close_open_runs()
         for record, means in corrected_means(plan, records, available):
             tracker.correct_scores(record, means)

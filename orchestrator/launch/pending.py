@@ -122,6 +122,11 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
     parent = records.get(run.spec.parent.id) if run.spec.parent else None
     if parent and parent.state == "diverged":
         return None
+    if record and run.groups:
+        open_groups = frozenset(group for group in run.groups if group.key not in record.stopped_in)
+        if run.may_stop and not open_groups:
+            return None
+        run = replace(run, groups=frozenset() if is_trained(record) else open_groups)
     if record is None or not is_trained(record):
         return Job(run, from_weights=True) if run.spec.checkpoint else Job(_with_underlying_curves(run))
     steps = {each: _lacking_steps(run, each, record, curves.get(run.spec.id, {})) for each in run.evaluations}

@@ -49,6 +49,8 @@ class PlanSummary:
         yield from (f"Not applicable: {sweep}: {row} ({reason})" for (sweep, row), reason in self._impossible().items())
         yield self._counts()
         yield from self._on_finished_runs()
+        if stoppable := sum(job.run.may_stop for job in self.jobs):
+            yield f"{stoppable:,} of them may be stopped early, which the estimate leaves out."
         yield from self.cost.sentences(len(self.jobs)) if self.cost else []
 
     @cached_property

@@ -1,5 +1,6 @@
 """Progress on standard error: a live bar on a terminal, and plain lines otherwise."""
 
+from sdgbench.orchestrator.training.events import Stopped
 import sys
 import time
 from collections import Counter
@@ -101,6 +102,8 @@ class LaunchProgress:
                 self._end(job, "finished", "")
             case Diverged(step):
                 self._end(job, "diverged", f" (by step {step})")
+            case Stopped(step):
+                self._end(job, "stopped early", f" (at step {step})")
             case Failed(error, retried=how) if how:
                 self._line(f"trying {how}: {job.run.name} ({error.splitlines()[0]})")
             case Failed(error):
@@ -121,11 +124,11 @@ class LaunchProgress:
         self._outcomes[outcome] += 1
         if not self._live:
             self._line(f"[{self._summary()}] {outcome}: {job.run.name}{detail}")
-        elif outcome != "finished":
+        elif outcome not in ("finished", "stopped early"):
             self._line(f"{outcome}: {job.run.name}{detail}")
 
     def _summary(self) -> str:
-        done = self._outcomes["finished"] + self._outcomes["diverged"]
+        done = self._outcomes.total() - self._outcomes["failed"]
         summary = f"{done}/{len(self._cost)} done, {self._outcomes['failed']} failed"
         if self._start is None or not self._done or self._outcomes.total() == len(self._cost):
             return summary

@@ -1,5 +1,9 @@
 """Running a launch's jobs, and sending what they tell to the store and the screen."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.training.events import Stopped
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,11 +34,15 @@ def run_trials(
     nodes: Sequence[Node],
     store: Store,
     tracker: Tracker,
+    records: Mapping[str, RunRecord],
 ) -> bool:
     """Returns when MLflow has every event, and says whether Ctrl-C or the deadline cut the jobs short."""
     least = min((share_of(job, share, request) for job in jobs), key=lambda each: each.replicas)
     slots = min(least.slots(nodes), request.most_at_once or len(jobs), len(jobs))
     say(f"Starting the trials: {slots} at a time, with {least} each.")
+    if request.is_local and any(job.run.groups for job in jobs):
+        say("Early stopping needs Ray Tune, which this launch does not use, so every candidate runs to its end.")
+        jobs = [replace(job, run=replace(job.run, groups=frozenset())) for job in jobs]
     queue, uploader = Queue(jobs, share, request), tracker.event_sink()
     halt: HaltError | None = None
     has_started = False
@@ -54,7 +62,7 @@ def run_trials(
                 if is_late and isinstance(event, Saved):
                     raise KeyboardInterrupt
 
-            _executor(jobs, worker, request, nodes[0], store).run(queue, listen)
+            _executor(jobs, worker, request, nodes[0], store, records).run(queue, listen)
     except HaltError as error:
         halt = error
     finally:
@@ -70,13 +78,15 @@ def run_trials(
 
 
 def _executor(
-    jobs: Sequence[Job], worker: WorkerConfig, request: ResourceRequest, machine: Node, store: Store
+    jobs: Sequence[Job], worker: WorkerConfig, request: ResourceRequest, machine: Node, store: Store, records: Mapping[str, RunRecord]
 ) -> Executor:
     if request.is_local:
         return LocalExecutor(worker, machine, _paths(jobs, store))
     from sdgbench.orchestrator.execution.ray.tune import TuneExecutor  # importing Ray takes seconds
 
-    return TuneExecutor(worker, request, machine, _paths(jobs, store), store.folder)
+    groups = frozenset(group for job in jobs for group in job.run.groups)
+    rungs = [score for record in records.values() for score in record.rung_scores] if groups else []
+    return TuneExecutor(worker, request, machine, _paths(jobs, store), store.folder, groups, rungs)
 
 
 def _keep(job: Job, event: Event, store: Store, uploader: EventSink) -> None:
@@ -88,7 +98,7 @@ def _keep(job: Job, event: Event, store: Store, uploader: EventSink) -> None:
         uploader.record(job.run, event)
     except OSError as error:
         raise store.full() if error.errno in FULL_DISK else HaltError(f"cannot write to the store: {error}") from None
-    if isinstance(event, Finished | Diverged):
+    if isinstance(event, Finished | Diverged | Stopped):
         store.checkpoint(job.run.spec.id).unlink(missing_ok=True)
 
 

@@ -17,6 +17,13 @@ class Group(NamedTuple):
     higher_is_better: bool = True
 
 
+class RungScore(NamedTuple):
+    group: str
+    run: str
+    rung: int
+    score: float
+
+
 def rung_steps(total: int) -> dict[int, int]:
     """The step after which each rung is scored. A run that is too short lacks some."""
     steps = {rung: max(round(total * rung / WHOLE), 1) for rung in RUNGS}

@@ -164,6 +164,7 @@ class Layout:
     plot_points: dict[str, PlotPoint] = field(default_factory=dict)  # by row
     components: dict[str, list[str]] = field(default_factory=dict)  # those that are ticked, by row
     protocol: str = ""
+    domainbed_table: str = ""  # the benchmark, if the columns are those of DomainBed's published table
     select: Rule | None = None  # the rule that the sweep asks for
     searches: dict[str, SearchLayout] = field(default_factory=dict)
     spaces: dict[str, str] = field(default_factory=dict)  # what each searched row draws

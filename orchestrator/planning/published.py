@@ -1,4 +1,4 @@
-"""The numbers printed in the CPerb paper."""
+"""The numbers printed in the CPerb paper, and in DomainBed's table."""
 
 import csv
 from collections.abc import Collection
@@ -48,4 +48,15 @@ def tables() -> dict[str, dict[str, dict[str, float | None]]]:
         for line in csv.DictReader(file):
             row = found.setdefault(line["table"], {}).setdefault(line["row"], {})
             row[line["column"]] = None if line["value"] == "N/A" else float(line["value"])
+    return found
+
+
+@cache
+def domainbed() -> dict[tuple[str, str], dict[str, dict[str, tuple[float, float]]]]:
+    """DomainBed's table: each mean and error, by benchmark and rule, row and column."""
+    found: dict[tuple[str, str], dict[str, dict[str, tuple[float, float]]]] = {}
+    with Path(sweeps.__file__).with_name("domainbed.csv").open(encoding="utf-8", newline="") as file:
+        for line in csv.DictReader(file):
+            row = found.setdefault((line["benchmark"], line["rule"]), {}).setdefault(line["row"], {})
+            row[line["column"]] = float(line["mean"]), float(line["error"])
     return found

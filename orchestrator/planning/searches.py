@@ -47,10 +47,11 @@ def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group 
     return Group(key, validation, metric.higher_is_better)
 
 
-def resembled_groups(spec: RunSpec) -> list[str]:
+def resembled_groups(spec: RunSpec, has_folds: bool) -> list[str]:
     """The groups of augmented validation that are like something in the run's own training."""
     recipe = spec.recipe.settings
-    own = [*METHODS[spec.method.name].resembled_groups(spec.method.settings), *groups_of(recipe["augmented"])]
+    own = [*METHODS[spec.method.name].resembled_groups(spec.method.settings)]
+    own += [] if has_folds and recipe["augmented"] == "all" else groups_of(recipe["augmented"])
     own += ["color"] * any(recipe[name] for name in ("brightness", "saturation", "hue", "greyscale"))
     return sorted({*own, *["contrast"] * bool(recipe["contrast"])})
 

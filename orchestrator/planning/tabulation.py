@@ -101,6 +101,7 @@ def tabulate(expansion: Expansion) -> Layout:
         plot_points=labels.plot_points({point.label: _listed(point) for point in blocks[0].points}, points),
         components=labels.components(lines, table),
         protocol=_protocol(sweep.name, blocks),
+        domainbed_table=_domainbed_table(blocks),
         select=sweep.select,
         searches=searches,
         spaces={point.label: text for point in blocks[0].points if (text := _space(blocks[0], point))},
@@ -114,6 +115,13 @@ def _protocol(sweep: str, blocks: list[Block]) -> str:
     if len(protocols) > 1:
         raise InputError(f"{sweep} would mix DomainBed's protocol with a benchmark's own. Give each its own sweep.")
     return protocols.pop()
+
+
+def _domainbed_table(blocks: list[Block]) -> str:
+    block = blocks[0]
+    leaves_one_out = all(len(block.splits.targets(sources)) == 1 for sources in block.source_sets.values())
+    is_alike = len(blocks) == 1 and block.points[0].resolved.spec.protocol and block.metric == "accuracy"
+    return block.benchmark.name if is_alike and leaves_one_out else ""
 
 
 def _search_in_variant(block: Block, point: Point) -> list[object]:
@@ -138,7 +146,7 @@ def _space(block: Block, point: Point) -> str:
 def _resembled(blocks: list[Block]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for point in (point for block in blocks for point in block.variants if not point.row.checkpoints):
-        if groups := resembled_groups(point.resolved.spec):
+        if groups := resembled_groups(point.resolved.spec, point.is_searched):
             found[point.label] = sorted({*found.get(point.label, ()), *groups})
     return found
 

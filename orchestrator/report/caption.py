@@ -18,6 +18,7 @@ _SCALE_REMARKS = {
     "smoke": " (a check of the wiring; the numbers mean nothing)",
 }
 _SPREADS = {"std": "Mean ± sample standard deviation", "sem": "Mean ± standard error", "none": "Mean"}
+_SPREADS["domainbed"] = "Mean ± DomainBed's error (the population deviation, over the root of the count)"
 _MOST_NAMED = 4
 
 
@@ -56,11 +57,21 @@ def circumstances(table: Table, selects: bool = False) -> list[str]:
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
     sentences += _mixed_downloads(table)
-    if selects or table.rule != "last":
+    sentences += _flattered(table) if table.rule == "augmented-val" else []
+    if selects or table.rule not in ("last", "augmented-val"):
         sentences += _retrained(table, "the steps to select from")
     elif any(key.readout and not key.is_of_stage for key in table.layout.keys.values()):
         sentences += _retrained(table, "rows that share them")
     return [*sentences, *outdated_code(table), *data_notes(table), *_absent_data(table)]
+
+
+def _flattered(table: Table) -> list[str]:
+    """Folds spare a searched row the groups that it trains on, but not its method's own augmentations."""
+    rows: dict[str, list[str]] = {}
+    for row, groups in table.layout.resembled.items():
+        rows.setdefault(", ".join(groups), []).append(row)
+    named = [f"{', '.join(own[:_MOST_NAMED])}{', ...' * (len(own) > _MOST_NAMED)} ({groups})" for groups, own in rows.items()]
+    return [f"Augmented validation flatters rows that train on changes like its own: {'; '.join(named)}."] * bool(named)
 
 
 def _mixed_downloads(table: Table) -> list[str]:
@@ -167,6 +178,8 @@ def command(table: Table) -> str:
         # A gap comes from launching a file that names its seeds both with and without --seeds.
         gapless = seeds == list(range(len(seeds)))
         words += ["--seeds", str(len(seeds))] if gapless else ["--set", f"seed={','.join(map(str, seeds))}"]
+    if table.rule in ("augmented-val", "leave-one-out") and table.rule != layout.select:
+        words += ["--select", table.rule]
     return shlex.join([*words, "--store", str(store.folder), *options])
 
 
@@ -179,15 +192,28 @@ def _runs(table: Table) -> set[str]:
 
 
 def _selection(table: Table) -> str:
+    is_searched, metric = bool(table.layout.spaces), table.metric_name(table.layout.columns)
     if table.rule == "last":
-        return "last step"
+        return "last step" + f", of the candidate with the best {metric} on the source's validation set" * is_searched
+    if table.rule == "augmented-val":
+        return f"augmented-val, the last step of the candidate with the best {metric} on augmented validation images"
+    chosen = "candidate and step" if is_searched else "step"
+    if table.rule == "leave-one-out":
+        return f"leave-one-out, the {chosen} with the best mean {metric} on each source, in runs that held it out too"
+    if table.layout.protocol and table.rule == "oracle":
+        return (
+            "DomainBed's oracle, the last evaluated step of the candidate that does best on a held-out fifth of the "
+            "target, which inflates the scores"
+        )
+    if table.layout.protocol:
+        return f"source-val, the {chosen} with the best mean {metric} on the sources' held-out fifths"
     counts = {len(table.results.evaluated_steps(cell.row, run)) for cell in table.cells for run in cell.readings}
     span = " to ".join(map(str, dict.fromkeys([min(counts), max(counts)]))) if counts else ""
+    chosen = "the candidate and step" if is_searched else "each run's step"
     among = f", among {span} evaluated" if span else ""
     if table.rule == "source-val":
-        metric = table.metric_name(table.layout.columns)
-        return f"source-val, each run's step with the best {metric} on the source's validation set{among}"
-    return f"oracle, each run's step with the best mean on the targets themselves{among}, which inflates the scores"
+        return f"source-val, {chosen} with the best {metric} on the source's validation set{among}"
+    return f"oracle, {chosen} with the best mean on the targets themselves{among}, which inflates the scores"
 
 
 def _absent_data(table: Table) -> list[str]:

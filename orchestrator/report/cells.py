@@ -1,5 +1,6 @@
 """The value of a cell."""
 
+from sdgbench.orchestrator.report.winners import Choice
 import math
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_HALF_UP, Decimal
@@ -50,7 +51,8 @@ class Cell:
         """What follows the ±."""
         if (std := self.std) is None or self.style.error == "none":
             return None
-        return std / math.sqrt(len(self.values)) if self.style.error == "sem" else std
+        count = len(self.values)
+        return std * {"sem": 1 / math.sqrt(count), "domainbed": math.sqrt(count - 1) / count}.get(self.style.error, 1)
 
     @property
     def run_ids(self) -> list[str]:
@@ -98,7 +100,17 @@ def _measured(place: CellLayout, results: Results, rule: Rule) -> Cell:
 
     records, diverged, complete = results.records, {}, {}
     failures: dict[str, str] = {}
+    try:
+        place, undecided = _with_winners(place, results, rule)
+    except UnservedError as error:
+        return Cell(place, "not-applicable", reason=str(error))
     for seed, readings in sorted(place.seeds.items()):
+        if choices := undecided.get(seed):
+            if lost := [run for choice in choices for run in choice.diverged]:
+                diverged[seed] = lost
+            waited = [run for choice in choices for run in choice.awaited if run in records]
+            failures |= {run: error for run in waited if (error := _failure(records[run]))}
+            continue
         runs = [run for reading in readings for run in (reading.parent, reading.run) if run]
         lost = [run for run in runs if run in records and records[run].state == "diverged"]
         if lost := lost or [reading.run for reading in readings if results.is_not_finite(reading)]:
@@ -127,6 +139,15 @@ def _measured(place: CellLayout, results: Results, rule: Rule) -> Cell:
     state: CellState = "diverged" if diverged else "measured" if values else "missing"
     reason = next((f"the run {run} failed: {error}" for run, error in failures.items()), None)
     return Cell(place, state, values, read, diverged, reason, failures)
+
+
+def _with_winners(place: CellLayout, results: Results, rule: Rule) -> tuple[CellLayout, dict[int, list[Choice]]]:
+    """Also gives the searches that have no winner, by seed."""
+    if not results.layout.searches:
+        return place, {}
+    chosen = {seed: [results.chosen(rule, each) for each in readings] for seed, readings in place.seeds.items()}
+    undecided = {seed: [choice for _, choice in pairs if choice and choice.winner is None] for seed, pairs in chosen.items()}
+    return replace(place, seeds={seed: [reading for reading, _ in pairs] for seed, pairs in chosen.items()}), undecided
 
 
 def _failure(record: RunRecord) -> str | None:

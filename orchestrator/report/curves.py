@@ -41,7 +41,7 @@ def training_curves(table: Table) -> TrainingCurves | None:
     remarks = [f"Only the first {MOST_SEEDS} seeds are used."] * (len(table.layout.seeds()) > MOST_SEEDS)
     if len(trained) > MOST_ROWS:
         ranked = dict.fromkeys([*(cell.row for cell in table.ranked(column) if cell.row in trained), *trained])
-        remarks.append(f"These are the best {MOST_ROWS} of {len(trained):,} rows by {column}.")
+        remarks.append(f"These are the best {MOST_ROWS} of {len(trained):,} rows by {'validation' if table.ranks_on_validation else column}.")
         trained = {row: trained[row] for row in list(ranked)[:MOST_ROWS]}
     metric = table.layout.columns[column].metric.name
     targets = {(row, run): _target_keys(table, row, run, metric) for row, runs in trained.items() for run in runs}
@@ -73,12 +73,16 @@ def _trained_runs(table: Table, row: str) -> list[str]:
 def _target_keys(table: Table, row: str, run: str, metric: str) -> list[str]:
     """A target's own summary stands for its parts, as CIFAR-C's mean does for its severities."""
     keys = [key for key, own in table.results.scores[row, run].items() if own.name == metric]
+    if table.layout.searches:  # candidates may be several models of one run
+        readings = (each for cell in table.rows[row].values() for own in cell.place.seeds.values() for each in own)
+        shown = {key for reading in readings if reading.run == run for key in reading.scores}
+        keys = [key for key in keys if key in shown]
     return [key for key in keys if not table.layout.keys[key].detail] or keys
 
 
 def _source(table: Table, run: str) -> str:
     spec = table.results.records[run].spec
-    name = "+".join(table.layout.headings.get(part, part) for part in spec.source.split("+"))
+    name = "+".join(table.layout.headings.get(part, part) for part in spec.sources)
     return f"{name} ({spec.dataset})" if len(table.layout.domains) > 1 else name
 
 

@@ -1,5 +1,9 @@
 """Which step of each run a table shows."""
 
+from dataclasses import replace
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, in_readout
+from sdgbench.orchestrator.planning.layout import Rule, rule_named
+from sdgbench.orchestrator.report.winners import Choice, Contest, UnservedError
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,16 +16,7 @@ from sdgbench.orchestrator.planning.layout import Layout, Reading
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 
-Rule = Literal["last", "source-val", "oracle"]
-RULES: tuple[Rule, ...] = get_args(Rule)
-
-
-def rule_named(typed: str) -> Rule:
-    return cast(Rule, choose("--select rule", typed, RULES))
-
-
-class UnservedError(Exception):
-    """A run's stored scores cannot serve the rule."""
+__all__ = ["Results", "Rule", "UnservedError", "rule_named"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +50,9 @@ class Results:
         for cell in self.layout.cells:
             metric = self.layout.columns[cell.column].metric
             for reading in (reading for readings in cell.seeds.values() for reading in readings):
-                found.setdefault((cell.row, reading.run), {}).update(dict.fromkeys(reading.scores, metric))
+                count = len(self.layout.searches[reading.search].candidates) if reading.search else 0
+                for each in [self._of_candidate(reading, number) for number in range(count)] or [reading]:
+                    found.setdefault((cell.row, each.run), {}).update(dict.fromkeys(each.scores, metric))
         return found
 
     @cached_property
@@ -64,8 +61,75 @@ class Results:
         from sdgbench.orchestrator.tracking.reader import read_curves  # MLflow, which `plan` must not wait for
 
         keys = {key for scores in self.scores.values() for key in scores}
-        records = [self.records[run] for run in self.layout.run_ids() if run in self.records]
-        return read_curves(self.store, records, keys | set(map(self.validation_key, keys)))
+        keys |= {key + OUT_SPLIT for key in keys if self.layout.protocol} | set(map(self.validation_key, keys))
+        for search in self.layout.searches.values():
+            sources = search.candidates[0].without_source
+            for readout in {each.readout for each in search.candidates}:
+                keys |= {in_readout(readout, search.validation.replace(SOURCE_VAL, name)) for name in sources}
+        runs = self.layout.run_ids() | self.layout.stand_in_ids("leave-one-out")
+        return read_curves(self.store, [self.records[run] for run in runs if run in self.records], keys)
+
+    def with_draws(self, count: int) -> "Results":
+        """As if every search had had only so many."""
+        searches = {
+            key: replace(search, candidates=[each for each in search.candidates if each.draw < count] or search.candidates[:1])
+            for key, search in self.layout.searches.items()
+        }
+        fewer = replace(self, layout=replace(self.layout, searches=searches))
+        vars(fewer).update({name: vars(self)[name] for name in ("curves",) if name in vars(self)})
+        return fewer
+
+    def choice(self, rule: Rule, key: str) -> Choice:
+        if (rule, key) not in self._choices:
+            targets, metric = self._targets[key]
+            search, is_domainbed = self.layout.searches[key], bool(self.layout.protocol)
+            contest = Contest(search, rule, targets, metric.higher_is_better, is_domainbed, self.records, lambda: self.curves)
+            self._choices[rule, key] = contest.choice()
+        return self._choices[rule, key]
+
+    def chosen(self, rule: Rule, reading: Reading) -> tuple[Reading, Choice | None]:
+        """The reading of the winner, if there is one."""
+        if not self._is_contested(rule, reading):
+            return reading, None
+        choice = self.choice(rule, str(reading.search))
+        return reading if choice.winner is None else self._of_candidate(reading, choice.winner), choice
+
+    def _is_contested(self, rule: Rule, reading: Reading) -> bool:
+        if reading.search is None:
+            return False
+        is_alone = len(self.layout.searches[reading.search].candidates) == 1
+        return not is_alone or rule == "leave-one-out" or bool(self.layout.protocol)
+
+    def _of_candidate(self, reading: Reading, number: int) -> Reading:
+        if number == reading.candidate:
+            return reading
+        candidates = self.layout.searches[str(reading.search)].candidates
+        old, new = candidates[reading.candidate], candidates[number]
+        scores = [in_readout(new.readout, key.removeprefix(in_readout(old.readout, ""))) for key in reading.scores]
+        return Reading(new.run, scores, new.parent, reading.search, number)
+
+    @cached_property
+    def _choices(self) -> dict[tuple[Rule, str], Choice]:
+        return {}
+
+    @cached_property
+    def _targets(self) -> dict[str, tuple[list[str], Metric]]:
+        """Of each search: what the oracle looks at, without a readout, and the first of its metrics."""
+        found: dict[str, dict[str, Metric]] = {}
+        for cell in self.layout.cells:
+            for reading in (reading for readings in cell.seeds.values() for reading in readings if reading.search):
+                own = dict.fromkeys(reading.scores, self.layout.columns[cell.column].metric)
+                found.setdefault(str(reading.search), {}).update(own)
+        targets = {}
+        for search, metrics in found.items():
+            metric = next(iter(metrics.values()))
+            keys = [replace(self.layout.keys[key], readout="") for key in metrics if metrics[key] == metric]
+            # A target's own summary stands for its parts.
+            targets[search] = list(map(str, [key for key in keys if not key.detail] or keys)), metric
+        return targets
+
+    def augmented_key(self, key: str) -> str:
+        return str(replace(self.layout.keys[key].on_validation, domain=AUGMENTED_VAL))
 
     def validation_key(self, key: str) -> str:
         return self._validation_keys[key]
@@ -85,9 +149,15 @@ class Results:
     def read(self, rule: Rule, row: str, reading: Reading) -> tuple[int, float]:
         """The step that the rule picks, and the reading's value there."""
         record = self.records[reading.run]
-        if rule == "last":
+        if rule in ("last", "augmented-val"):
             return int(record.tags["step"]), fmean(record.metrics[key] for key in reading.scores)
-        curves, step = self.curves[reading.run], self._step(rule, row, reading.run)
+        if self._is_contested(rule, reading):
+            step = self.choice(rule, str(reading.search)).step
+        elif rule == "leave-one-out":
+            raise UnservedError("leave-one-out needs runs with two or more sources")
+        else:
+            step = self._step(rule, row, reading.run)
+        curves = self.curves[reading.run]
         if not all(step in curves[key] for key in reading.scores):
             raise UnservedError("a target was scored only at the last step, and another step was selected")
         return step, fmean(curves[key][step] for key in reading.scores)

@@ -10,7 +10,7 @@ from sdgbench.orchestrator.tracking.records import RunRecord
 
 # Present in every export, whichever runs the store holds.
 _RUN_COLUMNS = ["id", "state", "scale", "benchmark", "source", "seed", "method", "split", "lambda", "position", "lr"]
-_UNEXPORTED_TAGS = ("spec", "error", "outcome", "step", "table", "exhibit")
+_UNEXPORTED_TAGS = ("spec", "error", "outcome", "step", "table", "exhibit", "rung", "stopped")
 
 
 def edited_between(records: Iterable[RunRecord]) -> list[str]:

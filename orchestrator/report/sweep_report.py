@@ -1,5 +1,7 @@
 """Everything that a report says about one sweep."""
 
+from sdgbench.orchestrator.report.views.domainbed import domainbed_view
+from sdgbench.orchestrator.report.views.winners import winners_view
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,7 +19,7 @@ from sdgbench.orchestrator.report.views.targets import targets_view
 if TYPE_CHECKING:
     from sdgbench.orchestrator.report.figures.canvas import Drawing
 
-VIEWS = ("best", "effects", "statistics", "published", "targets", "selection")
+VIEWS = ("winners", "best", "effects", "statistics", "published", "targets", "selection")
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,11 @@ def compose(table: Table) -> SweepReport:
         return SweepReport(table, paper_view(table), [], [], *draw(table))
     grid, comparisons = Grid(table), compare(table)
     views = [
+        winners_view(table),
         best_settings_view(grid),
         effects_view(grid),
         comparisons_view(table, comparisons),
-        published_view(table),
+        domainbed_view(table) if table.layout.protocol else published_view(table),
         targets_view(table) if table.has_results else None,
         selection_rules_view(table),
     ]

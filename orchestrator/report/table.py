@@ -1,5 +1,6 @@
 """A table as data."""
 
+from dataclasses import replace
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +16,31 @@ from sdgbench.orchestrator.report.model_selection import Results, Rule
 class Table:
     results: Results
     rule: Rule = "last"
+    is_rule_stated: bool = False  # or else it is only the default
+
+    @classmethod
+    def of(cls, results: Results, asked: Rule | None) -> "Table":
+        layout = results.layout
+        stated = asked or layout.select or ("source-val" if layout.protocol else None)
+        return cls(results, stated or "last", stated is not None)
+
+    @property
+    def ranks_on_validation(self) -> bool:
+        """Whether it is a grid whose settings the targets must not choose among."""
+        return bool(self.layout.points) and self.rule != "oracle" and (self.is_rule_stated or self.rule != "last")
+
+    def planned(self, cell: Cell) -> CellLayout:
+        """Its place before any candidate was chosen."""
+        return next(place for place in self.layout.cells if (place.row, place.column) == (cell.row, cell.column))
+
+    def on_validation(self, cell: Cell) -> Cell:
+        """The score of its runs on the validation set that the rule looks at."""
+        key = self.results.augmented_key if self.rule == "augmented-val" else self.results.validation_key
+        seeds = {
+            seed: [replace(reading, scores=[key(reading.scores[0])]) for reading in readings]
+            for seed, readings in cell.place.seeds.items()
+        }
+        return self.measure(replace(cell.place, seeds=seeds))
 
     @property
     def layout(self) -> Layout:
@@ -63,7 +89,11 @@ class Table:
     def ranked(self, column: str) -> list[Cell]:
         """The measured cells, best first."""
         measured = [row[column] for row in self.rows.values() if row[column].state == "measured"]
-        return sorted(measured, key=lambda cell: cell.mean or 0, reverse=column not in self.errors)
+        sign = 1 if column in self.errors else -1
+        if not self.ranks_on_validation:
+            return sorted(measured, key=lambda cell: sign * (cell.mean or 0))
+        scores = {cell.row: self.on_validation(cell).mean for cell in measured}
+        return sorted(measured, key=lambda cell: (scores[cell.row] is None, sign * (scores[cell.row] or 0)))
 
     @cached_property
     def summary_columns(self) -> list[str]:

@@ -1,5 +1,7 @@
 """What each event adds to its run. Imports no MLflow, since `train` keeps runs in plain files by the same rules."""
 
+from sdgbench.orchestrator.training.events import Rung, Stopped
+from sdgbench.orchestrator.tracking.records import STOPPED, rung_tags
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -85,6 +87,12 @@ class Recorder(ABC):
             case Progress(step, _, metrics):
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
                 self._log(run_id, new, step, now)
+            case Rung(_, rung, scores):
+                self._log(run_id, tags=rung_tags(rung, scores))
+            case Stopped(step, rung, scores):
+                tags = rung_tags(rung, scores) | {f"{STOPPED}{group}": str(step) for group in scores}
+                self._log(run_id, tags=tags | {"outcome": "stopped", "step": str(step)} | cleared)
+                self._end(run_id, "FINISHED", now)
             case Picture(path, png):
                 self._log_file(run_id, path, png)
             case Finished(step, metrics):

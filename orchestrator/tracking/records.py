@@ -1,5 +1,6 @@
 """Reading the stored runs."""
 
+from sdgbench.orchestrator.planning.early_stopping import RungScore
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -13,11 +14,13 @@ from sdgbench.orchestrator.tracking import database_check
 from sdgbench.orchestrator.tracking.mlflow_internals import StoredRun, read_directly
 from sdgbench.orchestrator.tracking.store import TAG, Store
 
-State = Literal["running", "interrupted", "finished", "diverged", "failed"]
+State = Literal["running", "interrupted", "finished", "diverged", "stopped", "failed"]
 Curves = dict[str, dict[int, float]]  # by score and step
 
 SPEC = TypeAdapter(RunSpec)
 MERGING = "merging"  # the tag of a run that `merge` is still copying
+STOPPED, _RUNG = "stopped.", "rung."  # start the tags of early stopping, which go on with a group's key
+_OUTCOMES: dict[str | None, State] = {"finished": "finished", "diverged": "diverged", "stopped": "stopped"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,16 @@ class RunRecord:
     def has_ended(self) -> bool:
         return self.state in ("finished", "diverged")
 
+    @property
+    def stopped_in(self) -> set[str]:
+        """The groups in which it was stopped early. That stands even if another table later trains it whole."""
+        return {key.removeprefix(STOPPED) for key in self.tags if key.startswith(STOPPED)}
+
+    @property
+    def rung_scores(self) -> list[RungScore]:
+        tagged = [(*key.split(".")[1:], value) for key, value in self.tags.items() if key.startswith(_RUNG)]
+        return [RungScore(group, self.id, int(rung), float(score)) for group, rung, score in tagged]
+
     def has_exhibit(self, name: str) -> bool:
         return exhibit_tag(name) in self.tags
 
@@ -47,6 +60,10 @@ class RunRecord:
     def precisions(self) -> list[str]:
         """More than one if scores were added on other hardware."""
         return self.tags.get("precision", "unknown").split("+")
+
+
+def rung_tags(rung: int, scores: dict[str, float]) -> dict[str, str]:
+    return {f"{_RUNG}{group}.{rung}": repr(score) for group, score in scores.items()}
 
 
 def exhibit_tag(name: str) -> str:
@@ -86,8 +103,8 @@ def _record(run: StoredRun, driven: bool) -> RunRecord:
     state: State = "running" if is_open and driven else "interrupted"
     if run.status == "FAILED":
         state = "failed"
-    elif run.status == "FINISHED" and tags.get("outcome") in ("finished", "diverged"):
-        state = "finished" if tags["outcome"] == "finished" else "diverged"
+    elif run.status == "FINISHED":
+        state = _OUTCOMES.get(tags.get("outcome"), state)
     # An earlier, interrupted attempt may have left scores that stop halfway.
     last = tags.get("step") if state == "finished" else None
     metrics = {key: value for key, step, value in sorted(run.latest) if str(step) == last}

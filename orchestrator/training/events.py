@@ -51,6 +51,24 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Rung:
+    """A candidate's validation scores at a point where it may be stopped early. If this is stored, it went on."""
+
+    step: int
+    rung: int
+    scores: dict[str, float]  # by the key of each of its groups
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The executor ended the run at this rung, since other candidates did better."""
+
+    step: int
+    rung: int
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Picture:
     path: str  # among the run's artifacts
     png: bytes = field(repr=False)
@@ -105,6 +123,8 @@ Event = (
     | Uncompiled
     | Saved
     | Progress
+    | Rung
+    | Stopped
     | Picture
     | Exhibited
     | Printed
@@ -112,4 +132,4 @@ Event = (
     | Diverged
     | Failed
 )
-LAST_EVENTS = Finished, Diverged, Failed  # of an attempt
+LAST_EVENTS = Finished, Diverged, Stopped, Failed  # of an attempt

@@ -1,5 +1,7 @@
 """The one training loop."""
 
+from sdgbench.orchestrator.planning.early_stopping import rung_steps
+from sdgbench.orchestrator.training.events import Rung
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -74,6 +76,7 @@ def train(
     yield Resumed(state.step, state.precisions) if state.step else route_picture(method, trainer.sample_batch())
 
     reported = evenly(_REPORTS, total).union(timeline.evaluated, timeline.stage_ends, scores.steps)
+    rungs = rung_steps(total) if run.groups else {}
     next_checkpoint = time.monotonic() + worker.checkpoint_seconds
     for step in range(state.step + 1, total + 1):
         metrics = trainer.step(report=step in reported)
@@ -102,6 +105,13 @@ def train(
                 return
             yield Progress(step, total, metrics, share_of_work(trainer.phases, step))
 
+        for rung in (rung for rung, due in rungs.items() if due == step):
+            with modes_kept(method):
+                validated = scores.at_rung(step, model)
+            if scores.show_divergence(validated):
+                yield Diverged(step)
+                return
+            yield Rung(step, rung, validated)
         if checkpoint_file and (began := time.monotonic()) >= min(next_checkpoint, worker.deadline):
             checkpoint.save(checkpoint_file, spec.id, trainer, scores)
             yield Saved(step)

@@ -68,6 +68,12 @@ class RunScores:
             logged |= {in_readout(key, name): float(value) for name, value in average.findings().items()}
         return logged
 
+    def at_rung(self, step: int, trained: Backbone) -> dict[str, float]:
+        """The validation score for each of the run's groups. It joins no curve, and so changes no selection."""
+        self._scorer.step = step
+        scores = self._scorer.score(trained, list({group.validation for group in self._run.groups}))
+        return {group.key: scores[group.validation.key] for group in self._run.groups}
+
     def show_divergence(self, metrics: Mapping[str, float]) -> bool:
         """An average or an adapter that is not finite is its own row's result, and must not be the other rows'."""
         return not all(math.isfinite(value) or key.startswith(self._derived) for key, value in metrics.items())

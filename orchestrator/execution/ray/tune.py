@@ -1,5 +1,9 @@
 """One Tune experiment for the jobs of a launch."""
 
+from collections.abc import Container, Sequence
+from sdgbench.orchestrator.execution.ray.asha import GroupedASHA
+from sdgbench.orchestrator.planning.early_stopping import Group, RungScore
+from sdgbench.orchestrator.training.events import Rung, Stopped
 import contextlib
 import io
 import os
@@ -41,6 +45,8 @@ class TuneExecutor:
     machine: Node
     paths: dict[Key, Path]
     store_folder: Path
+    groups: frozenset[Group] = frozenset()  # whose candidates may be stopped early
+    rungs: Sequence[RungScore] = ()  # of earlier launches
 
     def run(self, queue: Queue, listener: Listener) -> None:
         if not self.request.address and leave_the_job():
@@ -49,14 +55,14 @@ class TuneExecutor:
             files = RemoteRunFiles(self.paths)
             if not files.can_write(self.store_folder):
                 raise InputError(f"Ray on this node cannot write to {self.store_folder}. Start it as the same user.")
-            _run_experiment(queue, self.worker, self.request, files, listener)
+            _run_experiment(queue, self.worker, self.request, files, listener, GroupedASHA(self.groups, self.rungs))
 
 
 def _run_experiment(
-    queue: Queue, worker: WorkerConfig, request: ResourceRequest, files: RemoteRunFiles, listener: Listener
+    queue: Queue, worker: WorkerConfig, request: ResourceRequest, files: RemoteRunFiles, listener: Listener, scheduler: GroupedASHA
 ) -> None:
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "10000"  # the queue decides
-    callback = QueueCallback(queue, request, listener)
+    callback = QueueCallback(queue, request, listener, scheduler.stopped)
     heartbeat_seconds = min(_HEARTBEAT_SECONDS, request.stall_seconds / 10)
     trainable = tune.with_parameters(trial, worker=worker, files=files, heartbeat_seconds=heartbeat_seconds)
     with (
@@ -67,7 +73,7 @@ def _run_experiment(
         tuner = tune.Tuner(
             tune.with_resources(trainable, _resources),
             tune_config=tune.TuneConfig(
-                search_alg=QueueSearcher(callback), num_samples=-1, reuse_actors=True, trial_dirname_creator=_trial_id
+                search_alg=QueueSearcher(callback), scheduler=scheduler, num_samples=-1, reuse_actors=True, trial_dirname_creator=_trial_id
             ),
             run_config=tune.RunConfig(name="launch", storage_path=scratch, verbose=0, callbacks=[callback]),
         )
@@ -97,8 +103,9 @@ def _trial_id(trial: Trial) -> str:
 class QueueCallback(tune.Callback):
     """Ties Tune's trials to the queue's attempts, and watches them for silence."""
 
-    def __init__(self, queue: Queue, request: ResourceRequest, listener: Listener) -> None:
-        self.queue = queue
+    def __init__(self, queue: Queue, request: ResourceRequest, listener: Listener, stopped: Container[str] = ()) -> None:
+        """`stopped` are the trials that the scheduler ends. Tune asks it before it tells a callback of a result."""
+        self.queue, self._stopped = queue, stopped
         self._request = request
         self._listener = listener
         self._attempts: dict[str, Attempt] = {}  # the live ones, by trial id
@@ -121,7 +128,9 @@ class QueueCallback(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        self._tell(trial, result["event"])
+        event = result["event"]
+        is_stopped = isinstance(event, Rung) and trial.trial_id in self._stopped
+        self._tell(trial, Stopped(event.step, event.rung, event.scores) if is_stopped else event)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._tell(trial, failure(trial.get_error()))

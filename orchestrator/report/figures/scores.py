@@ -41,7 +41,7 @@ def bars(table: Table) -> tuple[Figure, str]:
         ax.set_yticks(range(len(cells)), [short(cell.row) + table.symbols(cell.row) for cell in cells])
         ax.set(xlabel=score_label(table, column), ylim=(len(cells) - 0.4, -0.6))
         ax.margins(x=0.25)
-    return figure, "The best is orange."
+    return figure, f"The best{' on validation' * table.ranks_on_validation} is orange."
 
 
 def lines(table: Table, target: str | None) -> tuple[Figure, str]:

@@ -19,6 +19,7 @@ from sdgbench.orchestrator.report.sweep_report import SweepReport
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 _VIEW_NAMES = {
+    "winners": "Winners of the search",
     "best": "Best settings",
     "effects": "Effect of each axis",
     "statistics": "Differences and seed noise",
@@ -111,7 +112,7 @@ def _gap(report: SweepReport) -> str:
     if not caption.is_complete(table):
         lacking = sum(cell.state == "missing" or cell.lacks_seeds for cell in table.cells)
         cells = sum(bool(cell.place.seeds) for cell in table.cells)
-        states = Counter(records[run].state if run in records else "new" for run in table.layout.run_ids())
+        states = Counter(records[run].state if run in records else "new" for run in table.layout.run_ids() | table.layout.stand_in_ids(table.rule))
         runs = ", ".join(f"{number:,} {_RUN_STATES.get(state, state)}" for state, number in sorted(states.items()))
         needed = f"It needs {states.total():,} run{'s' * (states.total() > 1)}: {runs}."
         parts.insert(0, f"{lacking:,} of {cells:,} cells are incomplete at {table.layout.scale} scale. {needed}")

@@ -18,14 +18,16 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
     table, panels, honest = grid.table, [], []
     for column in table.summary_columns if grid.axes else []:
         ranked = grid.ranked(column)
-        validation = {cell.row: _on_validation(table, cell) for cell in ranked}
+        validation = {cell.row: table.on_validation(cell) for cell in ranked}
         scored = any(cell.mean is not None for cell in validation.values())
+        if table.ranks_on_validation:
+            ranked = [cell for cell in ranked if validation[cell.row].mean is not None]
         rows = [
             [DisplayCell(text) for text in _settings(grid, cell.row)]
             + [DisplayCell.of(cell), *([DisplayCell.of(validation[cell.row])] if scored else [])]
             for cell in ranked[:_BEST_SHOWN]
         ]
-        headings = [Heading(text) for text in [*grid.axes, column, *(["Source validation"] if scored else [])]]
+        headings = [Heading(text) for text in [*grid.axes, column, *([_validation_name(table)] if scored else [])]]
         panels += [Panel(headings, rows, labels=len(grid.axes))] if rows else []
         honest += _picked_without_targets(table, column)
     if not panels:
@@ -34,9 +36,15 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
         f"These settings were picked on target {table.metric_name(table.summary_columns)}, so their scores are "
         "optimistic, and no fair rival to a method that was not tuned on the targets."
     )
+    if table.ranks_on_validation:
+        warning, honest = f"These settings are ranked by {_validation_name(table).lower()}, and not by the targets.", []
     text = " ".join([warning, *honest, caption.conditions(table)])
     title = f"{table.layout.title}: the best settings"
     return DisplayTable(table.layout.sweep, "best", title, panels, text, " ".join(caption.footnotes(table)))
+
+
+def _validation_name(table: Table) -> str:
+    return "Augmented validation" if table.rule == "augmented-val" else "Source validation"
 
 
 def _settings(grid: Grid, row: str) -> list[str]:
@@ -73,16 +81,10 @@ def _picked_without_targets(table: Table, column: str) -> list[str]:
     # In the table's order, lest a tie be broken by the targets.
     cells = [row[column] for name, row in honest.rows.items() if name in table.layout.points]
     cells = [cell for cell in cells if cell.state == "measured"]
-    scored = [(mean, cell) for cell in cells if (mean := _on_validation(honest, cell).mean) is not None]
+    scored = [(mean, cell) for cell in cells if (mean := honest.on_validation(cell).mean) is not None]
     if not scored:
         return []
     _, chosen = (min if column in table.errors else max)(scored, key=lambda pair: pair[0])
     return [f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
 
 
-def _on_validation(table: Table, cell: Cell) -> Cell:
-    seeds = {
-        seed: [replace(reading, scores=[table.results.validation_key(reading.scores[0])]) for reading in readings]
-        for seed, readings in cell.place.seeds.items()
-    }
-    return table.measure(replace(cell.place, seeds=seeds))

@@ -1,0 +1,81 @@
+"""What a search chose, what the oracle would have added, and how the score grows with the draws."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from sdgbench.orchestrator.planning.layout import Reading
+from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.cells import Cell
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.names import row_name
+
+
+def winners_view(table: Table) -> DisplayTable | None:
+    layout = table.layout
+    rows = [row for row in table.rows if row in layout.spaces and any(c.readings for c in table.rows[row].values())]
+    if not rows:
+        return None
+    cells = [table.rows[row][column] for row in rows for column in table.summary_columns]
+    panels = [_summary(table, cells), _chosen(table, rows)] if cells else [_chosen(table, rows)]
+    spaces: dict[str, list[str]] = {}
+    for row in rows:
+        spaces.setdefault(layout.spaces[row], []).append(row)
+    sentences = [
+        "Under a count of draws stands what the search would have given with only that many.",
+        "The oracle chooses on the targets, which no real user has.",
+    ]
+    if any(search.stopping for search in layout.searches.values()):
+        sentences.append("Neither can choose a candidate that was stopped early, as all the draws together decided.")
+    sentences += [f"{'; '.join(named)}: {space}." for space, named in spaces.items()]
+    text = " ".join([*sentences, caption.conditions(table)])
+    return DisplayTable(layout.sweep, "winners", f"{layout.title}: the winners", panels, text, " ".join(caption.legend(table)))
+
+
+def _summary(table: Table, cells: list[Cell]) -> Panel:
+    most = 1 + max(each.draw for search in table.layout.searches.values() for each in search.candidates)
+    fewer = [2**power for power in range(most.bit_length()) if 2**power < most]
+    cut, oracle = [replace(table, results=table.results.with_draws(n)) for n in fewer], replace(table, rule="oracle")
+    rows = []
+    for cell in cells:
+        best = oracle.measure(cell.place)
+        gain = "-" if best.mean is None or cell.mean is None else signed(best.mean - cell.mean, cell.style.decimals)
+        scores = [*(each.measure(table.planned(cell)) for each in cut), cell, best]
+        rows.append([row_name(table, cell.row), DisplayCell(cell.column), *map(DisplayCell.of, scores), DisplayCell(gain)])
+    counts = [Heading(str(count), "Draws") for count in fewer]
+    headings = [Heading("Method"), Heading("Column"), *counts, *map(Heading, ["Chosen", "Oracle", "Oracle - chosen"])]
+    return Panel(headings, rows, labels=2)
+
+
+def _chosen(table: Table, rows: list[str]) -> Panel:
+    lines = []
+    for row in rows:
+        readings: dict[str | None, Reading] = {}
+        for cell in table.rows[row].values():
+            for reading in (each for seed in cell.values for each in cell.place.seeds[seed]):
+                known = readings.setdefault(reading.search, reading)
+                readings[reading.search] = replace(known, scores=list(dict.fromkeys(known.scores + reading.scores)))
+        lines += [[row_name(table, row), *map(DisplayCell, _line(table, row, each))] for each in readings.values()]
+    names = ["Method", "Source", "Seed", "Settings", "Draw", "Step", "Chosen by", "Targets", "Stopped", "Diverged"]
+    return Panel(list(map(Heading, names)), lines, labels=4)
+
+
+def _line(table: Table, row: str, reading: Reading) -> list[str]:
+    assert reading.search is not None
+    results, layout, decimals = table.results, table.layout, table.layout.style.decimals
+    choice, spec = results.choice(table.rule, reading.search), results.records[reading.run].spec
+    winner = layout.searches[reading.search].candidates[reading.candidate]
+    # A target's own summary stands for its parts.
+    keys = [key for key in reading.scores if not layout.keys[key].detail] or reading.scores
+    targets = fmean(results.read(table.rule, row, replace(reading, scores=[key]))[1] for key in keys)
+    return [
+        "+".join(layout.headings.get(name, name) for name in spec.sources),
+        str(spec.seed),
+        ", ".join(f"{key}={value}" for key, value in winner.settings.items()) or "the row's own",
+        str(winner.draw),
+        str(choice.step),
+        "-" if choice.score is None else f"{choice.score:.{decimals}f}",
+        f"{targets:.{decimals}f}",
+        str(choice.stopped),
+        str(len(choice.diverged)),
+    ]
