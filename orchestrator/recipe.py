@@ -34,7 +34,7 @@ class Recipe:
         "translation": 0,
         "saturation": 0,
         "hue": 0,
-        "greyscale": 0,
+        "grey_chance": 0,
         "augmented": "none",
     }
 
@@ -74,7 +74,7 @@ class Recipe:
     contrast: Share = 0
     saturation: Share = 0
     hue: Annotated[float, Field(ge=0, le=0.5)] = 0
-    greyscale: Chance = 0
+    grey_chance: Chance = 0
     augmented: Literal["none", "all", "first", "second"] = "none"  # the groups whose copies stand in for images
 
     def __post_init__(self) -> None:
@@ -138,7 +138,7 @@ class Scoring:
 
     eval_images: PositiveInt | None = None  # a fixed sample of each domain; None for all of it
     evaluations: PositiveInt = 1  # evenly spaced; the last follows the last step
-    interval: PositiveInt | None = None  # also after the first step, and then every so many, as in DomainBed
+    every: PositiveInt | None = None  # also after the first step, and then every so many, as in DomainBed
     stage: PositiveInt | None = None  # show the model after this stage of a method such as PDEN, and not the last
     metric: Literal["accuracy", "balanced-accuracy", "macro-f1"] = "accuracy"  # that tables show
 

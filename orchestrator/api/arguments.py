@@ -1,6 +1,5 @@
 """Arguments from Python, with the environment variables and checks that the command line gives its options."""
 
-from sdgbench.orchestrator.planning.layout import Rule, rule_named
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias
 
 from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.layout import Rule, rule_named
 
 PathArgument: TypeAlias = str | os.PathLike[str]
 

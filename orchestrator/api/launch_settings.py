@@ -11,7 +11,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.execution.resources import ResourceRequest
 from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.report.model_selection import Rule, rule_named
+from sdgbench.orchestrator.report.model_selection import Rule
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.job import WorkerConfig
 

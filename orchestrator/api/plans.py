@@ -1,9 +1,8 @@
 """`sdgbench.plan`."""
 
-from copy import copy
-from sdgbench.orchestrator.planning.layout import Rule
 import warnings
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -16,6 +15,7 @@ from sdgbench.orchestrator.console import columns
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning import plan as planning
 from sdgbench.orchestrator.planning import plugins as plugin_loading
+from sdgbench.orchestrator.planning.layout import Rule
 from sdgbench.orchestrator.planning.python_values import Options
 from sdgbench.orchestrator.planning.sweep import MOST_SEEDS, SweepSource
 from sdgbench.orchestrator.tracking.store import Store
@@ -42,7 +42,9 @@ class Run:
 class Plan:
     """The distinct runs that some sweeps need. It keeps its plugins, so `sdgbench.run` needs nothing else."""
 
-    def __init__(self, make: Callable[..., planning.Plan], plugins: Sequence[plugin_loading.Given], select: Rule | None = None) -> None:
+    def __init__(
+        self, make: Callable[..., planning.Plan], plugins: Sequence[plugin_loading.Given], select: Rule | None = None
+    ) -> None:
         self._make, self.select = make, select
         self.plugins = plugin_loading.load_all(plugins)
         self.planned = planned = make(select=select)
@@ -71,7 +73,10 @@ class Plan:
         """With the runs and scores that a rule needs."""
         if rule is None or rule == self.select:
             return self
-        if {rule, self.select, *(layout.select for layout in self.planned.layouts)} & {"augmented-val", "leave-one-out"}:
+        if {rule, self.select, *(layout.select for layout in self.planned.layouts)} & {
+            "augmented-val",
+            "leave-one-out",
+        }:
             return self._made_again(self.plugins, rule)
         same = copy(self)
         same.select = rule

@@ -22,7 +22,7 @@ from sdgbench.orchestrator.planning.python_values import Options, set_options
 from sdgbench.orchestrator.planning.sweep import MOST_SEEDS
 from sdgbench.orchestrator.report.caption import outdated_code
 from sdgbench.orchestrator.report.damage import without_damaged
-from sdgbench.orchestrator.report.model_selection import Results, rule_named
+from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.runs import edited_between, runs_frame
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
@@ -90,7 +90,12 @@ def report_store(
         named = [sweep if isinstance(sweep, Mapping) else _name(sweep) for sweep in arguments.listed(sweeps)]
         choose = partial(choose_layouts, request=request, launched=launched, stored_runs=records)
         layouts, messages = without_damaged(choose, named, damaged, store)
-    shown = {records[run].mlflow_id for layout in layouts for run in layout.run_ids() | layout.stand_in_ids(rule or layout.select or "last") if run in records}
+    shown = {
+        records[run].mlflow_id
+        for layout in layouts
+        for run in layout.run_ids() | layout.stand_in_ids(rule or layout.select or "last")
+        if run in records
+    }
     database_check.check_scores(store, shown)
     tables = [Table.of(Results(layout, records, store), rule) for layout in layouts]
     lacking = _write(tables, records, store, out, port) if out else {}

@@ -1,6 +1,5 @@
 """`sdgbench.score` and `sdgbench.load_model`, which need no store."""
 
-from sdgbench.orchestrator.planning.sweep import axis
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -38,7 +37,7 @@ from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.python_values import Options
 from sdgbench.orchestrator.planning.settings import REQUIRED, declared
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text
-from sdgbench.orchestrator.planning.sweep import Row, load
+from sdgbench.orchestrator.planning.sweep import Row, axis, load
 from sdgbench.orchestrator.training import checkpoint_scores
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Finished

@@ -1,7 +1,5 @@
 """What a benchmark declares. The defaults suit classification."""
 
-from sdgbench.orchestrator.data.images import fixed_sample
-from sdgbench.orchestrator.errors import InputError
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -10,7 +8,8 @@ import numpy as np
 
 from sdgbench.models.backbone import IMAGENET, Normalisation
 from sdgbench.orchestrator.data.framing import Framing
-from sdgbench.orchestrator.data.images import Domain, ImageSet
+from sdgbench.orchestrator.data.images import Domain, ImageSet, fixed_sample
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import (
     SOURCE_VAL,
     Evaluation,

@@ -1,24 +1,21 @@
 """CIFAR-10 and CIFAR-100 (Krizhevsky, 2009) to their corrupted test sets (Hendrycks and Dietterich, ICLR 2019)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
 import numpy as np
 from pydantic import Field
-from sdgbench.orchestrator.data.images import fixed_sample
-from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
-from collections.abc import Sequence
-from pathlib import Path
-from typing import ClassVar, Literal
 
 from sdgbench.orchestrator.benchmarks.base import AVERAGE, Benchmark, Column, class_names
 from sdgbench.orchestrator.data import cifar, corruptions, folders
 from sdgbench.orchestrator.data.corruptions import ALL, SEVERITIES, STANDARD, Corrupted
-from sdgbench.orchestrator.data.images import Domain, ImageFiles, ImageSet
+from sdgbench.orchestrator.data.images import Domain, ImageFiles, ImageSet, fixed_sample
 from sdgbench.orchestrator.data.simple_corruptions import SIMPLE, SimplyCorrupted
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.corruption import mean_accuracy
-from sdgbench.orchestrator.evaluation.scores import Evaluation, Tested
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Tested
 
 _CLEAN = "clean"
 # The domains that are computed from the clean test set, and what their captions say.

@@ -1,12 +1,11 @@
 """What PACS, Office-Home, DomainNet and users' folders share: class folders, and a pretrained network to fine-tune."""
 
-from sdgbench.orchestrator.benchmarks.domainbed import OffersDomainBed
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.domainbed import OffersDomainBed
 from sdgbench.orchestrator.data.folders import bare, child, class_folders, refuse_missing_classes
 from sdgbench.orchestrator.data.images import ImageFiles, ImageSet, Numbers
 

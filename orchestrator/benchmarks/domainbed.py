@@ -38,13 +38,13 @@ _PHOTOGRAPHS: Settings = OPTIMISATION | {
     "crop_area": 0.7,
     "flip": True,
     **dict.fromkeys(["brightness", "contrast", "recipe.saturation", "recipe.hue"], 0.3),
-    "recipe.greyscale": 0.1,
+    "recipe.grey_chance": 0.1,
 }
 _SCALES: dict[str, Settings] = {
-    "paper": {"backbone": "resnet50", "image_size": 224, "batch_size": 32, "steps": 5001, "scoring.interval": 300},
-    "medium": {"image_size": 112, "batch_size": 32, "steps": 601, "scoring.interval": 200, "eval_images": 2000},
-    "small": {"image_size": 64, "batch_size": 16, "steps": 101, "scoring.interval": 50, "eval_images": 500},
-    "smoke": {"image_size": 32, "batch_size": 4, "steps": 3, "scoring.interval": 2, "eval_images": 16}
+    "paper": {"backbone": "resnet50", "image_size": 224, "batch_size": 32, "steps": 5001, "scoring.every": 300},
+    "medium": {"image_size": 112, "batch_size": 32, "steps": 601, "scoring.every": 200, "eval_images": 2000},
+    "small": {"image_size": 64, "batch_size": 16, "steps": 101, "scoring.every": 50, "eval_images": 500},
+    "smoke": {"image_size": 32, "batch_size": 4, "steps": 3, "scoring.every": 2, "eval_images": 16}
     | {"weights": None, "train_images": 32},
 }
 

@@ -42,7 +42,7 @@ class DomainNet(Transfer):
 
     domainbed_scales: ClassVar = {
         **Transfer.domainbed_scales,
-        "paper": Transfer.domainbed_scales["paper"] | {"scoring.interval": 1000},
+        "paper": Transfer.domainbed_scales["paper"] | {"scoring.every": 1000},
     }
 
     def further_sources(self) -> dict[str, int]:
@@ -82,7 +82,9 @@ class DomainNet(Transfer):
             return Domain({"test": present.subset(tested)}, layout)
         trained = lists.listed(train, present, 0) if train else np.setdiff1d(np.arange(len(present)), tested)
         lists.refuse_overlap(present, trained, tested)
-        notes = [] if train else [f"No training list: {self.domains[domain]} trains on every image outside its test list."]
+        notes = (
+            [] if train else [f"No training list: {self.domains[domain]} trains on every image outside its test list."]
+        )
         return Domain({"train": present.subset(trained), "val": present.subset(tested)}, layout, notes)
 
     def _unlisted(self, domain: str, present: ImageFiles, is_source: bool) -> Domain:

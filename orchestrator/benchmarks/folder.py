@@ -1,6 +1,5 @@
 """A user's own dataset."""
 
-from sdgbench.orchestrator.benchmarks.domainbed import Protocol
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import Field
 
 from sdgbench.orchestrator.benchmarks.base import NO_LISTS
 from sdgbench.orchestrator.benchmarks.class_folders import split_sets
+from sdgbench.orchestrator.benchmarks.domainbed import Protocol
 from sdgbench.orchestrator.benchmarks.own_data import TAKEN_NAMES, Label, OwnData, domain_name, refuse_other_spellings
 from sdgbench.orchestrator.data import class_level as levels
 from sdgbench.orchestrator.data import folders

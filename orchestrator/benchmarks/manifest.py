@@ -1,6 +1,5 @@
 """A user's own dataset, as a list of its images."""
 
-from sdgbench.orchestrator.benchmarks.domainbed import Protocol
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from sdgbench.orchestrator.benchmarks.base import NO_LISTS
 from sdgbench.orchestrator.benchmarks.class_folders import split_sets
+from sdgbench.orchestrator.benchmarks.domainbed import Protocol
 from sdgbench.orchestrator.benchmarks.own_data import TAKEN_NAMES, Label, OwnData, domain_name, refuse_other_spellings
 from sdgbench.orchestrator.data.folders import split_90_10
 from sdgbench.orchestrator.data.images import Domain

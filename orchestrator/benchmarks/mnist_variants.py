@@ -16,10 +16,10 @@ _COLOUR_FLIPS = {"plus_90": 0.1, "plus_80": 0.2, "minus_90": 0.9}
 _ANGLES = {f"rotated_{angle}": angle for angle in range(0, 90, 15)}
 _RECIPE: Settings = OPTIMISATION | {"backbone": "mnist-cnn", "image_size": _SIDE, "lr": 1e-3, "flip": False}
 _SCALES: dict[str, Settings] = {
-    "paper": {"batch_size": 64, "steps": 5001, "scoring.interval": 100},
-    "medium": {"batch_size": 64, "steps": 2001, "scoring.interval": 200, "eval_images": 4000},
-    "small": {"batch_size": 64, "steps": 501, "scoring.interval": 250, "eval_images": 2000},
-    "smoke": {"batch_size": 4, "steps": 3, "scoring.interval": 2, "eval_images": 16, "train_images": 32},
+    "paper": {"batch_size": 64, "steps": 5001, "scoring.every": 100},
+    "medium": {"batch_size": 64, "steps": 2001, "scoring.every": 200, "eval_images": 4000},
+    "small": {"batch_size": 64, "steps": 501, "scoring.every": 250, "eval_images": 2000},
+    "smoke": {"batch_size": 4, "steps": 3, "scoring.every": 2, "eval_images": 16, "train_images": 32},
 }
 
 
@@ -47,7 +47,9 @@ class MNISTVariant(OffersDomainBed):
         copy = digit_layouts.find(data, "mnist")
         sets, number = list(copy.read().values()), self.numbered_domains().index(domain)
         places = [(images, index) for images in sets for index in range(len(images))]
-        dealt = [places[each] for each in np.random.RandomState(0).permutation(len(places))[number :: len(self.domains)]]
+        dealt = [
+            places[each] for each in np.random.RandomState(0).permutation(len(places))[number :: len(self.domains)]
+        ]
         grey = [images.open(index).getchannel(0).resize((_SIDE, _SIDE)) for images, index in dealt]
         digits = np.array([images.labels[index] for images, index in dealt])
         made = ImageArray(*self.made(domain, grey, digits, np.random.RandomState(1 + number)))

@@ -20,7 +20,6 @@ from sdgbench.orchestrator.errors import InputError
 NOT_FOR_TRAIN = (
     "store",
     "tracking_uri",
-    "select",
     "executor",
     "address",
     "autoscale",

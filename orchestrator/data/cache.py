@@ -3,7 +3,6 @@
 A set that is too large for that is streamed, and gives the same pixels.
 """
 
-from sdgbench.orchestrator.data.joined import Decoded, JoinedPixels, JoinedSet
 import math
 import shutil
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from sdgbench.orchestrator.console import counted, say
 from sdgbench.orchestrator.data import cache_file
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageArray, ImageSet, Pixels
+from sdgbench.orchestrator.data.joined import Decoded, JoinedPixels, JoinedSet
 from sdgbench.orchestrator.data.stream import in_order, streamed
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import nearest_existing

@@ -1,9 +1,8 @@
 """Sets that are made of other sets, and read those sets' cached pixels in place of their own."""
 
-from collections.abc import Iterator
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self

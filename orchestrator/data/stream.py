@@ -1,6 +1,5 @@
 """Reading batches ahead of their use, in memory that does not grow with the set."""
 
-from sdgbench.orchestrator.data.joined import Decoded
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet, Numbers, Pixels
+from sdgbench.orchestrator.data.joined import Decoded
 
 _AHEAD = 2  # batches
 

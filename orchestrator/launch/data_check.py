@@ -1,7 +1,5 @@
 """Which of a plan's data is at hand, and whether it is the data that the store knows."""
 
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.catalog import build_splits
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,8 +9,8 @@ from sdgbench.orchestrator.data.download_urls import STEPS
 from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.pending import is_trained
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretrained_weights
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_splits, pretrained_weights
+from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import trained_domains
 from sdgbench.orchestrator.tracking import fingerprints

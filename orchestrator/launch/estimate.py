@@ -1,7 +1,5 @@
 """The time and disk space that some jobs will take."""
 
-from sdgbench.orchestrator.benchmarks.domainbed import splits_of
-from sdgbench.orchestrator.data.augmented import groups_of
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +8,8 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.domainbed import splits_of
+from sdgbench.orchestrator.data.augmented import groups_of
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine

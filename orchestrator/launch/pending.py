@@ -1,6 +1,5 @@
 """What a plan still needs, given the store."""
 
-from sdgbench.orchestrator.readouts.base import evaluated_steps
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
 from sdgbench.orchestrator.planning.readouts import has_curve
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.readouts.base import evenly
+from sdgbench.orchestrator.readouts.base import evaluated_steps
 from sdgbench.orchestrator.tracking.figure_files import has_exhibit
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
@@ -78,7 +77,9 @@ def planned_state(spec: RunSpec, records: dict[str, RunRecord]) -> str:
 
 
 def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
-    possible = [evaluation for evaluation in run.evaluations if (run.spec.dataset, run.target_of(evaluation)) not in absent]
+    possible = [
+        evaluation for evaluation in run.evaluations if (run.spec.dataset, run.target_of(evaluation)) not in absent
+    ]
     if possible == run.evaluations:
         return run
     exhibits = [e for e in run.exhibits if not any((run.spec.dataset, each.domain) in absent for each in e.sets)]

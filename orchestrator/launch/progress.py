@@ -1,6 +1,5 @@
 """Progress on standard error: a live bar on a terminal, and plain lines otherwise."""
 
-from sdgbench.orchestrator.training.events import Stopped
 import sys
 import time
 from collections import Counter
@@ -23,6 +22,7 @@ from sdgbench.orchestrator.training.events import (
     Restarted,
     Resumed,
     Started,
+    Stopped,
     Uncompiled,
 )
 from sdgbench.orchestrator.training.job import Job

@@ -1,12 +1,9 @@
 """Running a launch's jobs, and sending what they tell to the store and the screen."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.training.events import Stopped
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from sdgbench.orchestrator.console import say
@@ -17,9 +14,10 @@ from sdgbench.orchestrator.execution.queue import Queue
 from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.launch.progress import LaunchProgress
+from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import EventSink, Tracker
-from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved, Started
+from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved, Started, Stopped
 from sdgbench.orchestrator.training.job import Job, WorkerConfig, average_name
 
 # How long the end of a launch waits for MLflow. A job scheduler that sent SIGTERM will not wait long for us.
@@ -78,7 +76,12 @@ def run_trials(
 
 
 def _executor(
-    jobs: Sequence[Job], worker: WorkerConfig, request: ResourceRequest, machine: Node, store: Store, records: Mapping[str, RunRecord]
+    jobs: Sequence[Job],
+    worker: WorkerConfig,
+    request: ResourceRequest,
+    machine: Node,
+    store: Store,
+    records: Mapping[str, RunRecord],
 ) -> Executor:
     if request.is_local:
         return LocalExecutor(worker, machine, _paths(jobs, store))

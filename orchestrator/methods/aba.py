@@ -5,12 +5,15 @@ It follows the authors' code (shengcheng/ABA), which covers Digits alone. The Ba
 width, how often their kernel sizes are drawn, and the weight of their KL term, are our choices.
 """
 
+from typing import ClassVar
+
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 
 from sdgbench.orchestrator.methods.alt import ALT
 from sdgbench.orchestrator.methods.base import Chance, Setup, Share
+from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 from sdgbench.orchestrator.methods.networks.transformation import BayesianConvolution, Transformation
 
 
@@ -18,6 +21,8 @@ class ABA(ALT):
     """Keeps predictions consistent under two draws of a Bayesian network trained, for each batch, to fool them."""
 
     name = "aba"
+    search_space: ClassVar = {"js_share": Uniform(0.25, 0.9), "kl_weight": Around(10)}
+    overlapping_groups = ("color", "convolutional")
     revision = 2
     known_for = ()
 

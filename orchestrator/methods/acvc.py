@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat
@@ -15,6 +15,7 @@ from sdgbench.orchestrator.data import corruptions
 from sdgbench.orchestrator.data.processes import processes
 from sdgbench.orchestrator.data.stream import ahead, threads
 from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.download import Download
 from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.perturbations.image.fourier import constant_amplitude, high_pass, scaled_phase
@@ -35,6 +36,8 @@ class ACVC(WorksAhead):
     """Trains on clean and corrupted images, and keeps their class activation maps (CAMs) consistent."""
 
     name = "acvc"
+    search_space: ClassVar = {"attention_weight": Around(5)}
+    overlapping_groups = ("arithmetic", "blur", "contrast", "weather")
     needs = ("a pooled map",)
     known_for = ("pacs", "domainnet")
     deviation = "trains on the corruptions of ImageNet-C"

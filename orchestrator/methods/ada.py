@@ -18,6 +18,7 @@ from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.methods.base import Batch, Context, Setup, Source
 from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
+from sdgbench.orchestrator.methods.common.distributions import Around, Distribution
 from sdgbench.perturbations.image.upload import upload
 
 _MOST_SAVED = 2**30  # bytes of versions in a checkpoint from a card
@@ -27,6 +28,7 @@ class ADA(AdversarialAugmentation):
     """Adds images that gradient ascent made harder to classify while keeping their embeddings close (GUD)."""
 
     name = "ada"
+    search_space: ClassVar[Mapping[str, Distribution]] = {"distance_weight": Around(10), "inner_lr": Around(3)}
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "digits": {"phases": 6, "interval": 0.01, "inner_lr": 1 / 32},
         "medium": {"inner_steps": 5, "inner_lr": 3 * 20 / 128},  # a third of the steps, three times as long

@@ -6,7 +6,7 @@ on 80% of batches, which the port seems to intend. The port compares a normal dr
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field, PositiveInt
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import evaluating, slope
 
 _LEVEL = 1 / 255  # the size of each step
@@ -24,6 +25,7 @@ class AdvProp(Method):
     """Also trains on adversarial examples, which go through auxiliary batch norms that testing leaves out."""
 
     name = "advprop"
+    search_space: ClassVar = {"epsilon": Around(4)}
     replicates = True
     needs = ("batch norm",)
     known_for = ("imagenet",)

@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup, Share
 from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
+from sdgbench.orchestrator.methods.common.distributions import Around, Distribution, Uniform
 from sdgbench.orchestrator.methods.common.inner import Auxiliary, evaluating
 from sdgbench.orchestrator.methods.networks.transformation import Convolution, Transformation
 from sdgbench.perturbations.image.randconv import random_convolution
@@ -24,6 +25,8 @@ class ALT(Method):
     """
 
     name = "alt"
+    search_space: ClassVar[Mapping[str, Distribution]] = {"js_share": Uniform(0.25, 0.9), "inner_lr": Around(10)}
+    overlapping_groups = ("color", "convolutional")
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "digits": {"warm_up": 0.125, "inner_lr": 5e-6, "centred": True},
         "pacs": {"centred": True},

@@ -2,12 +2,15 @@
 (arXiv 2301.12643).
 """
 
+from typing import ClassVar
+
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.methods.base import Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import evaluating
 from sdgbench.orchestrator.methods.common.restyling import Positioned
 from sdgbench.orchestrator.methods.dsu import DSU
@@ -18,6 +21,7 @@ class ASA(Positioned):
     """DSU, with scales of noise that are in turn the batch's and learned to raise the loss."""
 
     name = "asa"
+    search_space: ClassVar = {"reversal": Around(5)}
     known_for = ()
 
     def __init__(self, setup: Setup, *, positions: tuple[str, ...] = (), reversal: NonNegativeFloat = 10.0) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
 from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
+from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 from sdgbench.perturbations.image.augmix import aug_mix
 
 
@@ -20,6 +21,8 @@ class AugMix(Method):
     """
 
     name = "augmix"
+    search_space: ClassVar = {"level": Uniform(1, 10), "js_weight": Around(3)}
+    overlapping_groups = ("color", "contrast", "geometric")
     replicates = True
     presets: ClassVar = {"imagenet": {"level": 1}}
     known_for = ("cifar10", "cifar100", "imagenet")

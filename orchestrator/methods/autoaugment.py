@@ -13,6 +13,7 @@ class AutoAugment(Augmentation):
     """Puts each image through a pair of operations from one of the paper's three learned policies."""
 
     name = "autoaugment"
+    overlapping_groups = ("color", "contrast", "geometric")
     replicates = True
     presets: ClassVar = {
         "cifar10": {"policy": "cifar10"},

@@ -1,7 +1,5 @@
 """What planning and the training loop ask of a method."""
 
-from sdgbench.orchestrator.methods.common.distributions import Distribution
-from sdgbench.orchestrator.recipe import Recipe
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +13,10 @@ from sdgbench.models.backbone import Backbone, Trait
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Task
 from sdgbench.orchestrator.methods.common.compiling import Compiler
+from sdgbench.orchestrator.methods.common.distributions import Distribution
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
 from sdgbench.orchestrator.methods.phases import Phase, fitted
+from sdgbench.orchestrator.recipe import Recipe
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]

@@ -3,11 +3,14 @@
 The paper pairs images of two domains. With one source, we take every pair within the batch.
 """
 
+from typing import ClassVar
+
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.pairs import class_pairs, mean_where, squared_distances
 
 
@@ -15,6 +18,7 @@ class CCSA(Method):
     """Pulls embeddings of one class together, and pushes those of different classes a margin apart."""
 
     name = "ccsa"
+    search_space: ClassVar = {"pair_weight": Around(10)}
     replicates = True
     known_for = ()
 

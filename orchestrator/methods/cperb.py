@@ -1,7 +1,7 @@
 """CPerb, from "A Novel Cross-Perturbation for Single Domain Generalization" (arXiv 2308.00918), section III-A."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from itertools import groupby
 from typing import Annotated, Any, ClassVar, Literal, get_args
@@ -12,8 +12,11 @@ from torch import Generator, Tensor
 
 from sdgbench.models.backbone import Backbone, Position
 from sdgbench.models.norms import per_route
-from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
+from sdgbench.orchestrator.methods.base import Batch, Chance, Setup
+from sdgbench.orchestrator.methods.common import edge_views
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import evaluating
+from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.perturbations.image.colour import strong_view
 from sdgbench.perturbations.image.crop import random_flip
@@ -26,17 +29,19 @@ _COLOUR_SETTINGS = ("jitter", "greyscale")
 _RANDAUGMENT_SETTINGS = ("strong_operations", "strong_magnitude")
 
 
-class CPerb(Method):
+class CPerb(WorksAhead):
     """Trains on the original image (O) and on image (I), feature (F) and both (IF) perturbations, kept consistent.
 
     A route that is listed several times gets a fresh draw each time. The k-th I and the k-th IF see the same strong
-    view, as in Algorithm 1, and so share the stages before the perturbation; O and every F do too.
+    view, as in Algorithm 1, and so share the stages before the perturbation; O and every F do too. The route E is
+    not the paper's: it sees the edge map of shape-biased training.
     """
 
     name = "cperb"
     replicates = True
     added_settings: ClassVar = {"strong_view": "colour"}
     compiles = True
+    search_space: ClassVar = {"lambda": Around(5)}
 
     def __init__(
         self,
@@ -73,7 +78,7 @@ class CPerb(Method):
         routes = simple["routes"] if "O" in simple["routes"] else ["O", *simple["routes"]]
         if len(routes) == 1:
             return ERM.name, {}
-        simple["routes"] = sorted(routes, key=_ROUTES.index)
+        simple["routes"] = sorted(routes, key=get_args(Route).index)
         if not simple.pop("consistency"):
             simple["lambda"] = 0.0
         idle = [] if {"F", "IF"} & set(routes) else ["position", "probability"]
@@ -94,7 +99,21 @@ class CPerb(Method):
     def passes(cls, settings: Mapping[str, Any]) -> float:
         """About a third of the network lies before the default position, and is passed once for each view."""
         routes = settings.get("routes", _ROUTES)
-        return float(1 + max(routes.count("I"), routes.count("IF")) + 2 * len(routes)) / 3
+        return float(1 + max(routes.count("I"), routes.count("IF")) + routes.count("E") + 2 * len(routes)) / 3
+
+    @classmethod
+    def check_installed(cls, settings: Mapping[str, Any]) -> None:
+        if "E" in settings.get("routes", ()):
+            edge_views.check_installed()
+
+    @classmethod
+    def resembled_groups(cls, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        routes = settings.get("routes", _ROUTES)
+        groups = ["color", "contrast"] * bool({"I", "IF"} & set(routes)) + ["edges"] * ("E" in routes)
+        return *groups, *["geometric"] * (settings.get("strong_view", "colour") != "colour")
+
+    def prepared(self, steps: Iterator[list[Batch]], cores: int) -> Iterator[list[Batch]]:
+        return edge_views.with_edges_ahead(steps, self.routes.count("E"), cores, self.model.mean.is_cuda)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         views = self.views(batch)
@@ -109,16 +128,18 @@ class CPerb(Method):
     def views(self, batch: Batch) -> list[tuple[Tensor, list[bool]]]:
         """Each view of the batch and, for each route that sees it, whether its features are perturbed."""
         count = self.routes.count
+        edges = edge_views.edge_views(batch, count("E")) if count("E") else []
         views = [(batch.images, [False] * count("O") + [True] * count("F"))]
         for k in range(max(count("I"), count("IF"))):
             strong = self.__strong(batch.images, batch.generator)
             views.append((strong, [False] * (k < count("I")) + [True] * (k < count("IF"))))
-        return views
+        return views + [(view, [False]) for view in edges]
 
     def route_samples(self, batch: Batch) -> dict[str, Tensor]:
         """Each view and, where its features are perturbed, three channels of its map before and after."""
-        samples = {}
-        for (images, routes), (plain, perturbed) in zip(self.views(batch), [("O", "F"), ("I", "IF")], strict=False):
+        samples, views, edges = {}, self.views(batch), self.routes.count("E")
+        usual = views[: len(views) - edges]
+        for (images, routes), (plain, perturbed) in zip(usual, [("O", "F"), ("I", "IF")], strict=False):
             samples[f"{plain}: image"] = images
             if any(routes):
                 with evaluating(self.model):
@@ -129,7 +150,7 @@ class CPerb(Method):
                 low, high = maps[:, shown].amin((2, 3), keepdim=True), maps[:, shown].amax((2, 3), keepdim=True)
                 for route, each in pair.items():
                     samples[f"{route}: map"] = (each[:, shown] - low) / (high - low).clamp(min=1e-6)
-        return samples
+        return samples | ({"E: image": views[-1][0]} if edges else {})
 
     def __strong(self, images: Tensor, generator: Generator) -> Tensor:
         if self.__strong_view != "colour":

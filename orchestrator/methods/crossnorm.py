@@ -1,11 +1,14 @@
 """CrossNorm, from Tang et al., "CrossNorm and SelfNorm for Generalization under Distribution Shifts" (ICCV 2021)."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Batch, Chance, Setup
+from sdgbench.orchestrator.methods.common.distributions import Uniform
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.perturbations.feature import crossnorm
 
@@ -14,6 +17,7 @@ class CrossNorm(Restyling):
     """In some batches, swaps channel means and deviations among images after a few random residual blocks."""
 
     name = "crossnorm"
+    search_space: ClassVar = {"chance": Uniform(0.1, 1)}
     replicates = True
     needs = ("residual blocks",)
     known_for = ("cifar10", "cifar100")

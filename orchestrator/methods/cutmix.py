@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Setup
 from sdgbench.orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 
 
 class CutMix(Augmentation):
@@ -18,6 +19,7 @@ class CutMix(Augmentation):
     """
 
     name = "cutmix"
+    search_space: ClassVar = {"chance": Uniform(0.1, 1), "concentration": Around(5)}
     replicates = True
     presets: ClassVar = {"imagenet": {"chance": 1}, "smoke": {"chance": 1}}
     known_for = ("cifar10", "cifar100")

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Setup
 from sdgbench.orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.orchestrator.methods.common.distributions import Uniform
 from sdgbench.perturbations.image.cutout import cut_out
 
 
@@ -18,6 +19,8 @@ class Cutout(Augmentation):
     """
 
     name = "cutout"
+    search_space: ClassVar = {"hole": Uniform(0.1, 0.7)}
+    overlapping_groups = ("arithmetic",)
     replicates = True
     presets: ClassVar = {"cifar100": {"hole": 0.25}}
     known_for = ("cifar10", "cifar100")

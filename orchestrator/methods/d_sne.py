@@ -4,12 +4,14 @@ The paper compares a target image with source images. With one source, we compar
 """
 
 import math
+from typing import ClassVar
 
 from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.pairs import class_pairs, mean_where, squared_distances
 
 
@@ -17,6 +19,7 @@ class DSNE(Method):
     """Pulls each embedding towards the farthest of its class, and pushes it from the nearest of another."""
 
     name = "d-sne"
+    search_space: ClassVar = {"pair_weight": Around(10)}
     replicates = True
     known_for = ()
 

@@ -1,7 +1,10 @@
 """DSU, from Li et al., "Uncertainty Modeling for Out-of-Distribution Generalization" (ICLR 2022)."""
 
+from typing import ClassVar
+
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.methods.base import Chance, Setup
+from sdgbench.orchestrator.methods.common.distributions import Uniform
 from sdgbench.orchestrator.methods.common.restyling import Positioned
 from sdgbench.perturbations.feature import dsu
 from sdgbench.perturbations.feature.sometimes import Sometimes
@@ -11,6 +14,7 @@ class DSU(Positioned):
     """Adds noise to channel means and deviations throughout the network, scaled by their spread over the batch."""
 
     name = "dsu"
+    search_space: ClassVar = {"chance": Uniform(0.1, 1)}
     replicates = True
     known_for = ("pacs",)
 

@@ -2,9 +2,12 @@
 Generalization" (CVPR 2022).
 """
 
+from typing import ClassVar
+
 from pydantic import PositiveFloat
 
 from sdgbench.orchestrator.methods.base import Chance, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 from sdgbench.orchestrator.methods.common.restyling import Positioned
 from sdgbench.perturbations.feature import efdmix
 from sdgbench.perturbations.feature.sometimes import Sometimes
@@ -14,6 +17,7 @@ class EFDMix(Positioned):
     """Blends the sorted channel values of pairs of images after the early groups of blocks."""
 
     name = "efdmix"
+    search_space: ClassVar = {"chance": Uniform(0.1, 1), "alpha": Around(5)}
     replicates = True
     known_for = ("pacs", "reid")
 

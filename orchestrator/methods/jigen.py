@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 from sdgbench.perturbations.image.colour import random_jitter
 from sdgbench.perturbations.image.jigsaw import jigsaw, tile_orders
 
@@ -26,6 +27,8 @@ class JiGen(Method):
     """
 
     name = "jigen"
+    search_space: ClassVar = {"jigsaw_weight": Around(3), "ordered": Uniform(0.5, 0.95)}
+    overlapping_groups = ("geometric",)
     replicates = True
     presets: ClassVar = {"pacs": {"colour_view": True}, "smoke": {"ordered": 0.5}}
     added_settings: ClassVar = {"colour_view": False}

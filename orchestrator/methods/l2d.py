@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
 from sdgbench.orchestrator.methods.common.pairs import class_pairs, inner_products, squared_distances
 from sdgbench.orchestrator.methods.networks.style_complement import SMALLEST_SIDE, GaussianNeck, StyleComplement
@@ -24,6 +25,8 @@ class L2D(Method):
     """A generator restyles images to share little information with their originals, and the model restores it."""
 
     name = "l2d"
+    search_space: ClassVar = {"contrastive_weight": Around(5), "likelihood_weight": Around(5)}
+    overlapping_groups = ("color", "convolutional")
     known_for = ("pacs",)
     deviation = "adds a restyled copy of each batch, and a layer before the classifier"
 

@@ -14,6 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 from sdgbench.orchestrator.methods.base import Batch, Setup, Source
 from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import Auxiliary, gradients
 from sdgbench.orchestrator.methods.networks.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
 from sdgbench.perturbations.image.upload import upload
@@ -26,6 +27,7 @@ class MADA(AdversarialAugmentation):
     """Meta-learns on adversarial images that an auto-encoder pushes out of the known domains."""
 
     name = "m-ada"
+    search_space: ClassVar = {"distance_weight": Around(10), "relaxation_weight": Around(10)}
     presets: ClassVar = {
         "digits": {"interval": 0.01},
         "small": {"domain_images": 256, "autoencoder_epochs": 5, "inner_steps": 5, "inner_lr": 5 / 32},

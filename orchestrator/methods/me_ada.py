@@ -10,12 +10,14 @@ from torch import Tensor
 from sdgbench.orchestrator.methods.ada import ADA
 from sdgbench.orchestrator.methods.base import Setup
 from sdgbench.orchestrator.methods.common.ascent import Interval, Phases
+from sdgbench.orchestrator.methods.common.distributions import Around
 
 
 class MEADA(ADA):
     """ADA whose ascent also raises the entropy of the prediction."""
 
     name = "me-ada"
+    search_space: ClassVar = {"distance_weight": Around(10), "entropy_weight": Around(10)}
     presets: ClassVar = {**ADA.presets, "digits": {**ADA.presets["digits"], "phases": 3}}
 
     def __init__(

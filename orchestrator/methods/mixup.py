@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Setup
 from sdgbench.orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.orchestrator.methods.common.distributions import Around
 
 
 class Mixup(Augmentation):
@@ -16,6 +17,7 @@ class Mixup(Augmentation):
     """
 
     name = "mixup"
+    search_space: ClassVar = {"concentration": Around(5)}
     replicates = True
     presets: ClassVar = {"imagenet": {"concentration": 0.2}}
     known_for = ("cifar10", "cifar100")

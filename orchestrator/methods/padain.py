@@ -5,6 +5,7 @@
 from typing import ClassVar
 
 from sdgbench.orchestrator.methods.base import Chance, Setup
+from sdgbench.orchestrator.methods.common.distributions import LogUniform
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.perturbations.feature.padain import PermutedAdaIN
 from sdgbench.perturbations.feature.sometimes import Sometimes
@@ -14,6 +15,7 @@ class PAdaIN(Restyling):
     """Now and then swaps channel means and deviations among images, between a convolution and its batch norm."""
 
     name = "padain"
+    search_space: ClassVar = {"chance": LogUniform(0.001, 0.1)}
     replicates = True
     needs = ("batch norm",)
     known_for = ("pacs",)

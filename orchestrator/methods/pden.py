@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
 from sdgbench.orchestrator.methods.networks.generators import (
     AdaINGenerator,
@@ -48,6 +49,8 @@ class PDEN(Method):
     """
 
     name = "pden"
+    search_space: ClassVar = {"w_adv": Around(10), "w_div": Around(5)}
+    overlapping_groups = ("color", "convolutional")
     replicates = True
     tasks = ("classification", "retrieval", "segmentation")
     presets: ClassVar = {

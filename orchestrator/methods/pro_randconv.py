@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 from sdgbench.perturbations.image.randconv import progressive_convolution
 
 
@@ -22,6 +23,8 @@ class ProRandConv(Method):
     """
 
     name = "pro-randconv"
+    search_space: ClassVar = {"repeats": Uniform(1, 20), "offset": Around(3)}
+    overlapping_groups = ("color", "convolutional")
     replicates = True
     presets: ClassVar = {benchmark: {"offset": 0.2} for benchmark in ("digits", "cifar10", "cifar100")}
     known_for = ()

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Setup
 from sdgbench.orchestrator.methods.common.augmentation import Augmentation
+from sdgbench.orchestrator.methods.common.distributions import Choice, Uniform
 from sdgbench.perturbations.image.pden_randaugment import pden_rand_augment
 from sdgbench.perturbations.image.policies import rand_augment
 
@@ -20,6 +21,8 @@ class RandAugment(Augmentation):
     """Puts each image through a few random operations of one magnitude."""
 
     name = "randaugment"
+    search_space: ClassVar = {"operations": Choice((1, 2, 3)), "magnitude": Uniform(3, 20)}
+    overlapping_groups = ("color", "contrast", "geometric")
     replicates = True
     presets: ClassVar = {"digits": {"operations": 3, "magnitude": 4, "operation_set": "pden"}}
     added_settings: ClassVar = {"operation_set": "torchvision"}

@@ -2,7 +2,7 @@
 Random Convolutions" (ICLR 2021)."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
 from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
+from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 from sdgbench.perturbations.image.randconv import random_convolution
 
 
@@ -22,6 +23,8 @@ class RandConv(Method):
     """
 
     name = "randconv"
+    search_space: ClassVar = {"chance": Uniform(0.1, 1), "js_weight": Around(3)}
+    overlapping_groups = ("color", "convolutional")
     replicates = True
     known_for = ("digits",)
 

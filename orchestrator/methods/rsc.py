@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sdgbench.models.backbone import Trait
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup, Share
+from sdgbench.orchestrator.methods.common.distributions import Distribution, Uniform
 from sdgbench.orchestrator.methods.common.inner import evaluating
 from sdgbench.perturbations.image.colour import strong_view
 
@@ -31,6 +32,10 @@ class RSC(Method):
     """
 
     name = "rsc"
+    search_space: ClassVar[Mapping[str, Distribution]] = {
+        "spatial_share": Uniform(0.1, 0.5),
+        "channel_share": Uniform(0.1, 0.5),
+    }
     replicates = True
     needs: ClassVar[tuple[Trait, ...]] = ("a pooled map",)
     known_for: ClassVar[tuple[str, ...] | None] = ("pacs",)

@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import cross_entropy, dropout2d
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup, Share
+from sdgbench.orchestrator.methods.common.distributions import Uniform
 from sdgbench.perturbations.image.blur import random_blur
 from sdgbench.perturbations.image.colour import random_greyscale, random_jitter, sometimes
 
@@ -22,6 +23,8 @@ class UniMatch(Method):
     """
 
     name = "unimatch"
+    search_space: ClassVar = {"confidence": Uniform(0.5, 0.99), "channel_dropout": Uniform(0.1, 0.7)}
+    overlapping_groups = ("color", "contrast")
     replicates = True
     presets: ClassVar = {"smoke": {"confidence": 0}}  # an untrained network is never confident
     known_for = ()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.restyling import Positioned
 from sdgbench.perturbations.feature.unistyle import UniStyle
 
@@ -22,6 +23,7 @@ class XDED(Positioned):
     """Distils the mean prediction for a group of images of one class into each, with early styles removed."""
 
     name = "xded"
+    search_space: ClassVar = {"distillation_weight": Around(5), "distillation_temperature": Around(2)}
     tasks = ("classification", "retrieval")
     known_for = ("pacs",)
     deviation = "draws each batch as groups of images of one class"

@@ -1,6 +1,5 @@
 """The runs among which one line of a table chooses, for each set of sources and seed."""
 
-from sdgbench.orchestrator.planning.assignments import keys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.data.augmented import FOLDS
 from sdgbench.orchestrator.errors import InputError, located
-from sdgbench.orchestrator.planning.assignments import Assignment, assign
+from sdgbench.orchestrator.planning.assignments import Assignment, assign, keys
 from sdgbench.orchestrator.planning.draws import Space, space_of
 from sdgbench.orchestrator.planning.resolve import Resolved
 from sdgbench.orchestrator.planning.search import Search
@@ -37,7 +36,12 @@ class Candidates:
     """Every point of a row's grid, with every draw of its search."""
 
     def __init__(
-        self, before: list[Assignment], grid: dict[str, Axis], after: list[Assignment], search: Search | None, resolver: Resolver
+        self,
+        before: list[Assignment],
+        grid: dict[str, Axis],
+        after: list[Assignment],
+        search: Search | None,
+        resolver: Resolver,
     ) -> None:
         """The grid's assignments go between the others."""
         self.search, self._resolver = search, resolver
@@ -70,12 +74,16 @@ class Candidates:
             settings = values | {each.key: as_text(each.value) for each in stated[len(own) :]}
             spec, stand_ins = resolved.spec.on(sources, seed), dict(self._without_a_source(key, sources, seed))
             has_folds = len(self) > 1 and spec.recipe.settings["augmented"] == "all"
-            folds = {fold: self._resolved(*key, len(sources), fold).spec.on(sources, seed) for fold in FOLDS if has_folds}
+            folds = {
+                fold: self._resolved(*key, len(sources), fold).spec.on(sources, seed) for fold in FOLDS if has_folds
+            }
             candidate = Candidate(draw, settings, stated, resolved, spec, stand_ins, folds)
             found.setdefault((spec.id, resolved.readout.key), candidate)
         return list(found.values())
 
-    def _without_a_source(self, key: tuple[int, int, int], sources: Sources, seed: int) -> Iterator[tuple[str, RunSpec]]:
+    def _without_a_source(
+        self, key: tuple[int, int, int], sources: Sources, seed: int
+    ) -> Iterator[tuple[str, RunSpec]]:
         if len(sources) < 2:
             return
         try:

@@ -1,20 +1,19 @@
 """The sentences of a caption that say what was trained and scored. Each is true of every row, or names its rows."""
 
-from sdgbench.orchestrator.planning.catalog import ADAPTERS
-from sdgbench.orchestrator.planning.sources import describe_held_out
 from collections.abc import Iterator
 
 from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import AVERAGE
 from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.assignments import Assignment
+from sdgbench.orchestrator.planning.catalog import ADAPTERS, BACKBONES, METHODS
 from sdgbench.orchestrator.planning.catalog import AVERAGE as AVERAGED
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.checkpoint_rows import describe_row
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.owners import Slot
 from sdgbench.orchestrator.planning.settings import weights_setting
 from sdgbench.orchestrator.planning.shown_metric import describe_columns
+from sdgbench.orchestrator.planning.sources import describe_held_out
 from sdgbench.orchestrator.planning.spec import as_text
 from sdgbench.orchestrator.planning.sweep import Sweep
 
@@ -68,7 +67,9 @@ def _searches(block: Block) -> list[str]:
         if point.candidates and point.is_searched and not point.resolved.impossible:
             search = point.candidates.search
             stopped = ", of which the weaker may be stopped early" * bool(search and search.early_stopping)
-            rows.setdefault(f"{len(point.candidates)} candidates for each source and seed{stopped}", []).append(point.label)
+            rows.setdefault(f"{len(point.candidates)} candidates for each source and seed{stopped}", []).append(
+                point.label
+            )
     if list(map(len, rows.values())) == [sum(not point.resolved.impossible for point in block.points)]:
         return [f"Every row is chosen among {said}." for said in rows]
     return [f"{_listed(labels)}: chosen among {said}." for said, labels in rows.items()]

@@ -1,7 +1,5 @@
 """The parts that a sweep can name. A class with a `name` of its own, in the folder of its kind, is one."""
 
-from sdgbench.orchestrator.benchmarks.domainbed import DOMAINBED, splits_of
-from sdgbench.orchestrator.benchmarks.splits import Splits
 import importlib
 import pkgutil
 import re
@@ -18,6 +16,8 @@ from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation
 from sdgbench.models.family import Family, NetworkError
 from sdgbench.models.weights import WeightsError
 from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.domainbed import DOMAINBED, splits_of
+from sdgbench.orchestrator.benchmarks.splits import Splits
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.checkpoint_settings import Checkpoint
 from sdgbench.orchestrator.methods.base import Method

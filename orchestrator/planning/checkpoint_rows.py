@@ -1,10 +1,7 @@
 """Rows that score models which were trained elsewhere. Each file is a run that trains nothing."""
 
-from collections.abc import Mapping
-from sdgbench.orchestrator.benchmarks.splits import Splits
-from sdgbench.orchestrator.planning.sources import Sources, named_sources
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +9,15 @@ from typing import Any
 from sdgbench.models.expected_inputs import expected_normalisation
 from sdgbench.models.weights import WeightsError
 from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.splits import Splits
 from sdgbench.orchestrator.data.folders import bare
-from sdgbench.orchestrator.errors import InputError, choose, fold, located
+from sdgbench.orchestrator.errors import InputError, located
 from sdgbench.orchestrator.evaluation.checkpoint_settings import Checkpoint
 from sdgbench.orchestrator.planning.assignments import Assignment, reached
 from sdgbench.orchestrator.planning.checkpoint_files import CheckpointFile
 from sdgbench.orchestrator.planning.exports import PLAIN_METHOD, Metadata, read_metadata
 from sdgbench.orchestrator.planning.resolve import Resolved, last, settings_of
+from sdgbench.orchestrator.planning.sources import Sources, named_sources
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
 
 UNTRAINED = Assignment("method", PLAIN_METHOD.name, "a checkpoint")

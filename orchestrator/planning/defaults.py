@@ -19,7 +19,11 @@ class Defaults:
     def __init__(self, benchmark: type[Benchmark], scale: str, sweep: str) -> None:
         self._benchmark, self._scale, self._sweep = benchmark, scale, sweep
         # Each point of a grid asks for the same.
-        self._common, self._recipe, self._presets = cache(self._for_any), cache(self._for_backbone), cache(self._for_method)
+        self._common, self._recipe, self._presets = (
+            cache(self._for_any),
+            cache(self._for_backbone),
+            cache(self._for_method),
+        )
 
     def resolve(self, stated: list[Assignment], sources: int) -> Resolved:
         protocol, sweep = stated_protocol(self._benchmark, stated), self._sweep

@@ -75,7 +75,9 @@ def _default_space(spec: RunSpec) -> list[Drawn]:
     is_mnist = bool(spec.protocol) and getattr(BENCHMARKS[spec.benchmark.name], "is_mnist", False)
     own = method.domainbed_space(is_mnist) if spec.protocol else method.search_space
     if not isinstance(own, Mapping) or not all(isinstance(each, Distribution | None) for each in own.values()):
-        raise InputError(f'{method.name}: search_space must map settings to distributions, as in {{"weight": Around(10)}}')
+        raise InputError(
+            f'{method.name}: search_space must map settings to distributions, as in {{"weight": Around(10)}}'
+        )
     general = _domainbed_space(spec.benchmark.name, is_mnist) if spec.protocol else _GENERAL
     space = general | {key if "." in key else f"{method.name}.{key}": each for key, each in own.items()}
     # A subclass inherits the space, and need not take every setting.

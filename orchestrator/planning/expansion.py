@@ -1,36 +1,29 @@
 """A sweep, at a scale and with its overrides, as resolved specs."""
 
-from sdgbench.orchestrator.benchmarks.splits import Splits
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL
-from sdgbench.orchestrator.planning.candidates import Candidate, Candidates, checked
-from sdgbench.orchestrator.planning.catalog import build_splits
-from sdgbench.orchestrator.planning.defaults import Defaults
-from sdgbench.orchestrator.planning.layout import Rule
-from sdgbench.orchestrator.planning.resolve import benchmark_part
-from sdgbench.orchestrator.planning.settings import declared
-from sdgbench.orchestrator.planning.sources import Sources, heading, held_out_columns, stated_sources
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from itertools import product
-from pathlib import Path
 
-from sdgbench.orchestrator.benchmarks.base import Benchmark, Column, Settings
-from sdgbench.orchestrator.errors import InputError, choose, fold, located
-from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutSpec
-from sdgbench.orchestrator.planning.assignments import Assignment, assign
-from sdgbench.orchestrator.planning.backbone_recipes import adapted
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, METHODS
+from sdgbench.orchestrator.benchmarks.base import Benchmark, Column
+from sdgbench.orchestrator.benchmarks.splits import Splits
+from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation, ReadoutSpec
+from sdgbench.orchestrator.planning.assignments import Assignment
+from sdgbench.orchestrator.planning.candidates import Candidate, Candidates, checked
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS, build_splits
 from sdgbench.orchestrator.planning.checkpoint_rows import UNTRAINED, CheckpointRow, as_checkpoint
+from sdgbench.orchestrator.planning.defaults import Defaults
+from sdgbench.orchestrator.planning.layout import Rule
 from sdgbench.orchestrator.planning.overrides import Overrides
-from sdgbench.orchestrator.planning.resolve import Resolved, last, required, resolve
+from sdgbench.orchestrator.planning.resolve import Resolved, benchmark_part, last, required
+from sdgbench.orchestrator.planning.settings import declared
 from sdgbench.orchestrator.planning.shown_metric import evaluated_by, shared_metric, with_metric
+from sdgbench.orchestrator.planning.sources import Sources, heading, held_out_columns, stated_sources
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.subclasses import presets
-from sdgbench.orchestrator.planning.sweep import SEED_COUNT, Axis, Row, Sweep
-from sdgbench.orchestrator.recipe import Scoring
+from sdgbench.orchestrator.planning.sweep import SEED_COUNT, Row, Sweep
 
 MOST_RUNS = 100_000
 _NOT_ROWS = ("benchmark", "source", "seed")  # these axes make columns and repeats
@@ -124,7 +117,9 @@ class Block:
     def _trained_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
         possible = {name: each.spec for name in self.sources if not (each := self._resolved(point, name)).impossible}
         return {
-            (seed, name): spec.on(self.source_sets[name], seed) for seed in self.seeds for name, spec in possible.items()
+            (seed, name): spec.on(self.source_sets[name], seed)
+            for seed in self.seeds
+            for name, spec in possible.items()
         }
 
     def _checkpoint_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
@@ -153,7 +148,9 @@ class Block:
 
 
 class Expansion:
-    def __init__(self, sweep: Sweep, scale: str | None, seeds: int | None, options: Sequence[str], select: Rule | None = None) -> None:
+    def __init__(
+        self, sweep: Sweep, scale: str | None, seeds: int | None, options: Sequence[str], select: Rule | None = None
+    ) -> None:
         self._rule = select or sweep.select
         self.overrides = Overrides(options, sweep.axes)
         self.sweep = self.overrides.applied_to(sweep)
@@ -169,7 +166,12 @@ class Expansion:
             raise InputError(f"{sweep.name} would mix the scales {' and '.join(sorted(scales))}. Choose a --scale.")
 
     def _refuse_too_many(self, sources: int) -> int:
-        count = sources * sum(map(self._candidate_count, self.rows)) * len(self._seeds) * math.prod(map(len, self._axes.values()))
+        count = (
+            sources
+            * sum(map(self._candidate_count, self.rows))
+            * len(self._seeds)
+            * math.prod(map(len, self._axes.values()))
+        )
         if count > MOST_RUNS:
             raise InputError(f"{self.sweep.name} has {count:,} runs or more; a sweep may have {MOST_RUNS:,}")
         return count

@@ -54,7 +54,9 @@ def figure_layout(expansion: Expansion) -> FigureLayout | None:
         if figure.kind == "generated":
             stages = stage_count(subject.spec)
             artifacts = {str(stage): stage_picture_path(stage) for stage in range(1, stages + 1)}
-        shown.append(Shown(subject.point.label, expansion.blocks[0].heading(subject.spec.source), subject.spec.id, artifacts))
+        shown.append(
+            Shown(subject.point.label, expansion.blocks[0].heading(subject.spec.source), subject.spec.id, artifacts)
+        )
     with located(figure.where):
         target = benchmark.domains[choose("domain", figure.target, benchmark.domains)] if figure.target else None
     return FigureLayout(figure.kind, target, shown, list(benchmark.classes) if shown else [])

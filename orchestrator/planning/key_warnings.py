@@ -1,11 +1,10 @@
 """Warnings about keys that set nothing, or more than their author may have meant."""
 
-from sdgbench.orchestrator.planning.expansion import Block
-from sdgbench.orchestrator.planning.search import Drawn
 from collections.abc import Iterator, Sequence
 
 from sdgbench.orchestrator.planning.assignments import Assignment
-from sdgbench.orchestrator.planning.expansion import Point
+from sdgbench.orchestrator.planning.expansion import Block, Point
+from sdgbench.orchestrator.planning.search import Drawn
 
 _MOST_NAMED = 6
 
@@ -34,7 +33,9 @@ def search_warnings(lines: Sequence[tuple[Block, Point]]) -> list[str]:
             drawn |= {each.where + each.key for space in spaces for each in space.drawn}
         fewest = min(len(block.candidates(point, source, seed)) for seed, source in block.specs(point))
         if fewest < len(candidates):
-            found.append(f"{point.label} has {fewest} of its {len(candidates)} candidates. The rest are equal or cannot exist.")
+            found.append(
+                f"{point.label} has {fewest} of its {len(candidates)} candidates. The rest are equal or cannot exist."
+            )
     idle = [each for name, each in stated.items() if name not in drawn]
     return [f"{each.where}: {each.key} is not drawn, since it has no effect in any row." for each in idle] + found
 

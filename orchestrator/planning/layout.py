@@ -1,11 +1,10 @@
 """Which runs make each cell of a table. A launch stores this, so its table outlives changes to code and files."""
 
-from typing import cast, get_args
-from sdgbench.orchestrator.errors import choose
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from sdgbench.orchestrator.data.images import Fingerprint
+from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey
 from sdgbench.orchestrator.planning import labels
 from sdgbench.orchestrator.planning.labels import PlotPoint
@@ -183,7 +182,9 @@ class Layout:
         """With every candidate."""
         readings = [reading for cell in self.cells for of_seed in cell.seeds.values() for reading in of_seed]
         searched = {reading.search for reading in readings if reading.search}
-        return {reading.run for reading in readings} | {c.run for key in searched for c in self.searches[key].candidates}
+        return {reading.run for reading in readings} | {
+            c.run for key in searched for c in self.searches[key].candidates
+        }
 
     def stand_in_ids(self, rule: Rule) -> set[str]:
         """The further runs that a rule needs."""

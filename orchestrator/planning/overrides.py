@@ -1,20 +1,16 @@
 """`--set KEY=VALUE`."""
 
-from typing import Any
-from sdgbench.orchestrator.planning import search
-from sdgbench.orchestrator.planning.search import Search
-from sdgbench.orchestrator.planning.assignments import keys
-from sdgbench.orchestrator.planning.sweep import Row
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sdgbench.orchestrator.errors import InputError, located
-from sdgbench.orchestrator.planning import yaml_reader
-from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, reached
+from sdgbench.orchestrator.planning import search, yaml_reader
+from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, keys, reached
+from sdgbench.orchestrator.planning.search import Search
 from sdgbench.orchestrator.planning.spec import as_text
-from sdgbench.orchestrator.planning.sweep import Axis, Sweep, axis, flattened
-
+from sdgbench.orchestrator.planning.sweep import Axis, Row, Sweep, axis, flattened
 
 _SEARCH_KEYS = {f"search.{name}": setting for name, setting in search.SETTINGS.items()}
 

@@ -1,31 +1,25 @@
 """The distinct runs that some sweeps need."""
 
-from collections.abc import Iterable
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
-from sdgbench.orchestrator.planning.assignments import Assignment
-from sdgbench.orchestrator.planning.candidates import Candidate
-from sdgbench.orchestrator.planning.early_stopping import Group
-from sdgbench.orchestrator.planning.key_warnings import search_warnings
-from sdgbench.orchestrator.planning.layout import Rule
-from sdgbench.orchestrator.planning.resolve import Resolved
-from sdgbench.orchestrator.planning.searches import stopping_group
-from sdgbench.orchestrator.evaluation.scores import OUT_SPLIT
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import Exhibit
-from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutPart
-from sdgbench.orchestrator.planning.assignments import reached
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, Evaluation, ReadoutPart
+from sdgbench.orchestrator.planning.assignments import Assignment, reached
+from sdgbench.orchestrator.planning.candidates import Candidate
 from sdgbench.orchestrator.planning.cost import core_seconds
+from sdgbench.orchestrator.planning.early_stopping import Group
 from sdgbench.orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import subjects
-from sdgbench.orchestrator.planning.key_warnings import key_warnings
-from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.key_warnings import key_warnings, search_warnings
+from sdgbench.orchestrator.planning.layout import Layout, Rule
 from sdgbench.orchestrator.planning.python_values import Options, only_options, set_options
+from sdgbench.orchestrator.planning.resolve import Resolved
 from sdgbench.orchestrator.planning.run_filter import Selection
+from sdgbench.orchestrator.planning.searches import stopping_group
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
 from sdgbench.orchestrator.planning.sweep import Sweep, SweepSource, load_all
 from sdgbench.orchestrator.planning.tabulation import tabulate
@@ -42,7 +36,7 @@ class PlannedRun:
     evaluations: list[Evaluation] = field(default_factory=list)
     evaluation_count: int = 1
     stated_evaluation_counts: frozenset[int] = frozenset()  # those that users asked for, which a stored run must have
-    intervals: frozenset[int] = frozenset()  # the values of `scoring.interval`, which a stored run must have too
+    intervals: frozenset[int] = frozenset()  # the values of `scoring.every`, which a stored run must have too
     keep_weights: bool = False
     keep_for_late_targets: bool = False
     children: list["PlannedRun"] = field(default_factory=list)  # the runs that fine-tune it
@@ -82,9 +76,7 @@ class PlannedRun:
         if not self.rows:
             return f"Parent of {self.children[0].name}"
         sweep, row = self.rows[0]
-        return (
-            f"{row}, {self.detail}{self.spec.source}, seed {self.spec.seed} ({', '.join(dict.fromkeys([sweep, self.spec.dataset]))})"
-        )
+        return f"{row}, {self.detail}{self.spec.source}, seed {self.spec.seed} ({', '.join(dict.fromkeys([sweep, self.spec.dataset]))})"
 
 
 @dataclass(frozen=True)
@@ -173,7 +165,9 @@ class _Runs:
         run.keep_for_late_targets |= sweep.keep_weights
         return run
 
-    def add_candidate(self, sweep: Sweep, block: Block, point: Point, candidate: Candidate, group: Group | None) -> None:
+    def add_candidate(
+        self, sweep: Sweep, block: Block, point: Point, candidate: Candidate, group: Group | None
+    ) -> None:
         resolved, is_new = candidate.resolved, candidate.spec.id not in self.runs
         run = self.add_shown(sweep, block, point, resolved, candidate.spec)
         self.weight_files |= _weight_files(candidate.stated)
@@ -213,6 +207,6 @@ class _Runs:
         run.evaluation_count = max(run.evaluation_count, scoring.evaluations)
         if scoring.evaluations > 1 and any(("scoring", "evaluations") in reached(each.key) for each in point.stated):
             run.stated_evaluation_counts |= {scoring.evaluations}
-        if scoring.interval:
-            run.intervals |= {scoring.interval}
+        if scoring.every:
+            run.intervals |= {scoring.every}
         return run

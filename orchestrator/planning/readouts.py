@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutPart, ReadoutSpec
 from sdgbench.orchestrator.methods.base import Context, Method

@@ -1,10 +1,8 @@
 """From assignments, of which the later wins, to a resolved spec."""
 
-from dataclasses import replace
-from sdgbench.orchestrator.planning.catalog import protocol_of
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sdgbench.models.backbone import Backbone
@@ -24,6 +22,7 @@ from sdgbench.orchestrator.planning.catalog import (
     ROLES,
     as_input_errors,
     described,
+    protocol_of,
 )
 from sdgbench.orchestrator.planning.class_caches import class_cache
 from sdgbench.orchestrator.planning.owners import SHARED_ROLES, position_settings
@@ -62,7 +61,9 @@ def stated_protocol(benchmark: type[Benchmark], assignments: Sequence[Assignment
     setting, stated = declared(benchmark).get("protocol"), _stated("benchmark", benchmark, assignments).get("protocol")
     if setting is None or not setting.is_shipped:
         return ""
-    return protocol_of(Part(benchmark.name, 0, {"protocol": _value("benchmark", benchmark, stated) if stated else setting.default}))
+    return protocol_of(
+        Part(benchmark.name, 0, {"protocol": _value("benchmark", benchmark, stated) if stated else setting.default})
+    )
 
 
 def benchmark_part(assignments: Sequence[Assignment], sweep: str) -> Part:
@@ -93,7 +94,9 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
     with located(sweep):
         batch_size = Recipe(**recipe).for_sources(sources).batch_size if sources > 1 else recipe["batch_size"]
     part_size = batch_size // recipe["accumulate"] // recipe["replicas"]
-    context = Context(benchmark.name, benchmark.task, backbone, shape, part_size, sources, recipe["sampler"] != "pooled")
+    context = Context(
+        benchmark.name, benchmark.task, backbone, shape, part_size, sources, recipe["sampler"] != "pooled"
+    )
     warnings: list[str] = []
     positions = _positions(stated_method, backbone, assignments, warnings)
     name, settings = simplified(stated_method, _settings("method", stated_method, assignments))
@@ -135,13 +138,15 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
 
 
 def _scoring(assignments: Sequence[Assignment]) -> Scoring:
-    """A later `evaluations` takes the place of `scoring.interval`."""
+    """A later `evaluations` takes the place of `scoring.every`."""
     scoring = Scoring(**_settings("scoring", Scoring, assignments))
-    if scoring.interval is None:
+    if scoring.every is None:
         return scoring
-    names = [each.owners["scoring", "scoring"].setting.name for each in assignments if ("scoring", "scoring") in each.owners]
-    is_replaced = [name for name in names if name in ("interval", "evaluations")][-1] == "evaluations"
-    return replace(scoring, interval=None) if is_replaced else scoring
+    names = [
+        each.owners["scoring", "scoring"].setting.name for each in assignments if ("scoring", "scoring") in each.owners
+    ]
+    is_replaced = [name for name in names if name in ("every", "evaluations")][-1] == "evaluations"
+    return replace(scoring, every=None) if is_replaced else scoring
 
 
 def _readout(role: str, assignments: Sequence[Assignment], task: Task) -> ReadoutPart | None:

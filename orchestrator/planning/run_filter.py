@@ -1,15 +1,13 @@
 """`--only KEY=VALUE[,VALUE]`."""
 
-from sdgbench.orchestrator.planning.assignments import free_keys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import choose, fold, located
-from sdgbench.orchestrator.planning.assignments import assign, choose_key, describe, keys
+from sdgbench.orchestrator.planning.assignments import assign, choose_key, describe, free_keys, keys
 from sdgbench.orchestrator.planning.expansion import Block, Point
 from sdgbench.orchestrator.planning.overrides import split_option
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text
-
 
 _OWN_KEYS = ("target", "draw")
 
@@ -55,7 +53,9 @@ def _runs(block: Block, point: Point, key: str) -> list[tuple[RunSpec, int]]:
         return [(point.resolved.spec, 0)]
     if not point.is_searched or key in ("source", "seed", "target"):
         return [(spec, 0) for spec in block.specs(point).values()]
-    return [(each.spec, each.draw) for seed, source in block.specs(point) for each in block.candidates(point, source, seed)]
+    return [
+        (each.spec, each.draw) for seed, source in block.specs(point) for each in block.candidates(point, source, seed)
+    ]
 
 
 def _by_heading(typed: str, blocks: Sequence[Block]) -> str:

@@ -1,14 +1,12 @@
 """A JSON Schema of sweep files, for editors. It knows each name in one spelling, where files may use any."""
 
-from sdgbench.orchestrator.planning import search
-from sdgbench.orchestrator.planning.layout import Rule
 import json
 from typing import Any, get_args
 
-from sdgbench.orchestrator.planning import published, table_block
+from sdgbench.orchestrator.planning import published, search, table_block
 from sdgbench.orchestrator.planning.assignments import REPEATS, keys, qualified_key
 from sdgbench.orchestrator.planning.catalog import BACKBONES, READOUT_ROLES, ROLES
-from sdgbench.orchestrator.planning.layout import FigureKind
+from sdgbench.orchestrator.planning.layout import FigureKind, Rule
 from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.planning.owners import Owner
 from sdgbench.orchestrator.planning.settings import declared

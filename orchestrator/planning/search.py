@@ -28,7 +28,7 @@ KINDS = ("log-uniform", "uniform", "factor", "choice")
 _OFF = ("false", "no", "off", "none")
 _NUMBER = Setting("a bound", "", float, REQUIRED)
 # Candidates are compared by scores of one kind, on the same images.
-_SHARED = {("scoring", name) for name in ("eval_images", "evaluations", "interval", "metric")}
+_SHARED = {("scoring", name) for name in ("eval_images", "evaluations", "every", "metric")}
 
 
 @dataclass(frozen=True)

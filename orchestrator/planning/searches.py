@@ -28,7 +28,7 @@ def search_layout(block: Block, point: Point, source: str, seed: int) -> SearchL
         for each in candidates
     ]
     group, validation = stopping_group(block, point, source, seed), _validation(block, point, source)
-    return SearchLayout(listed, validation.key if validation else "", point.resolved.scoring.interval, group and group.key)
+    return SearchLayout(listed, validation.key if validation else "", point.resolved.scoring.every, group and group.key)
 
 
 def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group | None:
@@ -42,7 +42,9 @@ def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group 
     if block.rule == "augmented-val" and not any(groups_of(c.spec.recipe.settings["augmented"]) for c in candidates):
         validation = validation._replace(domain=AUGMENTED_VAL)
     drawn = repr([(each.key, each.distribution) for each in point.candidates.space(0, len(first.spec.sources)).drawn])
-    key = digest([first.spec.id, validation.key, [values for values, _ in point.candidates.points], drawn, search.seed or 0])
+    key = digest(
+        [first.spec.id, validation.key, [values for values, _ in point.candidates.points], drawn, search.seed or 0]
+    )
     metric = declared_metrics(block.benchmark).get(validation.metric) or Metric.undeclared(validation.metric)
     return Group(key, validation, metric.higher_is_better)
 
@@ -52,7 +54,7 @@ def resembled_groups(spec: RunSpec, has_folds: bool) -> list[str]:
     recipe = spec.recipe.settings
     own = [*METHODS[spec.method.name].resembled_groups(spec.method.settings)]
     own += [] if has_folds and recipe["augmented"] == "all" else groups_of(recipe["augmented"])
-    own += ["color"] * any(recipe[name] for name in ("brightness", "saturation", "hue", "greyscale"))
+    own += ["color"] * any(recipe[name] for name in ("brightness", "saturation", "hue", "grey_chance"))
     return sorted({*own, *["contrast"] * bool(recipe["contrast"])})
 
 

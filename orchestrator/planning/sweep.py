@@ -1,8 +1,5 @@
 """A sweep as its file states it."""
 
-from sdgbench.orchestrator.planning import search as searches
-from sdgbench.orchestrator.planning.search import Search
-from sdgbench.orchestrator.planning.layout import Rule
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,12 +13,14 @@ from pydantic import Field
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import published, python_values, quotes, yaml_reader
+from sdgbench.orchestrator.planning import search as searches
 from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, free_keys, reached
 from sdgbench.orchestrator.planning.catalog import ROLES
 from sdgbench.orchestrator.planning.checkpoint_files import CheckpointFile, named_files
 from sdgbench.orchestrator.planning.labels import one_line
-from sdgbench.orchestrator.planning.layout import FigureKind
+from sdgbench.orchestrator.planning.layout import FigureKind, Rule
 from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
+from sdgbench.orchestrator.planning.search import Search
 from sdgbench.orchestrator.planning.settings import REQUIRED, Setting
 from sdgbench.orchestrator.planning.spec import digest
 from sdgbench.orchestrator.planning.yaml_reader import Entry, Value

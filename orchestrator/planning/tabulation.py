@@ -1,8 +1,5 @@
 """An expanded sweep as the layout of its table."""
 
-from sdgbench.orchestrator.planning.catalog import ADAPTERS
-from sdgbench.orchestrator.planning.layout import SearchLayout
-from sdgbench.orchestrator.planning.searches import resembled_groups, search_layout
 from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,11 +10,12 @@ from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey, stage_read
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.orchestrator.planning import labels, plugins, published, quotes, readouts, table_block
 from sdgbench.orchestrator.planning.captions import describe_method
-from sdgbench.orchestrator.planning.catalog import METHODS, backbone_of
+from sdgbench.orchestrator.planning.catalog import ADAPTERS, METHODS, backbone_of
 from sdgbench.orchestrator.planning.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.figures import figure_layout
-from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Quote, Reading
+from sdgbench.orchestrator.planning.layout import CellLayout, ColumnLayout, Layout, Quote, Reading, SearchLayout
 from sdgbench.orchestrator.planning.marks import Mark, saw_targets, trained_elsewhere
+from sdgbench.orchestrator.planning.searches import resembled_groups, search_layout
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text, digest
 
 _ELSEWHERE = "Trained elsewhere, and only scored here. Its recipe, its data and how it was selected are not checked."
@@ -56,7 +54,12 @@ def tabulate(expansion: Expansion) -> Layout:
         # A column's group is left out, since it changes no number.
         [block.sources, [[c.name, c.scores, c.panel] for c in block.columns()]]
         + [
-            [point.resolved.spec.id, point.resolved.scoring.eval_images, _readout_in_variant(point), *_search_in_variant(block, point)]
+            [
+                point.resolved.spec.id,
+                point.resolved.scoring.eval_images,
+                _readout_in_variant(point),
+                *_search_in_variant(block, point),
+            ]
             for point in block.points
         ]
         for block in blocks
@@ -140,7 +143,9 @@ def _space(block: Block, point: Point) -> str:
         return ""
     parts = [f"{axis} among {', '.join(values)}" for axis, values in point.row.grid.items()]
     points = range(len(point.candidates.points)) if len(point.candidates) > len(point.candidates.points) else ()
-    return "; ".join(dict.fromkeys([*parts, *(point.candidates.space(n, block.most_sources).describe() for n in points)]))
+    return "; ".join(
+        dict.fromkeys([*parts, *(point.candidates.space(n, block.most_sources).describe() for n in points)])
+    )
 
 
 def _resembled(blocks: list[Block]) -> dict[str, list[str]]:
@@ -239,7 +244,13 @@ def _cell(row: str, column: Column, values: dict[str, float | None], **content: 
     )
 
 
-def _cells(block: Block, point: Point, columns: list[Column], values: dict[str, float | None], searches: dict[str, SearchLayout]) -> list[CellLayout]:
+def _cells(
+    block: Block,
+    point: Point,
+    columns: list[Column],
+    values: dict[str, float | None],
+    searches: dict[str, SearchLayout],
+) -> list[CellLayout]:
     """Adds the line's own to `searches`."""
     if reason := point.resolved.impossible:
         return [_cell(point.label, column, values, impossible=reason) for column in columns]
@@ -295,7 +306,9 @@ def _citation(expansion: Expansion) -> _Citation:
         return _Citation(None, None, [])
     asked = expansion.sweep.published or expansion.blocks[0].benchmark.cited_table
     if any(block.holds_out for block in expansion.blocks):
-        raise InputError(f"{expansion.sweep.name}: the CPerb paper has no held-out domains to cite for {cited[0]}. {_QUOTING}")
+        raise InputError(
+            f"{expansion.sweep.name}: the CPerb paper has no held-out domains to cite for {cited[0]}. {_QUOTING}"
+        )
     blocks = [block for block in expansion.blocks if asked and block.benchmark.name in published.BENCHMARKS[asked]]
     if asked is None or not blocks:
         return _Citation(asked, asked, [])
@@ -325,7 +338,12 @@ def _cited_name(sweep: str, citation: _Citation, row: str) -> str:
 
 def _published(block: Block, table: str | None, row: str) -> dict[str, float | None]:
     """The paper's values, if they are about this benchmark and metric."""
-    if table is None or block.holds_out or block.metric != "accuracy" or block.benchmark.name not in published.BENCHMARKS[table]:
+    if (
+        table is None
+        or block.holds_out
+        or block.metric != "accuracy"
+        or block.benchmark.name not in published.BENCHMARKS[table]
+    ):
         return {}
     # The paper's average is over all sources, so it does not belong beside an average over some.
     partial = len(block.sources) < len(block.benchmark.sources)

@@ -1,18 +1,17 @@
 """What a spec really trains, and for how long. This is where fine-tuning is told from ordinary training."""
 
-from sdgbench.orchestrator.benchmarks.domainbed import splits_of
-from sdgbench.orchestrator.benchmarks.splits import Splits
-from sdgbench.orchestrator.readouts.base import evaluated_steps
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.domainbed import splits_of
+from sdgbench.orchestrator.benchmarks.splits import Splits
 from sdgbench.orchestrator.methods.base import resolved_phases
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.phases import Phase, stage_ends
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS, all_settings
+from sdgbench.orchestrator.planning.catalog import METHODS, all_settings
 from sdgbench.orchestrator.planning.spec import Part, RunSpec
-from sdgbench.orchestrator.readouts.base import Timeline, evenly
+from sdgbench.orchestrator.readouts.base import Timeline, evaluated_steps
 from sdgbench.orchestrator.recipe import FineTuning, Recipe
 
 _FINE_TUNING_METHOD = Part(ERM.name, ERM.revision)
@@ -46,7 +45,13 @@ class TrainingSetup:
         guessed = [total * k // count for k in range(1, count + 1)] if len(stage_ends(phases)) < count else []
         return self.timeline(phases, evaluation_counts, guessed, intervals)
 
-    def timeline(self, phases: list[Phase], evaluation_counts: Iterable[int], ends: Iterable[int] = (), intervals: Iterable[int] = ()) -> Timeline:
+    def timeline(
+        self,
+        phases: list[Phase],
+        evaluation_counts: Iterable[int],
+        ends: Iterable[int] = (),
+        intervals: Iterable[int] = (),
+    ) -> Timeline:
         """`ends` are the stages' ends, where the method states them itself."""
         total, ends = sum(phase.steps for phase in phases), tuple(ends or stage_ends(phases))
         evaluated = evaluated_steps(evaluation_counts, intervals, total)

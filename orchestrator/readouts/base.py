@@ -1,7 +1,6 @@
 """What planning and the training loop ask of an average and of an adapter."""
 
-from collections.abc import Iterable
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -27,7 +26,7 @@ def evenly(count: int, total: int) -> frozenset[int]:
 
 
 def evaluated_steps(counts: Iterable[int], intervals: Iterable[int], total: int) -> frozenset[int]:
-    """For the values of `evaluations` and of `scoring.interval`."""
+    """For the values of `evaluations` and of `scoring.every`."""
     spaced = [range(1, total + 1, interval) for interval in intervals]
     return frozenset[int]().union(*(evenly(count, total) for count in counts), *spaced)
 

@@ -70,7 +70,9 @@ def _flattered(table: Table) -> list[str]:
     rows: dict[str, list[str]] = {}
     for row, groups in table.layout.resembled.items():
         rows.setdefault(", ".join(groups), []).append(row)
-    named = [f"{', '.join(own[:_MOST_NAMED])}{', ...' * (len(own) > _MOST_NAMED)} ({groups})" for groups, own in rows.items()]
+    named = [
+        f"{', '.join(own[:_MOST_NAMED])}{', ...' * (len(own) > _MOST_NAMED)} ({groups})" for groups, own in rows.items()
+    ]
     return [f"Augmented validation flatters rows that train on changes like its own: {'; '.join(named)}."] * bool(named)
 
 

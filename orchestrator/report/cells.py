@@ -1,6 +1,5 @@
 """The value of a cell."""
 
-from sdgbench.orchestrator.report.winners import Choice
 import math
 from dataclasses import dataclass, field, replace
 from decimal import ROUND_HALF_UP, Decimal
@@ -10,6 +9,7 @@ from typing import Literal
 
 from sdgbench.orchestrator.planning.layout import CellLayout, TableStyle
 from sdgbench.orchestrator.report.model_selection import Results, Rule, UnservedError
+from sdgbench.orchestrator.report.winners import Choice
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 CellState = Literal["measured", "missing", "diverged", "cited", "not-applicable"]
@@ -146,7 +146,9 @@ def _with_winners(place: CellLayout, results: Results, rule: Rule) -> tuple[Cell
     if not results.layout.searches:
         return place, {}
     chosen = {seed: [results.chosen(rule, each) for each in readings] for seed, readings in place.seeds.items()}
-    undecided = {seed: [choice for _, choice in pairs if choice and choice.winner is None] for seed, pairs in chosen.items()}
+    undecided = {
+        seed: [choice for _, choice in pairs if choice and choice.winner is None] for seed, pairs in chosen.items()
+    }
     return replace(place, seeds={seed: [reading for reading, _ in pairs] for seed, pairs in chosen.items()}), undecided
 
 

@@ -1,18 +1,13 @@
 """Which step of each run a table shows."""
 
-from dataclasses import replace
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, in_readout
-from sdgbench.orchestrator.planning.layout import Rule, rule_named
-from sdgbench.orchestrator.report.winners import Choice, Contest, UnservedError
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Literal, cast, get_args
 
-from sdgbench.orchestrator.errors import choose
-from sdgbench.orchestrator.evaluation.scores import Metric
-from sdgbench.orchestrator.planning.layout import Layout, Reading
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, Metric, in_readout
+from sdgbench.orchestrator.planning.layout import Layout, Reading, Rule, rule_named
+from sdgbench.orchestrator.report.winners import Choice, Contest, UnservedError
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 
@@ -72,7 +67,9 @@ class Results:
     def with_draws(self, count: int) -> "Results":
         """As if every search had had only so many."""
         searches = {
-            key: replace(search, candidates=[each for each in search.candidates if each.draw < count] or search.candidates[:1])
+            key: replace(
+                search, candidates=[each for each in search.candidates if each.draw < count] or search.candidates[:1]
+            )
             for key, search in self.layout.searches.items()
         }
         fewer = replace(self, layout=replace(self.layout, searches=searches))
@@ -83,7 +80,9 @@ class Results:
         if (rule, key) not in self._choices:
             targets, metric = self._targets[key]
             search, is_domainbed = self.layout.searches[key], bool(self.layout.protocol)
-            contest = Contest(search, rule, targets, metric.higher_is_better, is_domainbed, self.records, lambda: self.curves)
+            contest = Contest(
+                search, rule, targets, metric.higher_is_better, is_domainbed, self.records, lambda: self.curves
+            )
             self._choices[rule, key] = contest.choice()
         return self._choices[rule, key]
 

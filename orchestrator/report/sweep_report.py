@@ -1,7 +1,5 @@
 """Everything that a report says about one sweep."""
 
-from sdgbench.orchestrator.report.views.domainbed import domainbed_view
-from sdgbench.orchestrator.report.views.winners import winners_view
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,10 +9,12 @@ from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.best_settings import best_settings_view, effects_view
 from sdgbench.orchestrator.report.views.comparisons import Comparison, compare, comparisons_view
+from sdgbench.orchestrator.report.views.domainbed import domainbed_view
 from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.report.views.published import published_view
 from sdgbench.orchestrator.report.views.selection_rules import selection_rules_view
 from sdgbench.orchestrator.report.views.targets import targets_view
+from sdgbench.orchestrator.report.views.winners import winners_view
 
 if TYPE_CHECKING:
     from sdgbench.orchestrator.report.figures.canvas import Drawing

@@ -1,9 +1,8 @@
 """A table as data."""
 
-from dataclasses import replace
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sdgbench.orchestrator.evaluation.scores import common_name

@@ -1,6 +1,5 @@
 """Which layout a report shows for each sweep."""
 
-from sdgbench.orchestrator.planning.sweep import Row
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from sdgbench.orchestrator.planning.overrides import Overrides
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.planning.revisions import file_digest
 from sdgbench.orchestrator.planning.spec import Part, digest
-from sdgbench.orchestrator.planning.sweep import Sweep, flattened, load, split_table
+from sdgbench.orchestrator.planning.sweep import Row, Sweep, flattened, load, split_table
 from sdgbench.orchestrator.planning.tabulation import tabulate
 
 

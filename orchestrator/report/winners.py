@@ -59,7 +59,9 @@ class Contest:
         best = None
         for number, candidate, needed in ended:
             scores = self._by_step(candidate, needed)
-            if not (finite := [(step, score) for step, score in scores.items() if score is None or not math.isnan(score)]):
+            if not (
+                finite := [(step, score) for step, score in scores.items() if score is None or not math.isnan(score)]
+            ):
                 diverged.append(candidate.run)
                 continue
             # DomainBed takes the earliest of equal steps.
@@ -104,7 +106,9 @@ class Contest:
         if self.rule in ("last", "augmented-val"):
             return {last: fmean(self.records[run].metrics[key] for run, key in needed) if needed else None}
         curves = self.curves()
-        own = curves[candidate.run].get(in_readout(candidate.readout, self.search.validation or self.targets[0]), [last])
+        own = curves[candidate.run].get(
+            in_readout(candidate.readout, self.search.validation or self.targets[0]), [last]
+        )
         scored = [_aligned(curves[run][key], sorted(own)) for run, key in needed]
         steps = sorted(set(own).intersection(*scored))
         if interval := self.search.interval:

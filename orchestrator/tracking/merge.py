@@ -82,7 +82,11 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
             _Merge(source, store, records, result).run()
             records = maintenance.close_open_runs(store)
         merged = {run_id for source in sources for run_id in source.records}
-        result.unfinished = [run_id for run_id in records if run_id in merged and not records[run_id].has_ended and records[run_id].state != "stopped"]
+        result.unfinished = [
+            run_id
+            for run_id in records
+            if run_id in merged and not records[run_id].has_ended and records[run_id].state != "stopped"
+        ]
     return result
 
 

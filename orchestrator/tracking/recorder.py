@@ -1,7 +1,5 @@
 """What each event adds to its run. Imports no MLflow, since `train` keeps runs in plain files by the same rules."""
 
-from sdgbench.orchestrator.training.events import Rung, Stopped
-from sdgbench.orchestrator.tracking.records import STOPPED, rung_tags
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -12,7 +10,7 @@ from sdgbench.orchestrator.evaluation.scores import CALIBRATION_ERROR, PER_CLASS
 from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec, as_text
-from sdgbench.orchestrator.tracking.records import SPEC, RunRecord, exhibit_tag
+from sdgbench.orchestrator.tracking.records import SPEC, STOPPED, RunRecord, exhibit_tag, rung_tags
 from sdgbench.orchestrator.tracking.spool import SpooledEvent
 from sdgbench.orchestrator.training.events import (
     Diverged,
@@ -24,7 +22,9 @@ from sdgbench.orchestrator.training.events import (
     Printed,
     Progress,
     Resumed,
+    Rung,
     Started,
+    Stopped,
     Uncompiled,
 )
 

@@ -1,6 +1,5 @@
 """Reading the stored runs."""
 
-from sdgbench.orchestrator.planning.early_stopping import RungScore
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.files import safe_name
+from sdgbench.orchestrator.planning.early_stopping import RungScore
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking import database_check
 from sdgbench.orchestrator.tracking.mlflow_internals import StoredRun, read_directly

@@ -14,7 +14,11 @@ _IN_PLACE_OF_ACCURACY = ("balanced-accuracy", "macro-f1")
 
 def needed_format(layouts: Iterable[Layout], specs: Iterable[RunSpec] = ()) -> int:
     """The first release skips fields that it does not know, so it takes a checkpoint for a run of ERM."""
-    return NEWEST if any(spec.checkpoint or spec.several or spec.protocol for spec in specs) or any(map(_is_misread, layouts)) else FIRST
+    return (
+        NEWEST
+        if any(spec.checkpoint or spec.several or spec.protocol for spec in specs) or any(map(_is_misread, layouts))
+        else FIRST
+    )
 
 
 def _is_misread(layout: Layout) -> bool:

@@ -1,30 +1,32 @@
 """Batches from the decoded cache or a stream, augmented on the training device."""
 
-from collections.abc import Sequence
-import numpy as np
-from sdgbench.orchestrator.data.joined import source_sizes
-from sdgbench.orchestrator.training.sampling import batch_order
-from sdgbench.perturbations.image.colour import random_greyscale
-from sdgbench.perturbations.image.crop import draw_translations, resized_crop
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import tee
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
 from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.images import Numbers, Pixels
+from sdgbench.orchestrator.data.joined import source_sizes
 from sdgbench.orchestrator.data.stream import Order, decoded_ahead, gathered_ahead, in_order
 from sdgbench.orchestrator.methods.base import Batch, Method
 from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Framed
-from sdgbench.orchestrator.training.sampling import epoch_order
-from sdgbench.perturbations.image.colour import random_jitter
-from sdgbench.perturbations.image.crop import draw_boxes, random_crop, random_flip, random_shift
+from sdgbench.orchestrator.training.sampling import batch_order
+from sdgbench.perturbations.image.colour import random_greyscale, random_jitter
+from sdgbench.perturbations.image.crop import (
+    draw_boxes,
+    draw_translations,
+    random_flip,
+    random_shift,
+    resized_crop,
+)
 from sdgbench.perturbations.image.masks import cropped_masks, resized_masks
 
 _TEST_BATCH = 128
@@ -142,7 +144,7 @@ def _jittered(images: Tensor, recipe: Recipe, generator: Generator) -> Tensor:
     strengths = [recipe.brightness, recipe.contrast, recipe.saturation, recipe.hue]
     if any(strengths):
         images = random_jitter(images, strengths if any(strengths[2:]) else strengths[:2], generator)
-    return random_greyscale(images, recipe.greyscale, generator) if recipe.greyscale else images
+    return random_greyscale(images, recipe.grey_chance, generator) if recipe.grey_chance else images
 
 
 def _among_copies(order: Order, count: int, versions: int, seed: int) -> Order:

@@ -1,6 +1,5 @@
 """Scoring a model that was trained elsewhere."""
 
-from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from sdgbench.models.trained_weights import Saved
 from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
 from sdgbench.orchestrator.planning.checkpoint_rows import some_names
 from sdgbench.orchestrator.planning.networks import build_network
 from sdgbench.orchestrator.planning.plan import PlannedRun

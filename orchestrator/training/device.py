@@ -1,6 +1,5 @@
 """The device, its precision and memory layout, and a description of the machine."""
 
-from sdgbench.orchestrator.data.joined import Decoded
 import math
 import os
 import platform
@@ -19,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from sdgbench.orchestrator import host
-from sdgbench.orchestrator.data.images import Pixels
+from sdgbench.orchestrator.data.joined import Decoded
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
 from sdgbench.orchestrator.planning.cost import image_pixels

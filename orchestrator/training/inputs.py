@@ -1,9 +1,5 @@
 """The data and the network of a run."""
 
-from sdgbench.orchestrator.data.augmented import GROUPS, Augmented, groups_of
-from sdgbench.orchestrator.data.joined import JoinedSet
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
-from sdgbench.orchestrator.planning.catalog import build_splits
 import re
 from functools import cache
 from pathlib import Path
@@ -14,15 +10,17 @@ import torch
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.weights import locate
+from sdgbench.orchestrator.data.augmented import GROUPS, Augmented, groups_of
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import Domain, Fingerprint, ImageSet
+from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.planning.assignments import CHECKSUM
 from sdgbench.orchestrator.planning.catalog import (
     BACKBONES,
-    BENCHMARKS,
     build_backbone,
+    build_splits,
     pretrained_weights,
 )
 from sdgbench.orchestrator.planning.revisions import file_digest
@@ -80,7 +78,9 @@ class Dataset:
         share = recipe.batch_size // len(parts)
         for name, part in zip(spec.several, parts, strict=False):
             if len(part) < share and recipe.sampler in ("shuffled", "class-balanced"):
-                raise InputError(f"{name} has {len(part)} training images, and a batch takes {share}. Lower batch_size.")
+                raise InputError(
+                    f"{name} has {len(part)} training images, and a batch takes {share}. Lower batch_size."
+                )
         return Framed(JoinedSet.of(parts) if spec.several else parts[0], self.splits.training_framing(recipe))
 
     def training_copies(self, spec: RunSpec) -> Framed | None:
@@ -108,8 +108,12 @@ class Dataset:
 
     def testing(self, spec: RunSpec, evaluation: Evaluation) -> tuple[dict[str, ImageSet], Framing]:
         parts = self.test_parts(spec, evaluation)
-        sets = {f"{part}/{name}" if part else name: images for part, own in parts.items() for name, images in own.items()}
-        framing = self.benchmark.test_framing(SOURCE_VAL if evaluation.is_of_sources else evaluation.domain, spec.recipe.settings["image_size"])
+        sets = {
+            f"{part}/{name}" if part else name: images for part, own in parts.items() for name, images in own.items()
+        }
+        framing = self.benchmark.test_framing(
+            SOURCE_VAL if evaluation.is_of_sources else evaluation.domain, spec.recipe.settings["image_size"]
+        )
         if stated := spec.checkpoint and spec.checkpoint.settings:
             bicubic = stated["interpolation"] == "bicubic"
             framing = framing._replace(crop=stated["crop"] or framing.crop, resize=stated["resize"], bicubic=bicubic)

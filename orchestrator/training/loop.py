@@ -1,7 +1,5 @@
 """The one training loop."""
 
-from sdgbench.orchestrator.planning.early_stopping import rung_steps
-from sdgbench.orchestrator.training.events import Rung
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
 from sdgbench.orchestrator.methods.phases import share_of_work
+from sdgbench.orchestrator.planning.early_stopping import rung_steps
 from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.readouts.base import Timeline, evenly
 from sdgbench.orchestrator.training import checkpoint
@@ -21,6 +20,7 @@ from sdgbench.orchestrator.training.events import (
     Progress,
     Restarted,
     Resumed,
+    Rung,
     Saved,
     Started,
     Uncompiled,

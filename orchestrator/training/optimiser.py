@@ -1,8 +1,7 @@
 """The recipe's optimiser and its schedule."""
 
-from collections.abc import Mapping
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 

@@ -1,8 +1,5 @@
 """Whether this machine can train some jobs as the launch expects: packages, pretrained weights and images."""
 
-from sdgbench.orchestrator.data import augmented
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
-from sdgbench.orchestrator.planning.catalog import ADAPTERS
 import socket
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -13,11 +10,13 @@ import torch
 
 from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.console import counted
+from sdgbench.orchestrator.data import augmented
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
 from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.assignments import CHECKSUM
-from sdgbench.orchestrator.planning.catalog import METHODS, backbone_of, pretrained_weights
+from sdgbench.orchestrator.planning.catalog import ADAPTERS, METHODS, backbone_of, pretrained_weights
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.training.cards import card_problems

@@ -1,6 +1,5 @@
 """Scoring a run's readouts as it trains."""
 
-from sdgbench.orchestrator.readouts.base import evaluated_steps
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +9,7 @@ from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, in
 from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.catalog import AVERAGE
 from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.readouts.base import Average, ObservedRun, Timeline, evenly
+from sdgbench.orchestrator.readouts.base import Average, ObservedRun, Timeline, evaluated_steps
 from sdgbench.orchestrator.training.adaptation import Adaptation
 from sdgbench.orchestrator.training.observed_run import Models
 from sdgbench.orchestrator.training.scorer import Scorer

@@ -1,18 +1,22 @@
 """Which images make each step's batch."""
 
 from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Generator, Tensor
+
 from sdgbench.orchestrator.data.stream import Order
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.training import seeding
-import torch
-from torch import Generator, Tensor
 
 
 def batch_order(labels: Tensor, sizes: Sequence[int], recipe: Recipe, seed: int, steps: range, method: Method) -> Order:
     """`labels` are those of all sources, one after the other, and `sizes` their counts."""
     if len(sizes) == 1 or recipe.sampler == "pooled":
-        for step, (chosen, _) in zip(steps, _draws(labels, recipe.batch_size, recipe, seed, steps, method), strict=True):
+        for step, (chosen, _) in zip(
+            steps, _draws(labels, recipe.batch_size, recipe, seed, steps, method), strict=True
+        ):
             yield chosen.numpy(), f"{seed} {step}"
         return
     share, starts = recipe.batch_size // len(sizes), torch.tensor([0, *sizes[:-1]]).cumsum(0)

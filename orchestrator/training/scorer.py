@@ -1,17 +1,10 @@
 """Evaluating a run's model."""
 
-from itertools import groupby
-from collections.abc import Callable
-from dataclasses import replace
-from sdgbench.orchestrator.data.joined import JoinedSet
-from sdgbench.orchestrator.planning.training_setup import training_setup
-from sdgbench.orchestrator.training import seeding
-from sdgbench.orchestrator.training.adaptation import shuffled
-from sdgbench.orchestrator.training.batches import weak_view_batches
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from statistics import fmean
 
 import torch
@@ -23,6 +16,7 @@ from sdgbench.models.norms import folded
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet
+from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
 from sdgbench.orchestrator.evaluation.class_scores import BALANCED, Rescored, class_table, further_scores, renamed
@@ -37,11 +31,12 @@ from sdgbench.orchestrator.evaluation.scores import (
 )
 from sdgbench.orchestrator.evaluation.segmentation import confusion
 from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.training.adaptation import Adaptation
-from sdgbench.orchestrator.training.batches import evaluation_batches
+from sdgbench.orchestrator.planning.training_setup import training_setup
+from sdgbench.orchestrator.training import seeding
+from sdgbench.orchestrator.training.adaptation import Adaptation, shuffled
+from sdgbench.orchestrator.training.batches import evaluation_batches, weak_view_batches
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset, Framed
-
 
 WeakView = Callable[[ImageSet], Iterator[tuple[Tensor, Tensor]]]
 

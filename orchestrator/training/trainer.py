@@ -1,9 +1,8 @@
 """A run's spec as the objects that train."""
 
-from dataclasses import replace
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -103,8 +102,19 @@ class Trainer:
         self._seed, self._device, self._recipe = spec.seed, device, parts.setup.recipe
         self._trained = self.method.trained_parameters()
         lengths, model = schedule_lengths(self.phases), self.method.model
-        self._optimiser = Optimiser(self._trained, model.classifier, self._recipe, *lengths, model=model, factors=self.method.rate_factors())
-        self._draw = partial(training_batches, images, parts.shape, self._recipe, spec.seed, worker.cache, device, copies=dataset.training_copies(spec))
+        self._optimiser = Optimiser(
+            self._trained, model.classifier, self._recipe, *lengths, model=model, factors=self.method.rate_factors()
+        )
+        self._draw = partial(
+            training_batches,
+            images,
+            parts.shape,
+            self._recipe,
+            spec.seed,
+            worker.cache,
+            device,
+            copies=dataset.training_copies(spec),
+        )
         self._replicas = replicas_of(self.method, self._recipe.replicas)
         self._batches = self._batches_left()
         if device.type == "cpu" and has_large_batches(spec):

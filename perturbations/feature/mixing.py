@@ -17,7 +17,10 @@ class PairMixing(FeaturePerturbation):
     def perturb(self, x: Tensor) -> Tensor:
         alpha = x.new_full((len(x), 1, 1), self.alpha)
         own = torch.distributions.Beta(alpha, alpha, validate_args=False).sample()
-        return self.mix(x, own, torch.randperm(len(x), device=x.device))
+        return self.mix(x, own, self.draw_partners(x))
+
+    def draw_partners(self, x: Tensor) -> Tensor:
+        return torch.randperm(len(x), device=x.device)
 
     def mix(self, x: Tensor, own: Tensor, partner: Tensor) -> Tensor:
         """`own` is the papers' lambda, B x 1 x 1; `partner` is a permutation of the batch."""

@@ -43,6 +43,24 @@ def auto_augment(images: Tensor, policy: Policy, generator: Generator) -> Tensor
     return images
 
 
+def trivial_augment(images: Tensor, generator: Generator) -> Tensor:
+    """Each image through one of RandAugment's operations, at one of 31 strengths of its wider range."""
+    drawn = torch.randint(len(_RAND_AUGMENT), (len(images),), generator=generator).tolist()
+    levels = torch.randint(31, (len(images),), generator=generator).tolist()
+    chosen = zip(drawn, levels, random_signs(len(images), generator), strict=True)
+    return operate(images, [wide_operation(_RAND_AUGMENT[number], level / 30, sign) for number, level, sign in chosen])
+
+
+def wide_operation(name: str, strength: float, sign: int) -> Operation:
+    if name == "Posterize":
+        return name, 8 - round(6 * strength)
+    if name == "Solarize":
+        return name, 1 - strength
+    if name in ("Identity", "AutoContrast", "Equalize"):
+        return name, 0
+    return name, sign * strength * {"TranslateX": 32, "TranslateY": 32, "Rotate": 135}.get(name, 0.99)
+
+
 def random_signs(count: int, generator: Generator) -> list[int]:
     return (2 * torch.randint(2, (count,), generator=generator) - 1).tolist()
 

@@ -32,7 +32,9 @@ class GroupedASHA(FIFOScheduler):
         attempt: Attempt = trial.config["attempt"]
         if isinstance(event := result.get("event"), Rung):
             run = attempt.job.run
-            passed = [self._passes(RungScore(key, run.spec.id, event.rung, score)) for key, score in event.scores.items()]
+            passed = [
+                self._passes(RungScore(key, run.spec.id, event.rung, score)) for key, score in event.scores.items()
+            ]
             if run.may_stop and not any(passed):
                 self.stopped.add(trial.trial_id)
                 return TrialScheduler.STOP

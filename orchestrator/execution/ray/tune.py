@@ -1,15 +1,12 @@
 """One Tune experiment for the jobs of a launch."""
 
-from collections.abc import Container, Sequence
-from sdgbench.orchestrator.execution.ray.asha import GroupedASHA
-from sdgbench.orchestrator.planning.early_stopping import Group, RungScore
-from sdgbench.orchestrator.training.events import Rung, Stopped
 import contextlib
 import io
 import os
 import tempfile
 import time
 import warnings
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,12 +21,14 @@ from sdgbench.orchestrator.errors import HaltError, InputError
 from sdgbench.orchestrator.execution.executor import Key, Listener
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.queue import Attempt, Queue
+from sdgbench.orchestrator.execution.ray.asha import GroupedASHA
 from sdgbench.orchestrator.execution.ray.connection import live_nodes, local_ray
 from sdgbench.orchestrator.execution.ray.file_transfer import RemoteRunFiles
 from sdgbench.orchestrator.execution.ray.jobs import leave_the_job
 from sdgbench.orchestrator.execution.ray.trial import trial
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
-from sdgbench.orchestrator.training.events import Event, Failed, Printed
+from sdgbench.orchestrator.planning.early_stopping import Group, RungScore
+from sdgbench.orchestrator.training.events import Event, Failed, Printed, Rung, Stopped
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 _HEARTBEAT_SECONDS = 30.0
@@ -59,7 +58,12 @@ class TuneExecutor:
 
 
 def _run_experiment(
-    queue: Queue, worker: WorkerConfig, request: ResourceRequest, files: RemoteRunFiles, listener: Listener, scheduler: GroupedASHA
+    queue: Queue,
+    worker: WorkerConfig,
+    request: ResourceRequest,
+    files: RemoteRunFiles,
+    listener: Listener,
+    scheduler: GroupedASHA,
 ) -> None:
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "10000"  # the queue decides
     callback = QueueCallback(queue, request, listener, scheduler.stopped)
@@ -73,7 +77,11 @@ def _run_experiment(
         tuner = tune.Tuner(
             tune.with_resources(trainable, _resources),
             tune_config=tune.TuneConfig(
-                search_alg=QueueSearcher(callback), scheduler=scheduler, num_samples=-1, reuse_actors=True, trial_dirname_creator=_trial_id
+                search_alg=QueueSearcher(callback),
+                scheduler=scheduler,
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=_trial_id,
             ),
             run_config=tune.RunConfig(name="launch", storage_path=scratch, verbose=0, callbacks=[callback]),
         )
@@ -103,7 +111,9 @@ def _trial_id(trial: Trial) -> str:
 class QueueCallback(tune.Callback):
     """Ties Tune's trials to the queue's attempts, and watches them for silence."""
 
-    def __init__(self, queue: Queue, request: ResourceRequest, listener: Listener, stopped: Container[str] = ()) -> None:
+    def __init__(
+        self, queue: Queue, request: ResourceRequest, listener: Listener, stopped: Container[str] = ()
+    ) -> None:
         """`stopped` are the trials that the scheduler ends. Tune asks it before it tells a callback of a result."""
         self.queue, self._stopped = queue, stopped
         self._request = request

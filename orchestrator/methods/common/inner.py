@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from sdgbench.orchestrator import heartbeat
+from sdgbench.orchestrator.recipe import Recipe
 
 Net = TypeVar("Net", bound=nn.Module)
 
@@ -38,6 +40,17 @@ class Auxiliary(nn.Module, Generic[Net]):
 
     def _trained(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.net.parameters() if parameter.requires_grad]
+
+
+def like_recipe(recipe: Recipe | None) -> Callable[[list[nn.Parameter]], torch.optim.Optimizer]:
+    """An optimiser of the recipe's kind, at its rate and without its schedule."""
+    if recipe is None:
+        return torch.optim.Adam
+    if recipe.optimiser == "sgd":
+        return partial(torch.optim.SGD, lr=recipe.lr, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
+    first, second = recipe.adam_betas
+    adam = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
+    return partial(adam, lr=recipe.lr, betas=(first, second), eps=recipe.adam_eps, weight_decay=recipe.weight_decay)
 
 
 def restore(optimiser: torch.optim.Optimizer, state: dict[str, Any]) -> None:

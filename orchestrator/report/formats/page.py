@@ -112,7 +112,10 @@ def _gap(report: SweepReport) -> str:
     if not caption.is_complete(table):
         lacking = sum(cell.state == "missing" or cell.lacks_seeds for cell in table.cells)
         cells = sum(bool(cell.place.seeds) for cell in table.cells)
-        states = Counter(records[run].state if run in records else "new" for run in table.layout.run_ids() | table.layout.stand_in_ids(table.rule))
+        states = Counter(
+            records[run].state if run in records else "new"
+            for run in table.layout.run_ids() | table.layout.stand_in_ids(table.rule)
+        )
         runs = ", ".join(f"{number:,} {_RUN_STATES.get(state, state)}" for state, number in sorted(states.items()))
         needed = f"It needs {states.total():,} run{'s' * (states.total() > 1)}: {runs}."
         parts.insert(0, f"{lacking:,} of {cells:,} cells are incomplete at {table.layout.scale} scale. {needed}")

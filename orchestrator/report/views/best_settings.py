@@ -4,7 +4,6 @@ from dataclasses import replace
 from statistics import fmean
 
 from sdgbench.orchestrator.report import caption
-from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.table import Table
@@ -86,5 +85,3 @@ def _picked_without_targets(table: Table, column: str) -> list[str]:
         return []
     _, chosen = (min if column in table.errors else max)(scored, key=lambda pair: pair[0])
     return [f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
-
-

@@ -27,9 +27,16 @@ def domainbed_view(table: Table) -> DisplayTable:
         if row in printed:
             # Their average is over all domains, so it does not belong beside an average over some.
             is_whole = printed[row].keys() <= layout.columns.keys()
-            theirs = [printed[row].get(c.column) if is_whole or not layout.columns[c.column].is_average else None for c in cells]
-            lines = {"Published": [DisplayCell(f"{each[0]:.1f} ± {each[1]:.1f}" if each else "-") for each in theirs]} | lines
-            lines["Difference"] = [_difference(cell, each and each[0]) for cell, each in zip(cells, theirs, strict=True)]
+            theirs = [
+                printed[row].get(c.column) if is_whole or not layout.columns[c.column].is_average else None
+                for c in cells
+            ]
+            lines = {
+                "Published": [DisplayCell(f"{each[0]:.1f} ± {each[1]:.1f}" if each else "-") for each in theirs]
+            } | lines
+            lines["Difference"] = [
+                _difference(cell, each and each[0]) for cell, each in zip(cells, theirs, strict=True)
+            ]
         rows += [
             [DisplayCell("") if number else row_name(table, row), DisplayCell(kind), *line]
             for number, (kind, line) in enumerate(lines.items())

@@ -4,10 +4,8 @@ from sdgbench.orchestrator.planning.layout import Rule
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell, measure
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
-from sdgbench.orchestrator.report.model_selection import RULES
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.names import row_name
-
 
 _ORACLE = "the step with the best mean on the targets"
 _DOMAINBED_ORACLE = "the last evaluated step, and looks at a held-out fifth of the target"
@@ -17,11 +15,18 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
     shown = [row[column] for column in table.summary_columns for row in table.rows.values() if row[column].readings]
     rules: list[Rule] = ["last", "source-val", "oracle"]
     rules[2:2] = [table.rule] * (table.rule not in rules)
-    by_rule = [[cell if rule == table.rule else measure(cell.place, table.results, rule) for rule in rules] for cell in shown]
+    by_rule = [
+        [cell if rule == table.rule else measure(cell.place, table.results, rule) for rule in rules] for cell in shown
+    ]
     if not by_rule:
         return None
     rows = [
-        [row_name(table, cells[0].row), DisplayCell(cells[0].column), *map(DisplayCell.of, cells), DisplayCell(_gain(cells[-1], cells[0]))]
+        [
+            row_name(table, cells[0].row),
+            DisplayCell(cells[0].column),
+            *map(DisplayCell.of, cells),
+            DisplayCell(_gain(cells[-1], cells[0])),
+        ]
         for cells in by_rule
     ]
     names = ["Last step" if rule == "last" else rule.capitalize() for rule in rules]
@@ -32,7 +37,8 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
     sentences = [
         f"Source-val takes each run's step with the best {metric} on the source's validation set.",
         f"The oracle takes {_DOMAINBED_ORACLE if table.layout.protocol else _ORACLE}, which no real user has.",
-        *["Among a row's candidates, the first two choose by validation, and the oracle by the targets."] * bool(table.layout.spaces),
+        *["Among a row's candidates, the first two choose by validation, and the oracle by the targets."]
+        * bool(table.layout.spaces),
         f"Runs were evaluated at up to {steps} steps; more would let the oracle gain more."
         if steps > 1
         else "Runs were evaluated only at their last step, so no rule has a choice.",

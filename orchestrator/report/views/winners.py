@@ -29,7 +29,9 @@ def winners_view(table: Table) -> DisplayTable | None:
         sentences.append("Neither can choose a candidate that was stopped early, as all the draws together decided.")
     sentences += [f"{'; '.join(named)}: {space}." for space, named in spaces.items()]
     text = " ".join([*sentences, caption.conditions(table)])
-    return DisplayTable(layout.sweep, "winners", f"{layout.title}: the winners", panels, text, " ".join(caption.legend(table)))
+    return DisplayTable(
+        layout.sweep, "winners", f"{layout.title}: the winners", panels, text, " ".join(caption.legend(table))
+    )
 
 
 def _summary(table: Table, cells: list[Cell]) -> Panel:
@@ -41,7 +43,9 @@ def _summary(table: Table, cells: list[Cell]) -> Panel:
         best = oracle.measure(cell.place)
         gain = "-" if best.mean is None or cell.mean is None else signed(best.mean - cell.mean, cell.style.decimals)
         scores = [*(each.measure(table.planned(cell)) for each in cut), cell, best]
-        rows.append([row_name(table, cell.row), DisplayCell(cell.column), *map(DisplayCell.of, scores), DisplayCell(gain)])
+        rows.append(
+            [row_name(table, cell.row), DisplayCell(cell.column), *map(DisplayCell.of, scores), DisplayCell(gain)]
+        )
     counts = [Heading(str(count), "Draws") for count in fewer]
     headings = [Heading("Method"), Heading("Column"), *counts, *map(Heading, ["Chosen", "Oracle", "Oracle - chosen"])]
     return Panel(headings, rows, labels=2)

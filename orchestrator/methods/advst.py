@@ -1,0 +1,190 @@
+"""AdvST, from Zheng, Huai and Zhang, "AdvST: Revisiting Data Augmentations for Single Domain Generalization" (AAAI 2024).
+
+The run is cut into rounds. Each adds an altered copy of the source to a pool, from which the oldest set drops out. As in
+ADA, an image of a copy is made when it is first drawn, from the network as it was at the start of its round.
+"""
+
+import math
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import accumulate
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup, Source
+from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
+from sdgbench.orchestrator.methods.common.distributions import Around
+from sdgbench.orchestrator.methods.common.inner import gradients
+from sdgbench.orchestrator.methods.common.pairs import class_pairs, inner_products
+from sdgbench.perturbations.image.learnable import draw_chain
+from sdgbench.perturbations.image.upload import upload
+
+_GROUP = 32  # images that share a chain
+_SETTLED = 0.1  # the change of the objective at which an ascent ends
+_PROJECTION, _TEMPERATURE = 128, 0.07
+_DIGITS = {
+    "pool": 6,
+    "inner_lr": 0.2,
+    "inner_steps": 20,
+    "distance_weight": 100,
+    "entropy_weight": 0,
+    "spread_weight": 10,
+}
+
+
+@dataclass
+class _Copy:
+    network: Backbone
+    pixels: DiskTensorList = field(default_factory=lambda: DiskTensorList(torch.uint8))
+    places: dict[int, int] = field(default_factory=dict)  # in `pixels`, by image
+
+
+class AdvST(Method):
+    """Trains on images whose ordinary augmentations were tuned, by gradient ascent, to be hard."""
+
+    name = "advst"
+    tasks = ("classification",)
+    presets: ClassVar = {
+        "digits": _DIGITS,
+        "medium": {"rounds": 5, "inner_steps": 10},
+        "small": {"rounds": 4, "inner_steps": 5},
+        "smoke": {"rounds": 3, "inner_steps": 2},
+    }
+    known_for = ()
+    deviation = "adds altered copies of the source, but keeps the recipe's number of steps"
+    search_space: ClassVar = {"distance_weight": Around(10), "contrastive_weight": Around(3)}
+    overlapping_groups = ("arithmetic", "color", "contrast", "geometric")
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        rounds: Annotated[int, Field(ge=2, le=1000)] = 8,
+        pool: Annotated[int, Field(ge=1, le=64)] = 4,
+        inner_steps: PositiveInt = 50,
+        inner_lr: PositiveFloat = 5.0,
+        distance_weight: NonNegativeFloat = 10.0,
+        entropy_weight: NonNegativeFloat = 10.0,
+        spread_weight: NonNegativeFloat = 0.01,
+        contrastive_weight: NonNegativeFloat = 1.0,
+    ) -> None:
+        """`entropy_weight` is that of the ascent, and `spread_weight` that of the entropy in training."""
+        super().__init__(setup)
+        self.pool, self.inner_steps, self.inner_lr = pool, inner_steps, inner_lr
+        self.distance_weight, self.entropy_weight = distance_weight, entropy_weight
+        self.spread_weight, self.contrastive_weight = spread_weight, contrastive_weight
+        self.shape, self.bf16 = setup.image_shape, setup.bf16
+        # A round is as long as its pool is large, as the authors' epochs are.
+        ends = list(accumulate(min(number, pool) for number in range(1, rounds + 1)))
+        self.round_starts = [max(setup.steps * end // ends[-1], 1) for end in ends[:-1]]
+        self.projection = nn.Linear(self.model.embedding_size, _PROJECTION)
+        self._sets: list[_Copy | None] = [None]  # None is the source
+
+    @classmethod
+    def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
+        if context.benchmark == "imagenet":
+            return f"{cls.name} stores versions of whole images, and imagenet is read as fresh random crops"
+        return super().obstacle(settings, context)
+
+    @classmethod
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        """Roughly: an image of a copy is drawn once in each round that its set stays, and most ascents end early."""
+        return float(1 + settings["inner_steps"] / settings["pool"])
+
+    def begin_step(self, step: int, source: Source) -> None:
+        super().begin_step(step, source)
+        for _ in range(self.round_starts.count(step)):
+            self._sets = [*self._sets, _Copy(self._frozen())][-self.pool :]
+
+    def substitute(self, images: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
+        drawn, images = torch.randint(len(self._sets), indices.shape), images.clone()
+        for number, copy in enumerate(self._sets):
+            if copy is None or not len(rows := (drawn == number).nonzero()[:, 0]):
+                continue
+            wanted = indices[rows].tolist()
+            new = {index: row for index, row in zip(wanted, rows.tolist(), strict=True) if index not in copy.places}
+            for start in range(0, len(new), _GROUP):
+                group = list(new)[start : start + _GROUP]
+                chosen = upload(torch.tensor([new[index] for index in group]), images.device)
+                made = self.altered(copy.network, images[chosen], labels[chosen]).mul(255).round()
+                copy.places.update(zip(group, copy.pixels.extend(made), strict=True))
+            pixels = copy.pixels.read([copy.places[index] for index in wanted])
+            images[upload(rows, images.device)] = upload(pixels, images.device) / 255
+        return images
+
+    def altered(self, network: Backbone, images: Tensor, labels: Tensor) -> Tensor:
+        """Through one random chain, whose parameters RMSprop has moved up the objective."""
+        chain = draw_chain()
+        parameters = [each.first_parameters(images).requires_grad_() for each in chain]
+        squares = [torch.zeros_like(each) for each in parameters]
+
+        def through_chain() -> Tensor:
+            return reduce(lambda seen, link: link[0].apply(seen, link[1]), zip(chain, parameters, strict=True), images)
+
+        original, _ = self._outputs(network, images)
+        last, is_moving = images.new_full((), math.inf), images.new_ones((), dtype=torch.bool)
+        for _ in range(self.inner_steps if any(each.parameters for each in chain) else 0):
+            features, logits = self._outputs(network, through_chain())
+            objective = functional.cross_entropy(logits, labels) + self.entropy_weight * _entropy(logits)
+            objective = objective - self.distance_weight * functional.mse_loss(features, original)
+            slopes = gradients(objective, parameters)
+            with torch.no_grad():
+                for parameter, slope, square in zip(parameters, slopes, squares, strict=True):
+                    square.lerp_(slope.nan_to_num_().square(), 0.01)
+                    parameter += is_moving * self.inner_lr * slope / (square.sqrt() + 1e-8)
+                is_moving, last = is_moving & ((objective - last).abs() > _SETTLED), objective.detach()
+            if not images.is_cuda and not is_moving:  # asking a card would make it wait
+                break
+        with torch.no_grad():
+            return through_chain()
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        features, logits = self.model.outputs(batch.images)
+        risk = self.cross_entropy(logits, batch.labels)
+        contrastive = contrastive_loss(functional.normalize(self.projection(features).float()), batch.labels)
+        total = risk + self.contrastive_weight * contrastive - self.spread_weight * _entropy(logits)
+        return {"total": total, "classification": risk, "contrastive": contrastive}
+
+    def get_extra_state(self) -> list[dict[str, Any] | None]:
+        return [
+            copy and {"network": copy.network.state_dict(), "pixels": copy.pixels.rows(), "places": copy.places}
+            for copy in self._sets
+        ]
+
+    def set_extra_state(self, state: list[dict[str, Any] | None]) -> None:
+        self._sets = [None if saved is None else self._restored(saved) for saved in state]
+
+    def _restored(self, saved: dict[str, Any]) -> _Copy:
+        copy = _Copy(self._frozen(), places=dict(saved["places"]))
+        copy.network.load_state_dict(saved["network"])
+        copy.pixels.refill(saved["pixels"])
+        return copy
+
+    def _frozen(self) -> Backbone:
+        return deepcopy(self.model).eval().requires_grad_(False)
+
+    def _outputs(self, network: Backbone, images: Tensor) -> tuple[Tensor, Tensor]:
+        if images.shape[2:] != self.shape:  # a cached image has room for crops
+            images = functional.interpolate(images, self.shape, mode="bilinear", antialias=True)
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bf16):
+            features, logits = network.outputs(images)
+        return features.float(), logits
+
+
+def contrastive_loss(projected: Tensor, labels: Tensor) -> Tensor:
+    """An image's positives are the others of its class. One that has none adds 0."""
+    positives, negatives = class_pairs(labels)
+    similarities = inner_products(projected) / _TEMPERATURE
+    log_shares = similarities - similarities.where(positives | negatives, -math.inf).logsumexp(dim=1, keepdim=True)
+    return -(log_shares.where(positives, 0).sum(dim=1) / positives.sum(dim=1).clamp(min=1)).mean()
+
+
+def _entropy(logits: Tensor) -> Tensor:
+    return -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1).mean()

@@ -1,0 +1,36 @@
+"""GroupDRO, from Sagawa et al., "Distributionally Robust Neural Networks for Group Shifts" (ICLR 2020)."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.common.distributions import LogUniform
+from sdgbench.orchestrator.methods.common.domains import DomainMethod
+
+
+class GroupDRO(DomainMethod):
+    """Weighs the sources' risks, and shifts the weight to those whose risk stays high."""
+
+    name = "groupdro"
+    search_space: ClassVar = {"eta": LogUniform(1e-3, 0.1, name="groupdro_eta")}
+
+    log_weights: Tensor
+
+    def __init__(self, setup: Setup, *, eta: NonNegativeFloat = 0.01, divides_loss: bool = False) -> None:
+        super().__init__(setup)
+        self.eta = eta
+        self.divisor = self.sources if divides_loss else 1
+        self.register_buffer("log_weights", torch.zeros(self.sources))
+
+    @classmethod
+    def domainbed_defaults(cls, is_mnist: bool) -> Mapping[str, object]:
+        return {"divides_loss": True}
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        risks = self.risks(self.logits(self.features_by_source(batch)), self.by_source(batch.labels, batch))
+        self.log_weights = (self.log_weights + self.eta * risks.detach()).log_softmax(dim=0)
+        return {"total": (self.log_weights.exp() * risks).sum() / self.divisor, "classification": risks.mean()}
