@@ -118,7 +118,8 @@ def plan(
 
     `sweeps` is a shipped name, the path of a YAML file, a dict with such a file's content, or a list of those.
     `only={"row": ["ERM", "CPerb"]}` plans a part, as `--only` does. `overrides={"lr": 0.01}` is `--set`. `plugins`
-    takes the files or classes of your own parts. `select` is the rule that the runs must serve. Raises `InputError` for bad input.
+    takes the files or classes of your own parts. `select` is the rule that the runs must serve.
+    Raises `InputError` for bad input.
     """
     with isolated_call():
         made = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins, select)

@@ -1,4 +1,4 @@
-"""TerraIncognita, from Beery, Van Horn and Perona, "Recognition in Terra Incognita" (ECCV 2018), as DomainBed cuts it."""
+"""TerraIncognita, from Beery, Van Horn and Perona, "Recognition in Terra Incognita" (ECCV 2018)."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -13,7 +13,7 @@ _IMAGES = {"location_100": 4879, "location_38": 9767, "location_43": 4020, "loca
 
 
 class TerraIncognita(Transfer):
-    """Nine animals and empty scenes, from camera traps in four places."""
+    """Nine animals and empty scenes, from camera traps in four places, as DomainBed cuts it."""
 
     name = "terra-incognita"
     title = "TerraIncognita"

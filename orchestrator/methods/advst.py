@@ -1,7 +1,8 @@
-"""AdvST, from Zheng, Huai and Zhang, "AdvST: Revisiting Data Augmentations for Single Domain Generalization" (AAAI 2024).
+"""AdvST, from Zheng, Huai and Zhang, "AdvST: Revisiting Data Augmentations for Single Domain Generalization"
+(AAAI 2024).
 
-The run is cut into rounds. Each adds an altered copy of the source to a pool, from which the oldest set drops out. As in
-ADA, an image of a copy is made when it is first drawn, from the network as it was at the start of its round.
+The run is cut into rounds. Each adds an altered copy of the source to a pool, from which the oldest set drops out. As
+in ADA, an image of a copy is made when it is first drawn, from the network as it was at the start of its round.
 """
 
 import math

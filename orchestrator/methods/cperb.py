@@ -22,9 +22,9 @@ from sdgbench.perturbations.image.colour import strong_view
 from sdgbench.perturbations.image.crop import random_flip
 from sdgbench.perturbations.image.policies import rand_augment
 
-Route = Literal["O", "F", "I", "IF"]
+Route = Literal["O", "F", "I", "IF", "E"]
 
-_ROUTES: tuple[Route, ...] = get_args(Route)
+_ROUTES: tuple[Route, ...] = "O", "F", "I", "IF"  # the paper's
 _COLOUR_SETTINGS = ("jitter", "greyscale")
 _RANDAUGMENT_SETTINGS = ("strong_operations", "strong_magnitude")
 

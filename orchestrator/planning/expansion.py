@@ -153,9 +153,12 @@ class Expansion:
     ) -> None:
         self._rule = select or sweep.select
         self.overrides = Overrides(options, sweep.axes)
+        self._scale = sweep.scale if scale is None else scale
+        if sweep.at_scale or any(row.at_scale for row in sweep.rows):
+            first = next(iter((sweep.axes | self.overrides.axes).get("benchmark", {"": []}).values()))
+            sweep = sweep.at(self._scale_of(sweep.assignments + first + self.overrides.assignments, sweep.name)[1])
         self.sweep = self.overrides.applied_to(sweep)
         self.rows = sweep.rows or [Row("")]
-        self._scale = sweep.scale if scale is None else scale
         self.names_seeds = seeds is None and "seed" in self.sweep.axes
         self._seeds = self._chosen_seeds(seeds)
         self._axes = {name: axis for name, axis in self.sweep.axes.items() if name not in _NOT_ROWS}
@@ -188,12 +191,15 @@ class Expansion:
             return sorted(map(int, self.sweep.axes["seed"]))
         return list(range(self.sweep.seeds if count is None else SEED_COUNT.parse(count)))
 
+    def _scale_of(self, stated: list[Assignment], sweep: str) -> tuple[type[Benchmark], str]:
+        cls = BENCHMARKS[required("benchmark", stated, sweep)]
+        if self._scale is None:
+            return cls, next(iter(cls.scales))
+        return cls, choose(f"scale of {cls.name}", self._scale, cls.scales)
+
     def _block(self, choice: list[Assignment]) -> Block:
         name, shared, overrides = self.sweep.name, self.sweep.assignments + choice, self.overrides.assignments
-        cls = BENCHMARKS[required("benchmark", shared + overrides, name)]
-        scale = (
-            next(iter(cls.scales)) if self._scale is None else choose(f"scale of {cls.name}", self._scale, cls.scales)
-        )
+        cls, scale = self._scale_of(shared + overrides, name)
         resolver, lines = Defaults(cls, scale, name).resolve, list(self._lines())
         if not lines:
             raise InputError(f"{name} has no run that can exist: every row is cited")

@@ -76,7 +76,8 @@ class PlannedRun:
         if not self.rows:
             return f"Parent of {self.children[0].name}"
         sweep, row = self.rows[0]
-        return f"{row}, {self.detail}{self.spec.source}, seed {self.spec.seed} ({', '.join(dict.fromkeys([sweep, self.spec.dataset]))})"
+        within = ", ".join(dict.fromkeys([sweep, self.spec.dataset]))
+        return f"{row}, {self.detail}{self.spec.source}, seed {self.spec.seed} ({within})"
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,11 @@ def _schema() -> Schema:
         "anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]
     }
     grid = _mapping({key: _one_or_more(ref) for key, ref in refs.items()})
+    at_scale = {
+        "type": "object",
+        "additionalProperties": _mapping({k: ref for k, ref in refs.items() if k not in _SHARED}),
+    }
+    row |= {"at_scale": {"$ref": "#/properties/at_scale"}}
     row |= {"grid": {"$ref": "#/properties/grid"}, "search": {"$ref": "#/properties/search"}}
     figure = {"enum": list(get_args(FigureKind))}
     own = {
@@ -58,6 +63,7 @@ def _schema() -> Schema:
         "search": _search(list(refs)),
         "select": {"enum": list(get_args(Rule)), "description": "The rule that holds unless --select is given"},
         "grid": grid,
+        "at_scale": at_scale,
         "rows": {"type": "object", "additionalProperties": {"anyOf": [_mapping(row), {"type": "null"}]}},
     }
     return {

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, cast, get_args
@@ -15,7 +15,7 @@ from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.planning import published, python_values, quotes, yaml_reader
 from sdgbench.orchestrator.planning import search as searches
 from sdgbench.orchestrator.planning.assignments import Assignment, assign, choose_key, describe, free_keys, reached
-from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.planning.catalog import BENCHMARKS, ROLES
 from sdgbench.orchestrator.planning.checkpoint_files import CheckpointFile, named_files
 from sdgbench.orchestrator.planning.labels import one_line
 from sdgbench.orchestrator.planning.layout import FigureKind, Rule
@@ -43,10 +43,12 @@ OWN_KEYS = (
     "table",
     "search",
     "select",
+    "at_scale",
 )
-ROW_KEYS = ("checkpoint", "cited", "grid", "search")
+ROW_KEYS = ("checkpoint", "cited", "grid", "search", "at_scale")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
+AtScale = dict[str, list[Assignment]]
 SweepSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a shipped name, a file, or a file's content
 
 
@@ -59,6 +61,7 @@ class Row:
     checkpoints: list[CheckpointFile] = field(default_factory=list)  # which it scores, in place of training
     grid: dict[str, Axis] = field(default_factory=dict)  # whose points are candidates, and not lines
     search: Search | None = None
+    at_scale: AtScale = field(default_factory=dict)
 
     @property
     def stated(self) -> list[Assignment]:
@@ -93,6 +96,12 @@ class Sweep:
     table: Entry | None = None  # it is read once the table's rows and columns are known
     search: Search | None = None
     select: Rule | None = None
+    at_scale: AtScale = field(default_factory=dict)
+
+    def at(self, scale: str) -> "Sweep":
+        """With what it states for that scale alone."""
+        rows = [replace(row, assignments=row.assignments + row.at_scale.get(scale, [])) for row in self.rows]
+        return replace(self, assignments=self.assignments + self.at_scale.get(scale, []), rows=rows)
 
 
 def load_all(sources: Iterable[SweepSource]) -> list[Sweep]:
@@ -195,6 +204,7 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         table=own.get("table"),
         search=searches.read(own["search"], folder) if "search" in own else None,
         select=stated("select", Rule, None),
+        at_scale=_at_scale(own, folder),
     )
 
 
@@ -286,10 +296,10 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             cited = "cited" in entries and Setting("cited", "cited", bool, False).parse(entries.pop("cited").value)
             if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
-        own = {key: entries.pop(key) for key in ("grid", "search") if key in row_keys and key in entries}
+        own = {key: entries.pop(key) for key in ("grid", "search", "at_scale") if key in row_keys and key in entries}
         if "checkpoint" in row_keys and (files := entries.pop("checkpoint", None)):
             if own:
-                raise InputError(f"{row.where}: a row of checkpoints is not trained, so it has nothing to search")
+                raise InputError(f"{row.where}: a row of checkpoints is not trained, so it takes no {next(iter(own))}")
             stated = _assignments(entries, folder)
             yield Row(name, stated, checkpoints=named_files(files, stated, folder))
             continue
@@ -297,7 +307,19 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
         stated, grid = _assignments(entries, folder), _row_grid(own, folder)
         for earlier, later in combinations([stated, *map(flattened, grid.values())], 2):
             _refuse_overlap(later, earlier)
-        yield Row(name, stated, cited or is_quoted, quoted, grid=grid, search=search)
+        yield Row(name, stated, cited or is_quoted, quoted, grid=grid, search=search, at_scale=_at_scale(own, folder))
+
+
+def _at_scale(own: dict[str, Entry], folder: Path) -> AtScale:
+    found: AtScale = {}
+    if "at_scale" in own:
+        scales = list(dict.fromkeys(scale for cls in BENCHMARKS.classes.values() for scale in cls.scales))
+        for scale, entry in yaml_reader.with_keys(own["at_scale"], "at_scale", scales).items():
+            entries = _entries(entry.value, f"{entry.where}: {scale}")
+            if fixed := sorted(entries.keys() & {"benchmark", "source", "seed"}):
+                raise InputError(f"{entry.where}: the {fixed[0]} is the same at every scale")
+            found[scale] = _assignments(entries, folder)
+    return found
 
 
 def _row_grid(own: dict[str, Entry], folder: Path) -> dict[str, Axis]:

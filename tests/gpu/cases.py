@@ -5,7 +5,7 @@ from dataclasses import replace
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.planning.catalog import ADAPTERS, AVERAGES, BACKBONES, METHODS, PERTURBATIONS
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import weights_setting
+from sdgbench.orchestrator.planning.settings import declared, weights_setting
 from sdgbench.orchestrator.training.job import WorkerConfig
 from tests import miniature, miniature_synthia
 
@@ -20,6 +20,7 @@ TINY = {
     "eval_images": 8,
     "lr": 1e-3,
 }
+SEVERAL = {"source": "plain+noisy"}
 # What the registries alone do not reach, as changes to TINY.
 OTHERS = {
     "stage": {"method": "pden", "stage": 1},
@@ -27,6 +28,10 @@ OTHERS = {
     "adam": {"optimiser": "adam", "accumulate": 2, "padding": 2, "flip": True, "brightness": 0.2},
     "adamw": {"optimiser": "adamw", "recipe.clip_norm": 1, "recipe.classifier_only": 0.3, "recipe.layer_decay": 0.8}
     | {"recipe.dropout": 0.1, "recipe.freeze_batch_norm": True},
+    "sources": SEVERAL
+    | {"method": "mixstyle", "partners": "cross-domain", "chance": 1, "recipe.translation": 0.5, "crop_area": 1},
+    "edges": SEVERAL
+    | {"routes": "O+F+E", "recipe.sampler": "with-replacement", "recipe.hue": 0.3, "recipe.grey_chance": 0.1},
     "retrieval": {"benchmark": "reid", "source": "market1501", "train_images": None},
 }
 # Settings without which a backbone cannot be built.
@@ -44,7 +49,7 @@ def backbone_case(name):
 def planned(case, scratch):
     """Its run, and a worker with the data that it needs."""
     sweep = TINY | case
-    only = [f"source={sweep.pop('source')}"] if "source" in sweep else []
+    only = [f"source={sweep.pop('source')}"] if sweep["benchmark"] == "reid" else []
     run = replace(make_plan(sweep, scale="smoke", seeds=1, only=only).runs[0], keep_weights=True)
     data = scratch / "data"
     if not (data / run.spec.benchmark.name).exists() and run.spec.benchmark.name == "synthia":
@@ -59,11 +64,13 @@ def planned(case, scratch):
 
 def cases():
     """The kind, the name and the changes to TINY of each."""
-    yield from (("method", name, {"method": name}) for name in sorted(METHODS.classes))
+    for name, cls in sorted(METHODS.classes.items()):
+        yield "method", name, {"method": name} | (SEVERAL if cls.needs_sources > 1 else {})
     yield from (("perturbation", name, {"feature": name, "steps": 2}) for name in sorted(PERTURBATIONS.classes))
     for name in sorted(AVERAGES.classes):
         yield "readout", name, {"method": "erm", "scoring.average": {"name": name} | READOUT_SETTINGS.get(name, {})}
     for name in sorted(ADAPTERS.classes):
-        yield "readout", name, {"method": "erm", "scoring.adapt": {"name": name, "batch_size": 4}}
+        small = {"batch_size": 4} if "batch_size" in declared(ADAPTERS[name]) else {}
+        yield "readout", name, {"method": "erm", "scoring.adapt": {"name": name} | small}
     yield from (("other", name, case) for name, case in OTHERS.items())
     yield from (("backbone", name, backbone_case(name)) for name in sorted(BACKBONES.classes))

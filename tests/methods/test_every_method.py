@@ -31,8 +31,9 @@ def worker(cache):
 
 @pytest.fixture
 def planned(sweep_file):
-    def plan(method, backbone="wideresnet", *settings):
+    def plan(method, backbone="wideresnet", *settings, sources=False):
         lines = ["benchmark: demo", f"method: {method}", f"backbone: {backbone}", TINY.get(backbone, "weights: none")]
+        lines += ["source: plain+noisy"] * (sources or METHODS[method].needs_sources > 1)
         path = sweep_file("\n".join([*lines, "image_size: 32", "batch_size: 8", "eval_images: 16", "lr: 1e-3"]))
         return replace(make_plan([path], scale="smoke", overrides=settings).runs[0], keep_weights=True)
 
@@ -63,7 +64,14 @@ def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned,
     images, state = torch.rand(4, 3, 32, 32), torch.get_rng_state()
     logits = model.eval()(images)
     assert torch.get_rng_state().equal(state)
-    torch.testing.assert_close(model(images[:1]), logits[:1], atol=1e-4, rtol=1e-4)
+    if not METHODS[name].reads_test_batches(run.spec.method.settings):
+        torch.testing.assert_close(model(images[:1]), logits[:1], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in NAMES if METHODS[name].needs_sources == 1])
+def test_it_trains_on_several_sources(name, planned, worker):
+    assert "accuracy_16/source_val/noisy" in trained(planned(name, sources=True), worker).metrics
 
 
 def outcome(events):
@@ -93,7 +101,7 @@ def test_it_can_be_stopped_after_every_step_and_ends_the_same(name, planned, wor
 @pytest.mark.parametrize("name", NAMES)
 def test_it_takes_finite_steps_in_bf16_and_in_parts(name, planned, worker, monkeypatch):
     monkeypatch.setattr(Device, "named", lambda name: Device("cpu", True, torch.channels_last))
-    assert trained(planned(name, "wideresnet", "accumulate=2"), worker).metrics["loss/total"] > 0
+    assert trained(planned(name, "wideresnet", "accumulate=2"), worker).metrics["loss/classification"] > 0
 
 
 @pytest.mark.parametrize("name", NAMES)
