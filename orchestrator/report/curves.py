@@ -41,9 +41,8 @@ def training_curves(table: Table) -> TrainingCurves | None:
     remarks = [f"Only the first {MOST_SEEDS} seeds are used."] * (len(table.layout.seeds()) > MOST_SEEDS)
     if len(trained) > MOST_ROWS:
         ranked = dict.fromkeys([*(cell.row for cell in table.ranked(column) if cell.row in trained), *trained])
-        remarks.append(
-            f"These are the best {MOST_ROWS} of {len(trained):,} rows by {'validation' if table.ranks_on_validation else column}."
-        )
+        measure = "validation" if table.ranks_on_validation else column
+        remarks.append(f"These are the best {MOST_ROWS} of {len(trained):,} rows by {measure}.")
         trained = {row: trained[row] for row in list(ranked)[:MOST_ROWS]}
     metric = table.layout.columns[column].metric.name
     targets = {(row, run): _target_keys(table, row, run, metric) for row, runs in trained.items() for run in runs}

@@ -26,7 +26,10 @@ CORRECTIONS = list(yaml.safe_load((HERE / "revised.yaml").read_text()).values())
 
 # Under the names of the first release, which every later one serves too.
 _COMMAND = "from orchestrator.cli.app import main; main()"
-_METHODS = "from orchestrator.planning.catalog import METHODS; print(*METHODS.classes, sep=',', end='')"
+_METHODS = """
+from orchestrator.planning.catalog import METHODS
+print(*(name for name, cls in METHODS.classes.items() if getattr(cls, "needs_sources", 1) == 1), sep=",", end="")
+"""
 _IDS = """
 import json
 from orchestrator.planning.catalog import BENCHMARKS
@@ -75,9 +78,11 @@ def curves(checkout):
 
 
 def planned(method):
+    from sdgbench.orchestrator.planning.catalog import METHODS
     from sdgbench.orchestrator.planning.plan import make_plan
 
-    (run,) = make_plan([str(HERE / "methods.yaml")], overrides=[f"method={method}"]).runs
+    sources = ["source=plain+noisy"] * (METHODS[method].needs_sources > 1)
+    (run,) = make_plan([str(HERE / "methods.yaml")], overrides=[f"method={method}", *sources]).runs
     return run
 
 
@@ -92,6 +97,17 @@ def losses(run, cache):
     return [event.metrics["loss/total"] for event in events if isinstance(event, Progress | Finished)]
 
 
+def new_curves():
+    """The working tree's, for the methods that `curves.json` lacks."""
+    from sdgbench.orchestrator.planning.catalog import METHODS
+
+    runs = {
+        name: planned(name) for name in sorted(METHODS.classes.keys() - json.loads((HERE / "curves.json").read_text()))
+    }
+    with tempfile.TemporaryDirectory() as cache:
+        return {name: {"id": run.spec.id, "losses": losses(run, Path(cache))} for name, run in runs.items()}
+
+
 def revised_curves():
     """The working tree's, by run id, for the methods that `revised.yaml` lists."""
     runs = {method: planned(method) for correction in CORRECTIONS for method in correction.get("curves", [])}
@@ -104,6 +120,8 @@ if __name__ == "__main__":
     file = HERE / f"{kind}.json"
     if kind == "revised_curves":
         found = revised_curves()
+    elif kind == "curves" and not checkout:
+        found = new_curves()
     else:
         found = {"ids": ids, "curves": curves}[kind](Path(*checkout).resolve() if checkout else ROOT)
     file.write_text(json.dumps(found | (json.loads(file.read_text()) if file.exists() else {}), indent=1) + "\n")

@@ -95,8 +95,12 @@ def test_the_draws_are_domainbeds(draw, trial, expected):
 
 @pytest.mark.parametrize(
     ("method", "setting", "published", "intended"),
-    [("groupdro", "divides_loss", True, False), ("dann", "applies_penalty", False, True)]
-    + [("mtl", "noise_for_means", True, False), ("arm", "trains_context", False, True)],
+    [
+        ("groupdro", "divides_loss", True, False),
+        ("dann", "applies_penalty", False, True),
+        ("mtl", "noise_for_means", True, False),
+        ("arm", "trains_context", False, True),
+    ],
 )
 def test_a_slip_is_the_default_only_under_the_protocol(method, setting, published, intended):
     content = {"source": "photo+sketch", "method": method}

@@ -21,6 +21,8 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Uniform(Distribution):
+    """Evenly between `low` and `high`."""
+
     low: float
     high: float
 
@@ -33,6 +35,8 @@ class Uniform(Distribution):
 
 @dataclass(frozen=True)
 class LogUniform(Distribution):
+    """Evenly between the logarithms of `low` and `high`."""
+
     low: float
     high: float
 
@@ -58,6 +62,8 @@ class Around(Distribution):
 
 @dataclass(frozen=True)
 class Choice(Distribution):
+    """One of `values`."""
+
     values: tuple[Any, ...]
 
     def draw(self, random: RandomState, usual: Any) -> Any:
