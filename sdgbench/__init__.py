@@ -13,16 +13,19 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "Adapter",
+    "Around",
     "Average",
     "Backbone",
     "Batch",
     "Benchmark",
+    "Choice",
     "Domain",
     "FeaturePerturbation",
     "HaltError",
     "ImageArray",
     "ImageFiles",
     "InputError",
+    "LogUniform",
     "Method",
     "Metric",
     "MixPatch",
@@ -32,6 +35,7 @@ __all__ = [
     "Report",
     "RunResult",
     "Setup",
+    "Uniform",
     "Weights",
     "load_model",
     "load_runs",
@@ -56,6 +60,7 @@ _NAMES = {
     "orchestrator.errors": ["HaltError", "InputError"],
     "orchestrator.evaluation.scores": ["Metric"],
     "orchestrator.methods.base": ["Batch", "Method", "Setup"],
+    "orchestrator.methods.common.distributions": ["Around", "Choice", "LogUniform", "Uniform"],
     "orchestrator.methods.phases": ["Phase"],
     "orchestrator.readouts.base": ["Adapter", "Average"],
     "perturbations.feature.base": ["FeaturePerturbation"],
@@ -75,6 +80,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.errors import HaltError, InputError
     from sdgbench.orchestrator.evaluation.scores import Metric
     from sdgbench.orchestrator.methods.base import Batch, Method, Setup
+    from sdgbench.orchestrator.methods.common.distributions import Around, Choice, LogUniform, Uniform
     from sdgbench.orchestrator.methods.phases import Phase
     from sdgbench.orchestrator.readouts.base import Adapter, Average
     from sdgbench.perturbations.feature.base import FeaturePerturbation

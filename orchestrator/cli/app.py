@@ -13,7 +13,7 @@ from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
 
 app = typer.Typer(
-    help="Benchmarks for single-source domain generalization: name the tables you want, and get them from stored runs.",
+    help="Benchmarks for domain generalization: name the tables you want, and get them from stored runs.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -5,12 +5,14 @@ The file can have no checksum, since the MLflow UI writes to it too. This import
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from weakref import WeakKeyDictionary
 
 from sdgbench.orchestrator.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.tracking import mlflow_internals
 from sdgbench.orchestrator.tracking.store import TAG, Store
 
 _SIGNS_OF_RUNS = ("launches/[!.]*.json", "weights/[!.]*", "checkpoints/[!.]*", "artifacts/*/*/artifacts")
+_CHECKED: WeakKeyDictionary[Store, set[tuple[object, str]]] = WeakKeyDictionary()
 _ADVICE = (
     "It holds the scores of all runs, so nothing can be reported or trained here. Nothing was changed. "
     "Put back a copy of the file, or else train again with another --store."
@@ -19,12 +21,22 @@ _ADVICE = (
 
 def check(store: Store, curves: bool = False) -> None:
     """The structure of the tables that hold the runs. Curves take most of the file, so their check is a choice."""
-    if _has_database(store):
-        with explained(store):
-            mlflow_internals.check_structure(store.database, "curves" if curves else "runs")
+    if not _has_database(store):
+        return
+    # A report asks several times. A file that was written to since has another state.
+    found = store.database.stat()
+    state = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    done = _CHECKED.setdefault(store, set())
+    with explained(store):
+        if (state, "runs") not in done:
+            mlflow_internals.check_structure(store.database, "runs")
             # A long text is no part of the structure. JSON holds no zero byte.
             if mlflow_internals.has_zero_byte(store.database, f"{TAG}spec"):
                 raise DamagedError(store.database, "is damaged (a run's settings are overwritten)", _ADVICE)
+            done.add((state, "runs"))
+        if curves and (state, "curves") not in done:
+            mlflow_internals.check_structure(store.database, "curves")
+            done.add((state, "curves"))
 
 
 def check_thoroughly(store: Store) -> None:

@@ -66,10 +66,10 @@ def _opened(database: Path) -> Iterator[sqlite3.Connection]:
 
 
 def check_structure(database: Path, extent: Literal["runs", "curves", "indexes"]) -> None:
-    """Each extent takes in those before it. Raises CorruptError."""
+    """`indexes` takes in the other two. Raises CorruptError."""
     pragmas = {
         "runs": [f"quick_check({table})" for table in _WITHOUT_CURVES],
-        "curves": ["quick_check"],
+        "curves": ["quick_check(metrics)"],
         "indexes": ["integrity_check"],
     }
     with _opened(database) as connection:

@@ -59,7 +59,8 @@ def test_augmented_validation_is_added_from_stored_weights(tmp_path):
 
 
 def test_cifar_holds_training_images_out_only_if_asked(tmp_path):
-    data, content = miniature.cifar10(tmp_path), {"benchmark": "cifar10", "method": "erm"}
+    miniature.cifar10(data := tmp_path)
+    content = {"benchmark": "cifar10", "method": "erm"}
     (plain,), (held,) = make_plan(content).runs, make_plan(content | {"held_out": 5}).runs
     assert "source_val" not in [each.domain for each in plain.evaluations]
     whole, dataset = Dataset(plain.spec.benchmark, data).training(plain.spec).images, Dataset(held.spec.benchmark, data)

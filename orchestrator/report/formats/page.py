@@ -11,12 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.report import caption
-from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.curves import training_curves
 from sdgbench.orchestrator.report.display_table import placeholders
 from sdgbench.orchestrator.report.formats import charts
+from sdgbench.orchestrator.report.formats.run_lists import RunLists
 from sdgbench.orchestrator.report.sweep_report import SweepReport
-from sdgbench.orchestrator.tracking.records import RunRecord
 
 _VIEW_NAMES = {
     "winners": "Winners of the search",
@@ -28,16 +27,6 @@ _VIEW_NAMES = {
     "selection": "Selection rules",
 }
 _RUN_STATES = {"new": "not started", "running": "still running"}
-
-
-@dataclass(frozen=True)
-class _Line:
-    """A run behind a cell."""
-
-    seed: int
-    run: str
-    record: RunRecord | None
-    reading: tuple[int, float] | None  # the step and the value, if the cell counts it
 
 
 @dataclass(frozen=True)
@@ -70,7 +59,7 @@ def page(reports: list[SweepReport], ui: str) -> str:
         others=[name for name in shipped() if name not in reported and name.startswith(("figure", "pden"))],
         view_names=_VIEW_NAMES,
         ui=ui,
-        lines=_lines,
+        run_lists=RunLists(ui),
         command=caption.command,
         quote=quote,
         inline=lambda png: f"data:image/png;base64,{b64encode(png).decode()}",
@@ -94,16 +83,6 @@ def _progress(report: SweepReport) -> str:
     if not begun:
         return "no results yet"
     return f"{begun:,} of {len(cells):,} cells" + f", {partial:,} with only some seeds" * bool(partial)
-
-
-def _lines(cell: Cell, records: dict[str, RunRecord]) -> list[_Line]:
-    return [
-        _Line(seed, run, records.get(run), cell.readings.get(run))
-        for seed, readings in sorted(cell.place.seeds.items())
-        for reading in readings
-        # A run whose parent diverged never starts, so the parent stands for it.
-        for run in [reading.parent if reading.parent in cell.diverged.get(seed, []) and reading.parent else reading.run]
-    ]
 
 
 def _gap(report: SweepReport) -> str:
