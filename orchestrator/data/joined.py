@@ -34,7 +34,7 @@ class JoinedSet(ImageSet):
 
     def open(self, index: int) -> Image.Image:
         parts, indices = self.places
-        return self.parts[parts[index]].open(int(indices[index]))
+        return self.parts[int(parts[index])].open(int(indices[index]))
 
     def subset(self, chosen: Numbers) -> Self:
         return replace(super().subset(chosen), chosen=self.chosen[chosen])

@@ -155,7 +155,9 @@ class AdvST(Method):
 
     def get_extra_state(self) -> list[dict[str, Any] | None]:
         return [
-            copy and {"network": copy.network.state_dict(), "pixels": copy.pixels.rows(), "places": copy.places}
+            {"network": copy.network.state_dict(), "pixels": copy.pixels.rows(), "places": copy.places}
+            if copy
+            else None
             for copy in self._sets
         ]
 

@@ -21,7 +21,7 @@ def search_layout(block: Block, point: Point, source: str, seed: int) -> SearchL
             each.draw,
             each.settings,
             each.resolved.readout.key,
-            each.spec.parent and each.spec.parent.id,
+            each.spec.parent.id if each.spec.parent else None,
             {name: spec.id for name, spec in each.without_source.items()},
             {name: spec.id for name, spec in each.on_fold.items()},
         )

@@ -296,7 +296,9 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             cited = "cited" in entries and Setting("cited", "cited", bool, False).parse(entries.pop("cited").value)
             if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
-        own = {key: entries.pop(key) for key in ("grid", "search", "at_scale") if key in row_keys and key in entries}
+        own: dict[str, Entry] = {
+            key: entries.pop(key) for key in ("grid", "search", "at_scale") if key in row_keys and key in entries
+        }
         if "checkpoint" in row_keys and (files := entries.pop("checkpoint", None)):
             if own:
                 raise InputError(f"{row.where}: a row of checkpoints is not trained, so it takes no {next(iter(own))}")

@@ -102,8 +102,8 @@ def _measured(place: CellLayout, results: Results, rule: Rule) -> Cell:
     failures: dict[str, str] = {}
     try:
         place, undecided = _with_winners(place, results, rule)
-    except UnservedError as error:
-        return Cell(place, "not-applicable", reason=str(error))
+    except UnservedError as unserved:
+        return Cell(place, "not-applicable", reason=str(unserved))
     for seed, readings in sorted(place.seeds.items()):
         if choices := undecided.get(seed):
             if lost := [run for choice in choices for run in choice.diverged]:

@@ -46,7 +46,7 @@ def _hsv(images: Tensor, added: Tensor) -> Tensor:
     turn, saturation, brightening = added.split(1, dim=1)
     saturation, value = saturation + chroma / (value + 1e-8), value + brightening
     sector = (sixths + turn * 3 / math.pi + upload(torch.tensor([5.0, 3, 1]).view(3, 1, 1), images.device)) % 6
-    return value - value * saturation * torch.minimum(sector, 4 - sector).clamp(0, 1)
+    return torch.addcmul(value, value * saturation, torch.minimum(sector, 4 - sector).clamp(0, 1), value=-1)
 
 
 def _warped(images: Tensor, *entries: Tensor | float) -> Tensor:

@@ -43,13 +43,13 @@ def test_the_default_space_leaves_what_is_stated_alone():
 def test_a_stated_space_replaces_the_default_and_a_rows_adds_to_it():
     rows = {
         "A": {},
-        "B": {"search": {"draws": 9, "space": {"strong_magnitude": {"uniform": [1, 3]}}}},
+        "B": {"search": {"draws": 6, "space": {"strong_magnitude": {"uniform": [1, 3]}}}},
         "C": {"search": False},
     }
     search = {"draws": 3, "space": {"lr": {"log-uniform": [0.1, 1]}}}
     plan = make_plan(PACS | {"method": "cperb", "strong_view": "both", "search": search, "rows": rows})
     of = {name: [run.spec for run in plan.runs if ("sweep", name) in run.rows] for name in rows}
-    assert [len(each) for each in of.values()] == [3, 9, 1]
+    assert [len(each) for each in of.values()] == [3, 6, 1]
     assert all(0.1 <= rate <= 1 for rate in rates(of["B"][1:]))
     assert {spec.method.settings["strong_magnitude"] for spec in of["B"][1:]} <= {1, 2, 3}
     assert {spec.recipe.settings["weight_decay"] for spec in of["B"]} == {5e-4}

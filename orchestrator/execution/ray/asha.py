@@ -17,7 +17,7 @@ class GroupedASHA(FIFOScheduler):
 
     def __init__(self, groups: Iterable[Group], earlier: Iterable[RungScore]) -> None:
         """`earlier` are the scores of the launches before this one."""
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.stopped: set[str] = set()  # by trial id
         self._schedulers = {group.key: _asha(group) for group in groups}
         self._seen: set[tuple[str, str, int]] = set()

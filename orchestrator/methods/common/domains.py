@@ -38,7 +38,7 @@ class DomainMethod(Method):
     def by_source(self, tensor: Tensor, batch: Batch) -> Tensor:
         """Sources x images x the rest."""
         ordered = tensor if batch.domains is None else tensor[batch.domains.argsort(stable=True)]
-        return ordered.unflatten(0, (self.sources, -1))
+        return torch.unflatten(ordered, 0, (self.sources, -1))
 
     def features(self, images: Tensor) -> Tensor:
         """After the recipe's dropout, which DomainBed counts as a part of the features."""
