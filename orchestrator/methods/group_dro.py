@@ -16,13 +16,13 @@ class GroupDRO(DomainMethod):
     """Weighs the sources' risks, and shifts the weight to those whose risk stays high."""
 
     name = "groupdro"
-    search_space: ClassVar = {"eta": LogUniform(1e-3, 0.1, name="groupdro_eta")}
+    search_space: ClassVar = {"shift_rate": LogUniform(1e-3, 0.1, name="groupdro_eta")}
 
     log_weights: Tensor
 
-    def __init__(self, setup: Setup, *, eta: NonNegativeFloat = 0.01, divides_loss: bool = False) -> None:
+    def __init__(self, setup: Setup, *, shift_rate: NonNegativeFloat = 0.01, divides_loss: bool = False) -> None:
         super().__init__(setup)
-        self.eta = eta
+        self.shift_rate = shift_rate
         self.divisor = self.sources if divides_loss else 1
         self.register_buffer("log_weights", torch.zeros(self.sources))
 
@@ -32,5 +32,5 @@ class GroupDRO(DomainMethod):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         risks = self.risks(self.logits(self.features_by_source(batch)), self.by_source(batch.labels, batch))
-        self.log_weights = (self.log_weights + self.eta * risks.detach()).log_softmax(dim=0)
+        self.log_weights = (self.log_weights + self.shift_rate * risks.detach()).log_softmax(dim=0)
         return {"total": (self.log_weights.exp() * risks).sum() / self.divisor, "classification": risks.mean()}

@@ -104,7 +104,7 @@ def test_vrex_and_sd():
 
 @pytest.mark.parametrize("divides", [False, True])
 def test_groupdro_carries_its_weights_from_step_to_step(divides):
-    method, weights = built("groupdro", eta=0.7, divides_loss=divides), np.ones(3)
+    method, weights = built("groupdro", shift_rate=0.7, divides_loss=divides), np.ones(3)
     for step in range(2):
         weights = weights * np.exp(0.7 * RISKS) / (weights * np.exp(0.7 * RISKS)).sum()
         assert weights @ RISKS / (3 if divides else 1) == total(method, step)

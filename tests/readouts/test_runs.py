@@ -31,7 +31,10 @@ DEMO = {"benchmark": "demo", "method": "erm", "steps": 6, "batch_size": 8, "imag
 DEMO |= {"seeds": 1, "keep_weights": True}
 SWAD = {"name": "swad", "segments": 3, "start_patience": 2, "validation_images": 16, "statistics_batches": 2}
 AVERAGED = {name: {"scoring.average": SWAD if name == "swad" else name} for name in AVERAGES.classes}
-ADAPTED = {name: {"scoring.adapt": {"name": name, "batch_size": 16}} for name in ADAPTERS.classes}
+ADAPTED = {
+    name: {"scoring.adapt": {"name": name} | ({} if name == "edge-maps" else {"batch_size": 16})}
+    for name in ADAPTERS.classes
+}
 EVERY = {"plain": {}, **AVERAGED, **ADAPTED, "both": AVERAGED["swad"] | ADAPTED["tent"]}
 MEAN = "accuracy_33/target_mean"
 

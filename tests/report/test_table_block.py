@@ -186,7 +186,7 @@ def test_a_grids_row_stands_for_its_lines(table_of):
     [
         ("table: {decimal: 2}", "line 6: unknown key of `table` 'decimal'. Did you mean 'decimals'?"),
         ("table: {decimals: 99}", "decimals cannot be '99'"),
-        ("table: {error: ci}", "Choose from: std, sem, none"),
+        ("table: {error: ci}", "Choose from: std, sem, domainbed, none"),
         ("table: {columns: [Photo, photo]}", "different columns"),
         ("table: {columns: []}", "different columns"),
         ("table: {caption: Ours, at last}", "text with a comma needs quotes"),

@@ -36,7 +36,7 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
         "optimistic, and no fair rival to a method that was not tuned on the targets."
     )
     if table.ranks_on_validation:
-        warning, honest = f"These settings are ranked by {_validation_name(table).lower()}, and not by the targets.", []
+        warning = f"These settings are ranked by {_validation_name(table).lower()}, and not by the targets."
     text = " ".join([warning, *honest, caption.conditions(table)])
     title = f"{table.layout.title}: the best settings"
     return DisplayTable(table.layout.sweep, "best", title, panels, text, " ".join(caption.footnotes(table)))
@@ -84,4 +84,5 @@ def _picked_without_targets(table: Table, column: str) -> list[str]:
     if not scored:
         return []
     _, chosen = (min if column in table.errors else max)(scored, key=lambda pair: pair[0])
-    return [f"The source's validation set alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
+    judge = "Augmented validation" if table.rule == "augmented-val" else "The source's validation set"
+    return [f"{judge} alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
