@@ -82,6 +82,7 @@ def test_the_documented_options_are_those_of_the_commands():
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", MANUAL)) - {"--help"} == real
 
 
+@pytest.mark.slow
 def test_the_documented_run_counts_are_the_planned_ones():
     counts = re.findall(r"^\| `([\w-]+)` \|.* \| ([\d,]+) \|$", page_text("benchmarks"), re.MULTILINE)
     planned = {name: f"{len(make_plan([name], seeds=1).runs):,}" for name in shipped() if name != "demo"}

@@ -11,7 +11,9 @@ from imgaug import parameters
 
 @cache
 def members(group: str) -> list[Any]:
-    return _GROUPS[group]()
+    # Drawing ahead is of no use with a seed for each image, and breaks the library's own `Choice`.
+    with parameters.temporary_toggle_prefetching(False):
+        return _GROUPS[group]()
 
 
 def _either(one: tuple[float, float], other: tuple[float, float]) -> Any:

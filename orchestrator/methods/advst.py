@@ -109,15 +109,16 @@ class AdvST(Method):
         for number, copy in enumerate(self._sets):
             if copy is None or not len(rows := (drawn == number).nonzero()[:, 0]):
                 continue
-            wanted = indices[rows].tolist()
-            new = {index: row for index, row in zip(wanted, rows.tolist(), strict=True) if index not in copy.places}
-            for start in range(0, len(new), _GROUP):
-                group = list(new)[start : start + _GROUP]
-                chosen = upload(torch.tensor([new[index] for index in group]), images.device)
-                made = self.altered(copy.network, images[chosen], labels[chosen]).mul(255).round()
-                copy.places.update(zip(group, copy.pixels.extend(made), strict=True))
-            pixels = copy.pixels.read([copy.places[index] for index in wanted])
-            images[upload(rows, images.device)] = upload(pixels, images.device) / 255
+            drawn_for = dict(zip(rows.tolist(), indices[rows].tolist(), strict=True))
+            if stored := [row for row, index in drawn_for.items() if index in copy.places]:
+                pixels = copy.pixels.read([copy.places[drawn_for[row]] for row in stored])
+                images[upload(torch.tensor(stored), images.device)] = upload(pixels, images.device) / 255
+            new = [row for row, index in drawn_for.items() if index not in copy.places]
+            for group in (new[start : start + _GROUP] for start in range(0, len(new), _GROUP)):
+                chosen = upload(torch.tensor(group), images.device)
+                pixels = self.altered(copy.network, images[chosen], labels[chosen]).mul(255).round()
+                copy.places.update(zip([drawn_for[row] for row in group], copy.pixels.extend(pixels), strict=True))
+                images[chosen] = pixels / 255
         return images
 
     def altered(self, network: Backbone, images: Tensor, labels: Tensor) -> Tensor:

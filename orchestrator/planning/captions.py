@@ -67,9 +67,10 @@ def _searches(block: Block) -> list[str]:
         if point.candidates and point.is_searched and not point.resolved.impossible:
             search = point.candidates.search
             stopped = ", of which the weaker may be stopped early" * bool(search and search.early_stopping)
-            rows.setdefault(f"{len(point.candidates)} candidates for each source and seed{stopped}", []).append(
-                point.label
-            )
+            counts = {len(block.candidates(point, source, seed)) for seed, source in block.specs(point)}
+            count = " to ".join(map(str, sorted({min(counts), max(counts)})))
+            said = f"{count} candidate{'s' * (count != '1')} for each source and seed{stopped}"
+            rows.setdefault(said, []).append(point.label)
     if list(map(len, rows.values())) == [sum(not point.resolved.impossible for point in block.points)]:
         return [f"Every row is chosen among {said}." for said in rows]
     return [f"{_listed(labels)}: chosen among {said}." for said, labels in rows.items()]

@@ -47,7 +47,7 @@ class Space:
             trial = (draw, training_seed, self.seed) if self.seed else (draw, training_seed)
             random = RandomState(seed_hash(seed_hash(*trial), distribution.name or name.removeprefix("recipe.")))
         else:
-            random = RandomState(seed_hash(self.seed, draw, name))
+            random = RandomState(seed_hash(name, self.seed, draw))
         value = distribution.draw(random, usual)
         if isinstance(distribution, Choice):
             return value

@@ -64,6 +64,7 @@ class Block:
     points: list[Point]
     metric: str  # that takes the place of accuracy
     rule: Rule | None  # that the runs must serve
+    stops_on_augmented: bool  # the file's rule decides that, so that no option changes which runs are stopped
 
     @property
     def benchmark(self) -> Benchmark:
@@ -231,7 +232,17 @@ class Expansion:
             metric = shared_metric(splits.benchmark, {point.resolved.scoring.metric for point in points})
             _refuse_unserved(splits.benchmark, source_sets, points, self._rule)
         named = {"+".join(sources): sources for sources in source_sets}
-        return Block(splits, scale, named, holds_out, self._seeds, points, metric, self._rule)
+        return Block(
+            splits,
+            scale,
+            named,
+            holds_out,
+            self._seeds,
+            points,
+            metric,
+            self._rule,
+            self.sweep.select == "augmented-val",
+        )
 
     def _lines(self) -> Iterator[tuple[Row, dict[str, str], list[Assignment]]]:
         for row in self.rows:

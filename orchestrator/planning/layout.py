@@ -198,7 +198,7 @@ class Layout:
         """This layout, keeping the seeds of an earlier launch of the same variant."""
         pairs = zip(earlier.cells, self.cells, strict=True)
         cells = [replace(new, seeds=_united(old, new)) for old, new in pairs]
-        return replace(self, cells=cells, searches=earlier.searches | self.searches)
+        return replace(self, cells=cells, searches=earlier.searches | self.searches, keys=earlier.keys | self.keys)
 
     def limited_to(self, seeds: int) -> "Layout":
         cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]

@@ -61,7 +61,7 @@ class PlannedRun:
     @property
     def tested(self) -> list[Evaluation]:
         """The images that its scores and exhibits need."""
-        scored = dict.fromkeys(each.plain for each in self.evaluations)
+        scored = dict.fromkeys([*(each.plain for each in self.evaluations), *(each.validation for each in self.groups)])
         return list(scored) + [each for exhibit in self.exhibits for each in exhibit.sets]
 
     def target_of(self, evaluation: Evaluation) -> str:

@@ -39,7 +39,7 @@ def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group 
     assert validation is not None
     assert point.candidates is not None
     # A model that trains on the groups would be judged by what it has learnt by heart.
-    if block.rule == "augmented-val" and not any(groups_of(c.spec.recipe.settings["augmented"]) for c in candidates):
+    if block.stops_on_augmented and not any(groups_of(c.spec.recipe.settings["augmented"]) for c in candidates):
         validation = validation._replace(domain=AUGMENTED_VAL)
     drawn = repr([(each.key, each.distribution) for each in point.candidates.space(0, len(first.spec.sources)).drawn])
     key = digest(

@@ -134,8 +134,9 @@ def _search_in_variant(block: Block, point: Point) -> list[object]:
     search, count = point.candidates.search, block.most_sources
     spaces = [point.candidates.space(number, count).drawn for number in range(len(point.candidates.points))]
     ids = [[each.resolved.spec.id, _readout(each)] for each in point.variants(count)]
+    stopping = [block.stops_on_augmented] if search and search.early_stopping else []
     drawn = repr([[(each.key, each.distribution) for each in space] for space in spaces])
-    return [ids, search and [search.draws, search.seed or 0, bool(search.early_stopping), drawn]]
+    return [ids, search and [search.draws, search.seed or 0, drawn, stopping]]
 
 
 def _space(block: Block, point: Point) -> str:

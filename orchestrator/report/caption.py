@@ -137,7 +137,17 @@ def legend(table: Table) -> list[str]:
         sentences.append(f"† Cited from Table {number} of the CPerb paper, not measured here, and not ranked.")
     quoted = {cell.quote.source: cell.quote.symbol for cell in table.layout.cells if cell.quote}
     sentences += [f"{sign} {cited_from(source)} not measured here, and not ranked." for source, sign in quoted.items()]
+    sentences += _unranked(table)
     return [*sentences, *footnotes(table), *not_applicable(table.cells), *_failures(table)]
+
+
+def _unranked(table: Table) -> list[str]:
+    columns = table.summary_columns if table.ranks_on_validation else []
+    measured = sum(cell.state == "measured" and cell.column in columns for cell in table.cells)
+    if measured == sum(len(table.ranked(column)) for column in columns):
+        return []
+    cure = "Launch with" if table.rule == "augmented-val" else "To rank by the targets, leave out"
+    return [f"Points that lack the rule's validation score are not ranked. {cure} --select {table.rule}."]
 
 
 def cited_from(source: str) -> str:
@@ -197,6 +207,8 @@ def _selection(table: Table) -> str:
     is_searched, metric = bool(table.layout.spaces), table.metric_name(table.layout.columns)
     if table.rule == "last":
         return "last step" + f", of the candidate with the best {metric} on the source's validation set" * is_searched
+    if table.rule == "augmented-val" and not is_searched:
+        return "augmented-val, which shows the last step"
     if table.rule == "augmented-val":
         return f"augmented-val, the last step of the candidate with the best {metric} on augmented validation images"
     chosen = "candidate and step" if is_searched else "step"

@@ -27,6 +27,7 @@ class Cell:
     reason: str | None = None  # why it is not applicable, or which failure left it incomplete
     failures: dict[str, str] = field(default_factory=dict)  # the error of each run that it lacks for that reason
     style: TableStyle = field(default_factory=TableStyle)
+    undecided: dict[int, list[str]] = field(default_factory=dict)  # by seed, the runs for which a search has no winner
 
     @property
     def row(self) -> str:
@@ -138,7 +139,8 @@ def _measured(place: CellLayout, results: Results, rule: Rule) -> Cell:
     values = {seed: fmean(read[reading.run][1] for reading in readings) for seed, readings in complete.items()}
     state: CellState = "diverged" if diverged else "measured" if values else "missing"
     reason = next((f"the run {run} failed: {error}" for run, error in failures.items()), None)
-    return Cell(place, state, values, read, diverged, reason, failures)
+    open_runs = {seed: [run for each in own for run in each.awaited + each.diverged] for seed, own in undecided.items()}
+    return Cell(place, state, values, read, diverged, reason, failures, undecided=open_runs)
 
 
 def _with_winners(place: CellLayout, results: Results, rule: Rule) -> tuple[CellLayout, dict[int, list[Choice]]]:

@@ -96,7 +96,8 @@ class Results:
     def _is_contested(self, rule: Rule, reading: Reading) -> bool:
         if reading.search is None:
             return False
-        is_alone = len(self.layout.searches[reading.search].candidates) == 1
+        search = self.layout.searches[reading.search]
+        is_alone = len(search.candidates) == 1 and not search.stopping
         return not is_alone or rule == "leave-one-out" or bool(self.layout.protocol)
 
     def _of_candidate(self, reading: Reading, number: int) -> Reading:

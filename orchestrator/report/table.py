@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import common_name
 from sdgbench.orchestrator.planning.layout import CellLayout, Layout
@@ -34,6 +35,13 @@ class Table:
 
     def on_validation(self, cell: Cell) -> Cell:
         """The score of its runs on the validation set that the rule looks at."""
+        if self.rule != "oracle" and cell.state == "measured":
+            choices = {
+                s: [self.results.chosen(self.rule, each)[1] for each in cell.place.seeds[s]] for s in cell.values
+            }
+            scores = {seed: [c.score for c in own if c and c.score is not None] for seed, own in choices.items()}
+            if all(len(scores[seed]) == len(own) for seed, own in choices.items()):
+                return replace(cell, values={seed: fmean(own) for seed, own in scores.items()}, readings={})
         key = self.results.augmented_key if self.rule == "augmented-val" else self.results.validation_key
         seeds = {
             seed: [replace(reading, scores=[key(reading.scores[0])]) for reading in readings]
@@ -86,13 +94,14 @@ class Table:
         return common_name(self.layout.columns[column].metric.name for column in columns)
 
     def ranked(self, column: str) -> list[Cell]:
-        """The measured cells, best first."""
+        """The measured cells, best first. Where validation ranks them, those that have no such score are left out."""
         measured = [row[column] for row in self.rows.values() if row[column].state == "measured"]
         sign = 1 if column in self.errors else -1
         if not self.ranks_on_validation:
             return sorted(measured, key=lambda cell: sign * (cell.mean or 0))
         scores = {cell.row: self.on_validation(cell).mean for cell in measured}
-        return sorted(measured, key=lambda cell: (scores[cell.row] is None, sign * (scores[cell.row] or 0)))
+        scored = [cell for cell in measured if scores[cell.row] is not None]
+        return sorted(scored, key=lambda cell: sign * (scores[cell.row] or 0))
 
     @cached_property
     def summary_columns(self) -> list[str]:

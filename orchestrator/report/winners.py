@@ -111,7 +111,7 @@ class Contest:
         )
         scored = [_aligned(curves[run][key], sorted(own)) for run, key in needed]
         steps = sorted(set(own).intersection(*scored))
-        if interval := self.search.interval:
+        if self.is_domainbed and (interval := self.search.interval):
             steps = [step for step in steps if (step - 1) % interval == 0] or steps
         if self.rule == "oracle" and self.is_domainbed:
             steps = steps[-1:]

@@ -105,6 +105,8 @@ def prune(store: Store, sweeps: Sequence[str]) -> tuple[int, int]:
         names = [choose("launched sweep", file_sweep_name(name) if is_path(name) else name, launched) for name in typed]
         cells = [cell for layout in layouts if layout.sweep in names for cell in layout.cells]
         ids = {run for cell in cells for seed in cell.seeds.values() for r in seed for run in (r.run, r.parent)}
+        searches = [search for layout in layouts if layout.sweep in names for search in layout.searches.values()]
+        ids |= {run for search in searches for each in search.candidates for run in (each.run, each.parent)}
         files = {run_id: paths for run_id, paths in files.items() if run_id in ids}
     count = sum(any(path.exists() for path in paths) for paths in files.values())
     return count, _delete_weights(store, [path for paths in files.values() for path in paths])

@@ -18,7 +18,7 @@ from sdgbench.orchestrator.tracking import database, maintenance
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
 from sdgbench.orchestrator.tracking.merge_sources import Source, opened, read_whole_run
 from sdgbench.orchestrator.tracking.recorder import use_tags
-from sdgbench.orchestrator.tracking.records import MERGING, RunRecord
+from sdgbench.orchestrator.tracking.records import MERGING, RUNG, STOPPED, RunRecord
 from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.store import TAG, Store
 from sdgbench.orchestrator.tracking.store_format import needed_format
@@ -82,11 +82,7 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
             _Merge(source, store, records, result).run()
             records = maintenance.close_open_runs(store)
         merged = {run_id for source in sources for run_id in source.records}
-        result.unfinished = [
-            run_id
-            for run_id in records
-            if run_id in merged and not records[run_id].has_ended and records[run_id].state != "stopped"
-        ]
+        result.unfinished = [run_id for run_id in records if run_id in merged and not _rank(records[run_id])]
     return result
 
 
@@ -115,11 +111,11 @@ class _Merge:
     def _take(self, theirs: RunRecord) -> list[str]:
         """Returns the list of the result that the run belongs in."""
         ours, result = self._records.get(theirs.id), self._result
-        if ours is None or (theirs.has_ended and not ours.has_ended):
+        if ours is None or _rank(theirs) > _rank(ours):
             self._copy(theirs, ours)
             return result.replaced if ours else result.added
         tables = {key: value for key, value in theirs.tags.items() if key.startswith("table.") and key not in ours.tags}
-        self._tag(ours.mlflow_id, tables | use_tags([], ours.tags | tables))
+        self._tag(ours.mlflow_id, tables | use_tags([], ours.tags | tables) | _stops(theirs, ours.tags))
         if ours.state == theirs.state == "finished":
             # A mean over targets changes when one side gains a domain.
             shared = {key for key in ours.metrics.keys() & theirs.metrics.keys() if f"/{TARGET_MEAN}" not in key}
@@ -142,6 +138,7 @@ class _Merge:
         delete_run_files(store, self._own_files[theirs.id])
         maintenance.forget(store, [ours] if ours else [])
         tags = _prefixed({"merged_from": str(self._source.store.folder)}) | run.tags | _prefixed({MERGING: "true"})
+        tags |= _prefixed(_stops(ours, theirs.tags)) if ours else {}
         with database.explained(store):
             mlflow_id = self._writer.create_run(theirs.spec.dataset, run.name, run.start, tags)
             self._client.log_batch(mlflow_id, params=[Param(*each) for each in run.parameters.items()])
@@ -208,6 +205,16 @@ class _Merge:
                     raise
                 return str(error.message)
         return None
+
+
+def _rank(record: RunRecord) -> int:
+    """A run gives way to one that got further."""
+    return 2 if record.has_ended else int(record.state == "stopped")
+
+
+def _stops(record: RunRecord, known: dict[str, str]) -> dict[str, str]:
+    """The tags of early stopping that the other copy lacks. A search's decisions stand whichever copy stays."""
+    return {key: value for key, value in record.tags.items() if key.startswith((STOPPED, RUNG)) and key not in known}
 
 
 def _prefixed(tags: dict[str, str]) -> dict[str, str]:

@@ -19,7 +19,7 @@ Curves = dict[str, dict[int, float]]  # by score and step
 
 SPEC = TypeAdapter(RunSpec)
 MERGING = "merging"  # the tag of a run that `merge` is still copying
-STOPPED, _RUNG = "stopped.", "rung."  # start the tags of early stopping, which go on with a group's key
+STOPPED, RUNG = "stopped.", "rung."  # start the tags of early stopping, which go on with a group's key
 _OUTCOMES: dict[str | None, State] = {"finished": "finished", "diverged": "diverged", "stopped": "stopped"}
 
 
@@ -46,7 +46,7 @@ class RunRecord:
 
     @property
     def rung_scores(self) -> list[RungScore]:
-        tagged = [(*key.split(".")[1:], value) for key, value in self.tags.items() if key.startswith(_RUNG)]
+        tagged = [(*key.split(".")[1:], value) for key, value in self.tags.items() if key.startswith(RUNG)]
         return [RungScore(group, self.id, int(rung), float(score)) for group, rung, score in tagged]
 
     def has_exhibit(self, name: str) -> bool:
@@ -63,7 +63,7 @@ class RunRecord:
 
 
 def rung_tags(rung: int, scores: dict[str, float]) -> dict[str, str]:
-    return {f"{_RUNG}{group}.{rung}": repr(score) for group, score in scores.items()}
+    return {f"{RUNG}{group}.{rung}": repr(score) for group, score in scores.items()}
 
 
 def exhibit_tag(name: str) -> str:

@@ -10,6 +10,7 @@ from sdgbench.orchestrator.benchmarks.domainbed import in_and_out, seed_hash
 from sdgbench.orchestrator.benchmarks.mnist_variants import ColoredMNIST, RotatedMNIST
 from sdgbench.orchestrator.benchmarks.terra_incognita import TerraIncognita
 from sdgbench.orchestrator.benchmarks.vlcs import VLCS
+from sdgbench.orchestrator.data.digit_layouts import find
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.planning.plan import make_plan
@@ -108,7 +109,7 @@ def test_vlcs_without_a_class_is_refused(tmp_path):
 
 def test_terra_incognita_numbers_location_100_first_and_says_that_its_size_is_another(tmp_path):
     tree(tmp_path / "terra_incognita", ["location_38"], TerraIncognita.classes)
-    (run, *_) = make_plan("domainbed-terra-incognita", only=["row=ERM"]).runs
+    (run, *_) = make_plan({"benchmark": "terra-incognita", "protocol": "domainbed", "method": "erm"}).runs
     dataset = Dataset(run.spec.benchmark, tmp_path)
     assert dataset.splits.domains == ["location_100", "location_38", "location_43", "location_46"]
     (note,) = dataset.splits.shortfalls("location_38", dataset.domain("location_38"))
@@ -136,5 +137,7 @@ def test_the_real_digits_are_dealt_out_once(real_data):
     if not (real_data / "MNIST").is_dir():
         pytest.skip("needs MNIST")
     domains = [ColoredMNIST().read(real_data, name).sets["all"] for name in ColoredMNIST.domains]
-    assert list(map(len, domains)) == [23_334, 23_333, 23_333]
-    assert len({image.max(axis=2).tobytes() for images in domains for image in images.pixels}) == 70_000
+    digits = [each.open(i).getchannel(0) for each in find(real_data, "mnist").read().values() for i in range(len(each))]
+    assert max(map(len, domains)) - min(map(len, domains)) <= 1
+    dealt = [image.max(axis=2).tobytes() for images in domains for image in images.pixels]
+    assert sorted(dealt) == sorted(image.tobytes() for image in digits)

@@ -31,7 +31,8 @@ from tests.speed.operators import paper_steps
 # How many of a run's steps may wait. Each of M-ADA's two phases fits a new auto-encoder, and reads back what it made.
 # SWAD reads a validation loss after the first step, and after each of its segments.
 MAY_WAIT = {"m-ada": 2, "between-phases": 2, "swad": 1}
-WAITS_EACH_TEST_BATCH = {"t3a"}  # its memory has a size that depends on the predictions
+# T3A's memory has a size that depends on the predictions, and edge maps are made on the CPU.
+WAITS_EACH_TEST_BATCH = {"t3a", "edge-maps"}
 
 
 def check_run(name, case, scratch, sizes_only=False):

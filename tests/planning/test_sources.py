@@ -97,6 +97,7 @@ def test_a_plugins_own_setting_called_protocol_keeps_its_meaning():
     assert (spec.dataset, spec.recipe.settings["optimiser"]) == ("mine", "sgd")
 
 
+@pytest.mark.slow
 def test_one_method_takes_240_runs_of_domainbeds_recipe_and_600_to_leave_a_domain_out():
     erm = {"extends": "domainbed-pacs"}
     plan = make_plan(erm, only=["row=ERM"])

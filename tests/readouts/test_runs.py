@@ -340,6 +340,7 @@ def test_a_segmentation_can_be_averaged_and_adapted(worker, tmp_path):
 def test_every_method_can_be_averaged_and_adapted(method, worker):
     rows = {"a": AVERAGED["swad"] | ADAPTED["t3a"]}
     settings = {"backbone": {"name": "wideresnet", "depth": 10, "width": 1}, "image_size": 32, "scale": "smoke"}
+    settings |= {"source": "plain+noisy"} if METHODS[method].needs_sources > 1 else {}
     run = planned(rows, method=method, steps=2, eval_images=4, **settings)
     *_, last = train(replace(run, evaluations=run.evaluations[:1]), worker)
     assert isinstance(last, Finished)

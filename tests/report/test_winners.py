@@ -1,10 +1,12 @@
 """What each rule chooses among a search's candidates, on made-up curves."""
 
 from dataclasses import replace
+from shutil import copytree
 from statistics import pstdev
 
 import pytest
 
+import sdgbench
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.marginals import Grid
@@ -14,10 +16,14 @@ from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.best_settings import best_settings_view
 from sdgbench.orchestrator.report.views.domainbed import domainbed_view
 from sdgbench.orchestrator.report.views.paper import paper_view
+from sdgbench.orchestrator.report.views.targets import targets_view
 from sdgbench.orchestrator.report.views.winners import winners_view
+from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.records import read_records
+from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Progress, Stopped
 from tests.report.support import stored_table, unstored_table, words
+from tests.support import record_launch
 
 SEARCH = {
     "benchmark": "pacs",
@@ -174,3 +180,70 @@ def test_a_grid_is_ranked_by_targets_only_if_no_other_rule_is_asked_for(store):
     assert ranking(None) == ranking("oracle") == (["3", "2", "1"], True)
     assert ranking("last") == (["2", "3", "1"], False)
     assert ranking("source-val") == (["1", "2", "3"], False)
+
+
+def test_each_seed_shows_the_targets_of_its_own_winners_readout():
+    plan = make_plan(
+        SEARCH | {"seeds": 2, "rows": {"ERM": {"method": "erm", "grid": {"scoring.average": ["none", "ema"]}}}}
+    )
+    table = unstored_table(plan, lambda run: 0)
+    for run in plan.runs:
+        for each in run.evaluations:
+            wins = bool(each.average) == bool(run.spec.seed)
+            table.results.records[run.spec.id].metrics[each.key] = (
+                90 * wins if each.is_of_sources else 70 if each.average else 40
+            )
+    assert texts(targets_view(table).panels[0])[1][2:] == ["55.0 ± 21.2"] * 4
+
+
+def test_points_without_a_validation_score_are_not_ranked():
+    plan = make_plan({"benchmark": "cifar10", "method": "erm", "grid": {"lr": [1, 2]}})
+    table = unstored_table(plan, lambda run: 5)
+    for record in table.results.records.values():
+        record.metrics.update(dict.fromkeys(table.layout.keys, record.spec.recipe.settings["lr"]))
+    stated = Table.of(table.results, "last")
+    assert (len(table.ranked(table.summary_columns[0])), stated.ranked(table.summary_columns[0])) == (2, [])
+    assert "are not ranked" in words(stated)
+    assert "are not ranked" not in words(table)
+
+
+def test_the_caption_counts_the_candidates_that_differ():
+    rows, search = {"A": {"method": "erm"}, "B": {"method": "cperb"}}, {"draws": 3, "space": {"lambda": {"factor": 5}}}
+    text = make_plan(SEARCH | {"rows": rows, "search": search}).layouts[0].description
+    assert "A: chosen among 1 candidate for each source and seed. B: chosen among 3 candidates" in text
+
+
+def test_no_option_changes_which_runs_are_stopped():
+    stopping = SEARCH | {"search": {"early_stopping": True}}
+    plain, by_option = (make_plan(stopping, select=rule).runs[0].groups for rule in (None, "augmented-val"))
+    by_file = make_plan(stopping | {"select": "augmented-val"}, select="last")
+    assert plain == by_option
+    assert [group.validation.domain for group in by_file.runs[0].groups] == ["source_val.augmented"]
+    assert by_file.layouts[0].variant != make_plan(stopping).layouts[0].variant
+
+
+@pytest.mark.slow
+def test_a_stop_stands_after_a_merge_with_the_whole_run_and_prune_frees_every_candidate(store, empty_store, tmp_path):
+    plan, other = (
+        make_plan(SEARCH, overrides=["search.early_stopping=true"]),
+        Store(copytree(empty_store, tmp_path / "other")),
+    )
+
+    def whole(run):
+        return curves(run, [5, 10], OWN[draw(run)])
+
+    record_launch(
+        store, plan, lambda run: Stopped(1, 1, {g.key: 5.0 for g in run.groups}) if draw(run) == 0 else whole(run)
+    )
+    record_launch(other, plan, whole)
+    sdgbench.merge([other.folder], store=store.folder)
+    records = read_records(store)
+    assert {record.state for record in records.values()} == {"finished"}
+    table = Table(Results(plan.layouts[0], records, store), "source-val")
+    assert shown(table, "source-val") == 21
+    assert texts(winners_view(table).panels[0])[1][2] == "not applicable"
+
+    for run in plan.runs:
+        store.weights(run.spec.id).parent.mkdir(exist_ok=True)
+        store.weights(run.spec.id).touch()
+    assert maintenance.prune(store, ["sweep"])[0] == 3

@@ -32,7 +32,7 @@ def draw(table: Table) -> tuple[list[Drawing], list[str]]:
     with styled():
         if layout and layout.kind in _OF_EXHIBITS:
             return _of_exhibits(table, layout)
-        if not any(table.ranked(column) for column in table.summary_columns):
+        if not any(cell.state == "measured" and cell.column in table.summary_columns for cell in table.cells):
             return [], []
         tail = " ".join([table.layout.description, caption.conditions(table, spread=False), *caption.footnotes(table)])
         of_grid = [finished(f, f"{name}/{part}", f"{text} {tail}") for part, f, text in grid_figures(Grid(table))]

@@ -18,12 +18,10 @@ class RunLists:
         seeds = "; ".join(f"seed {seed}: {value:.2f}" for seed, value in cell.values.items())
         lines = []
         for seed, readings in sorted(cell.place.seeds.items()):
-            for reading in readings:
-                # A run whose parent diverged never starts, so the parent stands for it.
-                run = (
-                    reading.parent if reading.parent and reading.parent in cell.diverged.get(seed, ()) else reading.run
-                )
-                lines.append(f"<li>Seed {seed}{self._line(cell, run, records.get(run))}</li>\n")
+            lost = cell.diverged.get(seed, ())
+            # A run whose parent diverged never starts, so the parent stands for it.
+            runs = cell.undecided.get(seed) or [r.parent if r.parent and r.parent in lost else r.run for r in readings]
+            lines += [f"<li>Seed {seed}{self._line(cell, run, records.get(run))}</li>\n" for run in runs]
         return Markup(
             f'<div class="runs" id="{name}" popover>\n'
             f'<button class="close" popovertarget="{name}" aria-label="Close">&times;</button>\n'

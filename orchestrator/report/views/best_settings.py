@@ -19,8 +19,6 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
         ranked = grid.ranked(column)
         validation = {cell.row: table.on_validation(cell) for cell in ranked}
         scored = any(cell.mean is not None for cell in validation.values())
-        if table.ranks_on_validation:
-            ranked = [cell for cell in ranked if validation[cell.row].mean is not None]
         rows = [
             [DisplayCell(text) for text in _settings(grid, cell.row)]
             + [DisplayCell.of(cell), *([DisplayCell.of(validation[cell.row])] if scored else [])]
@@ -43,7 +41,8 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
 
 
 def _validation_name(table: Table) -> str:
-    return "Augmented validation" if table.rule == "augmented-val" else "Source validation"
+    names = {"augmented-val": "Augmented validation", "leave-one-out": "Leave-one-out validation"}
+    return names.get(table.rule, "Source validation")
 
 
 def _settings(grid: Grid, row: str) -> list[str]:
@@ -84,5 +83,5 @@ def _picked_without_targets(table: Table, column: str) -> list[str]:
     if not scored:
         return []
     _, chosen = (min if column in table.errors else max)(scored, key=lambda pair: pair[0])
-    judge = "Augmented validation" if table.rule == "augmented-val" else "The source's validation set"
+    judge = _validation_name(table).replace("Source validation", "The source's validation set")
     return [f"{judge} alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]

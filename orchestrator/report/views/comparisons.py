@@ -52,7 +52,10 @@ def comparisons_view(table: Table, comparisons: list[Comparison]) -> DisplayTabl
     if not comparisons:
         return None
     headings = [Heading(text) for text in ("Column", "Difference", "95% interval", "p, corrected", "Seeds", "Verdict")]
-    titles = {False: f"Against {table.label(table.layout.baseline)}", True: "Best against second"}
+    titles = {
+        False: f"Against {table.label(table.layout.baseline)}",
+        True: f"Best against second{', on validation' * table.ranks_on_validation}",
+    }
     panels = [
         Panel([Heading(title), *headings], rows, labels=2)
         for is_top, title in titles.items()

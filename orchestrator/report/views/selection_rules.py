@@ -39,9 +39,11 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         f"The oracle takes {_DOMAINBED_ORACLE if table.layout.protocol else _ORACLE}, which no real user has.",
         *["Among a row's candidates, the first two choose by validation, and the oracle by the targets."]
         * bool(table.layout.spaces),
-        f"Runs were evaluated at up to {steps} steps; more would let the oracle gain more."
+        f"Runs were evaluated at up to {steps} steps{'; more would let the oracle gain more' * (not table.layout.protocol)}."
         if steps > 1
-        else "Runs were evaluated only at their last step, so no rule has a choice.",
+        else "Runs were evaluated only at their last step, so no rule has a choice"
+        + " of step" * bool(table.layout.spaces)
+        + ".",
         caption.scale(table),
         *caption.circumstances(table, selects=True),
     ]

@@ -46,7 +46,10 @@ def _by_target(place: CellLayout, keys: dict[str, ScoreKey]) -> dict[str, CellLa
     (first,) = next(iter(place.seeds.values()))
     return {
         "/".join([keys[key].domain, *keys[key].detail]): replace(
-            place, seeds={seed: [replace(reading, scores=[key])] for seed, (reading,) in place.seeds.items()}
+            place,
+            seeds={
+                seed: [replace(reading, scores=[reading.scores[number]])] for seed, (reading,) in place.seeds.items()
+            },
         )
-        for key in first.scores
+        for number, key in enumerate(first.scores)  # the seeds' winners may be different models of a run
     }

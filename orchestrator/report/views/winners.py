@@ -29,9 +29,9 @@ def winners_view(table: Table) -> DisplayTable | None:
         sentences.append("Neither can choose a candidate that was stopped early, as all the draws together decided.")
     sentences += [f"{'; '.join(named)}: {space}." for space, named in spaces.items()]
     text = " ".join([*sentences, caption.conditions(table)])
-    return DisplayTable(
-        layout.sweep, "winners", f"{layout.title}: the winners", panels, text, " ".join(caption.legend(table))
-    )
+    reasons = caption.not_applicable(each.cell for line in panels[0].rows for each in line if each.cell)
+    notes = " ".join(dict.fromkeys([*caption.legend(table), *reasons]))
+    return DisplayTable(layout.sweep, "winners", f"{layout.title}: the winners", panels, text, notes)
 
 
 def _summary(table: Table, cells: list[Cell]) -> Panel:
