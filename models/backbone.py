@@ -51,6 +51,7 @@ class Backbone(nn.Module):
         self.classes = classes
         self.attached = nn.ModuleList()  # so that they follow the model's mode and device
         self.shuffled_test_batch: int | None = None  # the size, if predictions depend on their batch
+        self.further_classifiers: tuple[nn.Module, ...] = ()  # layers of `net` that add to the logits
         self.is_entrusted = False  # to a user's method, which may change its layers in any way
         for name, values in zip(("mean", "std"), normalisation, strict=True):
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)

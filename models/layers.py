@@ -34,10 +34,15 @@ def spared_decay(model: Backbone) -> set[nn.Parameter]:
     return {p for name, p in model.net.named_parameters() if any(fnmatchcase(name, each) for each in patterns)}
 
 
+class LiveBatchNorm(nn.BatchNorm2d):
+    """For a layer that a method adds, which has no pretrained statistics to keep."""
+
+
 @contextmanager
 def frozen_batch_norm(model: Backbone) -> Iterator[None]:
     """Batch norm uses its running statistics and keeps them, even if a method switches the model's mode."""
-    norms = {norm: norm.training for norm in model.net.modules() if isinstance(norm, _BatchNorm)}
+    found = [each for each in model.net.modules() if isinstance(each, _BatchNorm)]
+    norms = {norm: norm.training for norm in found if not isinstance(norm, LiveBatchNorm)}
     for norm in norms:
         norm.eval().train = partial(_stay_evaluating, norm)  # type: ignore[method-assign, assignment]
     try:

@@ -32,6 +32,12 @@ class Saved:
             name for name in self.others if re.fullmatch(r"(model|state_dict)_ema", str(name)) and self.others[name]
         ]
 
+    @property
+    def trial(self) -> int | None:
+        """The seed of the splits that DomainBed trained it on."""
+        stated = self.others.get("args")
+        return seed if isinstance(stated, dict) and isinstance(seed := stated.get("trial_seed"), int) else None
+
     def trained_domains(self, dataset: str, domains: Collection[str]) -> list[str]:
         """Those of the dataset that the file says it was trained on. DomainBed numbers its folders in sorted order."""
         stated = self.others.get("args")
@@ -87,7 +93,9 @@ def class_count(model: Backbone, state: dict[str, Tensor]) -> int | None:
 def reorder_classes(model: Backbone, order: Sequence[int]) -> None:
     """Output `order[k]` becomes output k."""
     with torch.no_grad():
-        for parameter in model.classifier.parameters():
+        for parameter in (
+            each for layer in (model.classifier, *model.further_classifiers) for each in layer.parameters()
+        ):
             parameter.copy_(parameter[list(order)])
 
 

@@ -113,9 +113,10 @@ class Recipe:
         if not share:
             raise InputError(f"batch_size {self.batch_size} has no room for an image of each of {count} sources")
         if share % parts:
+            fitting = -(-share // parts) * parts * (1 if self.batch_per_source else count)
             raise InputError(
                 f"batch_size {self.batch_size} gives each of {count} sources {share} images, which accumulate and "
-                f"recipe.replicas cannot cut into {parts} equal parts. {-(-share // parts) * parts * count} would do."
+                f"recipe.replicas cannot cut into {parts} equal parts. {fitting} would do."
             )
         return replace(self, batch_size=share * count)
 

@@ -126,6 +126,8 @@ def score_file(
     remarks = training_settings([each for each in point.stated if each.where.startswith("--set")])
 
     model, saved = checkpoint_scores.load_checkpoint(spec, dataset)
+    if spec.protocol and saved.trial is not None:
+        spec = replace(spec, seed=saved.trial)
     if seen := checkpoint_scores.seen_targets(spec, dataset, saved):
         remarks.append(f"{seen} Their scores, and the mean over targets, do not measure generalization.")
     assert spec.checkpoint is not None

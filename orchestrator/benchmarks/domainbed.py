@@ -91,8 +91,8 @@ class DomainBedSplits(Splits):
 
     @cached_property
     def sizes(self) -> Mapping[str, int]:
-        own = self.benchmark.sources
-        return {name: (self.benchmark.whole_size(name) or own.get(name, 0) * 10 // 9) * 4 // 5 for name in self.domains}
+        trainable = {*self.benchmark.sources, *self.benchmark.further_sources()}
+        return {name: self._in_size(name) for name in self.domains if name in trainable}
 
     @property
     def domains(self) -> list[str]:
@@ -103,7 +103,7 @@ class DomainBedSplits(Splits):
         return True
 
     def training_images(self, source: str) -> int:
-        return self.sizes[source]
+        return self._in_size(source)
 
     def targets(self, sources: Sequence[str]) -> list[str]:
         return [name for name in self.domains if name not in sources]
@@ -135,7 +135,7 @@ class DomainBedSplits(Splits):
 
     def training_framing(self, recipe: Recipe) -> Framing:
         """A crop's proportions are those of the original's pixels, which a square copy would have distorted."""
-        if self.benchmark.has_square_images or recipe.crop_area == 1:
+        if not has_fresh_crops(type(self.benchmark), DOMAINBED, recipe.crop_area):
             return super().training_framing(recipe)
         return Framing(*self.benchmark.image_shape(recipe.image_size), "random", recipe.crop_area)
 
@@ -145,13 +145,23 @@ class DomainBedSplits(Splits):
 
     def _expected(self, source: str, evaluation: Evaluation) -> int:
         (name,) = self.tested(evaluation, [source])
-        size = self.sizes[name] // (1 if evaluation.domain == name else 4)
+        size = self._in_size(name) // (1 if evaluation.domain == name else 4)
         return min(size, evaluation.images or size)
+
+    def _in_size(self, name: str) -> int:
+        return (self.benchmark.whole_size(name) or self.benchmark.sources.get(name, 0) * 10 // 9) * 4 // 5
 
     def _split(self, name: str, domain: Domain, seed: int, is_out: bool) -> ImageSet:
         """All seeds share the whole domain's place in the cache."""
         whole = domain.sets["all"]
         return JoinedSet.of([whole]).subset(np.sort(in_and_out(len(whole), seed, self.domains.index(name))[is_out]))
+
+
+def has_fresh_crops(benchmark: type[Benchmark], protocol: str, crop_area: float) -> bool:
+    """Whether training images are cropped as their files are read, and not from the cache."""
+    if protocol:
+        return crop_area < 1 and not cast(type[OffersDomainBed], benchmark).has_square_images
+    return benchmark.name == "imagenet"
 
 
 def splits_of(benchmark: Benchmark, protocol: str) -> Splits:

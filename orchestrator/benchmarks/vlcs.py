@@ -5,15 +5,26 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+from PIL import Image
 
 from sdgbench.orchestrator.benchmarks.base import NO_LISTS
 from sdgbench.orchestrator.benchmarks.class_folders import Transfer, split_sets
 from sdgbench.orchestrator.data import folders
-from sdgbench.orchestrator.data.images import Domain, ImageFiles
+from sdgbench.orchestrator.data.images import Domain, ImageFiles, as_rgb, decoding, opened
 
 _IMAGES = {"caltech101": 1415, "labelme": 2656, "sun09": 3282, "voc2007": 3376}
 _OTHER_NAMES = {"caltech101": ("caltech",), "sun09": ("sun",), "voc2007": ("pascal", "voc")}
 _PARTS = ("train", "crossval", "test")
+_END_OF_JPEG = b"\xff\xd9"
+
+
+class _MaybeTruncated(ImageFiles):
+    """Reads a JPEG file that ends early as DomainBed does, since leaving it out would change the domain's split."""
+
+    def open(self, index: int) -> Image.Image:
+        # Pillow's global LOAD_TRUNCATED_IMAGES appends the same marker.
+        with decoding(self.path(index)), opened(self.read(index) + _END_OF_JPEG) as image:
+            return as_rgb(image)
 
 
 class VLCS(Transfer):
@@ -58,4 +69,4 @@ class VLCS(Transfer):
         by_number = {str(label): name for label, name in enumerate(self.classes)}
         images = folders.class_files(folder, self.classes, lambda name: by_number.get(name, folders.bare(name)), parts)
         folders.refuse_missing_classes(images, self.classes, self.classes)
-        return images, parts
+        return _MaybeTruncated(images.labels, images.root, images.names), parts

@@ -12,7 +12,7 @@ from imgaug import parameters
 @cache
 def members(group: str) -> list[Any]:
     # Drawing ahead is of no use with a seed for each image, and breaks the library's own `Choice`.
-    with parameters.temporary_toggle_prefetching(False):
+    with parameters.no_prefetching():
         return _GROUPS[group]()
 
 

@@ -57,8 +57,8 @@ class ADA(AdversarialAugmentation):
 
     @classmethod
     def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
-        if context.benchmark == "imagenet":
-            return f"{cls.name} stores versions of whole images, and imagenet is read as fresh random crops"
+        if context.fresh_crops:
+            return f"{cls.name} stores versions of whole images, and {context.benchmark} is read as fresh random crops"
         return super().obstacle(settings, context)
 
     @classmethod

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from sdgbench.models.layers import LiveBatchNorm
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Batch, Context, Setup
 from sdgbench.orchestrator.methods.common.distributions import Distribution
@@ -67,7 +68,7 @@ class ContextChannel(nn.Module):
         super().__init__()
         self.sources, self.support_size = sources, support_size
         hidden = [
-            layer for size in (3, 64) for layer in (nn.Conv2d(size, 64, 5, padding=2), nn.BatchNorm2d(64), nn.ReLU())
+            layer for size in (3, 64) for layer in (nn.Conv2d(size, 64, 5, padding=2), LiveBatchNorm(64), nn.ReLU())
         ]
         self.context = nn.Sequential(*hidden, nn.Conv2d(64, 1, 5, padding=2))
         self.convolution = deepcopy(first)

@@ -34,6 +34,8 @@ class Context:
     batch_size: int  # of one part, with gradient accumulation
     sources: int = 1
     equal_shares: bool = True  # whether each source has as many images in a batch
+    fresh_crops: bool = False  # whether `substitute` is given a new random crop of an image each time
+    fine_tunes: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sdgbench.orchestrator.methods.base import Batch, Setup, Share
-from sdgbench.orchestrator.methods.common.annealed import Annealed
+from sdgbench.orchestrator.methods.common.annealed import DOMAINBED_STEPS, Annealed
 from sdgbench.orchestrator.methods.common.distributions import Distribution, LogUniform, Uniform
 from sdgbench.orchestrator.methods.common.domains import full_precision
 
@@ -41,7 +41,8 @@ class Fishr(Annealed):
 
     @classmethod
     def domainbed_space(cls, is_mnist: bool) -> Mapping[str, Distribution | None]:
-        return {**cls.search_space, "anneal_steps": Uniform(0, 5000, name="penalty_anneal_iters")}
+        steps = Uniform(0, 5000, name="penalty_anneal_iters", of_steps=DOMAINBED_STEPS)
+        return {**cls.search_space, "anneal_steps": steps}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         features = self.features(batch.images)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from sdgbench.orchestrator.methods.base import Batch, Chance, Setup
+from sdgbench.orchestrator.methods.base import Batch, Chance, Context, Setup
 from sdgbench.orchestrator.methods.common.distributions import Choice
 from sdgbench.orchestrator.methods.common.domains import DomainMethod, full_precision
 from sdgbench.perturbations.image.upload import upload
@@ -36,8 +36,15 @@ class MTL(DomainMethod):
         for weight in (*marginal.parameters(), *model.classifier.parameters()):
             nn.init.uniform_(weight, -((2 * size) ** -0.5), (2 * size) ** -0.5)
         model.net.add_module("marginal", marginal)
+        model.further_classifiers = (marginal,)
         model.classifier.register_forward_hook(partial(_with_test_batch, marginal, noise_for_means))
         model.shuffled_test_batch = None if noise_for_means else _TEST_BATCH
+
+    @classmethod
+    def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
+        if context.fine_tunes:
+            return f"{cls.name}'s classifier reads a domain's mean features, which fine-tuning would leave out"
+        return super().obstacle(settings, context)
 
     @classmethod
     def domainbed_defaults(cls, is_mnist: bool) -> Mapping[str, object]:

@@ -21,9 +21,12 @@ _FROM_SCRATCH = {**_ADAMW, "recipe.lr": 5e-4, "recipe.head_lr_factor": 1}
 
 
 def adapted(
-    benchmark: type[Benchmark], defaults: list[Assignment], stated: Sequence[Assignment], sweep: str
+    benchmark: type[Benchmark], defaults: list[Assignment], stated: Sequence[Assignment], sweep: str, protocol: str
 ) -> list[Assignment]:
-    """The defaults, with an image size that the network's patches fill, and with AdamW for a transformer."""
+    """The defaults, with an image size that the network's patches fill, and with AdamW for a transformer.
+
+    A protocol keeps its own optimiser.
+    """
     everything = [*defaults, *stated]
     backbone = BACKBONES[required("backbone", everything, sweep)]
     if not issubclass(backbone, Family):
@@ -32,7 +35,7 @@ def adapted(
         settings = settings_of("backbone", backbone, everything)
         outline = backbone.outline(settings)
     changes: dict[str, object] = {}
-    if outline.is_transformer_like:
+    if outline.is_transformer_like and not protocol:
         changes |= _FINE_TUNING if settings.get("weights") else _FROM_SCRATCH
     for usual in [each.value for each in defaults if each.key in ("image_size", "recipe.image_size")][-1:]:
         sizes = [size for size in range(1024, 7, -1) if not any(s % outline.patch for s in benchmark.image_shape(size))]

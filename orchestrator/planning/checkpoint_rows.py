@@ -56,7 +56,8 @@ class CheckpointRow:
                 metadata = read_metadata(file.path)
                 source = self._source(file, metadata, list(sources))
                 if source in by_source:
-                    by_source[source].append(self._spec(file, metadata, sources[source]))
+                    seed = seeds[min(len(by_source[source]), len(seeds) - 1)]
+                    by_source[source].append(self._spec(file, metadata, sources[source], seed))
         return {
             (seed, source): spec for source in sources for seed, spec in zip(seeds, by_source[source], strict=False)
         }
@@ -77,7 +78,7 @@ class CheckpointRow:
             )
         return known or sources[0]
 
-    def _spec(self, file: CheckpointFile, metadata: Metadata, sources: Sources) -> RunSpec:
+    def _spec(self, file: CheckpointFile, metadata: Metadata, sources: Sources, seed: int) -> RunSpec:
         assert self.spec.checkpoint is not None
         stated, spec, origin = self.spec.checkpoint.settings, self.spec, metadata.origin
         recipe = dict(spec.recipe.settings)
@@ -100,8 +101,10 @@ class CheckpointRow:
             "entry": stated["entry"],
             "folds": origin is None or origin.is_ordinary,
         }
+        # Some benchmarks split by the seed, and a protocol's splits are also those of other programs.
+        split_seed = origin.spec.seed if origin else seed if spec.protocol else 0
         return replace(
-            spec.on(sources, origin.spec.seed if origin else 0),  # some benchmarks split by the seed
+            spec.on(sources, split_seed),
             recipe=replace(spec.recipe, settings=recipe),
             checkpoint=Part(Checkpoint.name, Checkpoint.revision, settings, outside={"path": str(file.path)}),
         )

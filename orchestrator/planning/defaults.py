@@ -28,7 +28,7 @@ class Defaults:
     def resolve(self, stated: list[Assignment], sources: int) -> Resolved:
         protocol, sweep = stated_protocol(self._benchmark, stated), self._sweep
         backbone = required("backbone", self._common(protocol) + stated, sweep)
-        recipe = adapted(self._benchmark, self._recipe(protocol, backbone), stated, sweep)
+        recipe = adapted(self._benchmark, self._recipe(protocol, backbone), stated, sweep, protocol)
         return resolve(recipe + self._presets(protocol, required("method", stated, sweep)) + stated, sweep, sources)
 
     def _for_any(self, protocol: str) -> list[Assignment]:

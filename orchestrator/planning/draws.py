@@ -51,8 +51,15 @@ class Space:
         value = distribution.draw(random, usual)
         if isinstance(distribution, Choice):
             return value
+        recipe = self.usual.spec.recipe.settings
+        if distribution.of_steps and recipe.get("steps"):
+            value *= recipe["steps"] / distribution.of_steps
         if owner and owner.setting.is_whole_number:
-            return math.floor(value) if self.differs_by_seed else round(value)
+            whole = math.floor(value) if self.differs_by_seed else round(value)
+            if name != "recipe.batch_size":
+                return whole
+            parts = recipe["accumulate"] * recipe.get("replicas", 1)
+            return max(whole // parts, 1) * parts
         rounded = float(f"{value:.{_DOMAINBED_DIGITS if self.differs_by_seed else _DIGITS}g}")
         if isinstance(distribution, Uniform | LogUniform):
             return min(max(rounded, distribution.low), distribution.high)

@@ -8,6 +8,7 @@ from typing import Any
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.domainbed import has_fresh_crops
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, Task
 from sdgbench.orchestrator.methods.base import Context, Method
@@ -94,8 +95,17 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
     with located(sweep):
         batch_size = Recipe(**recipe).for_sources(sources).batch_size if sources > 1 else recipe["batch_size"]
     part_size = batch_size // recipe["accumulate"] // recipe["replicas"]
+    data, fine_tuning = benchmark_part(assignments, sweep), _fine_tuning(benchmark, assignments, sweep)
     context = Context(
-        benchmark.name, benchmark.task, backbone, shape, part_size, sources, recipe["sampler"] != "pooled"
+        benchmark.name,
+        benchmark.task,
+        backbone,
+        shape,
+        part_size,
+        sources,
+        equal_shares=recipe["sampler"] != "pooled",
+        fresh_crops=has_fresh_crops(benchmark, protocol_of(data), recipe["crop_area"]),
+        fine_tunes=fine_tuning is not None,
     )
     warnings: list[str] = []
     positions = _positions(stated_method, backbone, assignments, warnings)
@@ -112,7 +122,6 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
         classes = [PERTURBATIONS[name] for name in (stated.value if stated else [default])]
         features = [_part(cls, _settings("feature", cls, assignments)) for cls in classes]
 
-    data = benchmark_part(assignments, sweep)
     spec = RunSpec(
         benchmark=data,
         recipe=_part(Recipe, recipe),
@@ -121,7 +130,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
         features=tuple(features),
         source="",
         seed=0,
-        fine_tuning=_fine_tuning(benchmark, assignments, sweep),
+        fine_tuning=fine_tuning,
         protocol=protocol_of(data),
     )
     position = next(iter(positions.values()), backbone.default_position)

@@ -61,6 +61,11 @@ def table_model(spec: RunSpec, dataset: Dataset) -> Backbone:
     model, saved = load_checkpoint(spec, dataset)
     if seen := seen_targets(spec, dataset, saved):
         raise InputError(f"{seen} It cannot stand in a table whose rows are trained on {spec.source} alone.")
+    if spec.protocol and saved.trial not in (None, spec.seed):
+        raise InputError(
+            f"{saved.file} was trained on the splits of DomainBed's trial {saved.trial}, and stands for the seed "
+            f"{spec.seed}. List a source's files in the order of the table's seeds."
+        )
     return model
 
 

@@ -54,6 +54,7 @@ class Scorer:
         self.spec, self.device = spec, device
         self._dataset, self._cache = dataset, cache
         self._images, self._seconds = 0, 0.0
+        self._shuffles: dict[Framed, ImageSet] = {}  # kept, since a card holds a copy of each set that it is given
         self.step = 0  # that is being scored, for the draws of a validation set's weak view
         self._latest: dict[str, list[Predictions]] = {}  # of each domain's sets, by the name of its class table
 
@@ -151,7 +152,8 @@ class Scorer:
         self, model: Backbone, evaluation: Evaluation, adaptation: Adaptation | None = None
     ) -> tuple[dict[str, ImageSet], "_Tested"]:
         sets, framing = self._dataset.testing(self.spec, evaluation)
-        return sets, _Tested(model, framing, self._cache.shared_by(len(sets)), self.device, adaptation, self.spec.seed)
+        cache = self._cache.shared_by(len(sets))
+        return sets, _Tested(model, framing, cache, self.device, adaptation, self.spec.seed, shuffles=self._shuffles)
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,7 @@ class _Tested:
     adaptation: Adaptation | None = None
     seed: int = 0
     weak_view: WeakView | None = None
+    shuffles: dict[Framed, ImageSet] = field(default_factory=dict)
     predictions: dict[ImageSet, Predictions] = field(default_factory=dict)  # of the sets whose accuracy was asked for
 
     def logits(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
@@ -177,8 +180,9 @@ class _Tested:
         return ((self.model(batch), labels) for batch, labels in self.batches(images))
 
     def _shuffled(self, images: ImageSet, size: int) -> Iterator[tuple[Tensor, Tensor]]:
-        order = shuffled(Framed(images, self.framing), self.cache, self.seed)
-        for batch, labels in self.batches(JoinedSet.of([images]).subset(order)):
+        if (source := Framed(images, self.framing)) not in self.shuffles:
+            self.shuffles[source] = JoinedSet.of([images]).subset(shuffled(source, self.cache, self.seed))
+        for batch, labels in self.batches(self.shuffles[source]):
             yield from zip(batch.split(size), labels.split(size), strict=True)
 
     def loss(self, images: ImageSet) -> float:

@@ -350,6 +350,20 @@ def test_a_checkpoint_fills_only_its_own_sources_column(theirs, animals, store, 
     assert "at 16 x 16 px, with the mean (0.485, 0.456, 0.406)" in done.stderr
 
 
+def test_domainbeds_model_is_scored_on_the_splits_of_its_own_trial(theirs, tiny_pacs, store, tmp_path):
+    state = theirs[0].state_dict() | {"fc.weight": torch.ones(7, 16), "fc.bias": torch.ones(7)}
+    files = [tmp_path / f"{trial}.pkl" for trial in range(2)]
+    for trial, file in enumerate(files):
+        torch.save(as_domainbed(state, dataset="PACS", test_envs=[3], trial_seed=trial), file)
+    sweep = {"benchmark": "pacs", "protocol": "domainbed", "source": "art_painting+cartoon+photo", "seeds": 2}
+    sweep |= {"backbone": "resnet18", "backbone.width": 2, "image_size": 16}
+    assert [run.spec.seed for run in make_plan(sweep | {"rows": {"Theirs": {"checkpoint": files}}}).runs] == [0, 1]
+    with pytest.raises(InputError, match="trial 1, and stands for the seed 0"):
+        sdgbench.run(
+            sweep | {"rows": {"Theirs": {"checkpoint": files[1]}}}, data=tiny_pacs, store=store.folder, **LOCAL
+        )
+
+
 def test_domainbeds_model_of_several_domains_is_kept_out_of_a_table(theirs, tiny_pacs, store, tmp_path):
     state = theirs[0].state_dict() | {"fc.weight": torch.ones(7, 16), "fc.bias": torch.ones(7)}
     torch.save(as_domainbed(state, dataset="PACS", test_envs=[3]), file := tmp_path / "model.pkl")

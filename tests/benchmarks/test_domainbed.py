@@ -88,6 +88,17 @@ def test_vlcs_is_read_as_domainbed_leaves_it(tmp_path):
     ]
 
 
+def test_a_truncated_jpeg_of_vlcs_has_the_pixels_that_domainbed_reads(tmp_path, monkeypatch):
+    tree(tmp_path / "VLCS", ["VOC2007"], VLCS.classes)
+    file = tmp_path / "VLCS" / "VOC2007" / "bird" / "0.jpg"
+    Image.fromarray(np.random.RandomState(0).randint(256, size=(64, 64, 3), dtype=np.uint8)).save(file)
+    file.write_bytes(file.read_bytes()[:-500])
+    ours = VLCS().read_whole(tmp_path, "voc2007").sets["all"].subset(np.arange(2)).open(0)
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
+    with Image.open(file) as theirs:
+        assert np.array_equal(ours, theirs)
+
+
 def test_vlcs_is_read_as_dassl_and_jigen_leave_it(tmp_path):
     tree(tmp_path / "VLCS" / "PASCAL", ["train", "crossval", "test", "full"], "01234", count=1)
     sets = VLCS().read(tmp_path, "voc2007").sets

@@ -131,7 +131,7 @@ def test_a_version_that_is_not_finite_reaches_the_loss():
 
 
 def test_planning_refuses_phases_past_the_end_and_fresh_crops():
-    context = Context("imagenet", "classification", ConvNet, (32, 32), 8)
+    context = Context("imagenet", "classification", ConvNet, (32, 32), 8, fresh_crops=True)
     with pytest.raises(InputError, match="do not fit"):
         MADA.complete({"phases": 4, "interval": 0.25}, context)
     assert "random crops" in MEADA.obstacle({}, context)

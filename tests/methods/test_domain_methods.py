@@ -13,6 +13,8 @@ from torch.nn.functional import cross_entropy
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.convnet import ConvNet
+from sdgbench.models.layers import frozen_batch_norm
+from sdgbench.models.trained_weights import reorder_classes
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.methods import sagnet
 from sdgbench.orchestrator.methods.base import Batch, Setup
@@ -332,3 +334,17 @@ def test_cross_domain_partners_are_a_permutation_into_other_sources():
         assert sorted(partners.tolist()) == list(range(12))
         found |= set(zip(DOMAINS.tolist(), DOMAINS[partners].tolist(), strict=True))
     assert found == set(permutations(range(3), 2))
+
+
+def test_arms_context_network_keeps_its_statistics_up_while_the_backbones_are_frozen():
+    method = built("arm")
+    with frozen_batch_norm(method.model):
+        method.train().losses(batch())
+    assert [each.num_batches_tracked for each in method.model.modules() if isinstance(each, nn.BatchNorm2d)] == [1, 1]
+
+
+def test_reordering_mtls_classes_moves_the_whole_logits():
+    model = built("mtl").model.eval()
+    before = model(batch().images)
+    reorder_classes(model, [2, 0, 1])
+    torch.testing.assert_close(model(batch().images), before[:, [2, 0, 1]])

@@ -183,3 +183,32 @@ def test_training_on_the_groups_is_judged_by_a_run_for_each_fold():
     assert len(specs(content)) == 2
     folds = [spec.recipe.settings["augmented"] for spec in specs(content, select="augmented-val")]
     assert folds == ["all", "first", "second"] * 2
+
+
+PROTOCOL = {"source": "photo+sketch", "protocol": "domainbed", "search": {"draws": 8}}
+
+
+def test_a_drawn_start_of_the_penalty_keeps_its_share_of_a_shorter_run():
+    long, short = (specs(PROTOCOL | {"method": "fishr", "steps": steps})[1:] for steps in (5001, 101))
+    for whole, cut in zip(long, short, strict=True):
+        expected = whole.method.settings["anneal_steps"] * 101 / 5001
+        assert cut.method.settings["anneal_steps"] == pytest.approx(expected, abs=1)
+
+
+def test_a_drawn_batch_is_rounded_down_until_it_can_be_cut_into_parts():
+    whole, cut = (specs(PROTOCOL | {"method": "erm", "accumulate": parts}) for parts in (1, 4))
+    sizes = [spec.recipe.settings["batch_size"] for spec in whole]
+    assert any(size % 4 for size in sizes)
+    assert [spec.recipe.settings["batch_size"] for spec in cut] == [size - size % 4 for size in sizes]
+
+
+def test_a_transformer_keeps_the_protocols_optimiser():
+    backbone = {"name": "timm", "model": "vit_tiny_patch16_224"}
+    recipe = specs(PROTOCOL | {"method": "erm", "backbone": backbone})[0].recipe.settings
+    assert [recipe[name] for name in ("optimiser", "lr", "schedule", "head_lr_factor")] == ["adam", 5e-5, "constant", 1]
+
+
+@pytest.mark.parametrize("benchmark", [{"benchmark": "imagenet"}, {"benchmark": "vlcs", "protocol": "domainbed"}])
+def test_a_method_that_stores_images_is_refused_fresh_crops(benchmark):
+    with pytest.raises(InputError, match="fresh random crops"):
+        make_plan(benchmark | {"method": "advst"})

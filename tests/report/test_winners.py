@@ -7,6 +7,7 @@ from statistics import pstdev
 import pytest
 
 import sdgbench
+from sdgbench.orchestrator.benchmarks.pacs import PACS
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.marginals import Grid
@@ -20,7 +21,7 @@ from sdgbench.orchestrator.report.views.targets import targets_view
 from sdgbench.orchestrator.report.views.winners import winners_view
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Progress, Stopped
 from tests.report.support import stored_table, unstored_table, words
 from tests.support import record_launch
@@ -236,6 +237,8 @@ def test_a_stop_stands_after_a_merge_with_the_whole_run_and_prune_frees_every_ca
         store, plan, lambda run: Stopped(1, 1, {g.key: 5.0 for g in run.groups}) if draw(run) == 0 else whole(run)
     )
     record_launch(other, plan, whole)
+    for each in (store, other):
+        each.pin_data("pacs", {name: PinnedDomain({}, []) for name in PACS.domains})
     sdgbench.merge([other.folder], store=store.folder)
     records = read_records(store)
     assert {record.state for record in records.values()} == {"finished"}

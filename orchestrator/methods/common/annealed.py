@@ -8,6 +8,8 @@ from sdgbench.orchestrator.methods.base import Setup
 from sdgbench.orchestrator.methods.common.distributions import Distribution, LogUniform
 from sdgbench.orchestrator.methods.common.domains import DomainMethod
 
+DOMAINBED_STEPS = 5001
+
 
 class Annealed(DomainMethod):
     """The optimiser restarts at that step, since its moments were taken of much smaller gradients."""
@@ -32,5 +34,5 @@ def anneal_space(prefix: str) -> dict[str, Distribution]:
     """DomainBed's for IRM and VREx."""
     return {
         "penalty_weight": LogUniform(0.1, 1e5, name=f"{prefix}_lambda"),
-        "anneal_steps": LogUniform(1, 1e4, name=f"{prefix}_penalty_anneal_iters"),
+        "anneal_steps": LogUniform(1, 1e4, name=f"{prefix}_penalty_anneal_iters", of_steps=DOMAINBED_STEPS),
     }

@@ -10,6 +10,7 @@ from numpy.random import RandomState  # NumPy promises that its stream never cha
 @dataclass(frozen=True)
 class Distribution:
     name: str = field(default="", kw_only=True)  # DomainBed's for the setting, which seeds its draws there
+    of_steps: int = field(default=0, kw_only=True)  # if values are steps of a run this long, and shrink with the run
 
     def draw(self, random: RandomState, usual: Any) -> Any:
         """`usual` is the row's value without a search."""

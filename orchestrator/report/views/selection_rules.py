@@ -34,12 +34,13 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
     reasons = caption.not_applicable(cell for cells in by_rule for cell in cells)
     steps = max(len(table.results.evaluated_steps(cell.row, run)) for cell in shown for run in cell.readings)
     metric = table.metric_name(table.layout.columns)
+    more = "; more would let the oracle gain more" * (not table.layout.protocol)
     sentences = [
         f"Source-val takes each run's step with the best {metric} on the source's validation set.",
         f"The oracle takes {_DOMAINBED_ORACLE if table.layout.protocol else _ORACLE}, which no real user has.",
         *["Among a row's candidates, the first two choose by validation, and the oracle by the targets."]
         * bool(table.layout.spaces),
-        f"Runs were evaluated at up to {steps} steps{'; more would let the oracle gain more' * (not table.layout.protocol)}."
+        f"Runs were evaluated at up to {steps} steps{more}."
         if steps > 1
         else "Runs were evaluated only at their last step, so no rule has a choice"
         + " of step" * bool(table.layout.spaces)
