@@ -11,17 +11,29 @@ from imgaug import parameters
 
 @cache
 def members(group: str) -> list[Any]:
-    # Drawing ahead is of no use with a seed for each image, and breaks the library's own `Choice`.
+    # Drawing ahead is of no use with a seed for each image.
     with parameters.no_prefetching():
         return _GROUPS[group]()
 
 
+class _Either(parameters.StochasticParameter):  # type: ignore[misc]
+    """The library's own `Choice` of two ranges gives an array of objects, on which its operations fail."""
+
+    def __init__(self, one: Any, other: Any) -> None:
+        super().__init__()
+        self._ranges = one, other
+
+    def _draw_samples(self, size: Any, random_state: Any) -> Any:
+        one, other = (each.draw_samples(size, random_state) for each in self._ranges)
+        return np.where(random_state.random(size) < 0.5, one, other)
+
+
 def _either(one: tuple[float, float], other: tuple[float, float]) -> Any:
-    return parameters.Choice([parameters.Uniform(*one), parameters.Uniform(*other)])
+    return _Either(parameters.Uniform(*one), parameters.Uniform(*other))
 
 
 def _addend() -> Any:
-    return parameters.Choice([parameters.DiscreteUniform(-200, -50), parameters.DiscreteUniform(50, 200)])
+    return _Either(parameters.DiscreteUniform(-200, -50), parameters.DiscreteUniform(50, 200))
 
 
 def _factor() -> Any:
@@ -75,7 +87,8 @@ def _color() -> list[Any]:
         ia.WithHueAndSaturation(ia.WithChannels(0, ia.Add((50, 179)))),
         ia.WithBrightnessChannels(ia.Add(_addend())),
         ia.AddToBrightness(_addend()),
-        ia.MultiplyAndAddToBrightness(_factor(), _addend()),
+        # As the library's MultiplyAndAddToBrightness, whose order no seed reaches.
+        ia.WithBrightnessChannels([ia.Sequential([ia.Multiply(_factor()), ia.Add(_addend())], random_order=True)]),
         ia.MultiplyBrightness(_factor()),
         ia.MultiplyHue(_factor()),
         ia.MultiplySaturation(_factor()),
