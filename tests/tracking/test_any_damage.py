@@ -189,4 +189,5 @@ def check(project, name, right):
         elif kind == "spool" and path.parts[1] == "checkpoints":
             assert damaged[path] in now.values(), "it is set aside"
     left = [each.path for each in verify(project.store).damaged]
-    assert left == ([file] if file.exists() and name.name in ("spec.json", "routes.png") else [])
+    # A run can go on beside damage that no number rests on, also within the database, but cannot mend it.
+    assert left == ([file] if file.exists() and name.name in ("spec.json", "routes.png", "mlflow.db") else [])
