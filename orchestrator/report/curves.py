@@ -34,11 +34,12 @@ def training_curves(table: Table) -> TrainingCurves | None:
     """Only the runs that are shown are read, since a grid may have thousands."""
     from sdgbench.orchestrator.tracking.reader import read_curves  # MLflow, which an empty report does not need
 
-    trained = {row: runs for row in table.rows if (runs := _trained_runs(table, row))}
+    seeds = table.layout.seeds()
+    trained = {row: runs for row in table.rows if (runs := _trained_runs(table, row, seeds[:MOST_SEEDS]))}
     if not trained:
         return None
     column, results = table.summary_columns[0], table.results
-    remarks = [f"Only the first {MOST_SEEDS} seeds are used."] * (len(table.layout.seeds()) > MOST_SEEDS)
+    remarks = [f"Only the first {MOST_SEEDS} seeds are used."] * (len(seeds) > MOST_SEEDS)
     if len(trained) > MOST_ROWS:
         ranked = dict.fromkeys([*(cell.row for cell in table.ranked(column) if cell.row in trained), *trained])
         measure = "validation" if table.ranks_on_validation else column
@@ -60,13 +61,13 @@ def training_curves(table: Table) -> TrainingCurves | None:
             for kind, listed in wanted.items():
                 if points := _of_run(curves[run], listed):
                     by_line.setdefault((kind, source), []).append(points)
-        rows[table.label(row)] = [Line(*key, points) for key, seeds in by_line.items() if (points := _mean(seeds))]
+        rows[table.label(row)] = [Line(*key, points) for key, each in by_line.items() if (points := _mean(each))]
     return TrainingCurves(rows, capitalised(metric), remarks)
 
 
-def _trained_runs(table: Table, row: str) -> list[str]:
+def _trained_runs(table: Table, row: str, seeds: list[int]) -> list[str]:
     """Those behind its cells. A model that was only scored here has no loss."""
-    seeds, records = set(table.layout.seeds()[:MOST_SEEDS]), table.results.records
+    records = table.results.records
     runs = dict.fromkeys(run for cell in table.rows[row].values() for run in cell.readings)
     return [run for run in runs if _LOSS in records[run].metrics and records[run].spec.seed in seeds]
 

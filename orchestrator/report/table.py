@@ -31,7 +31,11 @@ class Table:
 
     def planned(self, cell: Cell) -> CellLayout:
         """Its place before any candidate was chosen."""
-        return next(place for place in self.layout.cells if (place.row, place.column) == (cell.row, cell.column))
+        return self._places[cell.row, cell.column]
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, str], CellLayout]:
+        return {(place.row, place.column): place for place in self.layout.cells}
 
     def on_validation(self, cell: Cell) -> Cell:
         """The score of its runs on the validation set that the rule looks at."""
