@@ -14,9 +14,7 @@ from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
-from rich.console import Console
 from rich.filesize import decimal
-from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
 
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.unpack import is_archive
@@ -177,6 +175,9 @@ def _asked_pause(error: Exception) -> int:
 def _progress(name: str, size: int | None, start: int) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with the bytes received so far."""
     if sys.stderr.isatty():
+        from rich.console import Console  # every launch imports this file, and few download
+        from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
+
         columns = (*Progress.get_default_columns(), DownloadColumn(), TransferSpeedColumn())
         with Progress(*columns, console=Console(stderr=True)) as bar:
             task = bar.add_task(name, total=size, completed=start)

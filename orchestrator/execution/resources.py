@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import joblib
 import torch
 
 from sdgbench.orchestrator import defaults
@@ -78,6 +77,8 @@ class TrialResources:
 
 
 def this_machine() -> Node:
+    import joblib  # a finished sweep does not wait for it
+
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return Node("this machine", int(joblib.cpu_count()), gpus)  # honours the limits of containers and job schedulers
 

@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.execution.replicas import replica_notes
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, share_for, this_machine
-from sdgbench.orchestrator.launch import preflight
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
 from sdgbench.orchestrator.launch.target_means import corrected_means
-from sdgbench.orchestrator.launch.trials import run_trials
 from sdgbench.orchestrator.planning.layout import Layout
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -46,12 +43,16 @@ def launch(
         outdated = chosen_for_rerun(rerun, plan, records)
         records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
 
-        if not missing_jobs(plan, records, store):
-            request = ResourceRequest()  # a finished sweep needs no cluster and no GPU
-        elif not request.address:
-            preflight.refuse_unusable_cards(request)
-        nodes = _join(request.address, held) if request.address else [this_machine()]
-        share = share_for(request, nodes)
+        # A finished sweep needs no cluster, no GPU, and none of the code that trains.
+        if missing_jobs(plan, records, store):
+            from sdgbench.orchestrator.execution.replicas import replica_notes
+            from sdgbench.orchestrator.launch import preflight
+            from sdgbench.orchestrator.launch.trials import run_trials
+
+            if not request.address:
+                preflight.refuse_unusable_cards(request)
+            nodes = _join(request.address, held) if request.address else [this_machine()]
+            share = share_for(request, nodes)
         available = AvailableData(plan, records, worker.data, store)
         available.refuse_other_data(store)
         jobs = missing_jobs(plan, records, store, available.absent)

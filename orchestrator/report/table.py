@@ -39,6 +39,17 @@ class Table:
 
     def on_validation(self, cell: Cell) -> Cell:
         """The score of its runs on the validation set that the rule looks at."""
+        if self.rows.get(cell.row, {}).get(cell.column) is not cell:
+            return self._on_validation(cell)
+        if (key := (cell.row, cell.column)) not in self._validated:
+            self._validated[key] = self._on_validation(cell)
+        return self._validated[key]
+
+    @cached_property
+    def _validated(self) -> dict[tuple[str, str], Cell]:
+        return {}
+
+    def _on_validation(self, cell: Cell) -> Cell:
         if self.rule != "oracle" and cell.state == "measured":
             choices = {
                 s: [self.results.chosen(self.rule, each)[1] for each in cell.place.seeds[s]] for s in cell.values

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from itertools import groupby
 
 from sdgbench.orchestrator.report.formats.tex_maths import Symbol, formula, symbol
@@ -33,6 +34,7 @@ _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c
 _ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvc", strict=True))
 
 
+@lru_cache(maxsize=4096)  # a large table repeats its texts
 def escaped(text: str) -> str:
     """A character that those fonts lack is given by its code point, since it would stop the compilation."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
