@@ -19,14 +19,16 @@ def test_all_76_members_repeat_from_a_seed_and_change_an_image():
     from sdgbench.orchestrator.data.augmentation_groups import members
 
     assert [len(members(group)) for group in GROUPS] == [21, 1, 6, 18, 6, 5, 1, 9, 4, 5]
+    # With some grain, since a mosaic leaves flat blocks as they are.
+    image = BLOCKS[0] ^ np.random.RandomState(1).randint(16, size=BLOCKS[0].shape, dtype=np.uint8)
     for member in (member for group in GROUPS for member in members(group)):
         made = []
         for seed in (1, 2, 3, 4, 1):
             member.seed_(seed)
-            made.append(member(image=BLOCKS[0].copy()))
+            made.append(member(image=image.copy()))
         assert (made[0].shape[2:], made[0].dtype) == ((3,), np.uint8), member.name  # Jigsaw pads its image
         assert np.array_equal(made[0], made[-1]), member.name
-        assert not all(np.array_equal(each, BLOCKS[0]) for each in made), member.name
+        assert not all(np.array_equal(each, image) for each in made), member.name
 
 
 @pytest.mark.slow
