@@ -15,7 +15,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from sdgbench.models.backbone import Backbone
-from sdgbench.orchestrator.methods.base import Batch, Context, Setup, Source
+from sdgbench.orchestrator.methods.base import Batch, Setup, Source
 from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
 from sdgbench.orchestrator.methods.common.distributions import Around, Distribution
@@ -28,6 +28,7 @@ class ADA(AdversarialAugmentation):
     """Adds images that gradient ascent made harder to classify while keeping their embeddings close (GUD)."""
 
     name = "ada"
+    stores_images = True
     search_space: ClassVar[Mapping[str, Distribution]] = {"distance_weight": Around(10), "inner_lr": Around(3)}
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "digits": {"phases": 6, "interval": 0.01, "inner_lr": 1 / 32},
@@ -54,12 +55,6 @@ class ADA(AdversarialAugmentation):
         self.snapshots: list[Backbone] = []  # a plain list, so that they are neither trained nor switched in mode
         self.__generated = DiskTensorList(torch.uint8)
         self._places: dict[tuple[int, int], int] = {}  # in `__generated`, by image and version
-
-    @classmethod
-    def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
-        if context.fresh_crops:
-            return f"{cls.name} stores versions of whole images, and {context.benchmark} is read as fresh random crops"
-        return super().obstacle(settings, context)
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:

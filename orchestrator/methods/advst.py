@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sdgbench.models.backbone import Backbone
-from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup, Source
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup, Source
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
 from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import gradients
@@ -51,6 +51,7 @@ class AdvST(Method):
     """Trains on images whose ordinary augmentations were tuned, by gradient ascent, to be hard."""
 
     name = "advst"
+    stores_images = True
     tasks = ("classification",)
     presets: ClassVar = {
         "digits": _DIGITS,
@@ -87,12 +88,6 @@ class AdvST(Method):
         self.round_starts = [max(setup.steps * end // ends[-1], 1) for end in ends[:-1]]
         self.projection = nn.Linear(self.model.embedding_size, _PROJECTION)
         self._sets: list[_Copy | None] = [None]  # None is the source
-
-    @classmethod
-    def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
-        if context.fresh_crops:
-            return f"{cls.name} stores versions of whole images, and {context.benchmark} is read as fresh random crops"
-        return super().obstacle(settings, context)
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:

@@ -92,6 +92,7 @@ class Method(nn.Module):
     network_to_score: ClassVar[str] = "model"  # the attribute whose network is scored and stored, such as a teacher
     replaces_batch_norm: ClassVar[bool] = False  # by layers that an adapter such as Tent cannot use
     needs_sources: ClassVar[int] = 1  # the fewest that it can be trained on
+    stores_images: ClassVar[bool] = False  # whether `substitute` keeps versions of the source's images
     # What `search` draws by default, besides the learning rate and the weight decay.
     search_space: ClassVar[Mapping[str, Distribution]] = {}
     overlapping_groups: ClassVar[tuple[str, ...]] = ()  # of augmented validation, which its own training resembles
@@ -121,6 +122,8 @@ class Method(nn.Module):
     def obstacle(cls, settings: Mapping[str, Any], context: Context) -> str | None:
         """Why the method cannot serve this run, if it cannot."""
         backbone = context.backbone
+        if cls.stores_images and context.fresh_crops:
+            return f"{cls.name} stores versions of whole images, and {context.benchmark} is read as fresh random crops"
         if context.task not in cls.tasks:
             return f"{cls.name} is not defined for {context.task}"
         if lacking := [trait for trait in cls.needs if trait not in backbone.traits]:
