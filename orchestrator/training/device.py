@@ -24,6 +24,7 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
 from sdgbench.orchestrator.planning.cost import image_pixels
 from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.training.events import GPU_MEMORY
+from sdgbench.orchestrator.training.heap import give_back_freed_memory
 from sdgbench.perturbations.image.upload import upload
 
 _CUDA_CONTEXT = 0.75 * 2**30  # what a process takes of a card besides its tensors
@@ -106,11 +107,12 @@ class Device:
         }
 
     def memory_use(self) -> dict[str, float]:
-        """The process's memory now and at its peak, and on a card this run's peak."""
+        """The memory that the process uses now and at its peak, and on a card this run's peak."""
         found = {"speed/peak_memory_mib": getrusage(RUSAGE_SELF).ru_maxrss / 2**10}
         if find_spec("psutil"):  # `train` does without it
             import psutil
 
+            give_back_freed_memory()  # how much of it glibc keeps is chance, and would hide a leak or feign one
             found["speed/memory_mib"] = psutil.Process().memory_info().rss / 2**20
         if self.type == "cuda":
             found[GPU_MEMORY] = (torch.cuda.max_memory_reserved() + _CUDA_CONTEXT) / torch.cuda.mem_get_info()[1]

@@ -1,4 +1,4 @@
-"""Reusing a step's memory on a CPU.
+"""Reusing a step's memory on a CPU, and giving it back after a run.
 
 glibc gives a large tensor back to the system when it is freed. The next step then has every page of it found and
 zeroed again.
@@ -24,11 +24,16 @@ def keep_freed_memory(owner: object) -> None:
         weakref.finalize(owner, _release, id(owner))
 
 
+def give_back_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _release(owner: int) -> None:
     _owners.discard(owner)
     if not _owners:
         _set(_USUAL)
-        ctypes.CDLL(None).malloc_trim(0)
+        give_back_freed_memory()
 
 
 def _set(settings: dict[int, int]) -> None:

@@ -1,6 +1,5 @@
 """What Tune runs on a worker."""
 
-import ctypes
 import gc
 from functools import partial
 
@@ -11,6 +10,7 @@ from sdgbench.orchestrator.execution.queue import Attempt
 from sdgbench.orchestrator.execution.ray.replicas import lead_replicas
 from sdgbench.orchestrator.execution.ray.worker import work
 from sdgbench.orchestrator.training.events import Event
+from sdgbench.orchestrator.training.heap import give_back_freed_memory
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 _MANY_OBJECTS = 100_000
@@ -34,5 +34,4 @@ def _release_memory() -> None:
     gc.collect()
     if len(gc.get_objects()) > _MANY_OBJECTS:
         gc.freeze()  # those of newly imported libraries, which would make every collection slow
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    give_back_freed_memory()
