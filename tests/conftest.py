@@ -1,3 +1,5 @@
+"""Fixtures import torch and MLflow themselves, since the process that hands out the tests needs neither."""
+
 import functools
 import gc
 import os
@@ -10,14 +12,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from sqlalchemy import Engine, event
 
 from sdgbench.orchestrator.cli.app import main
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.tracking import (
-    database,  # also switches off Ray's and MLflow's telemetry, before tests import them
-)
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.store import Store  # also switches off Ray's and MLflow's telemetry
 from tests import miniature
 
 DATA = os.environ.get("SDGBENCH_DATA")
@@ -41,6 +38,10 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest and Python would each collect several times more on their way out
 
 
 @pytest.fixture(scope="session")
@@ -73,6 +74,7 @@ def cache(tmp_path_factory):
 def no_needless_waiting():
     """Nothing in this process outlives a power cut, and the bundled digits do not change between tests."""
     from sklearn import datasets
+    from sqlalchemy import Engine, event
 
     @event.listens_for(Engine, "connect")
     def without_sync(connection, _):
@@ -88,6 +90,8 @@ def no_needless_waiting():
 @pytest.fixture(autouse=True)
 def shipped_parts_only():
     """A test may load plugins in this process."""
+    from sdgbench.orchestrator.planning import plugins
+
     yield
     if plugins.ORIGINS:
         plugins.load_all(())
@@ -110,6 +114,8 @@ def tiny_pacs(tmp_path):
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
+    from sdgbench.orchestrator.tracking import database
+
     store = Store(tmp_path_factory.mktemp("empty") / "store")
     with store.write_lock():
         database.prepare(store)

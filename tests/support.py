@@ -117,3 +117,8 @@ def narrow_vit():
 
     with mock.patch.object(timm, "create_model", partial(timm.create_model, embed_dim=48)):
         yield
+
+
+def with_large_ones_slow(backbones):
+    large = ("fcn", "osnet", "resnet50")
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in large)) for name in backbones]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from sdgbench.models import weights as pretrained
@@ -18,6 +19,7 @@ from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretra
 from sdgbench.orchestrator.planning.names import PAPER
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.planning.settings import weights_setting
+from sdgbench.orchestrator.planning.spec import RunSpec
 
 _MOST_NAMED = 20
 
@@ -138,11 +140,15 @@ def _counts(benchmark: Benchmark, name: str, domain: Domain) -> str:
 
 def _checkpoints(benchmark: Benchmark) -> dict[str, str]:
     """The hub name and file of each checkpoint that the paper's tables use on this benchmark."""
-    specs = [run.spec for scale in ("paper", "small") for run in make_plan([PAPER], scale=scale, seeds=1).runs]
-    backbones = [spec.backbone for spec in specs if spec.benchmark.name == benchmark.name]
+    backbones = [spec.backbone for spec in _papers_runs() if spec.benchmark.name == benchmark.name]
     if not backbones and benchmark.needs_data:
         return _own_checkpoints(benchmark)
     return {name: BACKBONES[part.name].hub_file for part in backbones if (name := pretrained_weights(part))}
+
+
+@cache
+def _papers_runs() -> list[RunSpec]:
+    return [run.spec for scale in ("paper", "small") for run in make_plan([PAPER], scale=scale, seeds=1).runs]
 
 
 def _own_checkpoints(benchmark: Benchmark) -> dict[str, str]:

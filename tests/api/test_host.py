@@ -45,7 +45,7 @@ def unusual_torch():
 
 
 def test_the_hosts_torch_changes_no_weight_and_is_kept(here, tmp_path, unusual_torch):
-    plan = sdgbench.plan("demo", seeds=1, only={"row": "CPerb"}, overrides={"steps": 3})
+    plan = sdgbench.plan("demo", seeds=1, only={"row": "CPerb"}, overrides={"steps": 3, "eval_images": 2})
     other = shutil.copytree(here["store"], tmp_path / "other")
     sdgbench.run(plan, **here)
     with ExitStack() as held:

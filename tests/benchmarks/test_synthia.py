@@ -147,6 +147,7 @@ def test_sizes_are_those_of_the_paper_or_whole_cells_of_the_map(plan):
         plan("image_size=100")
 
 
+@pytest.mark.slow
 def test_erm_trains_and_the_scores_are_those_of_its_weights(plan, tmp_path, cache):
     data = miniature_synthia.synthia(tmp_path)
     run = plan("steps=2", "batch_size=4", "eval_images=none").runs[0]

@@ -34,6 +34,7 @@ def test_a_late_target_is_missing_and_then_scored_from_the_stored_weights(tmp_pa
         assert len(client(store).get_metric_history(run.info.run_id, "loss/total")) == 3
 
 
+@pytest.mark.slow
 def test_a_folder_needs_no_data_option_and_its_label_guards_the_store(tiny_pacs, tmp_path, command, store):
     store.folder.rename(tmp_path / "sdgbench-store")
     shutil.copytree(tiny_pacs / "pacs/images", tmp_path / "My Set")

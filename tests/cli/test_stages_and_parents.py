@@ -37,6 +37,7 @@ def smoke(sweep, *only, overrides=()):
     return make_plan([sweep], scale="smoke", seeds=1, only=only, overrides=overrides)
 
 
+@pytest.mark.slow
 def test_a_stage_of_a_long_run_is_the_run_that_stops_there(worker, sweep_file):
     def events(*settings):
         (run,) = smoke(sweep_file("benchmark: digits\nmethod: pden\nlr: 0.01"), overrides=settings).runs

@@ -19,6 +19,7 @@ def test_the_centre_crop_equals_torchvisions(width, height):
     assert np.array_equal(Framing(224, 224, "centre").apply(image), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "height"), [(500, 375), (60, 900)])
 def test_random_boxes_are_distributed_as_torchvisions(width, height):
     torch.manual_seed(0)

@@ -118,7 +118,7 @@ def test_joint_batch_norm_is_one_pass_over_all_routes():
 
 
 @pytest.mark.parametrize("batch_norm", ["per-route", "joint"])
-@pytest.mark.parametrize(("probability", "steps"), [(1, 3), (0.3, 400), (0, 3)])
+@pytest.mark.parametrize(("probability", "steps"), [(1, 3), pytest.param(0.3, 400, marks=pytest.mark.slow), (0, 3)])
 def test_probability_is_the_share_of_feature_routes_perturbed(probability, steps, batch_norm):
     torch.manual_seed(0)
     calls = []

@@ -34,7 +34,7 @@ def planned(sweep_file):
     def plan(method, backbone="wideresnet", *settings, sources=False):
         lines = ["benchmark: demo", f"method: {method}", f"backbone: {backbone}", TINY.get(backbone, "weights: none")]
         lines += ["source: plain+noisy"] * (sources or METHODS[method].needs_sources > 1)
-        path = sweep_file("\n".join([*lines, "image_size: 32", "batch_size: 8", "eval_images: 16", "lr: 1e-3"]))
+        path = sweep_file("\n".join([*lines, "image_size: 32", "batch_size: 4", "eval_images: 4", "lr: 1e-3"]))
         return replace(make_plan([path], scale="smoke", overrides=settings).runs[0], keep_weights=True)
 
     return plan
@@ -51,7 +51,7 @@ def trained(run, worker):
 def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned, worker):
     run = planned(name)
     first = trained(run, worker)
-    assert {"loss/classification", "accuracy_16/target_mean"} <= first.metrics.keys()
+    assert {"loss/classification", "accuracy_4/target_mean"} <= first.metrics.keys()
     assert trained(run, worker).weights == first.weights
     assert all(tensor.isfinite().all() for tensor in safetensors.torch.load(first.weights).values())
 
@@ -71,7 +71,7 @@ def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned,
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NAMES if METHODS[name].needs_sources == 1])
 def test_it_trains_on_several_sources(name, planned, worker):
-    assert "accuracy_16/source_val/noisy" in trained(planned(name, sources=True), worker).metrics
+    assert "accuracy_4/source_val/noisy" in trained(planned(name, sources=True), worker).metrics
 
 
 def outcome(events):

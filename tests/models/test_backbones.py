@@ -12,11 +12,13 @@ from sdgbench import models
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.orchestrator.planning.catalog import BACKBONES
 from sdgbench.orchestrator.planning.settings import declared
-from tests.support import narrow_vit
+from tests.support import narrow_vit, with_large_ones_slow
 
 
 # timm has no positions until a model is named: see test_timm.py.
-@pytest.fixture(scope="module", params=[name for name, cls in BACKBONES.classes.items() if cls.strides])
+@pytest.fixture(
+    scope="module", params=with_large_ones_slow(name for name, cls in BACKBONES.classes.items() if cls.strides)
+)
 def model(request):
     with narrow_vit():
         return built(BACKBONES[request.param])

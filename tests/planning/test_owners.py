@@ -214,6 +214,7 @@ def test_an_option_is_judged_over_all_sweeps():
     assert make_plan(sweeps, overrides=["lambda=1"]).warnings == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped())
 def test_a_shipped_sweep_gives_no_warning(name):
     assert make_plan(name, scale="smoke", seeds=1).warnings == []

@@ -38,6 +38,7 @@ def test_any_f_string_is_spelled_as_the_first_release_did(pieces):
     assert spelled(tree) == ast.unparse(tree)
 
 
+@pytest.mark.slow
 def test_runs_that_were_stored_under_the_other_spelling_are_found(tmp_path, store, command):
     old, new = RECORDED[0]
     code = (

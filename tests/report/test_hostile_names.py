@@ -39,11 +39,15 @@ class Page(HTMLParser):
 
 
 @pytest.fixture
-def out(store, sweep_file, command, tmp_path):
+def launched(store, sweep_file):
     rows = {name: {"lr": (number + 1) / 10} for number, name in enumerate(NAMES)}
     content = {"title": TITLE, "note": TITLE, "figure": "bars", "benchmark": "pacs", "method": "erm", "rows": rows}
     plan = make_plan([sweep_file(json.dumps(content, ensure_ascii=False), f"{SWEEP}.yaml")], only=["source=photo"])
     record_launch(store, plan, lambda run: 40 + run.spec.parameters()["lr"] * (10 + run.spec.seed))
+
+
+@pytest.fixture
+def out(launched, store, command, tmp_path):
     done = command("report", SWEEP, "--store", store.folder, "--out", "out")
     assert done.returncode == 0, done.stderr
     return tmp_path / "out"
@@ -81,7 +85,7 @@ def test_in_html_markdown_csv_and_the_shell(out, tmp_path):
     assert (out / "figures" / f"{SWEEP}.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_in_mlflow_filters(out, store):
+def test_in_mlflow_filters(launched, store):
     mlflow = client(store.folder)
     (key,) = {key for run in mlflow.search_runs(["1"]) for key in run.data.tags if key.startswith("sdgbench.table.")}
     found = mlflow.search_runs(["1"], f"tags.`{key}` != ''")

@@ -68,6 +68,7 @@ def test_too_few_seeds_are_named(sweep_file, seeds):
     assert "a test needs 3" in comparisons_view(table, compare(table)).caption
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "gain", "least", "most"), [(3, 0, 0.01, 0.06), (5, 0, 0.01, 0.06), (5, 4, 0.9, 1)])
 def test_how_often_a_table_claims_a_difference(sweep_file, seeds, gain, least, most):
     plan, random, tables = make_plan([sweep_file(ROWS)], seeds=seeds), np.random.default_rng(0), 100 if gain else 500

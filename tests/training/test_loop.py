@@ -23,10 +23,10 @@ from sdgbench.orchestrator.training.events import Diverged, Finished, Progress, 
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
-from tests.support import narrow_vit
+from tests.support import narrow_vit, with_large_ones_slow
 
 FEATURES = list(PERTURBATIONS.classes)
-CLASSIFIERS = [name for name, backbone in BACKBONES.classes.items() if backbone.strides and not backbone.segments]
+CLASSIFIERS = with_large_ones_slow(name for name, cls in BACKBONES.classes.items() if cls.strides and not cls.segments)
 
 
 def planned(*overrides, row="CPerb", seed=0):
@@ -63,13 +63,13 @@ def test_training_learns_and_the_scores_are_those_of_the_stored_weights(worker):
 
 
 def test_the_seed_alone_decides_the_weights(worker):
-    first = result(planned(), worker).weights
-    assert result(planned(seed=1), worker).weights != first
-    assert result(planned(), worker).weights == first
+    first, other, again = (result(planned("eval_images=2", seed=seed), worker).weights for seed in (0, 1, 0))
+    assert first == again != other
 
 
 def test_evaluating_more_often_does_not_change_training(worker):
-    assert result(planned("evaluations=6"), worker).weights == result(planned("evaluations=1"), worker).weights
+    often, once = (result(planned(f"evaluations={count}", "eval_images=2"), worker) for count in (6, 1))
+    assert often.weights == once.weights
 
 
 def test_methods_get_the_same_start_and_the_same_batches(worker, monkeypatch):
@@ -81,7 +81,7 @@ def test_methods_get_the_same_start_and_the_same_batches(worker, monkeypatch):
             return losses(self, batch)
 
         monkeypatch.setattr(method, "losses", spy)
-        result(planned(row=row), worker)
+        result(planned("eval_images=2", row=row), worker)
     assert len(seen["ERM"]) == 13
     torch.testing.assert_close(seen["ERM"], seen["CPerb"], atol=0, rtol=0)
 
@@ -138,7 +138,7 @@ def test_data_that_changed_after_the_launch_is_refused(worker):
 
 @pytest.mark.parametrize("feature", FEATURES)
 def test_bf16_and_channels_last_give_about_the_same_loss(worker, monkeypatch, feature):
-    run = planned(f"feature={feature}", "steps=2", "evaluations=1", "eval_images=8")
+    run = planned(f"feature={feature}", "steps=2", "evaluations=1", "eval_images=8", "batch_size=16")
     plain = result(run, worker)
     monkeypatch.setattr(Device, "named", lambda name: Device("cpu", True, torch.channels_last))
     fast = result(run, worker)

@@ -36,6 +36,7 @@ from sdgbench.orchestrator.training.readiness import check_compiler
 from sdgbench.perturbations import FeaturePerturbation, MixPatch
 from sdgbench.perturbations.feature.dsu import DSU
 from tests.speed import plain
+from tests.support import with_large_ones_slow
 
 WITH_BATCH_NORM = [name for name, cls in BACKBONES.classes.items() if "batch norm" in cls.traits]
 
@@ -65,11 +66,11 @@ def separately(model):
     return twin
 
 
-@pytest.mark.parametrize("name", ["convnet", "digitnet", "osnet", "wideresnet"])
+@pytest.mark.parametrize("name", with_large_ones_slow(["convnet", "digitnet", "osnet", "wideresnet"]))
 def test_routes_in_one_batch_equal_separate_passes(name):
-    model = backbone(name).double()
+    model, size = backbone(name).double(), 16 if name == "wideresnet" else 32
     twin = separately(model)
-    torch.testing.assert_close(step(model), step(twin))
+    torch.testing.assert_close(step(model, size=size), step(twin, size=size))
 
 
 class InPlaceAndSmaller(FeaturePerturbation):
@@ -89,7 +90,7 @@ class Smaller(FeaturePerturbation):
         return 2 * x[:, :, 1:]
 
 
-@pytest.mark.parametrize("name", WITH_BATCH_NORM)
+@pytest.mark.parametrize("name", with_large_ones_slow(WITH_BATCH_NORM))
 def test_folded_batch_norm_gives_the_same_logits_and_leaves_the_model_as_it_was(name):
     model = backbone(name).double().eval()
     for norm in (module for module in model.modules() if isinstance(module, nn.BatchNorm2d)):
