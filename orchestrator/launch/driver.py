@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, share_for, this_machine
+from sdgbench.orchestrator.execution.resources import ResourceRequest
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
 from sdgbench.orchestrator.launch.target_means import corrected_means
@@ -16,6 +17,9 @@ from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
+
+if TYPE_CHECKING:
+    from sdgbench.orchestrator.launch.machines import Machines
 
 
 @dataclass(frozen=True)
@@ -44,34 +48,15 @@ def launch(
         records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
 
         # A finished sweep needs no cluster, no GPU, and none of the code that trains.
-        if missing_jobs(plan, records, store):
-            from sdgbench.orchestrator.execution.replicas import replica_notes
-            from sdgbench.orchestrator.launch import preflight
-            from sdgbench.orchestrator.launch.trials import run_trials
-
-            if not request.address:
-                preflight.refuse_unusable_cards(request)
-            nodes = _join(request.address, held) if request.address else [this_machine()]
-            share = share_for(request, nodes)
+        machines = _find_machines(request, held) if missing_jobs(plan, records, store) else None
         available = AvailableData(plan, records, worker.data, store)
         available.refuse_other_data(store)
         jobs = missing_jobs(plan, records, store, available.absent)
         for line in edited_parts(plan, records):
             say(line)
         say(f"{len(plan.runs)} runs: {len(plan.runs) - len(jobs)} stored, {len(jobs)} to do.")
-        if jobs:
-            for line in replica_notes(jobs, share, request, nodes):
-                say(line)
-            worker = replace(worker, device=request.device_for(share), cache=replace(worker.cache, workers=share.cpus))
-            worker = preflight.checked_config(worker, plan, jobs, available)
-            preflight.check_folders(store.folder, None if request.address else worker.cache.folder)
-            if request.address:
-                from sdgbench.orchestrator.execution.ray.autoscaling import nodes_now
-
-                nodes, share = nodes_now(request, share, nodes)
-                worker = preflight.prepare_cluster([node for node in nodes if share.slots([node])], jobs, worker)
-            else:
-                preflight.prepare_machine(nodes[0], jobs, worker, available)
+        if machines and jobs:
+            worker = machines.prepare(worker, plan, jobs, available, store)
         if not existed:
             held.enter_context(store.write_lock())
             # Another launch may have made the store in the meantime.
@@ -84,16 +69,15 @@ def launch(
             store.pin_data(dataset, domains)
         layouts = store.save_layouts(plan.layouts)
         was_stopped = False
-        if jobs:
-            was_stopped = run_trials(jobs, worker, request, share, nodes, store, tracker, records)
+        if machines and jobs:
+            was_stopped = machines.run(jobs, worker, store, tracker, records)
             records = tracker.close_open_runs()
         for record, means in corrected_means(plan, records, available):
             tracker.correct_scores(record, means)
     return Outcome(layouts, records, missing_jobs(plan, records, store, available.absent), was_stopped)
 
 
-def _join(address: str, held: ExitStack) -> list[Node]:
-    from sdgbench.orchestrator.execution.ray.connection import joined_ray, live_nodes
+def _find_machines(request: ResourceRequest, held: ExitStack) -> "Machines":
+    from sdgbench.orchestrator.launch.machines import Machines
 
-    held.enter_context(joined_ray(address))
-    return live_nodes()
+    return Machines(request, held)
