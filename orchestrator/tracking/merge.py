@@ -14,6 +14,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN
 from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.planning.spec import RunSpec
 from sdgbench.orchestrator.tracking import database, maintenance
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
 from sdgbench.orchestrator.tracking.merge_sources import Source, opened, read_whole_run
@@ -94,6 +95,8 @@ class _Merge:
         self._writer = Writer(store, records)
         self._own_files = run_files(store)
         self._scores = {key for layout in source.layouts for key in layout.keys}
+        self._copied: list[RunSpec] = []
+        self._trained_twice: set[str] = set()
         with database.explained(store):
             self._client = database.connect(store)
 
@@ -107,12 +110,19 @@ class _Merge:
         for theirs in counted(source.records.values(), f"Merging {source.store.folder}", len(source.records)):
             self._take(theirs).append(theirs.id)
         store.save_layouts(_new_launches(source.layouts, store.layouts()))
+        self._result.messages += [
+            f"The run {spec.id} fine-tunes the training of {spec.parent.id} in {source.store.folder}, and not the "
+            f"store's. To fine-tune the store's, add `--rerun {spec.id}` to its launch."
+            for spec in self._copied
+            if spec.parent and spec.parent.id in self._trained_twice
+        ]
 
     def _take(self, theirs: RunRecord) -> list[str]:
         """Returns the list of the result that the run belongs in."""
         ours, result = self._records.get(theirs.id), self._result
         if ours is None or _rank(theirs) > _rank(ours):
             self._copy(theirs, ours)
+            self._copied += [theirs.spec] if theirs.has_ended else []
             return result.replaced if ours else result.added
         tables = {key: value for key, value in theirs.tags.items() if key.startswith("table.") and key not in ours.tags}
         self._tag(ours.mlflow_id, tables | use_tags([], ours.tags | tables) | _stops(theirs, ours.tags))
@@ -122,6 +132,7 @@ class _Merge:
             # These include its timings, which no second training repeats. A readout that diverged scores NaN.
             gaps = {key: abs(ours.metrics[key] - theirs.metrics[key]) for key in shared}
             if unequal := {key: gap for key, gap in gaps.items() if gap > 0}:
+                self._trained_twice.add(ours.id)
                 result.differences[ours.id] = max((unequal[key] for key in unequal.keys() & self._scores), default=0.0)
             elif self._extend(theirs, ours):
                 return result.extended

@@ -15,15 +15,17 @@ import pytest
 from mlflow import MlflowClient
 
 import sdgbench
+from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.tracking import merge as merging
 from sdgbench.orchestrator.tracking.merge_sources import read_whole_run
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.tracking.run_files import run_files
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.tracking.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.verification import verify
+from sdgbench.orchestrator.training.events import Finished
 from tests.bare_machine import bare_python
-from tests.support import LOCAL, client, free_port, in_process, running, wait_for
+from tests.support import LOCAL, client, free_port, in_process, record_launch, running, wait_for
 
 SWEEP = """
 benchmark: demo
@@ -105,6 +107,19 @@ def test_a_run_arrives_whole_with_whatever_it_has_and_only_once(here, store, emp
     second = Store(shutil.copytree(empty_store, here / "second"))
     sdgbench.merge(shutil.move(store.folder, here / "moved"), store=second.folder)
     assert stored(second) == {run_id: (arrived, artifacts, files)}
+
+
+@pytest.mark.parametrize(("their_loss", "is_named"), [(0.5, False), (0.6, True)])
+def test_a_run_that_fine_tuned_another_training_of_its_parent_is_named(store, tmp_path, their_loss, is_named):
+    theirs = Store(shutil.copytree(store.folder, tmp_path / "theirs"))
+    plan = make_plan(["pden-few-shot"], scale="smoke", seeds=1, only=["row=PDEN", "shots=1"])
+    (child,) = [run for run in plan.runs if run.spec.parent]
+    record_launch(store, plan, lambda run: [] if run.spec.parent else Finished(10, {"loss/total": 0.5}))
+    record_launch(theirs, plan, lambda run: Finished(10, {"loss/total": their_loss}))
+    theirs.pin_data("digits", {"mnist": PinnedDomain({}, [])})
+    said = str(sdgbench.merge(theirs.folder, store=store.folder))
+    assert read_records(store)[child.spec.id].state == "finished"
+    assert (f"--rerun {child.spec.id}" in said) == is_named
 
 
 def test_a_second_training_never_mixes_with_the_first_but_the_same_one_gains_scores(here, store):
