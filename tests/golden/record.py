@@ -18,6 +18,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import safetensors.numpy
 import yaml
 
 HERE = Path(__file__).parent
@@ -71,10 +72,15 @@ def curves(checkout):
                 run["method"]: {
                     "id": run["id"],
                     "losses": [value for (value,) in database.execute(query, [run["mlflow_run_id"]])],
-                    "weights": hashlib.sha256((store / f"weights/{run['id']}.safetensors").read_bytes()).hexdigest(),
+                    "weights": tensors_hash(store / f"weights/{run['id']}.safetensors"),
                 }
                 for run in sorted(runs, key=lambda run: run["method"])
             }
+
+
+def tensors_hash(path):
+    """Saved anew, since a stored file's header has a checksum that the first release did not write."""
+    return hashlib.sha256(safetensors.numpy.save(safetensors.numpy.load_file(path))).hexdigest()
 
 
 def planned(method):
