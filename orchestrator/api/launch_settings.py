@@ -1,12 +1,11 @@
 """Where and how a plan is trained: the options of `run` that change no run's id, checked."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.api import arguments
-from sdgbench.orchestrator.api.arguments import or_variable
+from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.execution.resources import ResourceRequest
@@ -42,11 +41,10 @@ class LaunchSettings:
             retries=read(arguments.whole_number, "retries", 0, defaults.MOST_RETRIES),
             stall_seconds=read(arguments.whole_number, "stall_timeout", defaults.LEAST_STALL_SECONDS),
         )
-        data, limit = read(arguments.path, "data"), read(arguments.optional_number, "cache_limit", 0)
-        cache = absolute(read(arguments.path, "cache") or defaults.cache_folder())
+        data = read(arguments.path, "data")
         worker = WorkerConfig(
             data and absolute(data),
-            _cache(cache, limit),
+            checked_cache(given["cache"], given["cache_limit"]),
             checkpoint_seconds=read(arguments.whole_number, "checkpoint_every", 0),
             compile=choose("--compile choice", read(arguments.text, "compile"), ["auto", "on", "off", "graphs"]),
         )
@@ -59,10 +57,12 @@ class LaunchSettings:
         )
 
 
-def _cache(folder: Path, gibibytes: float | None) -> Cache:
+def checked_cache(cache: PathArgument | None, cache_limit: float | None = None) -> Cache:
+    gibibytes = arguments.optional_number("cache_limit", or_variable("cache_limit", cache_limit), 0)
+    folder = absolute(arguments.path("cache", or_variable("cache", cache)) or defaults.cache_folder())
     if gibibytes is None:
         return Cache(folder, defaults.CACHE_LIMIT_GIB * 2**30, disk_share=defaults.CACHE_DISK_SHARE)
     return Cache(folder, gibibytes * 2**30)
 
 
-_WITH_VARIABLES = ("data", "cache", "cache_limit", "tracking_uri")
+_WITH_VARIABLES = ("data", "tracking_uri")

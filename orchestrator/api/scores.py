@@ -12,13 +12,12 @@ from sdgbench.models import trained_weights
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.expected_inputs import expected_normalisation
 from sdgbench.models.weights import WeightsError, load_whole
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.api.calls import isolated_call
+from sdgbench.orchestrator.api.launch_settings import checked_cache
 from sdgbench.orchestrator.api.plans import Plugins
 from sdgbench.orchestrator.benchmarks.folder import Folder
-from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.evaluation.scores import Evaluation
@@ -135,7 +134,8 @@ def score_file(
         remarks.append(f"{saved.file} also has an average. To score it, set checkpoint.entry={saved.other_models[0]}.")
 
     evaluations = _at_hand(block.evaluations(point, spec.source), spec, dataset, remarks)
-    run, worker = PlannedRun(spec, block.scale, 0, evaluations=evaluations), WorkerConfig(None, _cache(cache), place)
+    run = PlannedRun(spec, block.scale, 0, evaluations=evaluations)
+    worker = WorkerConfig(None, replace(checked_cache(cache), workers=this_machine().cpus), place)
     *_, last = checkpoint_scores.scored(run, model, dataset, worker, Device.for_run(place, spec))
     assert isinstance(last, Finished)
     return Scored(last.metrics, _conditions(block, spec, model, dataset), remarks)
@@ -204,12 +204,6 @@ def _at_hand(evaluations: list[Evaluation], spec: RunSpec, dataset: Dataset, rem
         raise InputError(absent[0])
     remarks += absent
     return present
-
-
-def _cache(folder: PathArgument | None) -> Cache:
-    place = absolute(arguments.path("cache", or_variable("cache", folder)) or defaults.cache_folder())
-    limit = arguments.optional_number("cache_limit", or_variable("cache_limit", None), 0)
-    return Cache(place, (defaults.CACHE_LIMIT_GIB if limit is None else limit) * 2**30, this_machine().cpus)
 
 
 def _device(typed: str) -> str:
