@@ -101,7 +101,8 @@ def test_it_can_be_stopped_after_every_step_and_ends_the_same(name, planned, wor
 @pytest.mark.parametrize("name", NAMES)
 def test_it_takes_finite_steps_in_bf16_and_in_parts(name, planned, worker, monkeypatch):
     monkeypatch.setattr(Device, "named", lambda name: Device("cpu", True, torch.channels_last))
-    assert trained(planned(name, "wideresnet", "accumulate=2"), worker).metrics["loss/classification"] > 0
+    run = planned(name, "wideresnet", "batch_size=8", "accumulate=2")
+    assert trained(run, worker).metrics["loss/classification"] > 0
 
 
 @pytest.mark.parametrize("name", NAMES)
