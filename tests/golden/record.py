@@ -1,10 +1,11 @@
 """Records what a checkout plans and trains.
 
-    python -m tests.golden.record ids|curves [CHECKOUT]
-    python -m tests.golden.record revised_curves
+    python -m tests.golden.record ids|curves CHECKOUT
+    python -m tests.golden.record later_ids|curves|revised_curves
 
 The references were recorded from the first release. Never record them anew: a run that is meant to change goes into
 `revised.yaml`, and a new sweep, scale or method is added beside the old ones, which this script leaves as they are.
+`later_ids.json` has the sweeps and scales that the first release lacked, as checksums, since searches have many runs.
 A revised method's curve is added to `revised_curves.json`, under its new id.
 """
 
@@ -58,6 +59,16 @@ def python(checkout, code, *arguments):
 def ids(checkout):
     """The variant of each shipped sweep at each scale, and the ids of each row's runs with seed 0."""
     return json.loads(python(checkout, _IDS))
+
+
+def checksum(variant, rows):
+    return hashlib.sha256(json.dumps([variant, rows], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def later_ids():
+    """The working tree's, for the sweeps and scales that `ids.json` lacks."""
+    first = json.loads((HERE / "ids.json").read_text())
+    return {key: checksum(**found) for key, found in ids(ROOT).items() if key not in first}
 
 
 def curves(checkout):
@@ -126,8 +137,10 @@ if __name__ == "__main__":
     file = HERE / f"{kind}.json"
     if kind == "revised_curves":
         found = revised_curves()
+    elif kind == "later_ids":
+        found = later_ids()
     elif kind == "curves" and not checkout:
         found = new_curves()
     else:
-        found = {"ids": ids, "curves": curves}[kind](Path(*checkout).resolve() if checkout else ROOT)
+        found = {"ids": ids, "curves": curves}[kind](Path(*checkout).resolve())
     file.write_text(json.dumps(found | (json.loads(file.read_text()) if file.exists() else {}), indent=1) + "\n")

@@ -7,7 +7,7 @@ import pytest
 
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
-from tests.golden.record import CORRECTIONS, HERE, losses, planned
+from tests.golden.record import CORRECTIONS, HERE, later_ids, losses, planned
 
 IDS = json.loads((HERE / "ids.json").read_text())
 CURVES = json.loads((HERE / "curves.json").read_text())
@@ -41,6 +41,11 @@ def test_a_shipped_sweep_keeps_its_ids_and_variant(sweep):
         assert differing or plan.layouts[0].variant == golden["variant"]
         changed |= differing
     assert changed == revised_rows(sweep, CORRECTIONS)
+
+
+@pytest.mark.slow
+def test_later_sweeps_and_scales_keep_their_ids_and_variants():
+    assert later_ids() == json.loads((HERE / "later_ids.json").read_text())
 
 
 @pytest.mark.parametrize("sweep", sorted({s for each in CORRECTIONS if "restored_by" in each for s in each["rows"]}))
