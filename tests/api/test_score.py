@@ -75,6 +75,15 @@ def test_an_export_gives_its_runs_scores_exactly_and_the_same_model_in_python(ex
     assert 100 * (logits.argmax(1).numpy() == images.labels).mean() == pytest.approx(stored["accuracy_40/noisy"])
 
 
+def test_a_score_keeps_to_the_cache_limit_and_is_the_same_when_streamed(exported, tmp_path, monkeypatch):
+    file, stored = exported[1]["erm"]
+    assert sdgbench.score(file, benchmark="demo", cache=tmp_path / "usual") == stored
+    monkeypatch.setenv("SDGBENCH_CACHE_LIMIT", "0")
+    assert sdgbench.score(file, benchmark="demo", cache=tmp_path / "none") == stored
+    assert list(tmp_path.glob("usual/*.npy"))
+    assert not list(tmp_path.glob("none/*.npy"))
+
+
 def test_an_exported_average_and_an_adapted_checkpoint_give_their_rows_scores(exported, tmp_path):
     store, found = exported
     (record,) = [
