@@ -21,7 +21,7 @@ def recover(store: Store) -> dict[str, RunRecord]:
         read_records(store)  # refuses an address that lacks the store's runs
     for partial in [*store.folder.glob("*.partial"), *store.folder.glob("*/*.partial")]:
         partial.unlink()
-    if not _is_prepared(store):
+    if not _is_ready_without_mlflow(store):
         from sdgbench.orchestrator.tracking.database import prepare
 
         prepare(store)
@@ -42,7 +42,7 @@ def _without_half_merged(store: Store, records: dict[str, RunRecord]) -> dict[st
     return {run_id: record for run_id, record in records.items() if MERGING not in record.tags}
 
 
-def _is_prepared(store: Store) -> bool:
+def _is_ready_without_mlflow(store: Store) -> bool:
     """Whether it has a database of its own, of this MLflow's schema, and has not moved."""
     if not store.is_embedded or store.is_redirected or not store.database.exists():
         return False

@@ -98,13 +98,16 @@ def _stored_runs(store: Store) -> Iterable[StoredRun]:
     return all_runs(store)
 
 
+def state_of(status: str, outcome: str | None) -> State:
+    """Of a run that no driver is working on, from MLflow's status and our tag."""
+    if status == "FINISHED":
+        return _OUTCOMES.get(outcome, "interrupted")
+    return "failed" if status == "FAILED" else "interrupted"
+
+
 def _record(run: StoredRun, driven: bool) -> RunRecord:
     tags, is_open = run.tags, run.status == "RUNNING"
-    state: State = "running" if is_open and driven else "interrupted"
-    if run.status == "FAILED":
-        state = "failed"
-    elif run.status == "FINISHED":
-        state = _OUTCOMES.get(tags.get("outcome"), state)
+    state = "running" if is_open and driven else state_of(run.status, tags.get("outcome"))
     # An earlier, interrupted attempt may have left scores that stop halfway.
     last = tags.get("step") if state == "finished" else None
     metrics = {key: value for key, step, value in sorted(run.latest) if str(step) == last}

@@ -12,7 +12,7 @@ from sdgbench.orchestrator.files import absolute, replacing
 from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
 from sdgbench.orchestrator.planning.spec import RunSpec, digest
 from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
-from sdgbench.orchestrator.tracking.records import SPEC, Curves, RunRecord, State
+from sdgbench.orchestrator.tracking.records import SPEC, Curves, RunRecord, state_of
 from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.store import TAG, TRAIN_MARKER, Store
@@ -202,9 +202,7 @@ class _FolderRecorder(Recorder):
 
 def record_of(run: WholeRun) -> RunRecord:
     tags = {key.removeprefix(TAG): value for key, value in run.tags.items()}
-    state: State = "failed" if run.status == "FAILED" else "interrupted"
-    if run.status == "FINISHED":
-        state = "finished" if tags["outcome"] == "finished" else "diverged"
+    state = state_of(run.status, tags.get("outcome"))
     history = run.history() if state == "finished" else {}
     metrics = {key: value for (key, step), value in history.items() if str(step) == tags["step"]}
     spec = SPEC.validate_json(tags["spec"])
