@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sdgbench.orchestrator import host
 from sdgbench.orchestrator.api.notebook import html_paragraph, html_table
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.sweep_report import summary
@@ -47,12 +48,13 @@ class Report:
 
     @cached_property
     def cells(self) -> "pd.DataFrame":
-        import pandas as pd  # the commands do not wait for it
+        with host.left_as_it_was():  # pandas swaps the warning filters, which a call in another thread might save
+            import pandas as pd  # the commands do not wait for it
 
-        from sdgbench.orchestrator.report.formats.frames import CELL_SCHEMA, cells_frame
+            from sdgbench.orchestrator.report.formats.frames import CELL_SCHEMA, cells_frame
 
-        # Through the file's format, so that the columns have the same types.
-        return pd.read_parquet(io.BytesIO(cells_frame(self._tables).to_parquet(index=False, schema=CELL_SCHEMA)))
+            # Through the file's format, so that the columns have the same types.
+            return pd.read_parquet(io.BytesIO(cells_frame(self._tables).to_parquet(index=False, schema=CELL_SCHEMA)))
 
     @property
     def text(self) -> str:

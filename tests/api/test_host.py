@@ -5,14 +5,17 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 import sdgbench
+from sdgbench.orchestrator import host
 from tests.api.host_state import changed_since, state
 
 MEDDLING = """
@@ -86,6 +89,21 @@ def test_threads_take_turns_with_their_own_plugins(own_method, sweep, here):
     assert changed_since(before) == []
     with pytest.warns(UserWarning, match="code of mine changed"):
         assert set(sdgbench.load_runs(here["store"]).query("state == 'finished'")["id"]) == ids
+
+
+def test_cells_that_are_read_as_another_thread_begins_a_call_leave_no_warning_filter(own_method, sweep, here):
+    result, before = sdgbench.run(sweep, plugins=own_method(), **here), state()
+
+    with ExitStack() as other_call:
+
+        def read_parquet(file):
+            with warnings.catch_warnings(action="ignore"):  # as pandas does
+                other_call.enter_context(host.left_as_it_was())
+            return "cells"
+
+        with mock.patch("pandas.read_parquet", read_parquet):
+            assert result.cells == "cells"
+    assert changed_since(before) == []
 
 
 def test_a_password_does_not_stay_in_the_environment(store, monkeypatch):
