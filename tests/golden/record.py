@@ -141,6 +141,8 @@ if __name__ == "__main__":
         found = later_ids()
     elif kind == "curves" and not checkout:
         found = new_curves()
-    else:
+    elif kind in ("ids", "curves") and len(checkout) == 1:
         found = {"ids": ids, "curves": curves}[kind](Path(*checkout).resolve())
+    else:
+        sys.exit(__doc__)
     file.write_text(json.dumps(found | (json.loads(file.read_text()) if file.exists() else {}), indent=1) + "\n")
