@@ -62,7 +62,8 @@ class Device:
         # A user's code may `view` a map, which that layout does not allow.
         is_ours = not any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts)
         if has_large_batches(spec) and is_ours and BACKBONES[spec.backbone.name].gains_from_channels_last:
-            return replace(device, memory_format=torch.channels_last, bf16=has_amx() if name == "cpu" else device.bf16)
+            bf16 = cpu_has_bf16() if name == "cpu" else device.bf16
+            return replace(device, memory_format=torch.channels_last, bf16=bf16)
         return device
 
     def place(self, module: nn.Module) -> None:
@@ -163,9 +164,9 @@ def _upload_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def has_amx() -> bool:
-    """Whether the processor has Intel's matrix units, which make bf16 several times as fast as float32."""
-    return "amx_bf16" in _cpu_description().split()
+def cpu_has_bf16() -> bool:
+    """Whether the processor multiplies in bf16 itself. Without that, bf16 is emulated and slower than float32."""
+    return not {"amx_bf16", "avx512_bf16"}.isdisjoint(_cpu_description().split())
 
 
 @cache

@@ -142,9 +142,14 @@ def test_the_fused_optimiser_steps_as_the_plain_one_also_for_a_parameter_that_jo
 
 @pytest.mark.parametrize(
     ("flags", "scale", "bf16"),
-    [("avx512f amx_bf16 amx_tile", "medium", True), ("amx_bf16", "small", False), ("avx512_bf16", "medium", False)],
+    [
+        ("avx512f amx_bf16 amx_tile", "medium", True),
+        ("avx512f avx512_bf16", "medium", True),
+        ("avx512_bf16 amx_bf16", "small", False),
+        ("avx2 avx512f", "medium", False),
+    ],
 )
-def test_a_cpu_trains_in_bf16_only_with_amx_and_large_batches(flags, scale, bf16, monkeypatch):
+def test_a_cpu_trains_in_bf16_only_with_instructions_for_it_and_large_batches(flags, scale, bf16, monkeypatch):
     monkeypatch.setattr("sdgbench.orchestrator.training.device._cpu_description", lambda: f"flags\t: {flags}\n")
     (run,) = make_plan({"benchmark": "pacs", "source": "photo", "method": "cperb"}, scale=scale, seeds=1).runs
     assert Device.for_run("cpu", run.spec).bf16 is bf16
