@@ -32,6 +32,7 @@ class Backbone(nn.Module):
     revision: ClassVar[int] = 1
     strides: ClassVar[dict[str, int]]  # each position, in order, with the image pixels per pixel of its map
     default_position: ClassVar[str]
+    third_layer: ClassVar[str]  # as the CPerb paper calls MixPatch's position, if that is not the default one
     segments: ClassVar[bool] = False  # whether logits are B x classes x H x W, at the size of the images
     traits: ClassVar[tuple[Trait, ...]] = ()
     # True if only torch's batch norms look across a batch, and one that follows a convolution alone reads its output.
@@ -71,6 +72,13 @@ class Backbone(nn.Module):
         """The positions that end a group of blocks, as ResNet's `layer1` to `layer4` do."""
         positions = list(cls.strides)
         return positions[positions.index(cls.default_position) :]
+
+    @classmethod
+    def cperb_position(cls) -> str:
+        """Where CPerb perturbs unless a sweep says. A subclass's own `default_position` wins over its base's choice."""
+        stating = next(base for base in cls.__mro__ if "default_position" in vars(base))
+        position: str = vars(stating).get("third_layer", cls.default_position)
+        return position if position in cls.strides else cls.default_position
 
     @property
     def is_ordinary(self) -> bool:

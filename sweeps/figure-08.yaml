@@ -3,7 +3,7 @@ title: MixPatch's position and the weight of the consistency loss
 figure: lines
 benchmark: pacs
 method: cperb
-baseline: position layer1
+baseline: position layer2
 keep_weights: false
 rows:
   position conv1: {position: conv1}

@@ -72,13 +72,14 @@ def _timm_description(model: str) -> list[str]:
         height, width = shape = Timm.outline(settings).image_shape
         network = Timm.member(settings, shape)
     maps = {place: " x ".join(str(network.map_size(place, side)) for side in shape) for place in network.strides}
+    marks = {network.cperb_position(): " (CPerb's default)", network.default_position: " (default)"}
     return [
         f"{network.name}:",
         f"weights: {configuration(network.name).hf_hub_id or 'none'} ({network.megabytes:.0f} MB)",
         f"mean: {settings['mean']}, std: {settings['std']}",
         f"has: {', '.join(network.traits) or 'nothing that a method asks for'}",
         f"positions, with their maps at {height} x {width}:",
-        *(f"  {place:<12} {size}{' (default)' * (place == network.default_position)}" for place, size in maps.items()),
+        *(f"  {place:<12} {size}{marks.get(place, '')}" for place, size in maps.items()),
     ]
 
 

@@ -16,7 +16,9 @@ class Exhibit(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "-".join([self.kind, *(f"{each.domain}-{each.images or 'all'}" for each in self.sets)])
+        # Stored files of the plain name "statistics" show MixPatch under the scope `image`.
+        kind = "statistics-batch" if self.kind == "statistics" else self.kind
+        return "-".join([kind, *(f"{each.domain}-{each.images or 'all'}" for each in self.sets)])
 
     @property
     def is_curve(self) -> bool:

@@ -64,7 +64,7 @@ class CPerb(WorksAhead):
         self.flip = setup.flip
         self.routes = routes
         self.lambda_ = lambda_ if consistency else 0.0
-        self.position = position or setup.model.default_position
+        self.position = position or setup.model.default_position  # planning gives `cperb_position`
         self.probability = probability
         self.jitter = jitter
         self.greyscale = greyscale
@@ -97,7 +97,7 @@ class CPerb(WorksAhead):
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:
-        """About a third of the network lies before the default position, and is passed once for each view."""
+        """A third of the network is taken to lie before the position, where it is passed once for each view."""
         routes = settings.get("routes", _ROUTES)
         return float(1 + max(routes.count("I"), routes.count("IF")) + routes.count("E") + 2 * len(routes)) / 3
 

@@ -12,6 +12,7 @@ from sdgbench.orchestrator.benchmarks.domainbed import has_fresh_crops
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, Task
 from sdgbench.orchestrator.methods.base import Context, Method
+from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.planning import readouts
 from sdgbench.orchestrator.planning.assignments import Assignment
 from sdgbench.orchestrator.planning.catalog import (
@@ -121,6 +122,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
         stated = last("feature", assignments)
         classes = [PERTURBATIONS[name] for name in (stated.value if stated else [default])]
         features = [_part(cls, _settings("feature", cls, assignments)) for cls in classes]
+        warnings += _unplanned_position(method, backbone)
 
     spec = RunSpec(
         benchmark=data,
@@ -270,28 +272,40 @@ def _positions(
     stated, found = _stated("method", method, assignments), {}
     for setting in position_settings(method):
         name = setting.name
+        is_cperbs = issubclass(method, CPerb) and name == "position"
+        default = backbone.cperb_position() if is_cperbs else backbone.default_position
         if name in stated:
-            found[name] = _position(backbone, _value("method", method, stated[name]), stated[name].where)
+            value = _value("method", method, stated[name])
+            found[name] = default if value is None else _position(backbone, value, stated[name].where)
         elif setting.default in backbone.strides:
             found[name] = setting.default
         else:
-            found[name] = backbone.default_position
+            found[name] = default
             if setting.has_default:
                 warnings.append(
                     f"{backbone.name} has no position {setting.default}, the default of {method.name}.{name}, "
-                    f"so {backbone.default_position} is used."
+                    f"so {default} is used."
                 )
     if not found:
         # So that a typo never passes because a row is ERM.
         idle = [a for a in assignments if "position" in a.readings and len(a.readings) == 1 and a.is_bare]
-        for assignment in idle[-1:]:
-            _position(backbone, assignment.value, assignment.where)
+        if idle and idle[-1].value is not None:
+            _position(backbone, idle[-1].value, idle[-1].where)
     return found
 
 
-def _position(backbone: type[Backbone], stated: str | None, where: str) -> str:
-    if stated is None:
-        return backbone.default_position
+def _unplanned_position(method: type[Method], backbone: type[Backbone]) -> list[str]:
+    """A position that is no setting is not in the id, so it has to stay what it was for the stored runs."""
+    own, cperbs = backbone.default_position, backbone.cperb_position()
+    if not issubclass(method, CPerb) or "position" in declared(method) or own == cperbs:
+        return []
+    return [
+        f"{method.name} has no setting position. Unless its constructor passes one on, it perturbs at {own}, "
+        f"and cperb at {cperbs}. Declare `position: Position = None`, and pass it on."
+    ]
+
+
+def _position(backbone: type[Backbone], stated: str, where: str) -> str:
     with located(where):
         return choose(f"position of {backbone.name}", stated, backbone.strides)
 

@@ -95,10 +95,12 @@ class Setting:
 
 @class_cache
 def declared(part: type[Any]) -> dict[str, Setting]:
-    shipped = is_shipped(definer(part, "__init__"))
+    constructing = definer(part, "__init__")
+    shipped = is_shipped(constructing)
+    corrected = vars(constructing).get("corrected_defaults", {}) if shipped else {}
     settings = [
-        Setting(argument.name.rstrip("_"), argument.name, argument.annotation, argument.default, shipped)
-        for argument in inspect.signature(part.__init__, eval_str=True).parameters.values()
+        Setting(name.rstrip("_"), name, argument.annotation, corrected.get(name, argument.default), shipped)
+        for name, argument in inspect.signature(part.__init__, eval_str=True).parameters.items()
         if argument.kind is argument.KEYWORD_ONLY
     ]
     return {setting.name: replace(setting, kind=_kind(setting, part)) for setting in settings}

@@ -94,12 +94,12 @@ def tensors_hash(path):
     return hashlib.sha256(safetensors.numpy.save(safetensors.numpy.load_file(path))).hexdigest()
 
 
-def planned(method):
+def planned(method, *settings):
     from sdgbench.orchestrator.planning.catalog import METHODS
     from sdgbench.orchestrator.planning.plan import make_plan
 
     sources = ["source=plain+noisy"] * (METHODS[method].needs_sources > 1)
-    (run,) = make_plan([str(HERE / "methods.yaml")], overrides=[f"method={method}", *sources]).runs
+    (run,) = make_plan([str(HERE / "methods.yaml")], overrides=[f"method={method}", *sources, *settings]).runs
     return run
 
 

@@ -29,7 +29,9 @@ def changed_rows(plan, golden):
 
 
 def revised_rows(sweep, corrections):
-    return {row for correction in corrections for row in correction.get("rows", {}).get(sweep, [])}
+    listed = [correction.get("rows", {}).get(sweep, []) for correction in corrections]
+    every = [row for scale in scales(sweep) for row in IDS[f"{sweep} {scale}"]["rows"]]
+    return {row for rows in listed for row in (every if rows == "all" else rows)}
 
 
 @pytest.mark.parametrize("sweep", sorted({key.split()[0] for key in IDS}))
@@ -50,13 +52,30 @@ def test_later_sweeps_and_scales_keep_their_ids_and_variants():
 
 @pytest.mark.parametrize("sweep", sorted({s for each in CORRECTIONS if "restored_by" in each for s in each["rows"]}))
 def test_the_old_settings_give_the_old_runs_back_under_their_ids(sweep):
-    restorable = [each for each in CORRECTIONS if "restored_by" in each and sweep in each["rows"]]
-    lost = revised_rows(sweep, [each for each in CORRECTIONS if each not in restorable])
+    revised = [(each, revised_rows(sweep, [each])) for each in CORRECTIONS]
     for scale in scales(sweep):
-        stated = [each["restored_by"] for each in restorable]
-        overrides = [option for each in stated for option in (each[scale] if isinstance(each, dict) else each)]
-        plan = make_plan([sweep], scale=scale, seeds=1, overrides=overrides)
-        assert changed_rows(plan, IDS[f"{sweep} {scale}"]) <= lost
+        golden, by_overrides = IDS[f"{sweep} {scale}"], {}
+        for row in golden["rows"]:
+            ways = [each.get("restored_by") for each, rows in revised if row in rows]
+            if ways and all(ways):
+                overrides = tuple(option for way in ways for option in (way[scale] if isinstance(way, dict) else way))
+                by_overrides.setdefault(overrides, []).append(row)
+        for overrides, rows in by_overrides.items():
+            only = [f"row={','.join(rows)}"] * (len(rows) < len(golden["rows"]))
+            plan = make_plan([sweep], scale=scale, seeds=1, only=only, overrides=list(overrides))
+            assert not changed_rows(plan, golden) & set(rows)
+
+
+def test_the_full_grid_gives_back_the_old_runs_of_figure_8s_lambdas():
+    overrides = ["split=p2-ud-random", "position=layer1", "mixpatch.scope=image"]
+    old = {each for row, ids in IDS["figure-08 paper"]["rows"].items() if "lambda" in row for each in ids.split()}
+    assert {run.spec.id for run in make_plan(["full-grid"], seeds=1, overrides=overrides).runs} == old
+
+
+def test_the_old_scope_gives_cperbs_old_loss_curve(cache):
+    run = planned("cperb", "mixpatch.scope=image")
+    assert run.spec.id == CURVES["cperb"]["id"]
+    assert losses(run, cache) == pytest.approx(CURVES["cperb"]["losses"], rel=5e-3)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from sdgbench.perturbations import MixPatch
 
 
 def run_id(*overrides, scale="small"):
-    """The id of the full grid's default point, with the overrides applied."""
-    point = ["source=photo", "split=p2-ud-random", "lambda=5", "position=layer1"]
+    """The id of the first release's default point of the full grid, with the overrides applied."""
+    point = ["source=photo", "split=p2-ud-random", "lambda=5", "position=layer1", "scope=image"]
     (run,) = make_plan(["full-grid"], scale=scale, overrides=[*point, *overrides]).runs
     return run.spec.id
 

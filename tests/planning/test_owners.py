@@ -128,7 +128,7 @@ def test_a_setting_named_like_a_role_is_no_role():
 def test_another_parts_position_does_not_move_cperbs():
     plug(Detached)
     spec = spec_of({"method": "cperb", "feature": "detached", "detached.position": 3})
-    assert (spec.method.settings["position"], spec.features[0].settings["position"]) == ("layer1", 3)
+    assert (spec.method.settings["position"], spec.features[0].settings["position"]) == ("layer2", 3)
 
 
 def test_a_position_in_plain_text_is_still_a_position():

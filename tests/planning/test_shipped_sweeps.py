@@ -65,7 +65,7 @@ def test_each_row_trains_what_its_name_says():
 def test_the_paper_scale_is_the_default_and_the_published_recipe():
     (run,) = make_plan(["table-01"], only=["row=CPerb", "source=photo", "seed=0"]).runs
     expected = {"image_size": 224, "batch_size": 128, "epochs": 30, "lr": 0.004, "weight_decay": 5e-4}
-    expected |= {"schedule": "step", "lambda": 5, "position": "layer1", "weights": "microsoft/resnet-18"}
+    expected |= {"schedule": "step", "lambda": 5, "position": "layer2", "weights": "microsoft/resnet-18"}
     assert run.spec.parameters().items() >= expected.items()
 
 

@@ -83,7 +83,22 @@ def test_a_subclass_of_cperb_trains_its_own_code(cache, method):
 )
 def test_a_subclass_with_its_own_constructor_gets_every_value(stated, hashed):
     plug(Full)
-    assert spec_of({"method": "full"} | stated).method.hashed == hashed | {"lambda": 5, "strong_view": "colour"}
+    spec = spec_of({"method": "full", "position": "layer1"} | stated)
+    assert spec.method.hashed == hashed | {"lambda": 5, "strong_view": "colour"}
+
+
+@pytest.mark.parametrize("method", [OwnLoss, Full])
+def test_a_subclass_of_cperb_takes_its_reading(method):
+    plug(method)
+    spec = spec_of({"method": method.name})
+    assert (spec.method.settings["position"], spec.features[0].settings["scope"]) == ("layer2", "batch")
+
+
+@pytest.mark.parametrize(("backbone", "warned"), [("resnet18", True), ("wideresnet", False)])
+def test_a_subclass_that_planning_cannot_give_cperbs_position_is_warned_of(backbone, warned):
+    plug(Fixed)
+    plan = make_plan({"benchmark": "pacs", "method": "fixed", "backbone": backbone}, seeds=1)
+    assert any("it perturbs at layer1, and cperb at layer2" in each for each in plan.warnings) == warned
 
 
 def test_a_users_own_simplify_is_followed_but_for_what_it_inherits():

@@ -49,8 +49,8 @@ def test_a_grid_is_the_product_of_its_distinct_values(lambdas, positions, source
         GRID.upper(),
         GRID.replace("[1, 5]", "[1e0, 5.0, '5', 1]"),
         GRID.replace("[photo, sketch]", "\n    - Sketch\n    - photo"),
-        "---\n# mine\n" + GRID + "  position: layer1\n",
-        GRID.replace("cperb", "{name: cperb, position: layer1}"),
+        "---\n# mine\n" + GRID + "  position: layer2\n",
+        GRID.replace("cperb", "{name: cperb, position: layer2}"),
     ],
 )
 def test_files_as_people_save_them_plan_the_same_runs(sweep_file, content):

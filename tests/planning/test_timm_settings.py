@@ -27,7 +27,7 @@ def spec(model, **settings):
 def test_every_spelling_of_a_model_and_its_own_weights_is_one_run():
     full = "test_resnet.r160_in1k"
     specs = [spec(name) for name in (full, "test_resnet", f"timm/{full}", f"hf-hub:timm/{full}", " Test_ResNet")]
-    specs.append(spec(full, weights=f"timm/{full}", position="layer1"))
+    specs.append(spec(full, weights=f"timm/{full}", position="layer2"))
     assert len({each.id for each in specs}) == 1
     assert specs[0].backbone.settings["weights"] == f"timm/{full}"
 
@@ -94,6 +94,7 @@ def test_what_cannot_be_is_refused_at_planning(model, settings, message):
 def test_list_shows_a_models_positions(tmp_path):
     shown = in_process("list", "backbones", "--model", "test_resnet", cwd=tmp_path).stdout
     assert "layer1       40 x 40 (default)" in shown
+    assert "layer2       20 x 20 (CPerb's default)" in shown
     assert "timm/test_resnet.r160_in1k" in shown
 
 

@@ -92,7 +92,7 @@ def test_cited_and_impossible_cells_say_what_they_are(store, sweep_file, tmp_pat
     ]
     runs = pd.read_parquet(tmp_path / "out/runs.parquet").set_index("id").loc[cells.loc[2, "run_ids"]]
     assert runs[["source", "seed", "split", "lambda", "position", "lr"]].to_numpy().tolist() == [
-        [source, 0, "p2-ud-random", 5, "layer1", 0.004] for source in ("photo", "sketch")
+        [source, 0, "p2-ud-random", 5, "layer2", 0.004] for source in ("photo", "sketch")
     ]
 
 

@@ -19,6 +19,7 @@ from torch.nn.functional import cross_entropy, kl_div
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
+SCOPE = "mixpatch.scope=image"  # the setting under which ours computes what `mixpatch` does
 DOMAINS = ["art_painting", "cartoon", "photo", "sketch"]
 TENSOR = transforms.Compose([transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))])
 

@@ -91,7 +91,7 @@ def taking_turns(runners, rounds, warm_up=True):
 
 def step_seconds(job, worker, scale, turn, rounds):
     runners = {
-        "ours": ours("CPerb", [f"position={job['position']}"], worker, scale, turn),
+        "ours": ours("CPerb", [f"position={job['position']}", plain.SCOPE], worker, scale, turn),
         "plain": repeated(plain.training(plain.pretrained(job), job), turn),
         "bare": repeated(bare(job), turn),
     }

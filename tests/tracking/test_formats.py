@@ -16,7 +16,7 @@ from sdgbench.orchestrator.tracking.mlflow_internals import migrations
 from tests.support import LOCAL, client, mlflow_runs
 
 FIXTURE = Path(__file__).with_name("format-1")
-LAUNCH = ("run", FIXTURE / "kept.yaml")
+LAUNCH = ("run", FIXTURE / "kept.yaml", "--set", "mixpatch.scope=image")  # the first release's default
 
 
 @pytest.fixture
@@ -39,6 +39,11 @@ def test_it_reports_the_same_cells_and_needs_no_training(old, command):
     assert "6 runs: 6 stored, 0 to do" in command(*LAUNCH).stderr
     assert json.loads((old / "store.json").read_text()) == {"format": 1}
     assert all(client(old).list_artifacts(run.info.run_id) for run in mlflow_runs(old, "demo"))
+
+
+def test_corrected_runs_are_trained_beside_the_old_ones(old, command):
+    assert "6 runs: 2 stored, 4 to do" in command("run", FIXTURE / "kept.yaml", *LOCAL).stderr
+    assert "6 runs: 6 stored, 0 to do" in command(*LAUNCH).stderr
 
 
 def test_its_waiting_results_are_delivered_and_its_checkpoint_is_resumed(old, command):
