@@ -62,6 +62,10 @@ def layer1(bench):
     )
 
 
+def layer2(bench):
+    return ratio("vs_plain_layer2", bench.cperb_seconds("layer2"), "plain", bench.batch)
+
+
 def layer3(bench):
     return ratio("vs_plain_layer3", bench.cperb_seconds("layer3"), "plain", bench.batch)
 
@@ -89,7 +93,7 @@ def tables(bench):
     return ratio("tables_vs_plain", seconds, "plain", conditions, (1, "s"))
 
 
-CASES = {case.__name__: case for case in (layer1, layer3, mixpatch, erm, stream, tables)}
+CASES = {case.__name__: case for case in (layer1, layer2, layer3, mixpatch, erm, stream, tables)}
 
 
 def measure(data, scratch, cases=tuple(CASES)):
@@ -106,7 +110,7 @@ def measure(data, scratch, cases=tuple(CASES)):
         "source": "photo",
         "routes": ["O", "F", "I", "IF"],
         "lambda": 5,
-        "position": "layer1",
+        "position": ResNet18.cperb_position(),
         "steps": 1000,
         # On a CPU, loading in other processes was measured to be no faster.
         "threads": machine.cpus,

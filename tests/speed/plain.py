@@ -19,7 +19,6 @@ from torch.nn.functional import cross_entropy, kl_div
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-SCOPE = "mixpatch.scope=image"  # the setting under which ours computes what `mixpatch` does
 DOMAINS = ["art_painting", "cartoon", "photo", "sketch"]
 TENSOR = transforms.Compose([transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))])
 
@@ -63,21 +62,26 @@ def resized(size, image):
     return [image.resize((size, size), Image.Resampling.BILINEAR)]
 
 
+def shuffled(statistic, order):
+    batch, channels, count = statistic.shape
+    return statistic.transpose(0, 1).flatten(1).gather(1, order).view(channels, batch, count).transpose(0, 1)
+
+
 def mixpatch(x, split="p2-ud-random", shuffle=True, eps=1e-6):
-    """Eq. 5-10 as printed, with a loop over the patches only."""
+    """Eq. 5-10 as printed, over the patches of the whole batch, with a loop over an image's patches only."""
     batch, channels, height, width = x.shape
     count = 4 if split == "p4-equal" else 2
     mean_noise, std_noise = torch.randn(2, batch, channels, count, device=x.device, dtype=x.dtype)
-    order = torch.rand_like(mean_noise).argsort(dim=2) if shuffle else None
+    order = torch.rand(channels, batch * count, device=x.device, dtype=x.dtype).argsort(dim=1) if shuffle else None
     if split == "p4-equal":
         patches = [patch for band in x.tensor_split([height // 2], 2) for patch in band.tensor_split([width // 2], 3)]
     else:
         patches = x.tensor_split([int(torch.randint(math.ceil(height / 3), 2 * height // 3 + 1, ()))], 2)
     mu = torch.stack([patch.mean((2, 3)) for patch in patches], 2)
     sigma = torch.stack([(patch.var((2, 3), correction=0) + eps).sqrt() for patch in patches], 2)
-    new_mu, new_sigma = (mu.gather(2, order), sigma.gather(2, order)) if shuffle else (mu, sigma)
-    beta = new_mu + mean_noise * (new_mu.var(2, correction=0, keepdim=True) + eps).sqrt()
-    gamma = new_sigma + std_noise * (new_sigma.var(2, correction=0, keepdim=True) + eps).sqrt()
+    new_mu, new_sigma = (shuffled(mu, order), shuffled(sigma, order)) if shuffle else (mu, sigma)
+    beta = new_mu + mean_noise * (new_mu.var((0, 2), correction=0, keepdim=True) + eps).sqrt()
+    gamma = new_sigma + std_noise * (new_sigma.var((0, 2), correction=0, keepdim=True) + eps).sqrt()
     mu, sigma, beta, gamma = (each[..., None, None].unbind(2) for each in (mu, sigma, beta, gamma))
     out = [gamma[p] * ((patch - mu[p]) / sigma[p]) + beta[p] for p, patch in enumerate(patches)]
     return torch.cat([torch.cat(out[:2], 3), torch.cat(out[2:], 3)] if count == 4 else out, 2)

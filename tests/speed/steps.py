@@ -91,7 +91,7 @@ def taking_turns(runners, rounds, warm_up=True):
 
 def step_seconds(job, worker, scale, turn, rounds):
     runners = {
-        "ours": ours("CPerb", [f"position={job['position']}", plain.SCOPE], worker, scale, turn),
+        "ours": ours("CPerb", [f"position={job['position']}"], worker, scale, turn),
         "plain": repeated(plain.training(plain.pretrained(job), job), turn),
         "bare": repeated(bare(job), turn),
     }
@@ -110,6 +110,6 @@ def erm_seconds(job, worker, scale, turn, rounds):
 
 
 def mixpatch_seconds(job, turn, rounds):
-    perturbations = {"ours": MixPatch(), "literal": plain.mixpatch}
+    perturbations = {"ours": MixPatch(scope="batch"), "literal": plain.mixpatch}
     runners = {name: repeated(forward_and_backward(each, job), turn) for name, each in perturbations.items()}
     return {name: [each / turn for each in times] for name, times in taking_turns(runners, rounds).items()}

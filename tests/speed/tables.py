@@ -26,7 +26,6 @@ CELLS = {
 def ours(job, scale):
     """With a new store and an empty cache each time."""
     settings = [f"--set={name}={job[name]}" for name in ("steps", "batch_size", "eval_images")]
-    settings += [f"--set=cperb.position={job['position']}", f"--set={plain.SCOPE}"]
     options = ["--only", f"row={','.join(CELLS)}", "--only", "source=photo", "--seeds", 1, "--set=evaluations=1"]
     while True:
         with tempfile.TemporaryDirectory() as folder:
