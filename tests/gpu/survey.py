@@ -85,7 +85,7 @@ def check_planted_faults(scratch):
 
 
 def check_operator_counts(scratch):
-    for method, most in {"cperb": 900, "augmix": 1500}.items():
+    for method, most in {"cperb": 900, "augmix": 1500, "coral": 600}.items():
         for step in paper_steps(method, Cache(scratch / "cache"), 4):
             assert step.operators.total() < most, f"{method} takes {step.operators.total()} operators a step"
             assert not step.waits, f"at the paper's size, {method} waits at {dict(step.waits)}"

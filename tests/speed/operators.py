@@ -15,17 +15,21 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import PlannedRun, make_plan
 from sdgbench.orchestrator.training.job import WorkerConfig
+from tests.gpu.cases import SEVERAL
 from tests.gpu.counting import counted
 
 
 def paper_steps(method, cache, steps=6):
     """What each step asked of the card. The first, which also uploads the source, is left out."""
     sweep = {"benchmark": "pacs", "method": method, "backbone": {"name": "resnet18", "weights": None}}
+    stand_in = {"benchmark": "demo", "method": "erm"}
+    if METHODS[method].needs_sources > 1:
+        sweep, stand_in = sweep | {"source": "cartoon+photo"}, stand_in | SEVERAL
     spec = make_plan(sweep, scale="paper", seeds=1).runs[0].spec
-    demo = make_plan("demo", seeds=1).runs[0].spec
+    demo = make_plan(stand_in, scale="small", seeds=1).runs[0].spec
     short = {"epochs": None, "steps": steps, "train_images": spec.recipe.settings["batch_size"]}
     recipe = replace(spec.recipe, settings=spec.recipe.settings | short)
-    run = PlannedRun(replace(spec, benchmark=demo.benchmark, source=demo.source, recipe=recipe), "paper", 0)
+    run = PlannedRun(replace(spec.on(demo.sources, 0), benchmark=demo.benchmark, recipe=recipe), "paper", 0)
     return counted(run, WorkerConfig(None, cache, "cuda", compile="off"), sizes_only=True).steps[1:]
 
 
