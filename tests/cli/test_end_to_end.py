@@ -73,7 +73,7 @@ def test_the_next_launch_trains_only_the_failed_run(launched):
 def test_mlflow_holds_parameters_curves_scores_and_provenance(launched, cache):
     planned = launched.plan.runs[2]
     (run,) = [r for r in mlflow_runs(launched.store, "pacs") if r.data.tags["sdgbench.id"] == planned.spec.id]
-    expected = {"source": "photo", "seed": "0", "split": "p2-ud-random", "lambda": "5", "position": "layer2"}
+    expected = {"source": "photo", "seed": "0", "split": "p2-ud-random", "lambda": "5", "position": "layer1"}
     assert run.data.params.items() >= (expected | {"lr": "0.004"}).items()
     for tag in ("version.torch", "version.ray", "version.sdgbench", "hardware.processor", "precision"):
         assert run.data.tags[f"sdgbench.{tag}"]
