@@ -48,11 +48,17 @@ for sweep in shipped():
         found[f"{sweep} {scale}"] = {"variant": plan.layouts[0].variant, "rows": rows}
 print(json.dumps(found))
 """
+_LOSSES = """
+import json, pathlib, sys
+from tests.golden.record import losses, planned
+
+print(json.dumps(losses(planned(sys.argv[1]), pathlib.Path(sys.argv[2]))))
+"""
 
 
-def python(checkout, code, *arguments):
+def python(checkout, code, *arguments, **variables):
     line = [sys.executable, "-P", "-c", code, *map(str, arguments)]
-    env = os.environ | {"PYTHONPATH": str(checkout)}
+    env = os.environ | {"PYTHONPATH": str(checkout)} | variables
     return subprocess.run(line, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
@@ -112,6 +118,12 @@ def losses(run, cache):
 
     events = train(run, WorkerConfig(None, Cache(cache)))
     return [event.metrics["loss/total"] for event in events if isinstance(event, Progress | Finished)]
+
+
+def losses_with_avx2(method, cache):
+    """With the kernels that recorded the later methods' curves. A process chooses its kernels only once."""
+    kernels = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "OMP_NUM_THREADS": "1"}
+    return json.loads(python(ROOT, _LOSSES, method, cache, **kernels))
 
 
 def new_curves():

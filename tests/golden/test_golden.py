@@ -7,13 +7,14 @@ import pytest
 
 from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
-from tests.golden.record import CORRECTIONS, HERE, later_ids, losses, planned
+from tests.golden.record import CORRECTIONS, HERE, later_ids, losses, losses_with_avx2, planned
 
 IDS = json.loads((HERE / "ids.json").read_text())
 CURVES = json.loads((HERE / "curves.json").read_text())
 REVISED_CURVES = json.loads((HERE / "revised_curves.json").read_text())
 
 QUICK = ("erm", "cperb", "pden")  # any change to the loop shows in these
+AMPLIFY_ROUNDING = ("irm",)  # its penalty's weight turns a difference of 1e-6 into 16% within ten steps
 
 
 def scales(sweep):
@@ -88,7 +89,8 @@ def test_a_method_keeps_the_loss_curve_of_its_id(method, cache):
     assert (run.spec.id != CURVES[method]["id"]) == revised
     golden = REVISED_CURVES[run.spec.id] if revised else CURVES[method]
     # Processors round differently. `compare.py` is exact.
-    assert losses(run, cache) == pytest.approx(golden["losses"], rel=5e-3)
+    found = losses_with_avx2(method, cache) if method in AMPLIFY_ROUNDING else losses(run, cache)
+    assert found == pytest.approx(golden["losses"], rel=5e-3)
 
 
 def test_the_plugins_of_the_first_manual_keep_their_ids(tmp_path, command):
