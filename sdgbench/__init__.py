@@ -91,7 +91,7 @@ else:  # so that a type checker still finds a misspelt name
         """Imported on first use, since `import sdgbench` and `sdgbench --help` must not wait for torch."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from sdgbench.orchestrator import host, offline
+        from sdgbench.orchestrator.support import host, offline
 
         (module,) = (module for module, names in _NAMES.items() if name in names)
         with host.left_as_it_was():

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import settings
 
 from sdgbench.orchestrator.cli.app import main
-from sdgbench.orchestrator.tracking.store import Store  # also switches off Ray's and MLflow's telemetry
+from sdgbench.orchestrator.tracking.files.store import Store  # also switches off Ray's and MLflow's telemetry
 from tests import miniature
 
 DATA = os.environ.get("SDGBENCH_DATA")
@@ -90,7 +90,7 @@ def no_needless_waiting():
 @pytest.fixture(autouse=True)
 def shipped_parts_only():
     """A test may load plugins in this process."""
-    from sdgbench.orchestrator.planning import plugins
+    from sdgbench.orchestrator.registry import plugins
 
     yield
     if plugins.ORIGINS:
@@ -114,7 +114,7 @@ def tiny_pacs(tmp_path):
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
-    from sdgbench.orchestrator.tracking import database
+    from sdgbench.orchestrator.tracking.mlflow import database
 
     store = Store(tmp_path_factory.mktemp("empty") / "store")
     with store.write_lock():

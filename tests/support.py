@@ -16,9 +16,9 @@ from mlflow import MlflowClient
 
 from sdgbench.orchestrator.cli.app import main
 from sdgbench.orchestrator.tracking import maintenance
-from sdgbench.orchestrator.tracking.address import Address
-from sdgbench.orchestrator.tracking.spool import SpooledEvent
-from sdgbench.orchestrator.tracking.writer import Writer
+from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.mlflow.address import Address
+from sdgbench.orchestrator.tracking.mlflow.writer import Writer
 from sdgbench.orchestrator.training.events import Finished, Started
 
 SDGBENCH = str(Path(sys.executable).with_name("sdgbench"))

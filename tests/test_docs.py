@@ -14,8 +14,8 @@ import yaml
 import sdgbench
 from sdgbench import models, orchestrator, perturbations
 from sdgbench.orchestrator.cli.app import app
-from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.sweep.names import shipped
 from tests import miniature
 
 ROOT = Path(__file__).parents[1]

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from sdgbench.orchestrator.planning.catalog import ROLES
+from sdgbench.orchestrator.registry.catalog import ROLES
 from tests.support import sdgbench
 
 RELEASED = [

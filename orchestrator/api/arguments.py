@@ -8,9 +8,9 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.layout import Rule, rule_named
+from sdgbench.orchestrator.layout.table import Rule, rule_named
+from sdgbench.orchestrator.support import defaults
 
 PathArgument: TypeAlias = str | os.PathLike[str]
 

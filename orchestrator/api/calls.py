@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from sdgbench.orchestrator import host
-from sdgbench.orchestrator.offline import keep_offline
+from sdgbench.orchestrator.support import host
+from sdgbench.orchestrator.support.offline import keep_offline
 
 T = TypeVar("T")
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.execution.resources import ResourceRequest
-from sdgbench.orchestrator.files import absolute
 from sdgbench.orchestrator.report.model_selection import Rule
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.support.files import absolute
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.launch_settings import LaunchSettings
@@ -13,11 +12,12 @@ from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, 
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
 from sdgbench.orchestrator.launch.driver import launch
 from sdgbench.orchestrator.launch.pending import planned_state
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.python_values import Options
+from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.tracking import database_check
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 

@@ -7,8 +7,8 @@ from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.tracking import merge as merging
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.merge import MergeResult
-from sdgbench.orchestrator.tracking.store import Store
 
 
 def merge(

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from sdgbench.orchestrator.api.launch_settings import LaunchSettings
 from sdgbench.orchestrator.api.plans import Plan
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.launch.estimate import forecast
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
 from sdgbench.orchestrator.launch.plan_summary import PlanSummary
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.tracking.files.spool import waiting_note
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.spool import waiting_note
 
 
 def summarise(plan: Plan, settings: LaunchSettings, probe: bool) -> PlanSummary:

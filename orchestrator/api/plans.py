@@ -11,14 +11,14 @@ from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.notebook import html_paragraph, html_table
-from sdgbench.orchestrator.console import columns
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.planning import plan as planning
-from sdgbench.orchestrator.planning import plugins as plugin_loading
-from sdgbench.orchestrator.planning.layout import Rule
-from sdgbench.orchestrator.planning.python_values import Options
-from sdgbench.orchestrator.planning.sweep import MOST_SEEDS, SweepSource
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS, SweepSource
+from sdgbench.orchestrator.planning.sweep.python_values import Options
+from sdgbench.orchestrator.registry import plugins as plugin_loading
+from sdgbench.orchestrator.support.console import columns
+from sdgbench.orchestrator.tracking.files.store import Store
 
 Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
 Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]

@@ -8,18 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from sdgbench.orchestrator import defaults, host
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, refuse_further_options
 from sdgbench.orchestrator.api.results import Report
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.planning import plugins as plugin_loading
-from sdgbench.orchestrator.planning.python_values import Options, set_options
-from sdgbench.orchestrator.planning.sweep import MOST_SEEDS
+from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
+from sdgbench.orchestrator.planning.sweep.python_values import Options, set_options
+from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.report.caption import outdated_code
 from sdgbench.orchestrator.report.damage import without_damaged
 from sdgbench.orchestrator.report.model_selection import Results
@@ -27,10 +24,13 @@ from sdgbench.orchestrator.report.runs import edited_between, runs_frame
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.variants import Request, choose_layouts, planned_layouts
-from sdgbench.orchestrator.tracking import database_check
+from sdgbench.orchestrator.support import defaults, host
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.files import absolute
+from sdgbench.orchestrator.tracking.files.spool import waiting_note
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
-from sdgbench.orchestrator.tracking.spool import waiting_note
-from sdgbench.orchestrator.tracking.store import Store
 
 
 def report(

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sdgbench.orchestrator import host
 from sdgbench.orchestrator.api.notebook import html_paragraph, html_table
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.sweep_report import summary
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.paper import paper_view
+from sdgbench.orchestrator.support import host
 
 if TYPE_CHECKING:
     import pandas as pd

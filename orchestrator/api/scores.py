@@ -22,21 +22,21 @@ from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.execution.resources import this_machine
-from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.planning import plugins as plugin_loading
-from sdgbench.orchestrator.planning import python_values, yaml_reader
-from sdgbench.orchestrator.planning.assignments import Assignment, assign
-from sdgbench.orchestrator.planning.catalog import BACKBONES
-from sdgbench.orchestrator.planning.checkpoint_files import checkpoint_file, training_settings
-from sdgbench.orchestrator.planning.checkpoint_rows import describe_inputs, some_names
-from sdgbench.orchestrator.planning.expansion import Block, Expansion
-from sdgbench.orchestrator.planning.exports import read_metadata
-from sdgbench.orchestrator.planning.networks import build_network
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.python_values import Options
-from sdgbench.orchestrator.planning.settings import REQUIRED, declared
-from sdgbench.orchestrator.planning.spec import RunSpec, as_text
-from sdgbench.orchestrator.planning.sweep import Row, axis, load
+from sdgbench.orchestrator.planning.expand.checkpoint_rows import describe_inputs, some_names
+from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion
+from sdgbench.orchestrator.planning.sweep import python_values, yaml_reader
+from sdgbench.orchestrator.planning.sweep.assignments import Assignment, assign
+from sdgbench.orchestrator.planning.sweep.checkpoint_files import checkpoint_file, training_settings
+from sdgbench.orchestrator.planning.sweep.loading import Row, axis, load
+from sdgbench.orchestrator.planning.sweep.python_values import Options
+from sdgbench.orchestrator.registry import plugins as plugin_loading
+from sdgbench.orchestrator.registry.catalog import BACKBONES
+from sdgbench.orchestrator.registry.settings import REQUIRED, declared
+from sdgbench.orchestrator.runs.exports import read_metadata
+from sdgbench.orchestrator.runs.networks import build_network
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.spec import RunSpec, as_text
+from sdgbench.orchestrator.support.files import absolute
 from sdgbench.orchestrator.training import checkpoint_scores
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Finished

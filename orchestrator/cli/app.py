@@ -6,11 +6,11 @@ import sys
 
 import typer
 
-from sdgbench.orchestrator import disks
 from sdgbench.orchestrator.cli import data, doctor, following, offline, parts, results, run, score
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
+from sdgbench.orchestrator.support import disks
 
 app = typer.Typer(
     help="Benchmarks for domain generalization: name the tables you want, and get them from stored runs.",
@@ -48,7 +48,7 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
-        from sdgbench.orchestrator.planning.plugins import blamed
+        from sdgbench.orchestrator.registry.plugins import blamed
 
         if (message := blamed(error) or disks.full_disk_behind(error)) is None:
             raise

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from sdgbench.orchestrator.planning.names import PAPER, shipped
+from sdgbench.orchestrator.planning.sweep.names import PAPER, shipped
 
 
 def sweep_names(incomplete: str) -> list[str]:

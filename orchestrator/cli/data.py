@@ -7,7 +7,7 @@ import typer
 
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.support.files import absolute
 
 Benchmarks = Annotated[
     list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="By default, all that need --data.")

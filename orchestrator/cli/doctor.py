@@ -7,7 +7,7 @@ import typer
 
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import sweep_names
-from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.support.files import absolute
 
 
 def doctor(

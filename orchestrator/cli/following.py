@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sdgbench.orchestrator.cli import options
-from sdgbench.orchestrator.console import columns, say
 from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.support.console import columns, say
 
 if TYPE_CHECKING:
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
 _LOOK_SECONDS = 1.0
 _LOG_SECONDS = 10.0  # the least between two views in a file or a pipe
@@ -24,13 +24,13 @@ def logs(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Show what a run printed, and its traceback if it failed."""
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
     opened = Store.existing(store, tracking_uri)
 
+    from sdgbench.orchestrator.tracking.files.spool import waiting_note
     from sdgbench.orchestrator.tracking.logs import read_logs
     from sdgbench.orchestrator.tracking.records import read_records
-    from sdgbench.orchestrator.tracking.spool import waiting_note
 
     for line in waiting_note(opened):
         say(line)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.cli import options
-from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.support.console import say
 
 if TYPE_CHECKING:
     from sdgbench.orchestrator.api.launch_settings import LaunchSettings
     from sdgbench.orchestrator.api.plans import Plan
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.launch_options import LaunchOptions
 from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.support.console import say
 
 # The options of `run` that are about a store, MLflow or Ray.
 NOT_FOR_TRAIN = (
@@ -43,7 +43,7 @@ def train(
     if minutes is not None and not minutes > 0:
         raise InputError(f"--minutes is {minutes:g}, and must be above 0")
     from sdgbench.orchestrator.api.launches import launch_plan
-    from sdgbench.orchestrator.tracking.train_folder import TrainFolder
+    from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 
     plan, settings = replace(given, executor="local").checked(TrainFolder(out))
     worker = replace(settings.worker, deadline=started + 60 * (minutes or math.inf))
@@ -72,7 +72,7 @@ def merge(
 ) -> None:
     """Take the runs of other stores, or of `train`, into the store. Makes it if need be."""
     from sdgbench.orchestrator.tracking import merge as merging
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
     try:
         with stopping_as_on_ctrl_c():

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.cli.completion import among, sweep_names
+from sdgbench.orchestrator.support import defaults
 
 DEFAULT_STORE = defaults.STORE
 DEFAULT_CACHE = defaults.cache_folder()

@@ -36,10 +36,10 @@ def list_parts(
         print("\n  ".join(_timm_description(model)))
         return
 
-    from sdgbench.orchestrator.planning import plugins
-    from sdgbench.orchestrator.planning.catalog import ROLES
-    from sdgbench.orchestrator.planning.names import PAPER, shipped
-    from sdgbench.orchestrator.planning.sweep import load
+    from sdgbench.orchestrator.planning.sweep.loading import load
+    from sdgbench.orchestrator.planning.sweep.names import PAPER, shipped
+    from sdgbench.orchestrator.registry import plugins
+    from sdgbench.orchestrator.registry.catalog import ROLES
 
     plugins.load_all(plugin_files or ())
     for each in kinds:
@@ -55,8 +55,8 @@ def list_parts(
 
 def schema(plugin_files: options.Plugins = None) -> None:
     """Print the JSON Schema of sweep files, for editors."""
-    from sdgbench.orchestrator.planning import plugins
-    from sdgbench.orchestrator.planning.schema import schema_text
+    from sdgbench.orchestrator.planning.sweep.schema import schema_text
+    from sdgbench.orchestrator.registry import plugins
 
     plugins.load_all(plugin_files or ())
     print(schema_text(), end="")
@@ -65,7 +65,7 @@ def schema(plugin_files: options.Plugins = None) -> None:
 def _timm_description(model: str) -> list[str]:
     from sdgbench.models.timm_anatomy import configuration
     from sdgbench.models.timm_backbone import Timm
-    from sdgbench.orchestrator.planning.catalog import as_input_errors
+    from sdgbench.orchestrator.registry.catalog import as_input_errors
 
     with as_input_errors():
         settings = Timm.completed({"model": model, "weights": None, "mean": None, "std": None}, None)
@@ -84,8 +84,8 @@ def _timm_description(model: str) -> list[str]:
 
 
 def _description(part: type[Any]) -> list[str]:
-    from sdgbench.orchestrator.planning.settings import REQUIRED, declared
-    from sdgbench.orchestrator.planning.spec import as_text
+    from sdgbench.orchestrator.registry.settings import REQUIRED, declared
+    from sdgbench.orchestrator.spec import as_text
 
     lines = [(part.__doc__ or "").strip().partition("\n")[0]]
     if settings := declared(part).values():

@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from types import FrameType
 from typing import Any, TextIO, cast
 
-from sdgbench.orchestrator.host import signal_handlers_kept
+from sdgbench.orchestrator.support.host import signal_handlers_kept
 
 _NO_READER = (errno.EPIPE, errno.EIO, errno.ECONNRESET)  # a closed pipe, a dropped terminal, a closed socket
 

@@ -12,9 +12,9 @@ import typer
 
 from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
-from sdgbench.orchestrator.console import columns
-from sdgbench.orchestrator.defaults import UI_PORT
-from sdgbench.orchestrator.files import absolute
+from sdgbench.orchestrator.support.console import columns
+from sdgbench.orchestrator.support.defaults import UI_PORT
+from sdgbench.orchestrator.support.files import absolute
 
 
 def status(
@@ -25,9 +25,9 @@ def status(
     watch: Annotated[bool, typer.Option("--watch", help="Follow the running trials until the launch ends.")] = False,
 ) -> None:
     """List every run in the store."""
+    from sdgbench.orchestrator.tracking.files.spool import waiting_note
+    from sdgbench.orchestrator.tracking.files.store import Store
     from sdgbench.orchestrator.tracking.records import read_records
-    from sdgbench.orchestrator.tracking.spool import waiting_note
-    from sdgbench.orchestrator.tracking.store import Store
 
     if watch:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
@@ -58,7 +58,7 @@ def status(
 
 
 def _verify(store: Path, tracking_uri: str | None, as_json: bool) -> None:
-    from sdgbench.orchestrator.tracking.verification import verify
+    from sdgbench.orchestrator.tracking.files.verification import verify
 
     found = verify(store, tracking_uri)
     if as_json:
@@ -92,7 +92,7 @@ def report(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Write the tables, statistics and figures, index.html, and all runs and cells as Parquet."""
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
     opened = Store.existing(store, tracking_uri)
 
@@ -110,14 +110,14 @@ def ui(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Serve the MLflow UI on the store, until Ctrl-C."""
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
     opened = Store.existing(store, tracking_uri)
     if opened.address.is_server:
         print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
         return
 
-    from sdgbench.orchestrator.tracking.ui import addresses, get_ready, serve
+    from sdgbench.orchestrator.tracking.mlflow.ui import addresses, get_ready, serve
 
     get_ready(opened, port)
     lines = [f"  {dataset}: {address}" for dataset, address in addresses(opened, port).items()]
@@ -134,11 +134,11 @@ def export(
     average: Annotated[str | None, typer.Option(metavar="NAME", help="A weight average, such as swad.")] = None,
 ) -> None:
     """Write a run's trained weights, for the plain torchvision or timm model, or for `sdgbench.load_model`."""
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
     opened = Store.existing(store, tracking_uri)
 
-    from sdgbench.orchestrator.planning import plugins
+    from sdgbench.orchestrator.registry import plugins
     from sdgbench.orchestrator.report.export import export_weights
 
     plugins.load_all(plugin_files or ())

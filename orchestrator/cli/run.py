@@ -12,7 +12,7 @@ from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.cli.launch_options import LaunchOptions
 from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
-from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.support.console import say
 
 
 def run(given: LaunchOptions) -> None:
@@ -67,7 +67,7 @@ def prune(
     store: options.StoreFolder = options.DEFAULT_STORE,
 ) -> None:
     """Delete stored weights. Results stay, but a further evaluation then trains its run again."""
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
 
     opened = Store.existing(store)
 

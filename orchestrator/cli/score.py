@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sdgbench.orchestrator.cli import options
-from sdgbench.orchestrator.console import columns
+from sdgbench.orchestrator.support.console import columns
 
 
 def score(

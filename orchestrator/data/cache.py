@@ -11,14 +11,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from sdgbench.orchestrator.console import counted, say
 from sdgbench.orchestrator.data import cache_file
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageArray, ImageSet, Pixels
 from sdgbench.orchestrator.data.joined import Decoded, JoinedPixels, JoinedSet
 from sdgbench.orchestrator.data.stream import in_order, streamed
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import nearest_existing
+from sdgbench.orchestrator.support.console import counted, say
+from sdgbench.orchestrator.support.files import nearest_existing
 
 _FORMAT = 2  # raise when decoding or the files change
 _CHUNK = 32

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.data.images import Pixels
-from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.support import heartbeat
+from sdgbench.orchestrator.support.files import replacing
 
 _BLOCK = 1 << 20
 _CRC_BYTES = 4

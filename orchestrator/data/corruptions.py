@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.data.folders import child, inside
 from sdgbench.orchestrator.data.images import AbsentError, ImageSet, Numbers
 from sdgbench.orchestrator.errors import InputError, needs_extra
+from sdgbench.orchestrator.support.console import counted
 
 GROUPS = {
     "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),

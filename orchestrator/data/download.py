@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 
 from rich.filesize import decimal
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.staging import incomplete, is_present, move_into_place, staging_folder
 from sdgbench.orchestrator.data.transfer import DownloadError, Transfer, cause
 from sdgbench.orchestrator.data.unpack import UnpackError, is_archive, unpack
+from sdgbench.orchestrator.support.console import say
 
 _PARTIAL = ".sdgbench-partial"
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.data.images import AbsentError, ImageFiles, Numbers
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.support.console import counted
 
 _SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
-from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.support.console import counted
 
 Pixels = NDArray[np.uint8]
 Numbers = NDArray[np.int64]

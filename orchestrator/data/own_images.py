@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.data.images import AS_SHOWN, UNREADABLE, Fingerprint, ImageFiles, as_rgb, decoding, opened
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.support.console import counted
 
 _DEPTHS = 8, 12, 16
 _MOST_SURVEYED = 20_000

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from sdgbench.orchestrator.console import say
+from sdgbench.orchestrator.support.console import say
 
 _STAGING = ".sdgbench-download"
 

@@ -16,8 +16,8 @@ from urllib.request import Request, urlopen
 
 from rich.filesize import decimal
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.unpack import is_archive
+from sdgbench.orchestrator.support.console import say
 
 _TIMEOUT = 60.0  # seconds of silence, not of the whole transfer
 _PAUSES = (1.0, 4.0, 15.0, 30.0, 60.0)  # before each further attempt that follows no progress

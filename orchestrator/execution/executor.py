@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, Literal, Protocol
 
-from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.errors import FULL_DISK
 from sdgbench.orchestrator.execution.failure import StoreFullError
 from sdgbench.orchestrator.execution.queue import Queue
+from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.checkpoint_scores import score_checkpoint
 from sdgbench.orchestrator.training.events import Event, Finished, Saved

@@ -5,8 +5,8 @@ import traceback
 
 import torch
 
-from sdgbench.orchestrator import disks
-from sdgbench.orchestrator.planning.plugins import blamed
+from sdgbench.orchestrator.registry.plugins import blamed
+from sdgbench.orchestrator.support import disks
 from sdgbench.orchestrator.training.events import Failed, Lack
 
 # cuDNN and cuBLAS find a full card before PyTorch's allocator does.

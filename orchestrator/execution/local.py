@@ -10,14 +10,14 @@ from typing import BinaryIO
 
 import torch
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import HaltError
 from sdgbench.orchestrator.execution.executor import Key, Listener, job_events
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.output import Output
 from sdgbench.orchestrator.execution.queue import Attempt, Queue
 from sdgbench.orchestrator.execution.resources import Node
-from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.training.events import LAST_EVENTS, Event, Failed
 from sdgbench.orchestrator.training.inputs import close_datasets
 from sdgbench.orchestrator.training.job import WorkerConfig

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
-from sdgbench.orchestrator.planning.cost import workload
+from sdgbench.orchestrator.runs.cost import workload
 from sdgbench.orchestrator.training.events import GPU_MEMORY, LAST_EVENTS, Event, Failed, Finished, Saved
 from sdgbench.orchestrator.training.job import Job
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
-from sdgbench.orchestrator.planning.replicas import replica_count
+from sdgbench.orchestrator.runs.replicas import replica_count
 from sdgbench.orchestrator.training.job import Job
 
 

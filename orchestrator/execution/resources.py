@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from sdgbench.orchestrator import defaults
 from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.support import defaults
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from sdgbench.models import weights as pretrained
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.download_urls import STEPS
 from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.pending import is_trained
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, build_splits, pretrained_weights
-from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import trained_domains
-from sdgbench.orchestrator.tracking import fingerprints
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.registry.catalog import BACKBONES, BENCHMARKS, build_splits, pretrained_weights
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.runs.training_setup import trained_domains
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.tracking.files import fingerprints
+from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
 from sdgbench.orchestrator.training.inputs import Dataset
 
 

@@ -9,17 +9,17 @@ from sdgbench.models import weights as pretrained
 from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.own_data import OwnData
-from sdgbench.orchestrator.console import counted, say
 from sdgbench.orchestrator.data.download import fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
 from sdgbench.orchestrator.data.images import AbsentError, Domain, ImageFiles
 from sdgbench.orchestrator.data.transfer import DownloadError
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.catalog import BACKBONES, BENCHMARKS, pretrained_weights
-from sdgbench.orchestrator.planning.names import PAPER
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import weights_setting
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.sweep.names import PAPER
+from sdgbench.orchestrator.registry.catalog import BACKBONES, BENCHMARKS, pretrained_weights
+from sdgbench.orchestrator.registry.settings import weights_setting
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.console import counted, say
 
 _MOST_NAMED = 20
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.launch.machine_checks import Finding, Needs, machine_findings, store_findings
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS, pretrained_weights
 from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, pretrained_weights
 from sdgbench.orchestrator.training import readiness
 
 Section = tuple[str, Iterable[Finding]]

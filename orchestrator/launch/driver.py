@@ -5,16 +5,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import ResourceRequest
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
 from sdgbench.orchestrator.launch.target_means import corrected_means
-from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 

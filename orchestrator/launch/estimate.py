@@ -14,14 +14,14 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
 from sdgbench.orchestrator.launch.progress import duration
-from sdgbench.orchestrator.planning import cost, readouts
-from sdgbench.orchestrator.planning.catalog import AVERAGES, BENCHMARKS, ROLES, backbone_of
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import training_setup
 from sdgbench.orchestrator.readouts.base import Timeline
+from sdgbench.orchestrator.registry.catalog import AVERAGES, BENCHMARKS, ROLES, backbone_of
+from sdgbench.orchestrator.runs import cost, readouts
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.runs.training_setup import training_setup
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.device import hardware
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 

@@ -14,10 +14,10 @@ from rich.filesize import decimal
 from torch.nn import functional
 
 from sdgbench.models import weights as pretrained
-from sdgbench.orchestrator import defaults, disks
 from sdgbench.orchestrator.execution.resources import this_machine
-from sdgbench.orchestrator.files import absolute, nearest_existing
-from sdgbench.orchestrator.tracking.locks import node_local_option
+from sdgbench.orchestrator.support import defaults, disks
+from sdgbench.orchestrator.support.files import absolute, nearest_existing
+from sdgbench.orchestrator.tracking.files.locks import node_local_option
 from sdgbench.orchestrator.training import cards, readiness
 from sdgbench.orchestrator.training.device import compile_obstacle
 

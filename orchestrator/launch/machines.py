@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.execution.replicas import replica_notes
 from sdgbench.orchestrator.execution.resources import ResourceRequest, share_for, this_machine
 from sdgbench.orchestrator.launch import preflight
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.trials import run_trials
 from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import Tracker
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 

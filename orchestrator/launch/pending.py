@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation
-from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
-from sdgbench.orchestrator.planning.readouts import has_curve
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.readouts.base import evaluated_steps
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.runs.readouts import has_curve
+from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.figure_files import has_exhibit
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, average_name
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from sdgbench.orchestrator.console import columns
 from sdgbench.orchestrator.launch.estimate import Forecast
 from sdgbench.orchestrator.launch.pending import planned_state
 from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.support.console import columns
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.job import Job
 
 

@@ -5,18 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from sdgbench.models import weights as pretrained
-from sdgbench.orchestrator import defaults, disks
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
-from sdgbench.orchestrator.files import absolute, checksum
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.machine_checks import cache_findings, store_findings
 from sdgbench.orchestrator.launch.progress import training_cost
-from sdgbench.orchestrator.planning.assignments import CHECKSUM
-from sdgbench.orchestrator.planning.catalog import BACKBONES, pretrained_weights
 from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.sweep.assignments import CHECKSUM
+from sdgbench.orchestrator.registry.catalog import BACKBONES, pretrained_weights
+from sdgbench.orchestrator.support import defaults, disks
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.files import absolute, checksum
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.cards import card_problems
 from sdgbench.orchestrator.training.checkpoint_scores import table_model

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import torch
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.launch.estimate import Timing, timing
-from sdgbench.orchestrator.planning.catalog import METHODS, with_random_start
-from sdgbench.orchestrator.planning.cost import workload
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.registry.catalog import METHODS, with_random_start
+from sdgbench.orchestrator.runs.cost import workload
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.events import Finished
 from sdgbench.orchestrator.training.job import Job, WorkerConfig

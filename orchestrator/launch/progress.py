@@ -11,8 +11,8 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.launch.running import RunningTrials
+from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.training.events import (
     Diverged,
     Event,

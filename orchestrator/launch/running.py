@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from sdgbench.orchestrator.files import replacing
+from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.training.events import LAST_EVENTS, Event, Progress, Resumed, Started
 from sdgbench.orchestrator.training.job import Job
 

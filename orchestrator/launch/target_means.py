@@ -6,9 +6,9 @@ from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, Evaluation, ScoreKey, pooled
 from sdgbench.orchestrator.launch.data_check import AvailableData
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS
 from sdgbench.orchestrator.planning.plan import Plan
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS
+from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 _PLAIN, _POOLED = f"/{TARGET_MEAN}", f"/{TARGET_MEAN}/{POOLED}"

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
 from sdgbench.orchestrator.execution.executor import Executor, Key
 from sdgbench.orchestrator.execution.local import LocalExecutor
@@ -14,8 +13,9 @@ from sdgbench.orchestrator.execution.queue import Queue
 from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.launch.progress import LaunchProgress
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.tracking.tracker import EventSink, Tracker
 from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved, Started, Stopped
 from sdgbench.orchestrator.training.job import Job, WorkerConfig, average_name

@@ -6,78 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.exhibits import Exhibit
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, Evaluation, ReadoutPart
-from sdgbench.orchestrator.planning.assignments import Assignment, reached
-from sdgbench.orchestrator.planning.candidates import Candidate
-from sdgbench.orchestrator.planning.cost import core_seconds
-from sdgbench.orchestrator.planning.early_stopping import Group
-from sdgbench.orchestrator.planning.expansion import MOST_RUNS, Block, Expansion, Point
-from sdgbench.orchestrator.planning.figures import subjects
-from sdgbench.orchestrator.planning.key_warnings import key_warnings, search_warnings
-from sdgbench.orchestrator.planning.layout import Layout, Rule
-from sdgbench.orchestrator.planning.python_values import Options, only_options, set_options
-from sdgbench.orchestrator.planning.resolve import Resolved
-from sdgbench.orchestrator.planning.run_filter import Selection
-from sdgbench.orchestrator.planning.searches import stopping_group
-from sdgbench.orchestrator.planning.spec import Part, RunSpec
-from sdgbench.orchestrator.planning.sweep import Sweep, SweepSource, load_all
-from sdgbench.orchestrator.planning.tabulation import tabulate
-
-
-@dataclass
-class PlannedRun:
-    """A run, with everything that the sweeps which share it want from it."""
-
-    spec: RunSpec
-    scale: str
-    core_seconds: float
-    rows: list[tuple[str, str]] = field(default_factory=list)  # each sweep and row that uses it
-    evaluations: list[Evaluation] = field(default_factory=list)
-    evaluation_count: int = 1
-    stated_evaluation_counts: frozenset[int] = frozenset()  # those that users asked for, which a stored run must have
-    intervals: frozenset[int] = frozenset()  # the values of `scoring.every`, which a stored run must have too
-    keep_weights: bool = False
-    keep_for_late_targets: bool = False
-    children: list["PlannedRun"] = field(default_factory=list)  # the runs that fine-tune it
-    exhibits: list[Exhibit] = field(default_factory=list)
-    kept_averages: frozenset[str] = frozenset()  # the keys of those whose weights are stored
-    groups: frozenset[Group] = frozenset()  # in which it is compared with others at the rungs of early stopping
-    is_needed_whole: bool = False  # by a table that does not stop it early
-    detail: str = ""  # what tells it from the other runs of its row
-
-    @property
-    def may_stop(self) -> bool:
-        return bool(self.groups) and not (self.is_needed_whole or self.children or self.exhibits)
-
-    @property
-    def averages(self) -> list[ReadoutPart]:
-        return list(dict.fromkeys(each.average for each in self.evaluations if each.average))
-
-    @property
-    def evaluation_counts(self) -> frozenset[int]:
-        return self.stated_evaluation_counts | {self.evaluation_count}
-
-    @property
-    def tested(self) -> list[Evaluation]:
-        """The images that its scores and exhibits need."""
-        scored = dict.fromkeys([*(each.plain for each in self.evaluations), *(each.validation for each in self.groups)])
-        return list(scored) + [each for exhibit in self.exhibits for each in exhibit.sets]
-
-    def target_of(self, evaluation: Evaluation) -> str:
-        return evaluation.domain.removesuffix(OUT_SPLIT) if self.spec.protocol else evaluation.domain
-
-    @property
-    def tested_targets(self) -> set[str]:
-        return {self.target_of(each) for each in self.tested if not each.is_of_sources}
-
-    @property
-    def name(self) -> str:
-        if not self.rows:
-            return f"Parent of {self.children[0].name}"
-        sweep, row = self.rows[0]
-        within = ", ".join(dict.fromkeys([sweep, self.spec.dataset]))
-        return f"{row}, {self.detail}{self.spec.source}, seed {self.spec.seed} ({within})"
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, Evaluation
+from sdgbench.orchestrator.layout.table import Layout, Rule
+from sdgbench.orchestrator.planning.expand.candidates import Candidate
+from sdgbench.orchestrator.planning.expand.expansion import MOST_RUNS, Block, Expansion, Point
+from sdgbench.orchestrator.planning.expand.key_warnings import key_warnings, search_warnings
+from sdgbench.orchestrator.planning.expand.resolve import Resolved
+from sdgbench.orchestrator.planning.expand.run_filter import Selection
+from sdgbench.orchestrator.planning.sweep.assignments import Assignment, reached
+from sdgbench.orchestrator.planning.sweep.loading import Sweep, SweepSource, load_all
+from sdgbench.orchestrator.planning.sweep.python_values import Options, only_options, set_options
+from sdgbench.orchestrator.planning.tables.figures import subjects
+from sdgbench.orchestrator.planning.tables.searches import stopping_group
+from sdgbench.orchestrator.planning.tables.tabulation import tabulate
+from sdgbench.orchestrator.runs.cost import core_seconds
+from sdgbench.orchestrator.runs.early_stopping import Group
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.spec import Part, RunSpec
 
 
 @dataclass(frozen=True)

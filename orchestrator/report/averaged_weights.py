@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError, fold
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.files.store import Store
 
 
 def averaged_file(store: Store, run_id: str, typed: str) -> tuple[str, Path]:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import ROLES
-from sdgbench.orchestrator.planning.revisions import is_revised
 from sdgbench.orchestrator.recipe import FineTuning, Recipe
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import ROLES
+from sdgbench.orchestrator.registry.revisions import is_revised
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
 

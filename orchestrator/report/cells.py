@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import Literal
 
-from sdgbench.orchestrator.planning.layout import CellLayout, TableStyle
+from sdgbench.orchestrator.layout.table import CellLayout, TableStyle
 from sdgbench.orchestrator.report.model_selection import Results, Rule, UnservedError
 from sdgbench.orchestrator.report.winners import Choice
 from sdgbench.orchestrator.tracking.records import RunRecord

@@ -32,7 +32,7 @@ class TrainingCurves:
 
 def training_curves(table: Table) -> TrainingCurves | None:
     """Only the runs that are shown are read, since a grid may have thousands."""
-    from sdgbench.orchestrator.tracking.reader import read_curves  # MLflow, which an empty report does not need
+    from sdgbench.orchestrator.tracking.mlflow.reader import read_curves  # MLflow, which an empty report does not need
 
     seeds = table.layout.seeds()
     trained = {row: runs for row in table.rows if (runs := _trained_runs(table, row, seeds[:MOST_SEEDS]))}

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sdgbench.orchestrator.checksums import DamagedError
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.layout import Layout
-from sdgbench.orchestrator.tracking.store import DamagedLaunch, Store
+from sdgbench.orchestrator.layout.table import Layout
+from sdgbench.orchestrator.support.checksums import DamagedError
+from sdgbench.orchestrator.tracking.files.store import DamagedLaunch, Store
 
 Names = Sequence[str | Mapping[str, Any]]
 Chosen = tuple[list[Layout], list[str]]  # with messages

@@ -13,17 +13,17 @@ from torch import Tensor
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.trained_weights import class_count
 from sdgbench.models.weights import WeightsError, load_whole
-from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.errors import InputError, nearest
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
-from sdgbench.orchestrator.files import replacing
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS, backbone_of, build_backbone
-from sdgbench.orchestrator.planning.exports import Origin
-from sdgbench.orchestrator.planning.networks import build_network
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS, backbone_of, build_backbone
 from sdgbench.orchestrator.report.averaged_weights import averaged_file
+from sdgbench.orchestrator.runs.exports import Origin
+from sdgbench.orchestrator.runs.networks import build_network
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support import checksums
+from sdgbench.orchestrator.support.files import replacing
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
-from sdgbench.orchestrator.tracking.store import Store
 
 _SHORTEST_PREFIX = 4
 

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import FULL_DISK, InputError
-from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.page import page
 from sdgbench.orchestrator.report.formats.text import markdown
 from sdgbench.orchestrator.report.runs import runs_frame
 from sdgbench.orchestrator.report.sweep_report import VIEWS, SweepReport
+from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 _FORMATS = {"md": markdown, "tex": latex}

@@ -6,10 +6,10 @@ from functools import cached_property
 from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, Metric, in_readout
-from sdgbench.orchestrator.planning.layout import Layout, Reading, Rule, rule_named
+from sdgbench.orchestrator.layout.table import Layout, Reading, Rule, rule_named
 from sdgbench.orchestrator.report.winners import Choice, Contest, UnservedError
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 
 __all__ = ["Results", "Rule", "UnservedError", "rule_named"]
 
@@ -53,7 +53,7 @@ class Results:
     @cached_property
     def curves(self) -> dict[str, Curves]:
         """Read only when a rule other than `last` asks."""
-        from sdgbench.orchestrator.tracking.reader import read_curves  # MLflow, which `plan` must not wait for
+        from sdgbench.orchestrator.tracking.mlflow.reader import read_curves  # MLflow, which `plan` must not wait for
 
         keys = {key for scores in self.scores.values() for key in scores}
         keys |= {key + OUT_SPLIT for key in keys if self.layout.protocol} | set(map(self.validation_key, keys))

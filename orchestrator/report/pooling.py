@@ -4,7 +4,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import pooled
-from sdgbench.orchestrator.planning.layout import Reading
+from sdgbench.orchestrator.layout.table import Reading
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from sdgbench.orchestrator.planning.spec import as_text
+from sdgbench.orchestrator.spec import as_text
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 # Present in every export, whichever runs the store holds.

@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import common_name
-from sdgbench.orchestrator.planning.layout import CellLayout, Layout
+from sdgbench.orchestrator.layout.table import CellLayout, Layout
 from sdgbench.orchestrator.report.cells import Cell, measure
 from sdgbench.orchestrator.report.model_selection import Results, Rule
 

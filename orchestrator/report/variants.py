@@ -9,19 +9,20 @@ from typing import Any
 
 from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError, choose, fold
-from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.planning import released, table_block, yaml_reader
-from sdgbench.orchestrator.planning.assignments import Assignment
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS
-from sdgbench.orchestrator.planning.expansion import Expansion
-from sdgbench.orchestrator.planning.layout import Layout
-from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
-from sdgbench.orchestrator.planning.overrides import Overrides
+from sdgbench.orchestrator.layout.table import Layout
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.plan import Plan
-from sdgbench.orchestrator.planning.revisions import file_digest
-from sdgbench.orchestrator.planning.spec import Part, digest
-from sdgbench.orchestrator.planning.sweep import Row, Sweep, flattened, load, split_table
-from sdgbench.orchestrator.planning.tabulation import tabulate
+from sdgbench.orchestrator.planning.sweep import table_block, yaml_reader
+from sdgbench.orchestrator.planning.sweep.assignments import Assignment
+from sdgbench.orchestrator.planning.sweep.loading import Row, Sweep, flattened, load, split_table
+from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
+from sdgbench.orchestrator.planning.sweep.overrides import Overrides
+from sdgbench.orchestrator.planning.tables.tabulation import tabulate
+from sdgbench.orchestrator.registry import released
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS
+from sdgbench.orchestrator.registry.revisions import file_digest
+from sdgbench.orchestrator.spec import Part, digest
+from sdgbench.orchestrator.support.files import absolute
 
 
 @dataclass(frozen=True)

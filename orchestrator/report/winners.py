@@ -7,7 +7,7 @@ from statistics import fmean
 
 from sdgbench.orchestrator.data.augmented import FOLDS
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, in_readout
-from sdgbench.orchestrator.planning.layout import CandidateLayout, Rule, SearchLayout
+from sdgbench.orchestrator.layout.table import CandidateLayout, Rule, SearchLayout
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 
 Needed = list[tuple[str, str]]  # the runs and scores whose mean is a candidate's score

@@ -1,5 +1,5 @@
 """The store, and MLflow inside it. No other package imports MLflow."""
 
-from sdgbench.orchestrator.offline import keep_offline
+from sdgbench.orchestrator.support.offline import keep_offline
 
 keep_offline()

@@ -2,11 +2,11 @@
 
 from pathlib import Path, PurePosixPath
 
-from sdgbench.orchestrator import checksums
-from sdgbench.orchestrator.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
+from sdgbench.orchestrator.support import checksums
+from sdgbench.orchestrator.support.checksums import MISSING, DamagedError
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 
 
 def read_figure_file(store: Store, record: RunRecord, path: str) -> bytes | None:
@@ -18,7 +18,7 @@ def read_figure_file(store: Store, record: RunRecord, path: str) -> bytes | None
         file, has_others = folder / path, (folder / path).parent.exists()
         content = (folder / path).read_bytes() if (folder / path).is_file() else None
     else:
-        from sdgbench.orchestrator.tracking.reader import read_artifact  # MLflow, which `train` does without
+        from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact  # MLflow, which `train` does without
 
         file, has_others = f"{path} of MLflow run {record.mlflow_id}", False
         content = read_artifact(store, record, path)

@@ -2,10 +2,10 @@
 
 from pathlib import PurePosixPath
 
-from sdgbench.orchestrator.tracking import database
-from sdgbench.orchestrator.tracking.reader import read_artifact
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow import database
+from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.events import OUTPUT_FOLDER
 
 

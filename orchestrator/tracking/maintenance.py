@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Literal
 
 from sdgbench.orchestrator.errors import choose
-from sdgbench.orchestrator.planning.names import file_sweep_name, is_path, spelled_out
 from sdgbench.orchestrator.planning.plan import Plan
-from sdgbench.orchestrator.tracking import database_check
-from sdgbench.orchestrator.tracking.mlflow_internals import experiments_directly
+from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, spelled_out
+from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
+from sdgbench.orchestrator.tracking.files.spool import Spool
+from sdgbench.orchestrator.tracking.files.store import TAG, Store
+from sdgbench.orchestrator.tracking.mlflow import database_check
+from sdgbench.orchestrator.tracking.mlflow.internals import experiments_directly
 from sdgbench.orchestrator.tracking.records import MERGING, RunRecord, read_records
-from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
-from sdgbench.orchestrator.tracking.spool import Spool
-from sdgbench.orchestrator.tracking.store import TAG, Store
 
 
 def recover(store: Store) -> dict[str, RunRecord]:
@@ -22,12 +22,12 @@ def recover(store: Store) -> dict[str, RunRecord]:
     for partial in [*store.folder.glob("*.partial"), *store.folder.glob("*/*.partial")]:
         partial.unlink()
     if not _is_ready_without_mlflow(store):
-        from sdgbench.orchestrator.tracking.database import prepare
+        from sdgbench.orchestrator.tracking.mlflow.database import prepare
 
         prepare(store)
     store.remember_address()
     if Spool(store.spool):
-        from sdgbench.orchestrator.tracking.spool_uploader import deliver_waiting
+        from sdgbench.orchestrator.tracking.mlflow.spool_uploader import deliver_waiting
 
         deliver_waiting(store)
     return _without_half_merged(store, close_open_runs(store))
@@ -70,7 +70,7 @@ def forget(store: Store, records: Iterable[RunRecord]) -> None:
 def _change(store: Store, records: list[RunRecord], to: Literal["KILLED", "deleted"]) -> None:
     if not records:
         return
-    from sdgbench.orchestrator.tracking import database
+    from sdgbench.orchestrator.tracking.mlflow import database
 
     with database.explained(store):
         client = database.connect(store)

@@ -9,23 +9,24 @@ from pathlib import Path
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN
-from sdgbench.orchestrator.files import replacing
-from sdgbench.orchestrator.planning.layout import Layout
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.tracking import database, maintenance
+from sdgbench.orchestrator.layout.table import Layout
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.console import counted
+from sdgbench.orchestrator.support.files import replacing
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
+from sdgbench.orchestrator.tracking.files.store import TAG, Store
+from sdgbench.orchestrator.tracking.files.store_format import needed_format
+from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
 from sdgbench.orchestrator.tracking.merge_sources import Source, opened, read_whole_run
+from sdgbench.orchestrator.tracking.mlflow import database
+from sdgbench.orchestrator.tracking.mlflow.writer import Writer
 from sdgbench.orchestrator.tracking.recorder import use_tags
 from sdgbench.orchestrator.tracking.records import MERGING, RUNG, STOPPED, RunRecord
-from sdgbench.orchestrator.tracking.run_files import delete_run_files, run_files
-from sdgbench.orchestrator.tracking.store import TAG, Store
-from sdgbench.orchestrator.tracking.store_format import needed_format
-from sdgbench.orchestrator.tracking.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.whole_run import Point
-from sdgbench.orchestrator.tracking.writer import Writer
 
 
 @dataclass

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from rich.filesize import decimal
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import nearest_existing
-from sdgbench.orchestrator.tracking.fingerprints import differences
+from sdgbench.orchestrator.support.files import nearest_existing
+from sdgbench.orchestrator.tracking.files.fingerprints import differences
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.merge_sources import Source
 from sdgbench.orchestrator.tracking.records import RunRecord
-from sdgbench.orchestrator.tracking.store import Store
 
 
 def check_sources(sources: Sequence[Source], store: Store, records: dict[str, RunRecord]) -> None:

@@ -8,14 +8,14 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import absolute
-from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.support.files import absolute
+from sdgbench.orchestrator.tracking.files.run_files import run_files
+from sdgbench.orchestrator.tracking.files.spool import Spool
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.train_folder import FolderTracker, TrainFolder
+from sdgbench.orchestrator.tracking.files.verification import refuse_damaged
+from sdgbench.orchestrator.tracking.mlflow import database
 from sdgbench.orchestrator.tracking.records import MERGING, RunRecord, read_records
-from sdgbench.orchestrator.tracking.run_files import run_files
-from sdgbench.orchestrator.tracking.spool import Spool
-from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.train_folder import FolderTracker, TrainFolder
-from sdgbench.orchestrator.tracking.verification import refuse_damaged
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 
 

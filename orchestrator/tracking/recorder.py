@@ -7,11 +7,11 @@ from importlib.metadata import distributions
 
 from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
 from sdgbench.orchestrator.evaluation.scores import CALIBRATION_ERROR, PER_CLASS
-from sdgbench.orchestrator.files import safe_name
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.spec import RunSpec, as_text
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.spec import RunSpec, as_text
+from sdgbench.orchestrator.support.files import safe_name
+from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.records import SPEC, STOPPED, RunRecord, exhibit_tag, rung_tags
-from sdgbench.orchestrator.tracking.spool import SpooledEvent
 from sdgbench.orchestrator.training.events import (
     Diverged,
     Event,

@@ -7,12 +7,12 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import safe_name
-from sdgbench.orchestrator.planning.early_stopping import RungScore
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.tracking import database_check
-from sdgbench.orchestrator.tracking.mlflow_internals import StoredRun, read_directly
-from sdgbench.orchestrator.tracking.store import TAG, Store
+from sdgbench.orchestrator.runs.early_stopping import RungScore
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.files import safe_name
+from sdgbench.orchestrator.tracking.files.store import TAG, Store
+from sdgbench.orchestrator.tracking.mlflow import database_check
+from sdgbench.orchestrator.tracking.mlflow.internals import StoredRun, read_directly
 
 State = Literal["running", "interrupted", "finished", "diverged", "stopped", "failed"]
 Curves = dict[str, dict[int, float]]  # by score and step
@@ -93,7 +93,7 @@ def _stored_runs(store: Store) -> Iterable[StoredRun]:
         with database_check.explained(store):
             if (runs := read_directly(store.database, TAG)) is not None:
                 return runs
-    from sdgbench.orchestrator.tracking.reader import all_runs  # importing MLflow takes seconds
+    from sdgbench.orchestrator.tracking.mlflow.reader import all_runs  # importing MLflow takes seconds
 
     return all_runs(store)
 

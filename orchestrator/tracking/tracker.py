@@ -3,11 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from sdgbench.orchestrator.planning.plan import Plan, PlannedRun
-from sdgbench.orchestrator.tracking.mlflow_tracker import MlflowTracker
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.train_folder import FolderTracker, TrainFolder
+from sdgbench.orchestrator.tracking.mlflow.tracker import MlflowTracker
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
-from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.train_folder import FolderTracker, TrainFolder
 from sdgbench.orchestrator.training.events import Event
 from sdgbench.orchestrator.training.job import Job
 

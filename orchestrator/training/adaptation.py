@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from sdgbench.models.backbone import Backbone
-from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.images import Numbers
 from sdgbench.orchestrator.data.stream import in_order, streamed
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import ReadoutPart
-from sdgbench.orchestrator.planning import readouts
-from sdgbench.orchestrator.planning.catalog import ADAPT, ADAPTERS
 from sdgbench.orchestrator.readouts.base import Adapter
 from sdgbench.orchestrator.readouts.batch_norm import batch_norms
+from sdgbench.orchestrator.registry.catalog import ADAPT, ADAPTERS
+from sdgbench.orchestrator.runs import readouts
+from sdgbench.orchestrator.support import heartbeat
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.batches import evaluation_batches
 from sdgbench.orchestrator.training.device import Device

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.images import Numbers, Pixels
 from sdgbench.orchestrator.data.joined import source_sizes
 from sdgbench.orchestrator.data.stream import Order, decoded_ahead, gathered_ahead, in_order
 from sdgbench.orchestrator.methods.base import Batch, Method
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.support import heartbeat
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Framed

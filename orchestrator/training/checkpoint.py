@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from sdgbench.orchestrator import checksums
-from sdgbench.orchestrator.files import replacing
-from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.support import checksums
+from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.training.run_scores import RunScores
 from sdgbench.orchestrator.training.trainer import Trainer
 

@@ -12,11 +12,11 @@ from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
-from sdgbench.orchestrator.planning.checkpoint_rows import some_names
-from sdgbench.orchestrator.planning.networks import build_network
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.planning.expand.checkpoint_rows import some_names
 from sdgbench.orchestrator.readouts.base import Timeline
+from sdgbench.orchestrator.runs.networks import build_network
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Event, Finished, Started

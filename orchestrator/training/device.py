@@ -17,12 +17,12 @@ from resource import RUSAGE_SELF, getrusage
 import torch
 from torch import Tensor, nn
 
-from sdgbench.orchestrator import host
 from sdgbench.orchestrator.data.joined import Decoded
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import BACKBONES, ROLES
-from sdgbench.orchestrator.planning.cost import image_pixels
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import BACKBONES, ROLES
+from sdgbench.orchestrator.runs.cost import image_pixels
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support import host
 from sdgbench.orchestrator.training.events import GPU_MEMORY
 from sdgbench.orchestrator.training.heap import give_back_freed_memory
 from sdgbench.perturbations.image.upload import upload

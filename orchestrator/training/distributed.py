@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
-from sdgbench.orchestrator.planning.spec import digest
+from sdgbench.orchestrator.spec import digest
 
 Losses = dict[str, list[Tensor]]  # of each part of a batch, by name
 

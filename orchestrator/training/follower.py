@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sdgbench.orchestrator.planning.plan import PlannedRun
+from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.training.device import Device, compile_obstacle
 from sdgbench.orchestrator.training.events import Event, Finished
 from sdgbench.orchestrator.training.inputs import worker_dataset

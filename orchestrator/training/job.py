@@ -6,12 +6,12 @@ from pathlib import Path
 
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.images import Fingerprint
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
-from sdgbench.orchestrator.planning.cost import training_image_seconds
-from sdgbench.orchestrator.planning.plan import PlannedRun
-from sdgbench.orchestrator.planning.plugins import Plugin
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import trained_method
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.registry.plugins import Plugin
+from sdgbench.orchestrator.runs.cost import training_image_seconds
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.runs.training_setup import trained_method
+from sdgbench.orchestrator.spec import RunSpec
 
 # By arithmetic for an H100. Compiling takes a minute or two, and may save a quarter of what follows.
 _WORTH_COMPILING = 300  # seconds

@@ -7,9 +7,9 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
 from sdgbench.orchestrator.methods.phases import share_of_work
-from sdgbench.orchestrator.planning.early_stopping import rung_steps
-from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.readouts.base import Timeline, evenly
+from sdgbench.orchestrator.runs.early_stopping import rung_steps
+from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.training import checkpoint
 from sdgbench.orchestrator.training.checkpoint import UnusableCheckpointError
 from sdgbench.orchestrator.training.device import Device, compile_obstacle

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Method
-from sdgbench.orchestrator.planning.spec import RunSpec
+from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig

@@ -9,16 +9,16 @@ from pathlib import Path
 import torch
 
 from sdgbench.models import weights as pretrained
-from sdgbench.orchestrator.console import counted
 from sdgbench.orchestrator.data import augmented
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.assignments import CHECKSUM
-from sdgbench.orchestrator.planning.catalog import ADAPTERS, METHODS, backbone_of, pretrained_weights
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import training_setup
+from sdgbench.orchestrator.planning.sweep.assignments import CHECKSUM
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of, pretrained_weights
+from sdgbench.orchestrator.runs.training_setup import training_setup
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.console import counted
 from sdgbench.orchestrator.training.cards import card_problems
 from sdgbench.orchestrator.training.device import compile_obstacle
 from sdgbench.orchestrator.training.inputs import Dataset, Framed, has_checksum, weights_file, worker_dataset

@@ -6,10 +6,10 @@ from typing import Any
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, in_readout
-from sdgbench.orchestrator.planning import readouts
-from sdgbench.orchestrator.planning.catalog import AVERAGE
-from sdgbench.orchestrator.planning.plan import PlannedRun
 from sdgbench.orchestrator.readouts.base import Average, ObservedRun, Timeline, evaluated_steps
+from sdgbench.orchestrator.registry.catalog import AVERAGE
+from sdgbench.orchestrator.runs import readouts
+from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.training.adaptation import Adaptation
 from sdgbench.orchestrator.training.observed_run import Models
 from sdgbench.orchestrator.training.scorer import Scorer

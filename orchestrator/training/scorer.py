@@ -30,8 +30,8 @@ from sdgbench.orchestrator.evaluation.scores import (
     pooled,
 )
 from sdgbench.orchestrator.evaluation.segmentation import confusion
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import training_setup
+from sdgbench.orchestrator.runs.training_setup import training_setup
+from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.adaptation import Adaptation, shuffled
 from sdgbench.orchestrator.training.batches import evaluation_batches, weak_view_batches

@@ -9,7 +9,7 @@ import random
 import numpy as np
 import torch
 
-from sdgbench.orchestrator.planning.spec import digest
+from sdgbench.orchestrator.spec import digest
 
 
 def generator(seed: int, purpose: str, step: int) -> torch.Generator:

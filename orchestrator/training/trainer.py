@@ -15,10 +15,10 @@ from sdgbench.orchestrator.methods.common.compiling import Compiler
 from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import METHODS, PERTURBATIONS
-from sdgbench.orchestrator.planning.spec import RunSpec
-from sdgbench.orchestrator.planning.training_setup import TrainingSetup, training_setup
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import METHODS, PERTURBATIONS
+from sdgbench.orchestrator.runs.training_setup import TrainingSetup, training_setup
+from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.batches import PlainImages, training_batches
 from sdgbench.orchestrator.training.device import Device, has_large_batches, keep_compiled_in

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import sdgbench
-from sdgbench.orchestrator import host
+from sdgbench.orchestrator.support import host
 from tests.api.host_state import changed_since, state
 
 MEDDLING = """
@@ -107,7 +107,7 @@ def test_cells_that_are_read_as_another_thread_begins_a_call_leave_no_warning_fi
 
 
 def test_a_password_does_not_stay_in_the_environment(store, monkeypatch):
-    from sdgbench.orchestrator.tracking import database
+    from sdgbench.orchestrator.tracking.mlflow import database
 
     def client(uri):
         raise OSError(f"as {os.environ['MLFLOW_TRACKING_USERNAME']}")

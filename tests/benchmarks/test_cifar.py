@@ -10,7 +10,7 @@ from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.files.store import Store
 from tests import miniature
 from tests.miniature import CORRUPTIONS
 

@@ -12,7 +12,7 @@ import torch
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch import doctor, machine_checks
-from sdgbench.orchestrator.tracking import locks
+from sdgbench.orchestrator.tracking.files import locks
 from sdgbench.orchestrator.training import cards
 from tests.execution.conftest import project, ray_folder  # noqa: F401
 from tests.execution.rig import machine, needs_namespaces, ray_node

@@ -8,9 +8,9 @@ import pytest
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.orchestrator.launch.estimate import Estimator
 from sdgbench.orchestrator.launch.probe import proportionate_steps
-from sdgbench.orchestrator.planning.catalog import BACKBONES
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.registry.catalog import BACKBONES
+from sdgbench.orchestrator.registry.settings import declared
 from sdgbench.orchestrator.training.device import hardware
 from sdgbench.orchestrator.training.events import Finished, Started
 from sdgbench.orchestrator.training.job import Job

@@ -15,8 +15,8 @@ from sdgbench.orchestrator.data import images as images_module
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.files import replacing
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.training.events import Progress
 from sdgbench.orchestrator.training.inputs import worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig

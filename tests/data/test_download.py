@@ -24,7 +24,7 @@ from sdgbench.orchestrator.data import transfer as module
 from sdgbench.orchestrator.data.download import Download, DownloadError, fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
 from sdgbench.orchestrator.data.unpack import is_archive
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS
 
 FILES = {"fog/1/a.jpg": b"a" * 900, "fog/2/b.jpg": b"b" * 900, "snow/1/c.jpg": b"c" * 900}
 

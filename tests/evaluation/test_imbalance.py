@@ -20,7 +20,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.launch.pending import missing_jobs
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking.reader import read_artifact
+from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset

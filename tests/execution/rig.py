@@ -11,9 +11,9 @@ from unittest import mock
 
 import pytest
 
-from sdgbench.orchestrator.tracking import database
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow import database
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.store import Store
 from tests.support import in_process, running, sdgbench, started, wait_for
 
 ROOT = Path(__file__).parents[2]

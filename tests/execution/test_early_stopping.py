@@ -9,9 +9,9 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from sdgbench.orchestrator.evaluation.scores import Evaluation
-from sdgbench.orchestrator.planning.early_stopping import Group, RungScore
+from sdgbench.orchestrator.runs.early_stopping import Group, RungScore
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.events import Rung
 from tests.support import LOCAL, in_process, kill_with_children, mlflow_runs, sdgbench, started, wait_for
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from sdgbench.orchestrator.cli import following
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.files.store import Store
 from tests.execution.rig import covering, needs_namespaces
 from tests.support import LOCAL, client, running, sdgbench, wait_for
 

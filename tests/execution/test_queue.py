@@ -11,8 +11,8 @@ from sdgbench.orchestrator.execution.queue import Queue
 from sdgbench.orchestrator.execution.replicas import replica_notes
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources, share_for
 from sdgbench.orchestrator.launch.pending import missing_jobs
-from sdgbench.orchestrator.planning.cost import workload
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.runs.cost import workload
 from sdgbench.orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved
 from sdgbench.orchestrator.training.job import Job
 

@@ -16,12 +16,13 @@ import pytest
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking import database, maintenance
-from sdgbench.orchestrator.tracking.reader import read_artifact, read_curves
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow import database
+from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact, read_curves
+from sdgbench.orchestrator.tracking.mlflow.writer import Writer
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
-from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.writer import Writer
 from sdgbench.orchestrator.training.events import Finished
 from tests.support import LOCAL, free_port, running, sdgbench, wait_for
 

@@ -101,8 +101,8 @@ def tensors_hash(path):
 
 
 def planned(method, *settings):
-    from sdgbench.orchestrator.planning.catalog import METHODS
     from sdgbench.orchestrator.planning.plan import make_plan
+    from sdgbench.orchestrator.registry.catalog import METHODS
 
     sources = ["source=plain+noisy"] * (METHODS[method].needs_sources > 1)
     (run,) = make_plan([str(HERE / "methods.yaml")], overrides=[f"method={method}", *sources, *settings]).runs
@@ -128,7 +128,7 @@ def losses_with_avx2(method, cache):
 
 def new_curves():
     """The working tree's, for the methods that `curves.json` lacks."""
-    from sdgbench.orchestrator.planning.catalog import METHODS
+    from sdgbench.orchestrator.registry.catalog import METHODS
 
     runs = {
         name: planned(name) for name in sorted(METHODS.classes.keys() - json.loads((HERE / "curves.json").read_text()))

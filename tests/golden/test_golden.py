@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import METHODS
 from tests.golden.record import CORRECTIONS, HERE, later_ids, losses, losses_with_avx2, planned
 
 IDS = json.loads((HERE / "ids.json").read_text())

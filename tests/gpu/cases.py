@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.planning.catalog import ADAPTERS, AVERAGES, BACKBONES, METHODS, PERTURBATIONS
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import declared, weights_setting
+from sdgbench.orchestrator.registry.catalog import ADAPTERS, AVERAGES, BACKBONES, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.registry.settings import declared, weights_setting
 from sdgbench.orchestrator.training.job import WorkerConfig
 from tests import miniature, miniature_synthia
 

@@ -28,8 +28,8 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.launch.machine_checks import card_findings
 from sdgbench.orchestrator.methods.common.download import Download
-from sdgbench.orchestrator.planning.catalog import METHODS
-from sdgbench.orchestrator.planning.settings import weights_setting
+from sdgbench.orchestrator.registry.catalog import METHODS
+from sdgbench.orchestrator.registry.settings import weights_setting
 from sdgbench.orchestrator.training.device import Device, can_compile, hardware
 from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, Saved, Uncompiled
 from sdgbench.orchestrator.training.inputs import worker_dataset

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.training import checkpoint
 from tests.bare_machine import ROOT, bare_python
 from tests.gpu import check

@@ -8,8 +8,8 @@ from torchvision.transforms import v2
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.convnet import ConvNet
 from sdgbench.orchestrator.methods.base import Batch, Setup
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import METHODS
 
 ORANGE = torch.tensor([0.6, 0.4, 0.2]).view(1, 3, 1, 1).expand(1500, 3, 9, 9)
 

@@ -18,9 +18,9 @@ from sdgbench.models.trained_weights import reorder_classes
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.methods import sagnet
 from sdgbench.orchestrator.methods.base import Batch, Setup
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig

@@ -10,9 +10,9 @@ import torch
 
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS, setting_owners
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, setting_owners
+from sdgbench.orchestrator.registry.settings import declared
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Finished, Progress, Resumed, Saved
 from sdgbench.orchestrator.training.inputs import worker_dataset

@@ -19,7 +19,7 @@ from sdgbench.orchestrator.methods.acvc import ACVC
 from sdgbench.orchestrator.methods.base import Batch, Context, Setup
 from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
 from sdgbench.orchestrator.methods.randconv import RandConv
-from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.perturbations.image.jigsaw import tile_orders
 from sdgbench.perturbations.image.policies import auto_augment, rand_augment
 from sdgbench.perturbations.image.randconv import progressive_convolution, random_convolution

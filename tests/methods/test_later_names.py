@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from sdgbench.orchestrator.methods.base import Setup
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS, PERTURBATIONS
-from sdgbench.orchestrator.planning.settings import added_settings, is_shipped
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, PERTURBATIONS
+from sdgbench.orchestrator.registry.settings import added_settings, is_shipped
 
 NORMALISATION = ((0.5,) * 3, (0.5,) * 3)
 GAINED = [

@@ -9,8 +9,8 @@ from sdgbench.models.resnet import ResNet18
 from sdgbench.models.wideresnet import WideResNet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Batch, Setup
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.perturbations.feature.advstyle import AdvStyle
 from sdgbench.perturbations.feature.crossnorm import CrossNorm, random_box
 from sdgbench.perturbations.feature.dsu import DSU

@@ -10,7 +10,7 @@ from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.wideresnet import WideResNet
 from sdgbench.orchestrator.methods.base import Batch, Setup
 from sdgbench.orchestrator.methods.networks.asr import ASRNorm
-from sdgbench.orchestrator.planning.catalog import METHODS
+from sdgbench.orchestrator.registry.catalog import METHODS
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from sdgbench import models
 from sdgbench.models.backbone import IMAGENET
-from sdgbench.orchestrator.planning.catalog import BACKBONES
-from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.registry.catalog import BACKBONES
+from sdgbench.orchestrator.registry.settings import declared
 from tests.support import narrow_vit, with_large_ones_slow
 
 

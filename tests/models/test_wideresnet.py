@@ -4,7 +4,7 @@ from pydantic import TypeAdapter, ValidationError
 from torch.nn import functional as F
 
 from sdgbench.models.wideresnet import WideResNet
-from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.registry.settings import declared
 
 UNCHANGED = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 

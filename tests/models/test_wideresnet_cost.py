@@ -4,8 +4,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.wideresnet import WideResNet
-from sdgbench.orchestrator.planning.cost import scored_image_seconds
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.runs.cost import scored_image_seconds
 
 
 @pytest.mark.parametrize(("depth", "width"), [(10, 1), (40, 2), (22, 3)])

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sdgbench.orchestrator.planning.catalog import PERTURBATIONS
+from sdgbench.orchestrator.registry.catalog import PERTURBATIONS
 
 pytestmark = pytest.mark.parametrize("part", PERTURBATIONS.classes.values(), ids=PERTURBATIONS.classes)
 

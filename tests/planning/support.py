@@ -1,7 +1,7 @@
 """Planning one run, with plugins."""
 
-from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry import plugins
 
 PACS = {"benchmark": "pacs", "source": "photo", "seeds": 1}
 

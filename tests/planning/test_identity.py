@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sdgbench.orchestrator.planning.catalog import PERTURBATIONS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import PERTURBATIONS
 from sdgbench.perturbations import MixPatch
 
 

@@ -14,13 +14,17 @@ from sdgbench.models.convnet import ConvNet
 from sdgbench.orchestrator.benchmarks.demo import Demo
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning import assignments, catalog, released, resolve, sweep, training_setup
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS, ROLES, build_backbone, pretrained_weights
-from sdgbench.orchestrator.planning.cost import workload
-from sdgbench.orchestrator.planning.names import shipped
+from sdgbench.orchestrator.planning.expand import resolve
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.sweep import assignments
+from sdgbench.orchestrator.planning.sweep import loading as sweep
+from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.registry import catalog, released
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES, build_backbone, pretrained_weights
 from sdgbench.orchestrator.report.variants import Request, choose_layouts
+from sdgbench.orchestrator.runs import training_setup
+from sdgbench.orchestrator.runs.cost import workload
 from sdgbench.perturbations import FeaturePerturbation, MixPatch
 from tests.planning.support import PACS, plug, spec_of
 

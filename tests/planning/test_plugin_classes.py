@@ -14,9 +14,10 @@ import torch
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.cperb import CPerb
-from sdgbench.orchestrator.planning import assignments, plugins
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS, PERTURBATIONS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.sweep import assignments
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, PERTURBATIONS
 
 CELL = """
 import dataclasses, enum, functools, typing

@@ -17,9 +17,9 @@ import torch
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import METHODS, PERTURBATIONS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import METHODS, PERTURBATIONS
 
 PART = """
 from perturbations import FeaturePerturbation

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sdgbench
-from sdgbench.orchestrator.planning.plugins.spelling import spelled, spellings
+from sdgbench.orchestrator.registry.plugins.spelling import spelled, spellings
 
 # What `ast.unparse` gives under Python 3.11.7, and under 3.12.1.
 RECORDED = [

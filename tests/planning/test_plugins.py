@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning import plugins
+from sdgbench.orchestrator.registry import plugins
 from tests import miniature
 from tests.support import sdgbench
 from tests.test_docs import blocks

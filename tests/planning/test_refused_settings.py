@@ -3,7 +3,7 @@
 import pytest
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning import assignments
+from sdgbench.orchestrator.planning.sweep import assignments
 from tests.planning.support import spec_of
 
 

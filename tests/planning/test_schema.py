@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from sdgbench import sweeps
-from sdgbench.orchestrator.planning.names import shipped
-from sdgbench.orchestrator.planning.sweep import OWN_KEYS
+from sdgbench.orchestrator.planning.sweep.loading import OWN_KEYS
+from sdgbench.orchestrator.planning.sweep.names import shipped
 from tests.support import in_process
 from tests.test_docs import SWEEPS
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import declared
+from sdgbench.orchestrator.registry.catalog import METHODS
+from sdgbench.orchestrator.registry.settings import declared
 from tests.planning.support import PACS, plug, spec_of
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from sdgbench.orchestrator.planning import published
-from sdgbench.orchestrator.planning.names import shipped, shipped_tables
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.sweep import load
+from sdgbench.orchestrator.planning.sweep import published
+from sdgbench.orchestrator.planning.sweep.loading import load
+from sdgbench.orchestrator.planning.sweep.names import shipped, shipped_tables
 
 
 def ids(sweep, row):

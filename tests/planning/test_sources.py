@@ -7,8 +7,8 @@ import pytest
 from sdgbench.orchestrator.benchmarks.pacs import PACS as Pacs
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.training_setup import training_setup
-from sdgbench.orchestrator.tracking.store_format import needed_format
+from sdgbench.orchestrator.runs.training_setup import training_setup
+from sdgbench.orchestrator.tracking.files.store_format import needed_format
 from tests.benchmarks.test_domainbed import tree
 from tests.planning.support import plug, spec_of
 

@@ -13,9 +13,9 @@ from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.pden import PDEN
 from sdgbench.orchestrator.methods.randaugment import RandAugment
-from sdgbench.orchestrator.planning.catalog import METHODS
-from sdgbench.orchestrator.planning.cost import workload
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import METHODS
+from sdgbench.orchestrator.runs.cost import workload
 from sdgbench.orchestrator.training.events import Finished
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train

@@ -8,8 +8,8 @@ import torch
 
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.catalog import backbone_of, build_backbone
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import backbone_of, build_backbone
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
 from tests.support import in_process

@@ -14,9 +14,9 @@ from sdgbench.orchestrator.benchmarks.demo import Demo
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import ADAPTERS, AVERAGES, METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import ADAPTERS, AVERAGES, METHODS
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, Saved

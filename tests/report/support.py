@@ -11,8 +11,8 @@ from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.paper import paper_view
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
-from sdgbench.orchestrator.tracking.store import Store
 from tests.support import record_launch
 
 needs_latex = pytest.mark.skipif(

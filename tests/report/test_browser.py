@@ -15,8 +15,8 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.events import Exhibited, Finished, Progress
 from tests.support import PAIR, client, free_port, in_process, record_launch, started, wait_for
 

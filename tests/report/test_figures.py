@@ -21,16 +21,16 @@ from sdgbench.models.resnet import ResNet18
 from sdgbench.models.vit import ViT
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.launch.pending import missing_jobs
+from sdgbench.orchestrator.layout.table import FigureLayout
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning.layout import FigureLayout
-from sdgbench.orchestrator.planning.names import shipped
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.sweep import load
+from sdgbench.orchestrator.planning.sweep.loading import load
+from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.report.figures import exhibits, scores
-from sdgbench.orchestrator.tracking.reader import read_artifact
+from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.spool import SpooledEvent
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.events import Finished
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sdgbench.orchestrator.planning import marks
+from sdgbench.orchestrator.layout import marks
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex

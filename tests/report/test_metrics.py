@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from sdgbench.orchestrator.benchmarks.demo import Demo
 from sdgbench.orchestrator.evaluation.scores import Metric
-from sdgbench.orchestrator.planning.labels import PlotPoint
-from sdgbench.orchestrator.planning.layout import Layout
+from sdgbench.orchestrator.layout.labels import PlotPoint
+from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.figures import scores
 from sdgbench.orchestrator.report.formats.text import markdown

@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 
-from sdgbench.orchestrator.planning.layout import FigureLayout
+from sdgbench.orchestrator.layout.table import FigureLayout
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report import curves
 from sdgbench.orchestrator.report.figures import exhibits
 from sdgbench.orchestrator.report.formats.charts import charts
-from sdgbench.orchestrator.tracking import reader, ui
-from sdgbench.orchestrator.tracking.descriptions import DESCRIPTION
+from sdgbench.orchestrator.tracking.mlflow import reader, ui
+from sdgbench.orchestrator.tracking.mlflow.descriptions import DESCRIPTION
 from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import stored_table
 from tests.support import PAIR, client, free_port, record_launch

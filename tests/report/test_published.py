@@ -4,12 +4,12 @@ import pytest
 
 from sdgbench.orchestrator.data.images import Fingerprint
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning import published
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.sweep import published
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.pooling import pooled_cell
 from sdgbench.orchestrator.report.views.published import published_view
-from sdgbench.orchestrator.tracking.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store import PinnedDomain
 from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import grid, stored_table, unstored_table, words
 

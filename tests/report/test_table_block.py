@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import sdgbench
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning import plugins
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.report.figures.canvas import short
 from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex

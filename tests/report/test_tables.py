@@ -11,8 +11,8 @@ from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.text import markdown
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.views.paper import paper_view
+from sdgbench.orchestrator.tracking.files.store import PinnedDomain
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.store import PinnedDomain
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished
 from tests.report.support import grid, stored_table, words
 from tests.support import PAIR, record_launch

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import torch
 
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.planning.catalog import AVERAGES
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import AVERAGES
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig

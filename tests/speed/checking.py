@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 from torchvision.models import resnet18
 
-from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.benchmarks.pacs import PACS
 from sdgbench.orchestrator.data import cache_file
-from sdgbench.orchestrator.files import checksum
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking import database_check
+from sdgbench.orchestrator.support import checksums
+from sdgbench.orchestrator.support.files import checksum
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.store import Store
 from sdgbench.orchestrator.training.events import Finished, Progress
 from sdgbench.orchestrator.training.trainer import serialised
 from tests.support import record_launch

@@ -10,10 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median_high
 
-from sdgbench.orchestrator.console import columns
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.planning.catalog import METHODS
-from sdgbench.orchestrator.planning.plan import PlannedRun, make_plan
+from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import METHODS
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.training.job import WorkerConfig
 from tests.gpu.cases import SEVERAL
 from tests.gpu.counting import counted

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import SPEC, read_records
-from sdgbench.orchestrator.tracking.store import Store
 from tests.support import SDGBENCH
 
 # One step on two tiny images, so that a run is almost only overhead.

@@ -35,7 +35,7 @@ def measure(folder):
     from sdgbench.orchestrator.launch.data_check import AvailableData
     from sdgbench.orchestrator.launch.pending import missing_jobs
     from sdgbench.orchestrator.planning.plan import make_plan
-    from sdgbench.orchestrator.tracking.store import Store
+    from sdgbench.orchestrator.tracking.files.store import Store
     from sdgbench.orchestrator.training import readiness
     from sdgbench.orchestrator.training.job import WorkerConfig
     from sdgbench.orchestrator.training.loop import train

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import make_url
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.tracking.address import Address
+from sdgbench.orchestrator.tracking.mlflow.address import Address
 from tests.support import free_port
 
 

@@ -11,12 +11,12 @@ import pytest
 
 import sdgbench
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.tracking import database_check
-from sdgbench.orchestrator.tracking.reader import read_curves
+from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.verification import verify
+from sdgbench.orchestrator.tracking.mlflow import database_check
+from sdgbench.orchestrator.tracking.mlflow.reader import read_curves
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
-from sdgbench.orchestrator.tracking.store import Store
-from sdgbench.orchestrator.tracking.verification import verify
 from sdgbench.orchestrator.training.events import Saved
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train

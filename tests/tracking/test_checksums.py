@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from sdgbench.orchestrator import checksums
+from sdgbench.orchestrator.support import checksums
 
 TENSORS = {"weight": torch.arange(1.0, 301).reshape(3, 100), "steps": torch.tensor(7)}
 VALUES = {"scores": {"accuracy/é": 61.25}, "step": 12}

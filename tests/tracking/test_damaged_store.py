@@ -16,17 +16,17 @@ from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from PIL import Image
 
 import sdgbench
-from sdgbench.orchestrator import checksums
 from sdgbench.orchestrator.execution.executor import job_events
 from sdgbench.orchestrator.execution.local import LocalRunFiles
 from sdgbench.orchestrator.launch.pending import missing_jobs
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
+from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.verification import verify
+from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
-from sdgbench.orchestrator.tracking.spool_uploader import SpoolUploader
-from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
-from sdgbench.orchestrator.tracking.verification import verify
 from sdgbench.orchestrator.training.events import Finished, Picture, Progress, Started
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 from sdgbench.orchestrator.training.trainer import serialised

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 from alembic.config import Config
 
-from sdgbench.orchestrator.tracking.address import Address
-from sdgbench.orchestrator.tracking.mlflow_internals import migrations
+from sdgbench.orchestrator.tracking.mlflow.address import Address
+from sdgbench.orchestrator.tracking.mlflow.internals import migrations
 from tests.support import LOCAL, client, mlflow_runs
 
 FIXTURE = Path(__file__).with_name("format-1")

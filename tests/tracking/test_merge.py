@@ -17,12 +17,12 @@ from mlflow import MlflowClient
 import sdgbench
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.tracking import merge as merging
+from sdgbench.orchestrator.tracking.files.run_files import run_files
+from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
+from sdgbench.orchestrator.tracking.files.verification import verify
 from sdgbench.orchestrator.tracking.merge_sources import read_whole_run
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.run_files import run_files
-from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
-from sdgbench.orchestrator.tracking.train_folder import TrainFolder
-from sdgbench.orchestrator.tracking.verification import verify
 from sdgbench.orchestrator.training.events import Finished
 from tests.bare_machine import bare_python
 from tests.support import LOCAL, client, free_port, in_process, record_launch, running, wait_for

@@ -7,8 +7,8 @@ import pytest
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking import database
-from sdgbench.orchestrator.tracking.store import Store
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow import database
 from tests.support import client, mlflow_runs, record_launch
 
 

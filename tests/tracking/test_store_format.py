@@ -11,9 +11,9 @@ import torch
 import sdgbench
 from sdgbench.orchestrator.evaluation.scores import Metric
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking.store import PinnedDomain, Store
-from sdgbench.orchestrator.tracking.store_format import needed_format
-from sdgbench.orchestrator.tracking.train_folder import TrainFolder
+from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.store_format import needed_format
+from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from tests.support import record_launch
 
 QUOTED = {"cited": {"from": "Their paper", "values": {"Noisy": 60.1}}}

@@ -9,10 +9,12 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.tracking import maintenance, mlflow_internals, reader
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
+from sdgbench.orchestrator.tracking.mlflow import internals as mlflow_internals
+from sdgbench.orchestrator.tracking.mlflow import reader
+from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.tracking.spool import Spool, SpooledEvent
-from sdgbench.orchestrator.tracking.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Picture, Progress, Resumed, Saved, Started
 from tests.support import PAIR, client, mlflow_runs, open_writer, record_launch, wait_for
 

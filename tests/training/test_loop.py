@@ -16,8 +16,8 @@ from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning.catalog import BACKBONES, PERTURBATIONS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry.catalog import BACKBONES, PERTURBATIONS
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Diverged, Finished, Progress, Restarted, Resumed, Saved
 from sdgbench.orchestrator.training.inputs import Dataset

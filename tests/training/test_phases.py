@@ -14,10 +14,10 @@ from sdgbench.orchestrator.methods.base import resolved_phases
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.pden import PDEN
 from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths, stage_ends
-from sdgbench.orchestrator.planning.catalog import BENCHMARKS, METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.training_setup import training_setup
-from sdgbench.orchestrator.tracking.reader import read_curves
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS, METHODS
+from sdgbench.orchestrator.runs.training_setup import training_setup
+from sdgbench.orchestrator.tracking.mlflow.reader import read_curves
 from sdgbench.orchestrator.training.events import Finished, Progress, Restarted, Resumed, Saved
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train

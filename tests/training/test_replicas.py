@@ -14,9 +14,9 @@ from sdgbench import Method
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.distributed import as_replica
 from sdgbench.orchestrator.training.inputs import worker_dataset

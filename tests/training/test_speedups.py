@@ -21,12 +21,12 @@ from sdgbench.orchestrator.methods.base import Batch, Setup
 from sdgbench.orchestrator.methods.common import compiling
 from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning import plugins
-from sdgbench.orchestrator.planning.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.planning.settings import declared
-from sdgbench.orchestrator.planning.spec import Part
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.registry.settings import declared
+from sdgbench.orchestrator.spec import Part
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Uncompiled
 from sdgbench.orchestrator.training.job import WorkerConfig

@@ -8,7 +8,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
 
 from sdgbench.orchestrator.execution.queue import Attempt
-from sdgbench.orchestrator.planning.early_stopping import REDUCTION, RUNGS, WHOLE, Group, RungScore
+from sdgbench.orchestrator.runs.early_stopping import REDUCTION, RUNGS, WHOLE, Group, RungScore
 from sdgbench.orchestrator.training.events import Rung
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import ray
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import HaltError
 from sdgbench.orchestrator.execution.ray.connection import live_nodes
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources, share_for
+from sdgbench.orchestrator.support.console import say
 
 
 def nodes_now(

@@ -17,13 +17,13 @@ from ray._private import node, ray_constants, services, utils
 from ray.exceptions import AuthenticationError
 
 from sdgbench import old_names
-from sdgbench.orchestrator import host
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.ray import startup
 from sdgbench.orchestrator.execution.ray.jobs import beside_the_jobs
 from sdgbench.orchestrator.execution.ray.rocm import name_cards_for_ray
 from sdgbench.orchestrator.execution.resources import Node
-from sdgbench.orchestrator.offline import keep_offline
+from sdgbench.orchestrator.support import host
+from sdgbench.orchestrator.support.offline import keep_offline
 
 # Each trial has a new thread. With a heap for each, which glibc never fully gives back, a reused worker would grow.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}

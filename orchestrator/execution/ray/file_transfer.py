@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.execution.executor import Key
+from sdgbench.orchestrator.support import heartbeat
 
 _CHUNK = 32 * 2**20  # a checkpoint with generated images can be larger than Ray's object store
 

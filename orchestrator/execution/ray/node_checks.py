@@ -8,10 +8,10 @@ import ray
 from ray.exceptions import NodeDiedError, RayError, TaskUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.resources import Node
+from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 

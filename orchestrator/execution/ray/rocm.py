@@ -2,7 +2,7 @@
 
 import os
 
-from sdgbench.orchestrator.host import set_environment
+from sdgbench.orchestrator.support.host import set_environment
 
 
 def name_cards_for_ray() -> None:

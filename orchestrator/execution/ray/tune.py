@@ -16,7 +16,6 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from sdgbench.orchestrator.console import say
 from sdgbench.orchestrator.errors import HaltError, InputError
 from sdgbench.orchestrator.execution.executor import Key, Listener
 from sdgbench.orchestrator.execution.failure import failure
@@ -27,7 +26,8 @@ from sdgbench.orchestrator.execution.ray.file_transfer import RemoteRunFiles
 from sdgbench.orchestrator.execution.ray.jobs import leave_the_job
 from sdgbench.orchestrator.execution.ray.trial import trial
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
-from sdgbench.orchestrator.planning.early_stopping import Group, RungScore
+from sdgbench.orchestrator.runs.early_stopping import Group, RungScore
+from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.training.events import Event, Failed, Printed, Rung, Stopped
 from sdgbench.orchestrator.training.job import WorkerConfig
 

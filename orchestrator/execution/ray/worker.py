@@ -8,10 +8,10 @@ from dataclasses import replace
 import torch
 from ray._private.worker import global_worker
 
-from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.output import Output
-from sdgbench.orchestrator.planning.plugins import blamed
+from sdgbench.orchestrator.registry.plugins import blamed
+from sdgbench.orchestrator.support import heartbeat
 from sdgbench.orchestrator.training.events import LAST_EVENTS, Event
 from sdgbench.orchestrator.training.job import WorkerConfig
 

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from sdgbench.orchestrator import heartbeat
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.support import heartbeat
 
 Net = TypeVar("Net", bound=nn.Module)
 

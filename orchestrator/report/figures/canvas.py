@@ -11,7 +11,7 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from sdgbench.orchestrator.planning.marks import SYMBOLS
+from sdgbench.orchestrator.layout.marks import SYMBOLS
 
 _STYLE: Any = {
     "font.size": 8,

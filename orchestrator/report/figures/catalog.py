@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from sdgbench.orchestrator.checksums import DamagedError
-from sdgbench.orchestrator.planning.layout import FigureKind, FigureLayout, Shown
+from sdgbench.orchestrator.layout.table import FigureKind, FigureLayout, Shown
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.figures import exhibits, scores
 from sdgbench.orchestrator.report.figures.canvas import Drawing, finished, styled
 from sdgbench.orchestrator.report.figures.effects import grid_figures
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.tracking.figure_files import read_figure_file
 
 _OF_EXHIBITS: dict[FigureKind, Callable[[FigureLayout, list[exhibits.Found]], tuple[Figure, str]]] = {

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.report.figures.canvas import panels, short
 from sdgbench.orchestrator.report.figures.scores import score_label, ticks
 from sdgbench.orchestrator.report.marginals import Grid, Margin
 from sdgbench.orchestrator.report.views.best_settings import BALANCED
+from sdgbench.orchestrator.support.files import safe_name
 
 _MOST_MAPS = 15
 _MOST_LABELLED = 12  # values of an axis

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from sdgbench.orchestrator.evaluation.exhibits import LOW_PASS_RADII
-from sdgbench.orchestrator.planning.layout import FigureLayout
+from sdgbench.orchestrator.layout.table import FigureLayout
 from sdgbench.orchestrator.report.figures.canvas import panels, short
 
 _TREATMENTS = {

@@ -6,9 +6,9 @@ from bisect import bisect_right
 from dataclasses import replace
 from itertools import accumulate
 
-from sdgbench.orchestrator.files import safe_name
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, placeholders
 from sdgbench.orchestrator.report.formats.tex_text import escaped
+from sdgbench.orchestrator.support.files import safe_name
 
 _EMPHASIS = {None: "{}", "best": r"\textbf{{{}}}", "second": r"\underline{{{}}}"}
 _PAGE_LINES = 41  # of an article's page, in a table

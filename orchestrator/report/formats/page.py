@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sdgbench.orchestrator.planning.names import shipped
+from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.curves import training_curves
 from sdgbench.orchestrator.report.display_table import placeholders

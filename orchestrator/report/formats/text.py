@@ -3,8 +3,8 @@
 import re
 import textwrap
 
-from sdgbench.orchestrator.console import columns, ruled
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Panel, placeholders
+from sdgbench.orchestrator.support.console import columns, ruled
 
 _EMPHASIS = {None: "{}", "best": "**{}**", "second": "<ins>{}</ins>"}
 

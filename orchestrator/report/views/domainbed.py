@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sdgbench.orchestrator.planning import published
-from sdgbench.orchestrator.planning.layout import Spread
+from sdgbench.orchestrator.layout.table import Spread
+from sdgbench.orchestrator.planning.sweep import published
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed

@@ -1,6 +1,6 @@
 """The names of rows and columns as views show them: with their marks, and with the LaTeX that the sweep gives."""
 
-from sdgbench.orchestrator.planning.layout import CellLayout
+from sdgbench.orchestrator.layout.table import CellLayout
 from sdgbench.orchestrator.report.display_table import DisplayCell, Heading, Latex
 from sdgbench.orchestrator.report.table import Table
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sdgbench.orchestrator.planning.labels import COMPONENTS
-from sdgbench.orchestrator.planning.layout import DIFFERENCE, ROW_HEADING, CellLayout
+from sdgbench.orchestrator.layout.labels import COMPONENTS
+from sdgbench.orchestrator.layout.table import DIFFERENCE, ROW_HEADING, CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, Rank, signed

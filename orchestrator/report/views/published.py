@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from sdgbench.orchestrator.planning import published
-from sdgbench.orchestrator.planning.expansion import Expansion
-from sdgbench.orchestrator.planning.sweep import load
-from sdgbench.orchestrator.planning.tabulation import tabulate
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
+from sdgbench.orchestrator.planning.sweep import published
+from sdgbench.orchestrator.planning.sweep.loading import load
+from sdgbench.orchestrator.planning.tables.tabulation import tabulate
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed

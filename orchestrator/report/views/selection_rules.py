@@ -1,6 +1,6 @@
 """A table's summary under each selection rule, and what the oracle would have added."""
 
-from sdgbench.orchestrator.planning.layout import Rule
+from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell, measure
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed

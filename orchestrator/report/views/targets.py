@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sdgbench.orchestrator.evaluation.scores import ScoreKey, capitalised
-from sdgbench.orchestrator.planning.layout import CellLayout
+from sdgbench.orchestrator.layout.table import CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
 from sdgbench.orchestrator.report.table import Table

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from statistics import fmean
 
-from sdgbench.orchestrator.planning.layout import Reading
+from sdgbench.orchestrator.layout.table import Reading
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed

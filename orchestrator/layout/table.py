@@ -1,0 +1,235 @@
+"""Which runs make each cell of a table. A launch stores this, so its table outlives changes to code and files."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast, get_args
+
+from sdgbench.orchestrator.data.images import Fingerprint
+from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey
+from sdgbench.orchestrator.layout import labels
+from sdgbench.orchestrator.layout.labels import PlotPoint
+from sdgbench.orchestrator.layout.marks import ADAPTATION, Mark
+
+FigureKind = Literal[
+    "bars",
+    "lines",
+    "route-statistics",
+    "mixpatch-statistics",
+    "dsu-statistics",
+    "low-frequency",
+    "confusion",
+    "grad-cam",
+    "features",
+    "generated",
+]
+Spread = Literal["std", "sem", "domainbed", "none"]
+Rule = Literal["last", "source-val", "augmented-val", "leave-one-out", "oracle"]
+
+ROW_HEADING = "Method"
+DIFFERENCE = "Δ"  # the heading of a column of differences
+
+
+@dataclass(frozen=True)
+class TableStyle:
+    """What a sweep's `table` block says."""
+
+    columns: list[str] = field(default_factory=list)  # none for all
+    decimals: int = 1
+    error: Spread = "std"
+    difference_from: str | None = None
+    rules_after: list[str] = field(default_factory=list)
+    latex: dict[str, str] = field(default_factory=dict)  # by the name of a row, a heading or a quoted source
+    latex_title: str | None = None
+    latex_caption: str | None = None
+    caption: str | None = None
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A number from a paper that the sweep names. It stays text, so that it gains no digit."""
+
+    source: str
+    symbol: str
+    mean: str | None = None
+    spread: str | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The mean of some scores of one run."""
+
+    run: str
+    scores: list[str]
+    parent: str | None = None  # if it diverged, the run never starts
+    search: str | None = None  # the key of the candidates, if a rule chooses among some
+    candidate: int = 0  # the one that the other fields are of
+
+
+@dataclass(frozen=True)
+class CandidateLayout:
+    run: str
+    draw: int
+    settings: dict[str, str]
+    readout: str
+    parent: str | None
+    without_source: dict[str, str]  # the run that also holds out each source, for `leave-one-out`
+    on_fold: dict[str, str]  # the run that trains on each fold, for `augmented-val`
+
+
+@dataclass(frozen=True)
+class SearchLayout:
+    """The candidates of one row, set of sources and seed."""
+
+    candidates: list[CandidateLayout]
+    validation: str  # the trained model's score on the sources' validation sets
+    interval: int | None  # between the steps that DomainBed's rules look at
+    stopping: str | None  # the key of their group, if they may be stopped early
+
+
+@dataclass(frozen=True)
+class CellLayout:
+    row: str
+    column: str
+    seeds: dict[int, list[Reading]] = field(default_factory=dict)  # a seed's value is the mean of its readings
+    published: float | None = None
+    cited: bool = False
+    impossible: str | None = None
+    adaptation: bool = False
+    panel: str = ""
+    group: str = ""
+    marks: list[Mark] = field(default_factory=list)  # besides that of an adaptation
+    quote: Quote | None = None  # in a cited cell that is not the CPerb paper's
+
+    @property
+    def printed(self) -> float | None:
+        """A paper's number for this cell."""
+        return float(self.quote.mean) if self.quote and self.quote.mean else self.published
+
+    @property
+    def all_marks(self) -> list[Mark]:
+        return [ADAPTATION] * self.adaptation + self.marks
+
+
+@dataclass(frozen=True)
+class ColumnLayout:
+    heading: str  # its name without its panel or group
+    metric: Metric
+    is_average: bool  # of other columns
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A run in a figure."""
+
+    row: str
+    source: str  # its heading
+    run: str
+    artifacts: dict[str, str]  # their paths, by a domain's heading or a stage
+
+
+@dataclass(frozen=True)
+class FigureLayout:
+    kind: FigureKind
+    target: str | None  # its heading
+    shown: list[Shown]  # none in a figure of the table's own cells
+    classes: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    sweep: str
+    definition: str  # a digest of what its file said, besides its `table` block
+    variant: str  # the same for launches that differ only in `--only` and the number of seeds
+    title: str
+    description: str
+    domains: dict[str, list[str]]  # those that it uses, by dataset
+    scale: str
+    overrides: list[str]
+    axes: list[str]
+    baseline: str
+    published_table: str | None
+    cells: list[CellLayout]  # row by row
+    # Stored launches may lack the rest.
+    arguments: list[str] = field(default_factory=list)  # those of `run`, without the scale and the seeds
+    plugins: dict[str, str] = field(default_factory=dict)  # the digest of each file's code, by its path
+    headings: dict[str, str] = field(default_factory=dict)  # by domain
+    points: dict[str, dict[str, str]] = field(default_factory=dict)  # in a grid, each row's value on each axis
+    figure: FigureLayout | None = None
+    cited_table: str | None = None  # where cited rows are from, if not from `published_table`
+    style: TableStyle = field(default_factory=TableStyle)
+    # For a launch that lacks these, they are inferred.
+    columns: dict[str, ColumnLayout] = field(default_factory=dict)
+    keys: dict[str, ScoreKey] = field(default_factory=dict)  # of the readings' scores
+    plot_points: dict[str, PlotPoint] = field(default_factory=dict)  # by row
+    components: dict[str, list[str]] = field(default_factory=dict)  # those that are ticked, by row
+    protocol: str = ""
+    domainbed_table: str = ""  # the benchmark, if the columns are those of DomainBed's published table
+    select: Rule | None = None  # the rule that the sweep asks for
+    searches: dict[str, SearchLayout] = field(default_factory=dict)
+    spaces: dict[str, str] = field(default_factory=dict)  # what each searched row draws
+    resembled: dict[str, list[str]] = field(default_factory=dict)  # the groups of augmented validation, by row
+    # Only in a report of a file that names its own images: what they are now, by dataset, domain and set.
+    images: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.columns:
+            _infer(self)
+
+    def seeds(self) -> list[int]:
+        return sorted({seed for cell in self.cells for seed in cell.seeds})
+
+    def run_ids(self) -> set[str]:
+        """With every candidate."""
+        readings = [reading for cell in self.cells for of_seed in cell.seeds.values() for reading in of_seed]
+        searched = {reading.search for reading in readings if reading.search}
+        return {reading.run for reading in readings} | {
+            c.run for key in searched for c in self.searches[key].candidates
+        }
+
+    def stand_in_ids(self, rule: Rule) -> set[str]:
+        """The further runs that a rule needs."""
+        keys = {reading.search for cell in self.cells for of_seed in cell.seeds.values() for reading in of_seed}
+        candidates = [each for key in keys if key for each in self.searches[key].candidates]
+        if rule == "leave-one-out":
+            return {run for each in candidates for run in each.without_source.values()}
+        return {run for each in candidates for run in each.on_fold.values() if rule == "augmented-val"}
+
+    def extending(self, earlier: "Layout") -> "Layout":
+        """This layout, keeping the seeds of an earlier launch of the same variant."""
+        pairs = zip(earlier.cells, self.cells, strict=True)
+        cells = [replace(new, seeds=_united(old, new)) for old, new in pairs]
+        return replace(self, cells=cells, searches=earlier.searches | self.searches, keys=earlier.keys | self.keys)
+
+    def limited_to(self, seeds: int) -> "Layout":
+        cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]
+        return replace(self, cells=cells)
+
+
+def rule_named(typed: str) -> Rule:
+    return cast(Rule, choose("--select rule", typed, get_args(Rule)))
+
+
+def _united(old: CellLayout, new: CellLayout) -> dict[int, list[Reading]]:
+    """A row's checkpoints stand for whichever seeds a launch has, and each counts once."""
+    if new.marks:
+        return {seed: each for seed, each in old.seeds.items() if each not in new.seeds.values()} | new.seeds
+    return old.seeds | new.seeds
+
+
+def _infer(layout: Layout) -> None:
+    """Fill in what the first release did not store, from the names and keys that it read in its place."""
+    metrics: dict[str, str] = {}
+    for cell in layout.cells:
+        for stored in (key for readings in cell.seeds.values() for reading in readings for key in reading.scores):
+            if stored not in layout.keys:
+                layout.keys[stored] = ScoreKey.parse(stored)
+            metrics.setdefault(cell.column, layout.keys[stored].metric)
+    for cell in {cell.column: cell for cell in layout.cells}.values():
+        layout.columns[cell.column] = ColumnLayout(
+            labels.column_heading(cell.column, cell.panel, cell.group),
+            Metric.undeclared(metrics.get(cell.column, "accuracy")),
+            labels.names_average(cell.column),
+        )
+    trained = dict.fromkeys((cell.row for cell in layout.cells if not cell.cited), ())
+    layout.plot_points.update(labels.plot_points(trained, layout.points))
+    layout.components.update(labels.components({cell.row for cell in layout.cells}, layout.published_table))

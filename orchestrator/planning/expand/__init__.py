@@ -1,0 +1,1 @@
+"""From a Sweep to RunSpecs."""

@@ -1,0 +1,294 @@
+"""A sweep, at a scale and with its overrides, as resolved specs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+from sdgbench.orchestrator.benchmarks.base import Benchmark, Column
+from sdgbench.orchestrator.benchmarks.splits import Splits
+from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation, ReadoutSpec
+from sdgbench.orchestrator.layout.table import Rule
+from sdgbench.orchestrator.planning.expand.candidates import Candidate, Candidates, checked
+from sdgbench.orchestrator.planning.expand.checkpoint_rows import UNTRAINED, CheckpointRow, as_checkpoint
+from sdgbench.orchestrator.planning.expand.defaults import Defaults
+from sdgbench.orchestrator.planning.expand.resolve import Resolved, benchmark_part, last, required
+from sdgbench.orchestrator.planning.expand.sources import Sources, heading, held_out_columns, stated_sources
+from sdgbench.orchestrator.planning.sweep.assignments import Assignment
+from sdgbench.orchestrator.planning.sweep.loading import SEED_COUNT, Row, Sweep
+from sdgbench.orchestrator.planning.sweep.overrides import Overrides
+from sdgbench.orchestrator.planning.tables.shown_metric import evaluated_by, shared_metric, with_metric
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS, build_splits
+from sdgbench.orchestrator.registry.settings import declared
+from sdgbench.orchestrator.spec import RunSpec
+
+MOST_RUNS = 100_000
+_NOT_ROWS = ("benchmark", "source", "seed")  # these axes make columns and repeats
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """One line of the table: a row at one point of the grid."""
+
+    label: str
+    row: Row
+    values: dict[str, str]  # on each axis
+    stated: list[Assignment]
+    resolved: Resolved  # for the most sources that the table has; of the first candidate, if it has several
+    candidates: Candidates | None = None  # None for a row of checkpoints
+
+    @property
+    def is_searched(self) -> bool:
+        return self.candidates is not None and len(self.candidates) > 1
+
+    def variants(self, sources: int) -> list["Point"]:
+        """Itself at each point of its row's grid."""
+        if not (self.row.grid and self.candidates):
+            return [self]
+        found = self.candidates.at_points(sources)
+        return [replace(self, stated=stated, resolved=each) for stated, each in found if not each.impossible] or [self]
+
+
+@dataclass(frozen=True)
+class Block:
+    """One benchmark's columns of the table."""
+
+    splits: Splits
+    scale: str
+    source_sets: dict[str, Sources]  # those of each run, by their name with + between them
+    holds_out: bool  # whether its columns are held-out domains
+    seeds: list[int]
+    points: list[Point]
+    metric: str  # that takes the place of accuracy
+    rule: Rule | None  # that the runs must serve
+    stops_on_augmented: bool  # the file's rule decides that, so that no option changes which runs are stopped
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return self.splits.benchmark
+
+    @cached_property
+    def sources(self) -> list[str]:
+        return list(self.source_sets)
+
+    @cached_property
+    def most_sources(self) -> int:
+        return max(map(len, self.source_sets.values()))
+
+    @cached_property
+    def variants(self) -> list[Point]:
+        return [each for point in self.points for each in point.variants(self.most_sources)]
+
+    def heading(self, source: str) -> str:
+        return heading(self.splits, self.source_sets[source])
+
+    def columns(self, further: bool = False) -> list[Column]:
+        if self.holds_out:
+            return [with_metric(column, self.metric) for column in held_out_columns(self.splits, self.source_sets)]
+        more = self.benchmark.further_columns(self.sources) if further else []
+        return [with_metric(column, self.metric) for column in [*self.benchmark.columns(self.sources), *more]]
+
+    def candidates(self, point: Point, source: str, seed: int) -> list[Candidate]:
+        """Empty for a single run that no rule needs more of than its own curve."""
+        sources = self.source_sets[source]
+        needs_more = point.is_searched or len(sources) > 1 or point.resolved.spec.protocol
+        return point.candidates.of(sources, seed) if point.candidates and needs_more else []
+
+    def obstacle(self, point: Point, source: str) -> str | None:
+        return self._resolved(point, source).impossible
+
+    def _resolved(self, point: Point, source: str) -> Resolved:
+        count = len(self.source_sets[source])
+        if count == self.most_sources or point.candidates is None:
+            return point.resolved
+        return _first_possible(point.candidates, count)[1]
+
+    @cached_property
+    def _specs(self) -> dict[Point, dict[tuple[int, str], RunSpec]]:
+        """Made once, since each spec hashes itself."""
+        return {
+            point: self._checkpoint_specs(point) if point.row.checkpoints else self._trained_specs(point)
+            for point in self.points
+            if not point.resolved.impossible
+        }
+
+    def _trained_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
+        possible = {name: each.spec for name in self.sources if not (each := self._resolved(point, name)).impossible}
+        return {
+            (seed, name): spec.on(self.source_sets[name], seed)
+            for seed in self.seeds
+            for name, spec in possible.items()
+        }
+
+    def _checkpoint_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
+        own = point.stated[point.stated.index(UNTRAINED) :]
+        row = CheckpointRow(point.resolved.spec, point.row.checkpoints, own, self.splits)
+        return row.specs(self.source_sets, self.seeds)
+
+    def specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
+        """By seed and source; none if the point is impossible. Of the first candidate, if it has several."""
+        return self._specs.get(point, {})
+
+    def evaluations(self, point: Point, source: str) -> list[Evaluation]:
+        return self.evaluations_of(point.resolved, self.source_sets[source])
+
+    def evaluations_of(self, resolved: Resolved, sources: Sources) -> list[Evaluation]:
+        if (key := (sources, resolved.scoring.eval_images, resolved.readout)) not in self._evaluations:
+            own = self.splits.evaluations(sources, resolved.scoring.eval_images)
+            if self.rule == "augmented-val":
+                own += [each._replace(domain=AUGMENTED_VAL) for each in own if each.domain == SOURCE_VAL]
+            self._evaluations[key] = [evaluated_by(each, self.metric).of(resolved.readout) for each in own]
+        return self._evaluations[key]
+
+    @cached_property
+    def _evaluations(self) -> dict[tuple[Sources, int | None, ReadoutSpec], list[Evaluation]]:
+        return {}
+
+
+class Expansion:
+    def __init__(
+        self, sweep: Sweep, scale: str | None, seeds: int | None, options: Sequence[str], select: Rule | None = None
+    ) -> None:
+        self._rule = select or sweep.select
+        self.overrides = Overrides(options, sweep.axes)
+        self._scale = sweep.scale if scale is None else scale
+        if sweep.at_scale or any(row.at_scale for row in sweep.rows):
+            first = next(iter((sweep.axes | self.overrides.axes).get("benchmark", {"": []}).values()))
+            sweep = sweep.at(self._scale_of(sweep.assignments + first + self.overrides.assignments, sweep.name)[1])
+        self.sweep = self.overrides.applied_to(sweep)
+        self.rows = sweep.rows or [Row("")]
+        self.names_seeds = seeds is None and "seed" in self.sweep.axes
+        self._seeds = self._chosen_seeds(seeds)
+        self._axes = {name: axis for name, axis in self.sweep.axes.items() if name not in _NOT_ROWS}
+        self._refuse_too_many(1)
+        self.blocks = [self._block(choice) for choice in self.sweep.axes.get("benchmark", {"": []}).values()]
+        self.size = self._refuse_too_many(sum(len(block.sources) for block in self.blocks))
+        if len(scales := {block.scale for block in self.blocks}) > 1:
+            raise InputError(f"{sweep.name} would mix the scales {' and '.join(sorted(scales))}. Choose a --scale.")
+
+    def _refuse_too_many(self, sources: int) -> int:
+        count = (
+            sources
+            * sum(map(self._candidate_count, self.rows))
+            * len(self._seeds)
+            * math.prod(map(len, self._axes.values()))
+        )
+        if count > MOST_RUNS:
+            raise InputError(f"{self.sweep.name} has {count:,} runs or more; a sweep may have {MOST_RUNS:,}")
+        return count
+
+    def _candidate_count(self, row: Row) -> int:
+        search = self.overrides.search_of(self.sweep, row)
+        draws = search.draws if search and not (search.is_off or row.cited or row.checkpoints) else None
+        return (draws or 1) * math.prod(map(len, row.grid.values()))
+
+    def _chosen_seeds(self, count: int | None) -> list[int]:
+        if count is not None and "seed" in self.overrides.axes:
+            raise InputError("--seeds and --set seed=... both give the seeds. Keep one.")
+        if self.names_seeds:
+            return sorted(map(int, self.sweep.axes["seed"]))
+        return list(range(self.sweep.seeds if count is None else SEED_COUNT.parse(count)))
+
+    def _scale_of(self, stated: list[Assignment], sweep: str) -> tuple[type[Benchmark], str]:
+        cls = BENCHMARKS[required("benchmark", stated, sweep)]
+        if self._scale is None:
+            return cls, next(iter(cls.scales))
+        return cls, choose(f"scale of {cls.name}", self._scale, cls.scales)
+
+    def _block(self, choice: list[Assignment]) -> Block:
+        name, shared, overrides = self.sweep.name, self.sweep.assignments + choice, self.overrides.assignments
+        cls, scale = self._scale_of(shared + overrides, name)
+        resolver, lines = Defaults(cls, scale, name).resolve, list(self._lines())
+        if not lines:
+            raise InputError(f"{name} has no run that can exist: every row is cited")
+        splits = build_splits(benchmark_part(shared + lines[0][2] + lines[0][0].stated + overrides, name))
+        source_sets, holds_out = stated_sources(splits, self.sweep.axes.get("source"))
+        most = max(map(len, source_sets))
+
+        points = []
+        for row, values, varied in lines:
+            before, candidates = shared + varied + row.assignments, None
+            if row.checkpoints:
+                stated = before + overrides
+                result = as_checkpoint(resolver(stated, 1), row.checkpoints, stated)
+            else:
+                search = checked(self.overrides.search_of(self.sweep, row), scale, varied + overrides)
+                candidates = Candidates(before, row.grid, overrides, search, resolver)
+                stated, result = _first_possible(candidates, most)
+            label = ", ".join(filter(None, [row.name, *(f"{axis}={value}" for axis, value in values.items())]))
+            points.append(Point(label or result.spec.method.name, row, values, stated, result, candidates))
+        _refuse_untrue_labels(name, points)
+        if overrides and self.sweep.rows:
+            plain = []
+            # A file may be incomplete without its overrides, and then has no rows of its own to compare with.
+            with suppress(InputError):
+                plain = [resolver(point.stated[: -len(overrides)], most) for point in points]
+            _refuse_merged_rows(name, points, plain, overrides)
+
+        with located(name):
+            metric = shared_metric(splits.benchmark, {point.resolved.scoring.metric for point in points})
+            _refuse_unserved(splits.benchmark, source_sets, points, self._rule)
+        named = {"+".join(sources): sources for sources in source_sets}
+        return Block(
+            splits,
+            scale,
+            named,
+            holds_out,
+            self._seeds,
+            points,
+            metric,
+            self._rule,
+            self.sweep.select == "augmented-val",
+        )
+
+    def _lines(self) -> Iterator[tuple[Row, dict[str, str], list[Assignment]]]:
+        for row in self.rows:
+            if row.checkpoints:  # no axis applies to it
+                yield row, {}, [UNTRAINED]
+            for labels in [] if row.cited or row.checkpoints else product(*self._axes.values()):
+                values = dict(zip(self._axes, labels, strict=True))
+                yield row, values, [each for axis, label in values.items() for each in self._axes[axis][label]]
+
+
+def _first_possible(candidates: Candidates, sources: int) -> tuple[list[Assignment], Resolved]:
+    found = candidates.at_points(sources)
+    return next((each for each in found if not each[1].impossible), found[0])
+
+
+def _refuse_unserved(benchmark: Benchmark, source_sets: list[Sources], points: list[Point], rule: Rule | None) -> None:
+    if not benchmark.has_source_val and (rule == "augmented-val" or any(point.is_searched for point in points)):
+        cure = " Hold one out, as with `held_out: 5000`." * ("held_out" in declared(type(benchmark)))
+        raise InputError(f"{benchmark.name} has no source validation set to choose by.{cure}")
+    if rule == "augmented-val" and benchmark.task != "classification":
+        raise InputError(f"augmented-val is for classification, and {benchmark.name} is a {benchmark.task} task")
+    if rule == "leave-one-out" and min(map(len, source_sets)) < 2:
+        raise InputError("the rule leave-one-out validates on each source in turn, so a run needs two or more")
+
+
+def _refuse_untrue_labels(sweep: str, points: list[Point]) -> None:
+    if all(point.resolved.impossible for point in points):
+        raise InputError(f"{sweep} has no run that can exist: {points[0].resolved.impossible}")
+    if any(point.resolved.spec.benchmark != points[0].resolved.spec.benchmark for point in points):
+        raise InputError(f"{sweep}: all rows share the benchmark's settings; state them above the rows and the grid")
+    perturbed = {point.row.name for point in points if point.resolved.spec.features or point.row.grid}
+    for point in points:
+        if point.row.name not in perturbed and (feature := last("feature", point.row.assignments)):
+            raise InputError(
+                f"{feature.where}: no route of the row {point.row.name!r} applies its feature perturbation. "
+                "That takes `method: cperb` with the route F or IF."
+            )
+
+
+def _refuse_merged_rows(sweep: str, points: list[Point], plain: list[Resolved], overrides: list[Assignment]) -> None:
+    """`--set feature=dsu` would make Table V's eight splits one run under eight names."""
+    first: dict[str, tuple[Point, Resolved]] = {}
+    for point, before in zip(points, plain, strict=False):
+        twin, twin_before = first.setdefault(point.resolved.spec.id, (point, before))
+        if twin.row != point.row and twin_before.spec.id != before.spec.id:
+            options = " ".join(dict.fromkeys(override.where for override in overrides))
+            raise InputError(
+                f"{options} would make the rows {twin.label!r} and {point.label!r} of {sweep} the same runs"
+            )

@@ -1,0 +1,108 @@
+"""Which settings a key sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sdgbench.models.backbone import Backbone
+from sdgbench.orchestrator.errors import fold
+from sdgbench.orchestrator.methods.base import Method
+from sdgbench.orchestrator.registry import released
+from sdgbench.orchestrator.registry.catalog import BACKBONES, READOUT_ROLES, ROLES, setting_owners
+from sdgbench.orchestrator.registry.class_caches import class_cache
+from sdgbench.orchestrator.registry.settings import Kind, Setting, declared, is_shipped, shipped_base
+
+SHARED_ROLES = ("recipe", "scoring", "fine-tuning")  # every run has these parts
+RUN_KEYS = (*ROLES, "source", "seed")  # they say which run it is, and set no part's setting
+
+# Whether the setting is the first release's, was added to one of its parts, came with a later part, or is a user's.
+Origin = Literal["released", "added", "later part", "user"]
+Slot = tuple[str, str, str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Owner:
+    """A setting of one part."""
+
+    role: str
+    part: str
+    setting: Setting
+    kind: Kind
+    origin: Origin
+
+    @property
+    def key(self) -> str:
+        return f"{self.part}.{self.setting.name}"
+
+    @property
+    def slot(self) -> Slot:
+        """Two settings share one if stating either undoes the other, as `epochs` and `steps` do."""
+        return self.role, self.part, None if self.kind == "length" else self.setting.name
+
+
+def bind_keys() -> dict[str, list[Owner]]:
+    """Every key, bare and as `part.setting` or `role.setting`, with the settings that it sets."""
+    owners = [
+        Owner(role, part.name, setting, _kind(part, setting), _origin(role, part, setting))
+        for role, part in setting_owners()
+        for setting in declared(part).values()
+    ]
+    others = [owner for owner in owners if owner.role not in READOUT_ROLES]
+    users = {fold(owner.setting.name) for owner in others if owner.origin == "user"}
+    taken = {fold(owner.key) for owner in others}  # as by a user's method that is called `ema`
+    found: dict[str, list[Owner]] = {key: [] for key in RUN_KEYS}
+    for owner in owners:
+        name = owner.setting.name
+        bare = [name] if _has_bare_key(owner, fold(name) in users) else []
+        named = [] if owner.role in READOUT_ROLES and fold(owner.key) in taken else [owner.key]
+        for key in dict.fromkeys([*bare, *named, f"{owner.role}.{name}"]):
+            found.setdefault(key, []).append(owner)
+    return found
+
+
+def default_owners(owners: Sequence[Owner], backbone: type[Backbone]) -> list[Owner]:
+    """Those of a bare key that a benchmark's default is meant for, in a run with this backbone."""
+    for role in SHARED_ROLES:
+        if shared := [owner for owner in owners if owner.role == role]:
+            return shared
+    # Even if this backbone takes none.
+    if pretrained := [owner for owner in owners if owner.kind == "weights"]:
+        return pretrained
+    return [owner for owner in owners if (owner.role, owner.part) == ("backbone", backbone.name)] or list(owners)
+
+
+@class_cache
+def position_settings(method: type) -> list[Setting]:
+    return [setting for setting in declared(method).values() if _kind(method, setting) == "position"]
+
+
+def _kind(part: type[Any], setting: Setting) -> Kind:
+    """Its type's. Plugins that are older than the type `Position` declare a method's position as plain text."""
+    if setting.name == "position" and setting.is_text and issubclass(part, Method):
+        places = (place for cls in BACKBONES.classes.values() if is_shipped(cls) for place in cls.strides)
+        if not setting.has_default or setting.default in places:
+            return "position"
+    return setting.kind
+
+
+def _origin(role: str, part: type[Any], setting: Setting) -> Origin:
+    base = shipped_base(part)
+    if base is None or not setting.is_shipped:
+        return "user"
+    if (role, base.name) not in released.SETTINGS:
+        return "later part"
+    return "added" if released.is_added(role, base.name, setting.name) else "released"
+
+
+def _has_bare_key(owner: Owner, is_users_name: bool) -> bool:
+    """A key must go on meaning what it did when a sweep was written."""
+    name = owner.setting.name
+    if owner.role in READOUT_ROLES:
+        return False  # `lr` and `batch_size` mean the recipe's
+    if owner.role == "checkpoint":
+        return False
+    if owner.origin == "added":
+        return not (owner.role in SHARED_ROLES or is_users_name or name in released.BARE_KEYS or name in RUN_KEYS)
+    if owner.origin == "later part" and is_users_name and name not in released.BARE_KEYS:
+        return False
+    return name not in RUN_KEYS

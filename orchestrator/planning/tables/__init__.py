@@ -1,0 +1,1 @@
+"""From RunSpecs to a Layout."""

@@ -1,0 +1,173 @@
+"""The sentences of a caption that say what was trained and scored. Each is true of every row, or names its rows."""
+
+from collections.abc import Iterator
+
+from sdgbench.models.family import Family
+from sdgbench.orchestrator.benchmarks.base import AVERAGE
+from sdgbench.orchestrator.planning.expand.checkpoint_rows import describe_row
+from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.expand.sources import describe_held_out
+from sdgbench.orchestrator.planning.sweep.assignments import Assignment
+from sdgbench.orchestrator.planning.sweep.loading import Sweep
+from sdgbench.orchestrator.planning.sweep.owners import Slot
+from sdgbench.orchestrator.planning.tables.shown_metric import describe_columns
+from sdgbench.orchestrator.registry.catalog import ADAPTERS, BACKBONES, METHODS
+from sdgbench.orchestrator.registry.catalog import AVERAGE as AVERAGED
+from sdgbench.orchestrator.registry.settings import weights_setting
+from sdgbench.orchestrator.runs import readouts
+from sdgbench.orchestrator.spec import as_text
+
+_MOST_NAMED = 4
+
+
+def describe_method(expansion: Expansion) -> str:
+    points = [point for block in expansion.blocks for point in block.variants]
+    sentences = [f"Benchmark: {' and '.join(block.benchmark.title for block in expansion.blocks)}."]
+    sentences += [sentence for block in expansion.blocks for sentence in _columns(block)]
+    trained = [point for point in points if not point.row.checkpoints]
+    sentences += _by_value(trained, [_backbone(point) for point in trained])
+    sentences += [
+        describe_row(point.label, list(block.specs(point).values()), len(point.row.checkpoints), block.benchmark)
+        for block in expansion.blocks
+        for point in block.points
+        if point.row.checkpoints and block.specs(point)
+    ]
+    sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.variants])
+    sentences += _deviations([point for point in points if not point.resolved.impossible])
+    sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.variants]
+    sentences += _searches(expansion.blocks[0])
+    if any(point.resolved.scoring.stage for point in points):
+        sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
+    sentences += _readouts([point for point in points if not point.resolved.impossible])
+    parts = {("recipe", "recipe"), ("scoring", "scoring")}
+    parts |= {("backbone", point.resolved.spec.backbone.name) for point in points}
+    overridden = _slots(expansion.overrides.assignments)
+    if changes := _recipe_changes(expansion.sweep.assignments, parts, overridden | _varied(expansion.sweep)):
+        sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
+    for row in expansion.rows:
+        if not row.checkpoints and (changes := _recipe_changes(row.assignments, parts, overridden)):
+            sentences.append(f"The row {row.name} has its own recipe: {changes}.")
+    return " ".join(dict.fromkeys(filter(None, [*sentences, *_twins(expansion.blocks[0]), expansion.sweep.note])))
+
+
+def _columns(block: Block) -> Iterator[str]:
+    if block.holds_out:
+        yield describe_columns(describe_held_out(block.splits, list(block.source_sets.values())), block.metric)
+        if block.points[0].resolved.spec.protocol:
+            yield "Protocol: DomainBed's, which scores a target on the four fifths of it that the seed decides."
+        return
+    yield describe_columns(block.benchmark.describe_columns(), block.metric)
+    if 1 < len(block.sources) < len(block.benchmark.sources):
+        yield f"{AVERAGE} is over these {len(block.sources)} of the {len(block.benchmark.sources)} sources."
+
+
+def _searches(block: Block) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in block.points:
+        if point.candidates and point.is_searched and not point.resolved.impossible:
+            search = point.candidates.search
+            stopped = ", of which the weaker may be stopped early" * bool(search and search.early_stopping)
+            counts = {len(block.candidates(point, source, seed)) for seed, source in block.specs(point)}
+            count = " to ".join(map(str, sorted({min(counts), max(counts)})))
+            said = f"{count} candidate{'s' * (count != '1')} for each source and seed{stopped}"
+            rows.setdefault(said, []).append(point.label)
+    if list(map(len, rows.values())) == [sum(not point.resolved.impossible for point in block.points)]:
+        return [f"Every row is chosen among {said}." for said in rows]
+    return [f"{_listed(labels)}: chosen among {said}." for said, labels in rows.items()]
+
+
+def _backbone(point: Point) -> str:
+    part = point.resolved.spec.backbone
+    setting, others = weights_setting(BACKBONES[part.name]), dict(part.settings)
+    weights = others.pop(setting.name, None) if setting else None
+    if issubclass(BACKBONES[part.name], Family):
+        # Its default recipe depends on the network, and so may differ between rows that state none.
+        recipe = point.resolved.spec.recipe.settings
+        others = {name: value for name, value in others.items() if name not in ("mean", "std")}
+        others |= {name: recipe[name] for name in ("image_size", "optimiser", "lr")}
+    details = [f"{name} {as_text(value)}" for name, value in others.items()]
+    details.append("no pretrained weights" if weights is None else f"weights {weights}")
+    return f"Backbone: {part.name} ({', '.join(details)})"
+
+
+def _sample(block: Block, point: Point) -> str:
+    images = point.resolved.scoring.eval_images
+    return "" if images is None else block.benchmark.describe_sample(images)
+
+
+def _deviations(points: list[Point]) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in points:
+        if deviation := METHODS[point.resolved.spec.method.name].deviation:
+            rows.setdefault(deviation, []).append(point.row.name or point.resolved.spec.method.name)
+    return [f"{_listed(labels)}: {deviation}." for deviation, labels in rows.items()]
+
+
+def _readouts(points: list[Point]) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in points:
+        readout = point.resolved.readout
+        for role, part in readouts.named_parts(readout):
+            settings = ", ".join(f"{name} {as_text(value)}" for name, value in part.settings.items())
+            named = f"{part.name} ({settings})" if settings else part.name
+            said = f"weights averaged by {named}" if role == AVERAGED else f"adapted to each test set by {named}"
+            if role != AVERAGED and not ADAPTERS[part.name].learns_from_targets:
+                said = f"predictions by {named}"
+            if not (readout.stage or readouts.has_curve(readout) or (readout.adapter and role == AVERAGED)):
+                said += ", and scored only after the last step"
+            rows.setdefault(said, []).append(point.label)
+    return [f"{_listed(labels)}: {said}." for said, labels in rows.items()]
+
+
+def _fine_tuning(block: Block, point: Point) -> str:
+    part, domain = point.resolved.spec.fine_tuning, block.benchmark.few_shot_domain
+    if part is None or domain is None:
+        return ""
+    return (
+        f"Rows with shots are fine-tuned on that many images per class of {block.benchmark.domains[domain]}, "
+        f"for {part.settings['tuning_steps']} steps at the rate {as_text(part.settings['tuning_lr'])}."
+    )
+
+
+def _by_value(points: list[Point], statements: list[str]) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point, statement in zip(points, statements, strict=True):
+        rows.setdefault(statement, []).append(point.label)
+    if len(rows) == 1:
+        return [f"{statement}." for statement in rows if statement]
+    return [f"{statement} for {_listed(labels)}." for statement, labels in rows.items() if statement]
+
+
+def _slots(assignments: list[Assignment]) -> set[Slot]:
+    return {owner.slot for assignment in assignments for owner in assignment.owners.values()}
+
+
+def _varied(sweep: Sweep) -> set[Slot]:
+    """The settings that an axis replaces throughout."""
+    return {slot for axis in sweep.axes.values() for slot in set.intersection(*map(_slots, axis.values()))}
+
+
+def _recipe_changes(assignments: list[Assignment], parts: set[tuple[str, str]], replaced: set[Slot]) -> str:
+    """What is stated for these parts, and holds. The stage and the metric have sentences of their own."""
+    told = replaced | {("scoring", "scoring", "stage"), ("scoring", "scoring", "metric"), ("backbone", "timm", "model")}
+    changes = [a for a in assignments if any(part in parts and o.slot not in told for part, o in a.owners.items())]
+    return ", ".join(f"{a.key}={as_text(a.value)}" for a in changes)
+
+
+def _twins(block: Block) -> list[str]:
+    """Rows whose differences have no effect, as a split has none on ERM."""
+    rows: dict[str, list[str]] = {}
+    for point in block.points:
+        if not point.is_searched:
+            rows.setdefault(point.resolved.spec.id, []).append(point.label)
+    groups = [labels for labels in rows.values() if len(labels) > 1]
+    sentences = [f"The same runs stand behind {_listed(labels)}." for labels in groups[:_MOST_NAMED]]
+    if len(groups) > _MOST_NAMED:
+        sentences.append(f"{len(groups) - _MOST_NAMED} more groups of rows share their runs.")
+    return sentences
+
+
+def _listed(labels: list[str]) -> str:
+    labels = list(dict.fromkeys(labels))
+    more = f" and {len(labels) - _MOST_NAMED} more rows" if len(labels) > _MOST_NAMED else ""
+    return "; ".join(labels[:_MOST_NAMED]) + more

@@ -1,0 +1,62 @@
+"""A line's candidates as the layout stores them, and what they need from their runs."""
+
+from sdgbench.orchestrator.benchmarks.base import declared_metrics
+from sdgbench.orchestrator.data.augmented import groups_of
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation, Metric
+from sdgbench.orchestrator.layout.table import CandidateLayout, SearchLayout
+from sdgbench.orchestrator.planning.expand.expansion import Block, Point
+from sdgbench.orchestrator.registry.catalog import METHODS
+from sdgbench.orchestrator.runs.early_stopping import Group
+from sdgbench.orchestrator.spec import RunSpec, digest
+
+
+def search_layout(block: Block, point: Point, source: str, seed: int) -> SearchLayout | None:
+    """None where a single run needs no more than its own curve to be selected from."""
+    candidates = block.candidates(point, source, seed)
+    if not candidates:
+        return None
+    listed = [
+        CandidateLayout(
+            each.spec.id,
+            each.draw,
+            each.settings,
+            each.resolved.readout.key,
+            each.spec.parent.id if each.spec.parent else None,
+            {name: spec.id for name, spec in each.without_source.items()},
+            {name: spec.id for name, spec in each.on_fold.items()},
+        )
+        for each in candidates
+    ]
+    group, validation = stopping_group(block, point, source, seed), _validation(block, point, source)
+    return SearchLayout(listed, validation.key if validation else "", point.resolved.scoring.every, group and group.key)
+
+
+def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group | None:
+    search = point.candidates and point.candidates.search
+    if not (search and search.early_stopping and len(candidates := block.candidates(point, source, seed)) > 1):
+        return None
+    validation, first = _validation(block, point, source), candidates[0]
+    assert validation is not None
+    assert point.candidates is not None
+    # A model that trains on the groups would be judged by what it has learnt by heart.
+    if block.stops_on_augmented and not any(groups_of(c.spec.recipe.settings["augmented"]) for c in candidates):
+        validation = validation._replace(domain=AUGMENTED_VAL)
+    drawn = repr([(each.key, each.distribution) for each in point.candidates.space(0, len(first.spec.sources)).drawn])
+    key = digest(
+        [first.spec.id, validation.key, [values for values, _ in point.candidates.points], drawn, search.seed or 0]
+    )
+    metric = declared_metrics(block.benchmark).get(validation.metric) or Metric.undeclared(validation.metric)
+    return Group(key, validation, metric.higher_is_better)
+
+
+def resembled_groups(spec: RunSpec, has_folds: bool) -> list[str]:
+    """The groups of augmented validation that are like something in the run's own training."""
+    recipe = spec.recipe.settings
+    own = [*METHODS[spec.method.name].resembled_groups(spec.method.settings)]
+    own += [] if has_folds and recipe["augmented"] == "all" else groups_of(recipe["augmented"])
+    own += ["color"] * any(recipe[name] for name in ("brightness", "saturation", "hue", "grey_chance"))
+    return sorted({*own, *["contrast"] * bool(recipe["contrast"])})
+
+
+def _validation(block: Block, point: Point, source: str) -> Evaluation | None:
+    return next((each.plain for each in block.evaluations(point, source) if each.domain == SOURCE_VAL), None)

@@ -1,0 +1,170 @@
+"""Users' own parts, from files and from classes: which are in the catalogs, and what their code adds to run ids."""
+
+import os
+import traceback
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sdgbench.orchestrator.errors import InputError, located
+from sdgbench.orchestrator.layout.table import Layout
+from sdgbench.orchestrator.planning.sweep import assignments
+from sdgbench.orchestrator.registry.catalog import ROLES, catalog_of
+from sdgbench.orchestrator.registry.class_caches import clear_class_caches
+from sdgbench.orchestrator.registry.plugins import importer
+from sdgbench.orchestrator.registry.plugins.classes import ClassPlugin
+from sdgbench.orchestrator.registry.plugins.files import FilePlugin
+from sdgbench.orchestrator.registry.revisions import FILE_MARK, REVISIONS, WRITTEN, file_digest, named_files, revision
+from sdgbench.orchestrator.spec import Part, RunSpec, digest
+
+Plugin = FilePlugin | ClassPlugin
+Given = str | os.PathLike[str] | type | Plugin
+
+# The path that each plugged-in part was given by, which is empty for a class, and the digest of its code.
+ORIGINS: dict[type, tuple[str, str]] = {}
+_LOADED: list[Plugin] = []
+
+
+class _Found(NamedTuple):
+    part: type[Any]
+    where: str
+    revision: int
+    origin: tuple[str, str]
+
+
+def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
+    """Make the catalogs hold the shipped parts and these, and no others.
+
+    The result holds the code as it is now. Giving it again, in any process, brings back just that code.
+    """
+    items = list(items)
+    classes = list(dict.fromkeys(item for item in items if isinstance(item, type)))
+    others = [_plugin(item) for item in items if not isinstance(item, type)]
+    plugins = tuple(dict.fromkeys([*others, *([ClassPlugin.of(classes)] if classes else [])]))
+    found = _distinct([each for plugin in plugins for each in _parts(plugin)])
+    if found or ORIGINS:
+        clear_class_caches()
+    _unload()
+    try:
+        for each in found:
+            with located(each.where):
+                catalog_of(each.part).add(each.part)
+            ORIGINS[each.part], REVISIONS[each.part] = each.origin, each.revision
+    except Exception:
+        _unload()
+        raise
+    WRITTEN.update(key for plugin in plugins if isinstance(plugin, FilePlugin) for key in plugin.written)
+    _LOADED.extend(plugins)
+    return plugins
+
+
+def require(plugins: Sequence[Plugin], specs: Iterable[RunSpec]) -> None:
+    """Before training: load the plugins, and refuse a run whose id stands for other code or other files."""
+    if list(plugins) != _LOADED:
+        load_all(plugins)
+    for role, part in (each for spec in specs for each in spec.named_parts):
+        cls = ROLES[role][part.name]
+        if revision(cls, part.settings) != part.revision:
+            raise InputError(_not_as_planned(cls, named_files(cls, part.settings)))
+
+
+def _not_as_planned(part: type[Any], files: dict[str, str]) -> str:
+    named = "".join(f", or the file {file}," for file in files)
+    message = f"the code of {part.name}{named} is not what this run was planned with. Plan it again."
+    for key in dict.fromkeys(files.values()):
+        comment = f"add the comment `# sdgbench: writes {key}` to the plugin, which changes no id"
+        cure = comment if ORIGINS[part][0] else "list the setting in the class's `outside_id`"
+        message += f" The content of the file that {key} names counts in run ids. If {part.name} writes it, {cure}."
+    return message
+
+
+def as_stored(plugins: Sequence[Plugin], launched: Iterable[Layout]) -> tuple[Plugin, ...]:
+    """The plugins, each with the spelling of its code that a store's latest launch of it had. See `spelling.py`."""
+    stored = [code for layout in launched for code in layout.plugins.values()]
+
+    def respelled(plugin: FilePlugin) -> FilePlugin:
+        known = {digest(code): code for code in plugin.spellings()}
+        return replace(plugin, code=next((known[code] for code in stored if code in known), plugin.code))
+
+    return tuple(respelled(plugin) if isinstance(plugin, FilePlugin) else plugin for plugin in plugins)
+
+
+def used_by(specs: Iterable[RunSpec], readouts: Iterable[tuple[str, Part]] = ()) -> tuple[list[str], dict[str, str]]:
+    """The paths that --plugin needs for these runs. Then those and the files that settings name, for `is_edited`."""
+    parts = [*(each for spec in specs for each in spec.named_parts), *readouts] if ORIGINS else []
+    used = [(ROLES[role][part.name], part) for role, part in parts]
+    classes = {cls for cls, _ in used}
+    code = {path: text for cls, (path, text) in ORIGINS.items() if path and cls in classes}
+    files = {
+        file: content
+        for cls, part in used
+        for file in named_files(cls, part.settings)
+        if (content := file_digest(file))
+    }
+    return list(code), files | code
+
+
+def is_edited(path: str, code: str) -> bool:
+    """Whether what is at `path` no longer has that digest. It is not run. Of a file that is gone, nothing is known."""
+    if code.startswith(FILE_MARK):
+        return file_digest(path) not in (None, code)
+    try:
+        return code not in map(digest, FilePlugin.read(Path(path)).spellings())
+    except InputError:
+        return False
+
+
+def blamed(error: BaseException) -> str | None:
+    """The error with the last line of a plugin that it passed through, if it passed through any."""
+    files = {file for plugin in _LOADED for file in plugin.filenames}
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+    return f"{frames[-1].filename}, line {frames[-1].lineno}: {type(error).__name__}: {error}" if frames else None
+
+
+def _plugin(item: object) -> Plugin:
+    if isinstance(item, FilePlugin | ClassPlugin):
+        return item
+    if isinstance(item, str | os.PathLike):
+        return FilePlugin.read(Path(item))
+    raise InputError(f"a plugin is a path or a class, not an object of the type {type(item).__name__}")
+
+
+def _parts(plugin: Plugin) -> list[_Found]:
+    if isinstance(plugin, ClassPlugin):
+        pairs = zip(plugin.parts(), plugin.digests, strict=True)
+        return [
+            _Found(part, f"the class {part.__name__}", _mixed(code, part.revision), ("", code)) for part, code in pairs
+        ]
+    found: dict[type, _Found] = {}
+    for part, where in importer.parts(plugin).items():
+        # Edited code makes other runs, and so does a new revision of the class that it builds on.
+        base = next(cls for cls in part.__mro__ if cls in found or "revision" in vars(cls))
+        inherited = found[base].revision if base in found else part.revision
+        found[part] = _Found(part, where, _mixed(plugin.code, inherited), (plugin.path, digest(plugin.code)))
+    return list(found.values())
+
+
+def _mixed(code: str, inherited: int) -> int:
+    return int(digest([code, inherited])[:12], 16)
+
+
+def _distinct(found: list[_Found]) -> list[_Found]:
+    """One plugin may import a part from another. It then belongs to the one that defines it."""
+
+    def is_own(each: _Found) -> bool:
+        return each.where.startswith(each.origin[0])
+
+    taken = {(each.where, each.part.name) for each in found if is_own(each)}
+    imported = {(each.where, each.part.name): each for each in found if not is_own(each)}
+    return [*filter(is_own, found), *(each for key, each in imported.items() if key not in taken)]
+
+
+def _unload() -> None:
+    for catalog in ROLES.values():
+        catalog.remove_added()
+    ORIGINS.clear()
+    REVISIONS.clear()
+    WRITTEN.clear()
+    _LOADED.clear()
+    assignments.keys.cache_clear()

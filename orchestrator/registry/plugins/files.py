@@ -1,0 +1,173 @@
+"""A plugin that is given by its path. It is kept as text, so that it can travel to workers that lack its files."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from typing import NamedTuple
+
+from sdgbench import old_names
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.registry.plugins.libraries import is_library
+from sdgbench.orchestrator.registry.plugins.spelling import spelled, spellings
+from sdgbench.orchestrator.support.files import absolute
+
+
+class Source(NamedTuple):
+    module: str  # its dotted name, from the folder in which the plugin lies
+    path: str
+    text: bytes
+    is_package: bool
+    is_namespace: bool = False  # a folder without an __init__.py
+
+    @property
+    def is_compiled(self) -> bool:
+        """Then it has no text, and is loaded from where it lies, as a library is."""
+        return self.path.endswith(tuple(EXTENSION_SUFFIXES))
+
+
+@dataclass(frozen=True)
+class FilePlugin:
+    """A file or a package, with the files and the whole packages beside it that it imports."""
+
+    path: str
+    sources: tuple[Source, ...] = field(repr=False)  # the first is the one that is run
+    code: str = field(repr=False)  # what run ids hold of it
+
+    @classmethod
+    def read(cls, given: Path) -> "FilePlugin":
+        """Nothing is run."""
+        path = absolute(given).resolve()
+        try:
+            first, *others = sources = _with_imports(_own_sources(path), path.parent)
+        except OSError as error:
+            raise InputError(f"cannot read the plugin {error.filename or given}: {error.strerror}") from None
+        if not others:
+            return cls(str(path), sources, _code(first))
+        # The plugin's own name is left out, so that renaming it changes nothing.
+        names = [
+            f"{source.module}.".removeprefix(f"{first.module}")
+            if _top(source.module) == first.module
+            else source.module
+            for source in sources
+        ]
+        return cls(str(path), sources, json.dumps(dict(zip(names, map(_code, sources), strict=True)), sort_keys=True))
+
+    @property
+    def filenames(self) -> list[str]:
+        return [source.path for source in self.sources]
+
+    @property
+    def written(self) -> list[str]:
+        """The keys in its comments `# sdgbench: writes part.setting`. Unlike code, a comment leaves its ids alone."""
+        text = b"\n".join(source.text for source in self.sources).decode(errors="replace")
+        return re.findall(r"# *sdgbench: *writes +([\w-]+\.\w+)", text)
+
+    def spellings(self) -> list[str]:
+        """Every text that has stood for this code in run ids."""
+        tree = _tree(self.sources[0]) if len(self.sources) == 1 else None
+        return spellings(tree) if tree else [self.code]
+
+
+def _own_sources(path: Path) -> list[Source]:
+    name = (path.name if path.is_dir() else path.stem).replace(".", "_")
+    if not path.is_dir():
+        return [Source(name, str(path), path.read_bytes(), is_package=False)]
+    if not (path / "__init__.py").is_file():
+        raise InputError(f"the plugin {path} is a folder without an __init__.py. Add one that imports your parts.")
+    return list(_package(path, name))
+
+
+def _package(folder: Path, name: str) -> Iterator[Source]:
+    """All of it, since a package may import its modules by computed names."""
+    inner: list[Source] = []
+    for path in sorted(folder.iterdir()):
+        stem, dot, suffix = path.name.partition(".")
+        if path.is_dir():
+            if not dot and ((path / "__init__.py").is_file() or _may_be_namespace(path)):
+                inner += _package(path, f"{name}.{stem}")
+        elif stem == "__init__":
+            if dot + suffix in EXTENSION_SUFFIXES and not (folder / "__init__.py").is_file():
+                raise InputError(f"{path} is compiled. Install that package, or give it an __init__.py.")
+        elif stem and dot + suffix in EXTENSION_SUFFIXES:
+            inner.append(Source(f"{name}.{stem}", str(path), b"", is_package=False))
+        elif stem and suffix == "py":
+            inner.append(Source(f"{name}.{stem}", str(path), path.read_bytes(), is_package=False))
+    if inner or (folder / "__init__.py").is_file():
+        yield _initial(folder, name)
+        yield from inner
+
+
+def _may_be_namespace(folder: Path) -> bool:
+    """A link may lead to a dataset, or back to here. A module of the folder's name comes first."""
+    others = folder / "pyvenv.cfg", folder.with_name(f"{folder.name}.py")
+    return folder.name.isidentifier() and not folder.is_symlink() and not any(map(Path.exists, others))
+
+
+def _initial(folder: Path, name: str) -> Source:
+    file = folder / "__init__.py"
+    exists = file.is_file()
+    return Source(name, str(file), file.read_bytes() if exists else b"", is_package=True, is_namespace=not exists)
+
+
+def _with_imports(own: list[Source], folder: Path) -> tuple[Source, ...]:
+    found: dict[str, Source] = {}
+    queue = list(own)
+    tops = {own[0].module}
+    for source in queue:
+        if found.setdefault(source.module, source) is source:
+            for name in _imports(source):
+                if _top(name) not in tops and (located := _located(name, folder)):
+                    tops.add(_top(name))
+                    queue += located
+    return tuple(found.values())
+
+
+def _imports(source: Source) -> Iterator[str]:
+    """The dotted names that its import statements may mean in the plugin's folder, those in functions too."""
+    package = source.module.split(".")[: None if source.is_package else -1]
+    for node in ast.walk(_tree(source) or ast.Pass()):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if is_free(alias.name))
+        elif isinstance(node, ast.ImportFrom) and node.level <= len(package) + 1:
+            start = package[: len(package) + 1 - node.level] if node.level else []
+            if node.level or is_free(node.module or ""):
+                yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
+
+
+def is_free(name: str) -> bool:
+    """Whether a file beside the plugin can have this name. As at the end of the import path, it hides no library."""
+    return _top(name) not in old_names.PACKAGES and not is_library(name)
+
+
+def _located(name: str, folder: Path) -> list[Source]:
+    """The file that the name starts with, or the whole package."""
+    words = name.split(".")
+    top, file = words[0], folder / f"{words[0]}.py"
+    if file.is_file() and not (folder / top / "__init__.py").is_file():
+        return [Source(top, str(file), file.read_bytes(), is_package=False)]
+    # A folder of data may have the name of a module that lies elsewhere.
+    places = [folder.joinpath(*words[:count]) for count in range(1, len(words) + 1)]
+    is_code = any(
+        (place / "__init__.py").is_file() or place.with_name(f"{place.name}.py").is_file() for place in places
+    )
+    return list(_package(folder / top, top)) if is_code else []
+
+
+def _top(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _tree(source: Source) -> ast.Module | None:
+    try:
+        return ast.parse(source.text, source.path)
+    except (SyntaxError, ValueError):
+        return None  # running it says so
+
+
+def _code(source: Source) -> str:
+    tree = _tree(source)
+    return spelled(tree) if tree else source.text.hex()

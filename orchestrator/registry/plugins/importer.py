@@ -1,0 +1,202 @@
+"""Running a plugin's files from their text.
+
+Each version of a plugin is a package of its own. So an edit takes effect in a process that ran the earlier text, and
+two plugins can each have a `utils.py`. Neither the import path nor the user's own modules are touched.
+"""
+
+import ast
+import builtins
+import importlib
+import linecache
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from importlib import import_module
+from importlib.abc import MetaPathFinder, PathEntryFinder
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from sdgbench.old_names import plugin_import
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.registry.catalog import ROLES
+from sdgbench.orchestrator.registry.plugins.files import FilePlugin, Source, is_free
+from sdgbench.orchestrator.registry.plugins.libraries import is_library
+from sdgbench.orchestrator.spec import digest
+from sdgbench.orchestrator.support.console import say
+
+
+def parts(plugin: FilePlugin) -> dict[type[Any], str]:
+    """Each with the file and line that define it. The same text is run once in a process."""
+    for source in plugin.sources:
+        with suppress(SyntaxError, UnicodeError):  # running it says so
+            show_lines(source.path, decode_source(source.text))
+    found = _run(plugin.sources)
+    if not found:
+        verb = "imports" if plugin.sources[0].is_package else "defines"
+        raise InputError(
+            f"{plugin.path} {verb} no part. It needs a subclass of a method, a feature perturbation, a backbone or a "
+            'benchmark, with a line `name = "..."`.'
+        )
+    return found
+
+
+def show_lines(filename: str, text: str) -> None:
+    """In tracebacks and in pdb, whatever is on the disk. Python never checks an entry that has no time."""
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+
+
+@cache
+def _run(sources: tuple[Source, ...]) -> dict[type[Any], str]:
+    importer, before = _Importer(sources), set(sys.modules)
+    sys.meta_path.insert(0, importer)  # it stays, for imports inside functions
+    try:
+        first = import_module(f"{importer.root}.{sources[0].module}")
+    except (Exception, SystemExit) as error:
+        sys.meta_path.remove(importer)
+        for name in [importer.root, *importer.sources]:
+            sys.modules.pop(name, None)
+        raise InputError(_reason(error, sources)) from None
+    _note_uncounted(set(sys.modules) - before - {importer.root}, sources[0])
+    modules = [
+        first,
+        *(
+            sys.modules[name]
+            for name in importer.sources
+            if name.startswith(f"{first.__name__}.") and name in sys.modules
+        ),
+    ]
+    members = [member for module in modules for member in vars(module).values()]
+    return {
+        member: _where(member, importer.sources[member.__module__])
+        for catalog in ROLES.values()
+        for member in members
+        if catalog.is_part(member) and member.__module__ in importer.sources
+    }
+
+
+class _Importer(MetaPathFinder):
+    def __init__(self, sources: tuple[Source, ...]) -> None:
+        self.root = f"sdgbench_plugin_{digest([[source.path, source.text.hex()] for source in sources])}"
+        self.sources = {f"{self.root}.{source.module}": source for source in sources}
+        self._beside = {source.module for source in sources if "." not in source.module and is_free(source.module)}
+        self._importlib = ModuleType("importlib")
+        vars(self._importlib).update(
+            vars(importlib), import_module=self._import_module, __getattr__=partial(getattr, importlib)
+        )
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name == self.root:
+            return ModuleSpec(name, None, is_package=True)
+        if not (source := self.sources.get(name)):
+            return None
+        if source.is_compiled:
+            return _compiled(name, source)
+        spec = ModuleSpec(name, _TextLoader(name, source, self._import), origin=source.path)
+        if source.is_package:
+            spec.submodule_search_locations = [folder := _Folder(Path(source.path).parent)]
+            sys.path_importer_cache[folder] = _Contents(self, name)
+        return spec
+
+    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        """A computed name means the plugin's own copy too. Another copy would register its parts elsewhere."""
+
+        def own(each: str) -> str:
+            return f"{self.root}.{each}" if each.partition(".")[0] in self._beside else each
+
+        return import_module(own(name), package and own(package))
+
+    def _import(
+        self,
+        name: str,
+        globals: Mapping[str, object] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if level or top not in self._beside:
+            module = plugin_import(name, globals, locals, fromlist, level)
+            return self._importlib if module is importlib else module
+        return builtins.__import__(name, {"__package__": self.root}, None, fromlist or (), 1)
+
+
+class _TextLoader(SourceFileLoader):
+    """The code is the carried text. A package's data files are read from the disk, as usual."""
+
+    def __init__(self, name: str, source: Source, importing: Callable[..., ModuleType]) -> None:
+        super().__init__(name, source.path)
+        self._text = source.text
+        self._builtins = vars(builtins) | {"__import__": importing}
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(__file__=self.path, __builtins__=self._builtins)
+        exec(compile(self._text, self.path, "exec"), vars(module))
+
+
+class _Folder(str):
+    """An entry of `__path__`. It names the real folder, but equals only itself, so that it has a finder of its own."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+class _Contents(PathEntryFinder):
+    """What `pkgutil` lists in a package: its carried modules, whatever is on the disk."""
+
+    def __init__(self, importer: _Importer, package: str) -> None:
+        self._importer = importer
+        self._package = package
+
+    def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
+        return self._importer.find_spec(f"{self._package}.{name.rpartition('.')[2]}", None)
+
+    def iter_modules(self, prefix: str = "") -> Iterator[tuple[str, bool]]:
+        for name, source in self._importer.sources.items():
+            package, _, last = name.rpartition(".")
+            if package == self._package and not source.is_namespace:
+                yield prefix + last, source.is_package
+
+
+def _compiled(name: str, source: Source) -> ModuleSpec:
+    if not Path(source.path).is_file():  # no ImportError, which a package may take as a reason to do without it
+        raise InputError(f"{source.path} is missing. A compiled extension is not sent, so every node needs it there.")
+    say(f"{source.path} is compiled. That code is not in run ids, so raise the class's `revision` when it changes.")
+    return ModuleSpec(name, ExtensionFileLoader(name, source.path), origin=source.path)
+
+
+def _reason(error: BaseException, sources: tuple[Source, ...]) -> str:
+    paths = [source.path for source in sources]
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    what = f"{type(error).__name__}: {error}"
+    if isinstance(error, SyntaxError) and error.filename in paths:
+        places.append((error.filename, error.lineno))
+        what = f"{type(error).__name__}: {error.msg}"
+    elif isinstance(error, SystemExit):
+        what = (
+            f"it called sys.exit({'' if error.code is None else repr(error.code)}) on being imported. "
+            'Put the work of a script under `if __name__ == "__main__":`.'
+        )
+    path, line = next((place for place in reversed(places) if place[0] in paths), (paths[0], None))
+    return f"{path}, line {line}: {what}" if line else f"{path}: {what}"
+
+
+def _note_uncounted(imported: set[str], first: Source) -> None:
+    """Such as those that it reaches by changing `sys.path`. The first release allowed that, so it is not refused."""
+    packages = {name.partition(".")[0] for name in imported if getattr(sys.modules.get(name), "__spec__", None)}
+    for name in sorted(name for name in packages if name in imported and not is_library(name)):
+        say(
+            f"{first.path} imports {name}, which is neither installed nor imported from beside it. That code is not in "
+            "run ids, so raise the class's `revision` when it changes."
+        )
+
+
+def _where(part: type[Any], source: Source) -> str:
+    lines = {node.name: node.lineno for node in ast.walk(ast.parse(source.text)) if isinstance(node, ast.ClassDef)}
+    return f"{source.path}, line {lines[part.__name__]}" if part.__name__ in lines else source.path

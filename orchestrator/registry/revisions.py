@@ -1,0 +1,68 @@
+"""The number that stands for a part's code in run ids."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.registry.settings import declared
+from sdgbench.orchestrator.spec import Part, digest
+from sdgbench.orchestrator.support.files import checksum
+
+# Those of the loaded plugins' parts. They are kept here, so that loading leaves a user's class as it was.
+REVISIONS: dict[type, int] = {}
+# As `part.setting`: the settings whose file a loaded plugin says that it writes. Such a file is no input.
+WRITTEN: set[str] = set()
+FILE_MARK = "sha256:"
+
+
+def revision(part: type[Any], settings: Mapping[str, Any]) -> int:
+    """A shipped part states it. A plugin's follows from its code, and from the files that its settings name."""
+    code: int = REVISIONS.get(part, part.revision)
+    contents = [file_digest(file) for file in named_files(part, settings)]
+    return int(digest([code, contents])[:12], 16) if any(contents) else code
+
+
+def is_revised(part: type[Any], stored: Part) -> bool:
+    """Of a file that is gone, nothing is known."""
+    is_known = all(Path(file).exists() for file in named_files(part, stored.settings))
+    return is_known and revision(part, stored.settings) != stored.revision
+
+
+def named_files(part: type[Any], settings: Mapping[str, Any]) -> dict[str, str]:
+    """The files that a plugin's `Path` settings name for reading, each with its setting's key."""
+    if part not in REVISIONS:
+        return {}
+    keys = {name: f"{part.name}.{name}" for name, setting in declared(part).items() if _holds_paths(setting.annotation)}
+    return {text: key for name, key in keys.items() if key not in WRITTEN for text in _texts(settings.get(name))}
+
+
+def file_digest(path: str) -> str | None:
+    """None for a folder, and where nothing is."""
+    file = Path(path)
+    try:
+        if not file.is_file():
+            return None
+        found = file.stat()
+        return FILE_MARK + _checksum(file, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+@cache
+def _checksum(file: Path, state: tuple[int, ...]) -> str:
+    """Each point of a grid asks. `state` tells one version of the file from the next."""
+    return checksum(file)
+
+
+def _holds_paths(annotation: object) -> bool:
+    return annotation is Path or any(map(_holds_paths, get_args(annotation)))
+
+
+def _texts(value: object) -> list[str]:
+    if isinstance(value, dict):
+        return _texts([value[key] for key in sorted(value)])
+    if isinstance(value, list):
+        return [text for item in value for text in _texts(item)]
+    return [value] if isinstance(value, str) else []

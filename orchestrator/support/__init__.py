@@ -1,0 +1,1 @@
+"""Files, the terminal and the process. Nothing here knows what a run is."""

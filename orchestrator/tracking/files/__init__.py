@@ -1,0 +1,1 @@
+"""The plain files of a store and of a `train` folder."""

@@ -1,0 +1,100 @@
+"""Events on disk, from when a trial tells them until MLflow has them."""
+
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support import checksums
+from sdgbench.orchestrator.support.checksums import DamagedError
+from sdgbench.orchestrator.support.files import replacing
+from sdgbench.orchestrator.tracking.files.inventory import Inventory
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.training.events import Event
+
+
+class SpooledEvent(BaseModel):
+    model_config = ConfigDict(
+        ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants", defer_build=True
+    )
+
+    spec: RunSpec
+    name: str
+    scale: str
+    time: int  # in milliseconds, as MLflow counts
+    event: Event
+    rows: list[tuple[str, str]] = []  # each sweep and row that uses the run
+
+    @classmethod
+    def of(cls, run: PlannedRun, event: Event) -> Self:
+        now = int(time.time() * 1000)
+        return cls(spec=run.spec, name=run.name, scale=run.scale, time=now, event=event, rows=run.rows)
+
+
+# Some events have the same fields, so a file's name says which kind it holds.
+_KINDS = {
+    kind.__name__: create_model("SpooledEvent", __base__=SpooledEvent, event=(kind, ...)) for kind in Event.__args__
+}
+
+
+class Spool:
+    """First in, first out. One thread may add while another removes."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._listed = folder, Inventory(folder)
+        self._owners = self._listed.owners()
+        self._files = deque(sorted({*folder.glob("[0-9]*.json"), *self._owners}))
+        self._count = int(self._files[-1].name.partition(".")[0]) if self._files else 0
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def add(self, entry: SpooledEvent) -> None:
+        self._count += 1
+        path = self._folder / f"{self._count:012}.{type(entry.event).__name__}.json"
+        with replacing(path) as partial:
+            partial.write_bytes(checksums.added_to_json(entry.model_dump_json().encode()))
+        self._listed.add(path, entry.spec.id)
+        self._owners[path] = entry.spec.id
+        self._files.append(path)
+
+    def first(self) -> SpooledEvent:
+        path = self._files[0]
+        if not (problem := checksums.problem_of(path)):
+            with suppress(KeyError, ValidationError):
+                return _KINDS[path.stem.partition(".")[2]].model_validate_json(path.read_bytes())
+        if owner := self.first_owner():
+            advice = f"It held a result of the run {owner} on its way to MLflow. `run` trains that run again."
+        else:
+            advice = (
+                "It held a result on its way to MLflow, and later ones wait behind it. Delete it to go on. "
+                "One run is then trained again, or lacks one step of its curves."
+            )
+        raise DamagedError(path, problem or "is damaged (it holds no result)", advice)
+
+    def first_owner(self) -> str | None:
+        """The id of the first event's run, even if its file is damaged. The first release did not list it."""
+        return self._owners.get(self._files[0])
+
+    def skip_first(self) -> Path:
+        """It stays on disk, for the next launch."""
+        return self._files.popleft()
+
+    def remove_first(self) -> None:
+        self.unlist(self._files[0])
+        self._files[0].unlink()
+        self._files.popleft()
+
+    def unlist(self, path: Path) -> None:
+        self._listed.remove(path, self._owners.pop(path, ""))
+
+
+def waiting_note(store: Store) -> list[str]:
+    """While a driver lives, a few events are always on their way."""
+    waiting = 0 if store.has_driver() else len(Spool(store.spool))
+    return [f"{waiting:,} results are not in MLflow yet, and not counted here. `run` delivers them."] if waiting else []

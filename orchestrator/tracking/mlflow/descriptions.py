@@ -1,0 +1,59 @@
+"""What the MLflow UI says about an experiment. Its examples are taken from a run, so that they find something."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from mlflow.entities import Experiment
+
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, TARGET_MEAN
+from sdgbench.orchestrator.tracking.files.store import TAG
+from sdgbench.orchestrator.tracking.records import RunRecord
+
+DESCRIPTION = "mlflow.note.content"  # the UI shows this tag as Markdown
+
+_NO_EXAMPLES = "A run has a tag `sdgbench.table.<sweep>` for each launched sweep that uses it."
+# The first release wrote the second one, whatever the store held.
+_TO_REPLACE = (_NO_EXAMPLES, "To see one table's runs, search for ``tags.`sdgbench.table.table-02` != ''``.")
+
+
+def description(dataset: str) -> str:
+    name = re.sub(r"([^\w\s])", r"\\\1", " ".join(dataset.split()))
+    return (
+        f"sdgbench's runs on **{name}**. Each trains on one `source` domain, and is scored on unseen ones.\n\n"
+        "Parameters are the settings of sweep files. Scores are percentages, named `<metric>/<domain>`. On a sample "
+        "of the images, its size follows the metric. The artifact `routes.png` shows what a run trained on.\n\n"
+        f"{_NO_EXAMPLES} That tag holds the run's rows. "
+        "A run that you delete here is missing from its tables until `sdgbench run` trains it again."
+    )
+
+
+def lacks_examples(experiment: Experiment) -> bool:
+    text = experiment.tags.get(DESCRIPTION, _NO_EXAMPLES)
+    return experiment.lifecycle_stage == "active" and any(sentence in text for sentence in _TO_REPLACE)
+
+
+def with_examples(experiment: Experiment, tags: Iterable[str], metrics: Iterable[str]) -> str | None:
+    """Its description with examples from a finished run's tags and scores. What a user added stays."""
+    table = min((tag for tag in tags if tag.startswith("table.")), default=None)
+    scores = [key for key in metrics if re.fullmatch(r"(?!loss/|speed/)[\w .-]+/[\w ./-]+", key)]
+    if table is None or not scores:
+        return None
+    score = min(scores, key=lambda key: (key.count("/"), TARGET_MEAN not in key, SOURCE_VAL in key, key))
+    examples = (
+        f"To sort or plot runs, choose a score such as `{score}`. "
+        f"To see the runs of a sweep that was launched, search as in ``tags.`{TAG}{table}` != ''``."
+    )
+    text: str = experiment.tags.get(DESCRIPTION) or description(experiment.tags[f"{TAG}dataset"])
+    for sentence in _TO_REPLACE:
+        text = text.replace(sentence, examples)
+    return text
+
+
+def from_records(experiments: Mapping[str, Experiment], records: Iterable[RunRecord]) -> Iterator[tuple[str, str]]:
+    """The dataset and the new description of each experiment that lacks examples, and has a run to take them from."""
+    lacking = {dataset: experiment for dataset, experiment in experiments.items() if lacks_examples(experiment)}
+    for record in records if lacking else ():
+        dataset = record.spec.dataset
+        if dataset in lacking and (text := with_examples(lacking[dataset], record.tags, record.metrics)):
+            del lacking[dataset]
+            yield dataset, text

@@ -1,0 +1,86 @@
+"""Reading from MLflow: a store's runs, their scores at earlier steps, and their artifacts."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mlflow.entities import Run
+
+from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.tracking.files.store import TAG, Store
+from sdgbench.orchestrator.tracking.mlflow import database, database_check
+from sdgbench.orchestrator.tracking.mlflow import internals as mlflow_internals
+from sdgbench.orchestrator.tracking.mlflow.database import experiments, reading
+from sdgbench.orchestrator.tracking.mlflow.internals import Point, StoredRun
+from sdgbench.orchestrator.tracking.records import Curves, RunRecord
+
+_REQUESTS_AT_ONCE = 8
+
+
+def read_curves(store: Store, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
+    """Those of the given scores that each finished run has, by its id."""
+    wanted = {record.mlflow_id: record for record in records if record.metrics}
+    curves: dict[str, Curves] = {record.id: {} for record in wanted.values()}
+    with database.explained(store):
+        read = _from_server if store.address.is_server else _from_database
+        for mlflow_id, key, step, value in read(store, wanted, keys) if wanted else ():
+            if key in wanted[mlflow_id].metrics:
+                curves[wanted[mlflow_id].id].setdefault(key, {})[step] = value
+    for record in wanted.values():
+        for key, curve in curves[record.id].items():
+            # An attempt that failed after scoring may have left another value there.
+            curve[int(record.tags["step"])] = record.metrics[key]
+    return curves
+
+
+def read_artifact(store: Store, record: RunRecord, path: str) -> bytes | None:
+    if folder := store.artifacts_folder(record.spec, record.mlflow_id):
+        file = folder / path
+        return file.read_bytes() if file.is_file() else None
+    with database.explained(store), tempfile.TemporaryDirectory() as scratch:
+        client = database.connect(store)
+        if path not in [found.path for found in client.list_artifacts(record.mlflow_id, path.rpartition("/")[0])]:
+            return None
+        return Path(client.download_artifacts(record.mlflow_id, path, scratch)).read_bytes()
+
+
+def _from_database(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[Point]:
+    database_check.check(store, curves=True)
+    return mlflow_internals.metric_points(store.address, list(wanted), keys)
+
+
+def _from_server(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> Iterator[Point]:
+    client = database.connect(store)
+    pairs = [(mlflow_id, key) for mlflow_id, record in wanted.items() for key in keys & record.metrics.keys()]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        histories = pool.map(lambda pair: client.get_metric_history(*pair), pairs)
+        for (mlflow_id, key), history in zip(pairs, histories, strict=True):
+            yield from ((mlflow_id, key, m.step, m.value) for m in sorted(history, key=lambda m: m.timestamp))
+
+
+_PAGE = 5000
+
+
+def all_runs(store: Store) -> Iterator[StoredRun]:
+    """Through MLflow's client, which serves every kind of store."""
+    with reading(store) as client:
+        ours = list(experiments(client, store).values()) if client else []
+        if not ours and store.is_redirected:
+            raise InputError(
+                f"{store.address.public} has no runs of {store.folder}, which keeps them in {store.remembered}. "
+                "Leave out --tracking-uri, or use another --store."
+            )
+        active = [experiment.experiment_id for experiment in ours if experiment.lifecycle_stage == "active"]
+        token = None
+        while client and active:
+            page = client.search_runs(active, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
+            yield from map(_stored, page)
+            if not (token := page.token):
+                return
+
+
+def _stored(run: Run) -> StoredRun:
+    tags = {key.removeprefix(TAG): value for key, value in run.data.tags.items() if key.startswith(TAG)}
+    latest = [(each.key, each.step, each.value) for each in run.data.to_proto().metrics]  # only it shows their steps
+    return StoredRun(run.info.run_id, run.info.run_name or "", run.info.status, run.info.experiment_id, tags, latest)

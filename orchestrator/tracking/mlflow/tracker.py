@@ -1,0 +1,67 @@
+"""A launch's use of a store that has MLflow inside. `tracker.py` says what each method is for.
+
+MLflow takes seconds to import, so it is imported late. Repeating a finished sweep writes nothing, and does without it.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.tracking import maintenance
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.recorder import use_tags
+from sdgbench.orchestrator.tracking.records import Curves, RunRecord, read_records
+from sdgbench.orchestrator.training.job import Job
+
+if TYPE_CHECKING:
+    from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
+    from sdgbench.orchestrator.tracking.mlflow.writer import Writer
+
+
+class MlflowTracker:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def read_records(self) -> dict[str, RunRecord]:
+        return read_records(self._store)
+
+    def read_curves(self, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
+        from sdgbench.orchestrator.tracking.mlflow.reader import read_curves
+
+        return read_curves(self._store, records, keys)
+
+    def recover(self) -> dict[str, RunRecord]:
+        return maintenance.recover(self._store)
+
+    def begin(
+        self, plan: Plan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+    ) -> None:
+        self._records = records
+        for dataset in {job.run.spec.dataset for job in jobs}:
+            self._writer.check(dataset)
+        maintenance.forget(self._store, outdated.values())
+        maintenance.drop_stale_files(self._store, plan, {job.run.spec.id for job in jobs}, records)
+        stored = [run for run in plan.runs if run.spec.id in records]
+        if jobs or any(use_tags(run.rows, records[run.spec.id].tags) for run in stored):
+            self._writer.label(plan.runs, records)
+
+    def event_sink(self) -> "SpoolUploader":
+        from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
+
+        return SpoolUploader(self._store, self._writer)
+
+    def correct_scores(self, record: RunRecord, scores: dict[str, float]) -> None:
+        from sdgbench.orchestrator.tracking.mlflow.database import explained
+
+        with explained(self._store):
+            self._writer.correct_scores(record, scores)
+
+    def close_open_runs(self) -> dict[str, RunRecord]:
+        return maintenance.close_open_runs(self._store)
+
+    @cached_property
+    def _writer(self) -> "Writer":
+        from sdgbench.orchestrator.tracking.mlflow.writer import Writer
+
+        return Writer(self._store, self._records)

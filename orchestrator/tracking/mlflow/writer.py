@@ -1,0 +1,148 @@
+"""Writing runs to MLflow. `recorder.py` says what each event adds."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from mlflow.entities import Experiment, Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+
+from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.files.store import TAG, Store
+from sdgbench.orchestrator.tracking.mlflow import database, database_check, descriptions
+from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters, use_tags
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.training.events import (
+    Failed,
+    Finished,
+)
+
+
+class Writer(Recorder):
+    """Needs the store's lock. After an error, a new writer can safely repeat the entry."""
+
+    def __init__(self, store: Store, records: dict[str, RunRecord] | None = None) -> None:
+        records = read_records(store) if records is None else records
+        super().__init__(records)
+        self._store = store
+        with database.explained(store):
+            self._client = database.connect(store)
+            self._experiments = database.experiments(self._client, store)
+        self._mlflow_ids = {record.id: record.mlflow_id for record in records.values()}
+        self._refused: set[str] = set()
+
+    def check(self, dataset: str) -> None:
+        """That runs on this dataset can be stored, with their artifacts."""
+        database.check_path(self._store, [dataset])
+        database_check.check(self._store, curves=True)
+        with database.explained(self._store):
+            database.check_artifacts(self._store, self._experiment(dataset))
+
+    def label(self, runs: Iterable[PlannedRun], records: dict[str, RunRecord]) -> None:
+        """Also describes the experiments."""
+        with database.explained(self._store):
+            for dataset, text in list(descriptions.from_records(self._experiments, records.values())):
+                self._describe(dataset, text)
+            super().label(runs, records)
+
+    def _describe(self, dataset: str, text: str) -> None:
+        experiment_id = self._experiments[dataset].experiment_id
+        self._client.set_experiment_tag(experiment_id, descriptions.DESCRIPTION, text)
+        self._experiments[dataset] = self._client.get_experiment(experiment_id)
+
+    def _add_examples(self, entry: SpooledEvent) -> None:
+        experiment = self._experiments[entry.spec.dataset]
+        if isinstance(entry.event, Finished) and descriptions.lacks_examples(experiment):
+            # A user may have edited it since the launch began.
+            experiment = self._client.get_experiment(experiment.experiment_id)
+            if text := descriptions.with_examples(experiment, use_tags(entry.rows, {}), entry.event.metrics):
+                self._describe(entry.spec.dataset, text)
+
+    def write(self, entry: SpooledEvent) -> None:
+        if entry.spec.id in self._refused:
+            return
+        with database.explained(self._store):
+            try:
+                self._write(entry, entry.event)
+                self._add_examples(entry)
+            except MlflowException as error:
+                mlflow_id = self._mlflow_ids.get(entry.spec.id)
+                if mlflow_id is None or error.error_code != "INVALID_PARAMETER_VALUE":
+                    raise
+                # It would be refused for ever, and hold up every other run: it was deleted, or has a bad metric name.
+                if self._client.get_run(mlflow_id).info.lifecycle_stage != "deleted":
+                    self._write(entry, Failed(f"MLflow refuses its results: {error.message}", ""))
+                self._refused.add(entry.spec.id)
+
+    def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
+        if is_new := spec.id not in self._mlflow_ids:
+            ours = {TAG + key: value for key, value in tags.items()}
+            self._mlflow_ids[spec.id] = self.create_run(spec.dataset, name, now, ours)
+        else:
+            self._client.update_run(self._mlflow_ids[spec.id], status="RUNNING")
+        self._client.log_batch(self._mlflow_ids[spec.id], params=[Param(*each) for each in parameters(spec).items()])
+        return is_new
+
+    def create_run(self, dataset: str, name: str, now: int, tags: dict[str, str]) -> str:
+        """Returns MLflow's id for it."""
+        return str(self._client.create_run(self._experiment(dataset).experiment_id, now, tags, name).info.run_id)
+
+    def _history(self, run_id: str) -> History:
+        mlflow_id = self._mlflow_ids[run_id]
+        return {
+            (key, metric.step): metric.value
+            for key in self._client.get_run(mlflow_id).data.metrics
+            for metric in self._client.get_metric_history(mlflow_id, key)
+        }
+
+    def _log(
+        self,
+        run_id: str,
+        metrics: dict[str, float] | None = None,
+        step: int = 0,
+        now: int = 0,
+        tags: dict[str, str] | None = None,
+    ) -> None:
+        self._client.log_batch(
+            self._mlflow_ids[run_id],
+            metrics=[Metric(key, value, now, step) for key, value in (metrics or {}).items()],
+            tags=[RunTag(TAG + key, value) for key, value in (tags or {}).items()],
+        )
+
+    def _log_file(self, run_id: str, path: str, content: bytes) -> None:
+        folder, _, name = path.rpartition("/")
+        with tempfile.TemporaryDirectory() as scratch:
+            (file := Path(scratch) / name).write_bytes(content)
+            self._client.log_artifact(self._mlflow_ids[run_id], str(file), folder or None)
+
+    def _set_status(self, run_id: str, status: str, now: int) -> None:
+        self._client.set_terminated(self._mlflow_ids[run_id], status, now)
+
+    def _is_taken(self, name: str) -> bool:
+        try:
+            return self._client.get_experiment_by_name(name) is not None
+        except MlflowException as error:
+            if error.error_code != "PERMISSION_DENIED":
+                raise
+            return True  # by a colleague, on a server with permissions
+
+    def _experiment(self, dataset: str) -> Experiment:
+        store = self._store
+        if dataset not in self._experiments:
+            name = f"{dataset} ({store.id})" if self._is_taken(dataset) else dataset
+            # Without its kind, the UI opens an experiment on a page about language models.
+            tags = {f"{TAG}dataset": dataset, "mlflow.experimentKind": "custom_model_development"}
+            tags |= {f"{TAG}store": store.id} if store.id else {}
+            tags[descriptions.DESCRIPTION] = descriptions.description(dataset)
+            artifacts = None if store.address.is_server else store.artifact_root(dataset)
+            created = self._client.create_experiment(name, artifacts, tags)
+            self._experiments[dataset] = self._client.get_experiment(created)
+        experiment = self._experiments[dataset]
+        if experiment.lifecycle_stage == "deleted":
+            raise database.RefusedError(
+                f"the MLflow experiment {dataset!r} was deleted, and takes no runs. Use another --store, or restore "
+                f"it with `mlflow experiments restore -x {experiment.experiment_id}` on {store.address.public}."
+            )
+        return experiment
