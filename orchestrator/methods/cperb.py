@@ -18,7 +18,8 @@ from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import evaluating
 from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.perturbations.image.colour import strong_view
+from sdgbench.perturbations.image.blur import random_blur
+from sdgbench.perturbations.image.colour import sometimes, strong_view
 from sdgbench.perturbations.image.crop import random_flip
 from sdgbench.perturbations.image.policies import rand_augment
 
@@ -27,6 +28,8 @@ Route = Literal["O", "F", "I", "IF", "E"]
 _ROUTES: tuple[Route, ...] = "O", "F", "I", "IF"  # the paper's
 _COLOUR_SETTINGS = ("jitter", "greyscale")
 _RANDAUGMENT_SETTINGS = ("strong_operations", "strong_magnitude")
+_WITH_RANDAUGMENT = ("randaugment", "both")
+_BLUR_CHANCE = 0.5
 
 
 class CPerb(WorksAhead):
@@ -55,7 +58,7 @@ class CPerb(WorksAhead):
         jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.4,
         greyscale: Chance = 0.1,
         batch_norm: Literal["per-route", "joint"] = "per-route",
-        strong_view: Literal["colour", "randaugment", "both"] = "colour",
+        strong_view: Literal["colour", "colour-blur", "randaugment", "both"] = "colour",
         strong_operations: Annotated[int, Field(ge=1, le=16)] = 2,
         strong_magnitude: Annotated[int, Field(ge=0, le=30)] = 9,
     ) -> None:
@@ -109,8 +112,14 @@ class CPerb(WorksAhead):
     @classmethod
     def resembled_groups(cls, settings: Mapping[str, Any]) -> tuple[str, ...]:
         routes = settings.get("routes", _ROUTES)
-        groups = ["color", "contrast"] * bool({"I", "IF"} & set(routes)) + ["edges"] * ("E" in routes)
-        return *groups, *["geometric"] * (settings.get("strong_view", "colour") != "colour")
+        groups = ["color", "contrast"] if {"I", "IF"} & set(routes) else []
+        if "E" in routes:
+            groups.append("edges")
+        if settings.get("strong_view") in _WITH_RANDAUGMENT:
+            groups.append("geometric")
+        elif settings.get("strong_view") == "colour-blur":
+            groups.append("blur")
+        return tuple(groups)
 
     def prepared(self, steps: Iterator[list[Batch]], cores: int) -> Iterator[list[Batch]]:
         return edge_views.with_edges_ahead(steps, self.routes.count("E"), cores, self.model.mean.is_cuda)
@@ -153,8 +162,10 @@ class CPerb(WorksAhead):
         return samples | ({"E: image": views[-1][0]} if edges else {})
 
     def __strong(self, images: Tensor, generator: Generator) -> Tensor:
-        if self.__strong_view != "colour":
+        if self.__strong_view in _WITH_RANDAUGMENT:
             images = rand_augment(images, *self.__rand_augment, generator)
+        elif self.__strong_view == "colour-blur":
+            images = sometimes(random_blur(images, generator), images, _BLUR_CHANCE, generator)
         if self.__strong_view != "randaugment":
             return strong_view(images, self.jitter, self.greyscale, self.flip, generator)
         return random_flip(images, generator) if self.flip else images
