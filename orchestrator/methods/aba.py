@@ -51,7 +51,7 @@ class ABA(ALT):
         return -self.kl_weight * torch.cat(divergences).mean()
 
     @torch.no_grad()
-    def _sdgbench_third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
+    def third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
         """A second draw from what the adversary has learnt."""
         drawn: Tensor = self.adversary.net(normalised)
         return drawn

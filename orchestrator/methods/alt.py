@@ -25,6 +25,7 @@ class ALT(Method):
     """
 
     name = "alt"
+    revision = 2
     search_space: ClassVar[Mapping[str, Distribution]] = {"js_share": Uniform(0.25, 0.9), "inner_lr": Around(10)}
     overlapping_groups = ("color", "convolutional")
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
@@ -74,7 +75,7 @@ class ALT(Method):
 
         mean, std = self.__normalisation()
         normalised = (batch.images - mean) / std
-        views = [self.transform(normalised, batch.labels), self._sdgbench_third_view(normalised, batch.generator)]
+        views = [self.transform(normalised, batch.labels), self.third_view(normalised, batch.generator)]
         # One pass, so that batch norm's running statistics are those that the clean images were trained with.
         logits = self.model(torch.cat([batch.images, *map(self._denormalised, views)])).unflatten(0, (3, -1))
         classification = self.cross_entropy(logits[0], batch.labels)
@@ -94,12 +95,10 @@ class ALT(Method):
             learnt: Tensor = self.adversary.net(normalised)
         return learnt
 
-    def _sdgbench_third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
-        """The one besides the images and the adversary's. It is taken after `transform`.
-
-        The prefix keeps it apart from whatever an older subclass has defined.
-        """
-        return random_convolution(normalised, True, generator)
+    def third_view(self, normalised: Tensor, generator: Generator) -> Tensor:
+        """The one besides the images and the adversary's. It is taken after `transform`."""
+        # The authors' code clamps like this although the images are normalised, and its results come from that.
+        return random_convolution(normalised, True, generator).clamp(0, 1)
 
     def __normalisation(self) -> tuple[Tensor | float, Tensor | float]:
         # RandConv's filter has no bias, so without centring a digit's black background would never change.

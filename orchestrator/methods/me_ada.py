@@ -14,9 +14,13 @@ from sdgbench.orchestrator.methods.common.distributions import Around
 
 
 class MEADA(ADA):
-    """ADA whose ascent also raises the entropy of the prediction."""
+    """ADA whose ascent also raises the entropy of the prediction.
+
+    As in its authors' code, each phase perturbs the whole training set, which so doubles, and clips the result.
+    """
 
     name = "me-ada"
+    deviation = "doubles the training set in each phase, but keeps the recipe's number of steps"
     search_space: ClassVar = {"distance_weight": Around(10), "entropy_weight": Around(10)}
     presets: ClassVar = {**ADA.presets, "digits": {**ADA.presets["digits"], "phases": 3}}
 
@@ -42,10 +46,20 @@ class MEADA(ADA):
         self.entropy_weight = entropy_weight
 
     @classmethod
-    def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        if settings["entropy_weight"]:
-            return cls.name, dict(settings)
-        return ADA.name, {name: value for name, value in settings.items() if name != "entropy_weight"}
+    def passes(cls, settings: Mapping[str, Any]) -> float:
+        """An upper bound, in which no version is drawn twice. A version has been through half of the phases."""
+        return float(1 + settings["phases"] / 2 * settings["inner_steps"])
+
+    def version_count(self) -> int:
+        return 1 << len(self.snapshots)
+
+    def origin(self, index: int, version: int) -> tuple[int, int]:
+        """Bit j of a version's number says whether phase j perturbed it."""
+        phase = version.bit_length() - 1
+        return phase, version - (1 << phase)
+
+    def finished(self, ascended: Tensor) -> Tensor:
+        return ascended.clamp(0, 1)
 
     def bonus(self, images: Tensor, logits: Tensor) -> Tensor:
         log_chances = logits.log_softmax(dim=1)

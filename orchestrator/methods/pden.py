@@ -49,6 +49,7 @@ class PDEN(Method):
     """
 
     name = "pden"
+    revision = 2
     search_space: ClassVar = {"w_adv": Around(10), "w_div": Around(5)}
     overlapping_groups = ("color", "convolutional")
     replicates = True
@@ -126,6 +127,10 @@ class PDEN(Method):
     @classmethod
     def stage_count(cls, settings: Mapping[str, Any]) -> int:
         return int(settings["generators"])
+
+    def restarts_optimiser(self, step: int) -> bool:
+        """The authors pre-train in a script of its own, so the stages begin with a fresh optimiser."""
+        return step == self.steps
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         expanding = self.step >= self.steps

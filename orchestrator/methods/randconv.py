@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat
-from torch import Tensor
+from torch import Generator, Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
 from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
@@ -18,11 +18,12 @@ class RandConv(Method):
     """Trains on randomly convolved images, and keeps the predictions for three such views consistent.
 
     With `mix`, a view is a blend with the original. Without, it is convolved with the given `chance` and is otherwise
-    the original. `js_weight` defaults to 10 and 5 for these two variants. Every view starts from the original, as in
-    the paper; the authors' code makes the second and third from the first.
+    the original. `js_weight` defaults to 10 and 5 for these two variants. As in the authors' code, the
+    second and third views are made from the first; the paper makes all three from the original.
     """
 
     name = "randconv"
+    revision = 2
     search_space: ClassVar = {"chance": Uniform(0.1, 1), "js_weight": Around(3)}
     overlapping_groups = ("color", "convolutional")
     replicates = True
@@ -50,7 +51,9 @@ class RandConv(Method):
         return 1 if settings["js_weight"] == 0 else 3
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        logits = torch.stack([self.model(self.view(batch)) for _ in range(3 if self.js_weight else 1)])
+        first = self.view(batch.images, batch.generator)
+        views = [first, *(self.view(first, batch.generator) for _ in range(2 if self.js_weight else 0))]
+        logits = torch.stack([self.model(view) for view in views])
         classification = self.cross_entropy(logits[0], batch.labels)
         if not self.js_weight:
             return {"total": classification, "classification": classification}
@@ -58,12 +61,12 @@ class RandConv(Method):
         total = classification + self.js_weight * consistency
         return {"total": total, "classification": classification, "consistency": consistency}
 
-    def view(self, batch: Batch) -> Tensor:
+    def view(self, images: Tensor, generator: Generator) -> Tensor:
         """Not clipped to [0, 1], so that the network's first layer sees the convolution's own output."""
-        if not self.mix and torch.rand((), generator=batch.generator) >= self.chance:
-            return batch.images
+        if not self.mix and torch.rand((), generator=generator) >= self.chance:
+            return images
         mean, std = (self.model.mean, self.model.std) if self.centred else (0.5, 0.5)
-        return random_convolution((batch.images - mean) / std, self.mix, batch.generator) * std + mean
+        return random_convolution((images - mean) / std, self.mix, generator) * std + mean
 
 
 def _js_weight(stated: float | None, mix: bool) -> float:

@@ -99,7 +99,7 @@ def test_alt_warms_up_and_then_keeps_three_views_consistent(monkeypatch):
     method.model.classifier.weight.data *= 300
     monkeypatch.setattr(method, "transform", lambda normalised, labels: -normalised)
     monkeypatch.setattr(alt, "random_convolution", lambda normalised, mix, generator: mix * normalised / 2)
-    logits = [method.model(view) for view in (clean.images, 1 - clean.images, clean.images / 2 + 0.25)]
+    logits = [method.model(view) for view in (clean.images, 1 - clean.images, (clean.images / 2 + 0.25).clamp(min=0.5))]
     chances = torch.stack(logits).softmax(dim=2)
     divergence = (chances * (chances / chances.mean(dim=0).clamp(min=1e-4)).log()).sum() / (3 * 6)
     error = cross_entropy(logits[0], clean.labels)

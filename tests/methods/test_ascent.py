@@ -91,21 +91,49 @@ def test_ascent_is_the_published_one_however_images_are_grouped(cls, entropy_wei
     assert all(weight.grad is None for weight in method.parameters())
 
 
-def test_versions_are_the_set_that_doubling_at_each_phase_would_make(monkeypatch):
-    method, source = build(ADA, phases=2, interval=0.3, inner_steps=2, inner_lr=20), Images(3)
+def test_each_of_adas_phases_appends_one_unclipped_copy_made_from_the_set_so_far():
+    method, source = build(ADA, phases=3, interval=0.2, inner_steps=2, inner_lr=20), Images(12)
+    sets, every = [source.images], list(range(12))
+    for step in range(10):
+        method.begin_step(step, source)
+        if step in (2, 4, 6):
+            drawn = torch.stack(sets)[method.parents[-1], every]
+            sets.append(published_ascent(method.model, drawn, source.labels, 2, 20 * 12, 1).half().float())
+        method.model.classifier.weight.data += 0.1 * torch.randn(4, 64)
+    assert sets[1].min() < 0 < 1 < sets[1].max()
+    for version in (3, 0, 1, 2):
+        made = method.versions(source.images, source.labels, every, [version] * 12)
+        torch.testing.assert_close(made, sets[version], atol=5e-3, rtol=0)
+
+
+def test_adas_six_phases_leave_a_seventh_original_and_ascend_an_image_1_6_times():
+    method, source = build(ADA, phases=6, interval=0.1), range(5000)
+    for step in range(10):
+        method.begin_step(step, source)
+
+    def ascents(index, version):
+        return version and 1 + ascents(index, method.origin(index, version)[1])
+
+    counts = [ascents(index, version) for index in source for version in range(method.version_count())]
+    assert len(counts) == 7 * 5000
+    assert sum(counts) / len(counts) == pytest.approx(1.6, abs=0.03)
+
+
+def test_me_adas_versions_are_the_set_that_doubling_at_each_phase_would_make(monkeypatch):
+    method, source = build(MEADA, phases=2, interval=0.3, inner_steps=2, inner_lr=20, entropy_weight=0), Images(3)
     doubled = source.images
     for step in range(10):
         method.begin_step(step, source)
         if step in (3, 6):
             labels = source.labels.repeat(len(doubled) // 3)
             moved = published_ascent(method.model, doubled, labels, 2, 20 * len(doubled), 1)
-            doubled = torch.cat([doubled, (moved.clamp(0, 1) * 255).round() / 255])
+            doubled = torch.cat([doubled, moved.clamp(0, 1).half().float()])
         method.model.classifier.weight.data += 0.1 * torch.randn(4, 64)  # training goes on
     assert (doubled[3:].view(3, 3, -1) - source.images.flatten(1)).abs().amax(dim=2).min() > 0.05
 
     def check(versions):
         made = method.versions(source.images, source.labels, [0, 1, 2], versions)
-        torch.testing.assert_close(made, doubled[3 * torch.tensor(versions) + torch.arange(3)], atol=1e-6, rtol=0)
+        torch.testing.assert_close(made, doubled[3 * torch.tensor(versions) + torch.arange(3)], atol=2e-3, rtol=0)
 
     for versions in ([3, 0, 2], [2, 3, 1], [0, 2, 3]):
         check(versions)
@@ -114,11 +142,12 @@ def test_versions_are_the_set_that_doubling_at_each_phase_would_make(monkeypatch
         check([version] * 3)
 
 
-def test_every_version_is_as_likely_and_none_comes_before_its_phase(monkeypatch):
-    method = build(ADA, phases=2, interval=0.3)
+@pytest.mark.parametrize(("cls", "last"), [(ADA, 3), (MEADA, 4)])
+def test_every_version_is_as_likely_and_none_comes_before_its_phase(cls, last, monkeypatch):
+    method = build(cls, phases=2, interval=0.3)
     monkeypatch.setattr(method, "versions", lambda images, labels, indices, versions: torch.tensor(versions))
-    for step, count in enumerate([1, 1, 1, 2, 2, 2, 4, 4]):
-        method.begin_step(step, None)
+    for step, count in enumerate([1, 1, 1, 2, 2, 2, last, last]):
+        method.begin_step(step, range(4000))
         shares = method.substitute(None, None, torch.arange(4000)).bincount() / 4000
         assert shares.tolist() == pytest.approx([1 / count] * count, abs=0.03)
 
@@ -135,7 +164,6 @@ def test_planning_refuses_phases_past_the_end_and_fresh_crops():
     with pytest.raises(InputError, match="do not fit"):
         MADA.complete({"phases": 4, "interval": 0.25}, context)
     assert "random crops" in MEADA.obstacle({}, context)
-    assert MEADA.simplify({"phases": 2, "entropy_weight": 0.0}) == ("ada", {"phases": 2})
 
 
 def test_m_ada_ascends_away_from_the_auto_encoders_reconstruction(monkeypatch):

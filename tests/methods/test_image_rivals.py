@@ -122,21 +122,24 @@ def test_randconv_classifies_the_first_of_three_views(settings, weight):
     torch.testing.assert_close(losses["total"], expected)
 
 
-def test_randconv_convolves_the_normalised_original_for_every_view():
+def test_randconv_convolves_the_normalised_original_and_then_that_view_twice():
     _, images, _ = watched(built("randconv"), batch())
     generator = seeded()
-    views = [random_convolution((batch().images - MEAN) / STD, True, generator) for _ in range(3)]
+    first = random_convolution((batch().images - MEAN) / STD, True, generator)
+    views = [first, *(random_convolution(first, True, generator) for _ in range(2))]
     torch.testing.assert_close((images - MEAN) / STD, torch.cat(views))
 
 
 def test_randconv_restyles_a_black_background_where_the_benchmark_normalises_nothing():
     method = RandConv(Setup(DigitNet(5, ((0, 0, 0), (1, 1, 1))), nn.Identity(), flip=False))
-    assert method.view(replace(batch(), images=torch.zeros(4, 3, 32, 32))).abs().mean() > 0.01
+    assert method.view(torch.zeros(4, 3, 32, 32), seeded()).abs().mean() > 0.01
 
 
 def test_randconv_without_mixing_keeps_some_views():
     method, given = built("randconv", mix=False, chance=0.25), batch()
-    assert sum(method.view(given) is given.images for _ in range(200)) == pytest.approx(150, abs=20)
+    assert sum(method.view(given.images, given.generator) is given.images for _ in range(200)) == pytest.approx(
+        150, abs=20
+    )
 
 
 def test_randconv_settings_that_train_alike_are_one_run():
