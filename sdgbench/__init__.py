@@ -11,6 +11,10 @@ repository. The code imports them through here, since most research projects hav
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from sdgbench.orchestrator.support.version import VERSION
+
+__version__ = VERSION
+
 __all__ = [
     "Adapter",
     "Around",

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -10,7 +11,7 @@ from sdgbench.orchestrator.cli import data, doctor, following, offline, parts, r
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
-from sdgbench.orchestrator.support import disks
+from sdgbench.orchestrator.support import disks, version
 
 app = typer.Typer(
     help="Benchmarks for domain generalization: name the tables you want, and get them from stored runs.",
@@ -35,6 +36,21 @@ app.command()(score.score)
 app.command()(run.prune)
 app.command()(run.node)
 app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sdgbench {version.describe()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and the commit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @outliving_its_readers()
