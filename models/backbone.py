@@ -15,7 +15,7 @@ IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # With a pooled map, the classifier reads the mean of `final_map` over positions. Tokens only resemble a map.
 Trait = Literal["batch norm", "residual blocks", "a pooled map", "tokens"]
 
-# The type of a method's setting that names one of the backbone's positions. Planning replaces None by the default.
+# The type of a method's setting that names one of the backbone's positions. Planning replaces None by its default.
 Position = Annotated[str | None, "position"]
 # The type of a backbone's setting that names its start: a Hugging Face model, a file, or None for a random one.
 Weights = Annotated[str | None, "weights"]
@@ -32,7 +32,6 @@ class Backbone(nn.Module):
     revision: ClassVar[int] = 1
     strides: ClassVar[dict[str, int]]  # each position, in order, with the image pixels per pixel of its map
     default_position: ClassVar[str]
-    third_layer: ClassVar[str]  # as the CPerb paper calls MixPatch's position, if that is not the default one
     segments: ClassVar[bool] = False  # whether logits are B x classes x H x W, at the size of the images
     traits: ClassVar[tuple[Trait, ...]] = ()
     # True if only torch's batch norms look across a batch, and one that follows a convolution alone reads its output.
@@ -53,7 +52,7 @@ class Backbone(nn.Module):
         self.attached = nn.ModuleList()  # so that they follow the model's mode and device
         self.shuffled_test_batch: int | None = None  # the size, if predictions depend on their batch
         self.further_classifiers: tuple[nn.Module, ...] = ()  # layers of `net` that add to the logits
-        self.is_entrusted = False  # to a user's method, which may change its layers in any way
+        self.may_fold = True  # False repeats the rounding of scores that were taken without folding
         for name, values in zip(("mean", "std"), normalisation, strict=True):
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
 
@@ -73,17 +72,16 @@ class Backbone(nn.Module):
         positions = list(cls.strides)
         return positions[positions.index(cls.default_position) :]
 
-    @classmethod
-    def cperb_position(cls) -> str:
-        """Where CPerb perturbs unless a sweep says. A subclass's own `default_position` wins over its base's choice."""
-        stating = next(base for base in cls.__mro__ if "default_position" in vars(base))
-        position: str = vars(stating).get("third_layer", cls.default_position)
-        return position if position in cls.strides else cls.default_position
-
     @property
     def is_ordinary(self) -> bool:
-        """Whether routes may share a batch, and batch norm be folded. A subclass does not inherit `ordinary_layers`."""
-        return bool(vars(type(self)).get("ordinary_layers")) and not self.attached and not self.is_entrusted
+        """Whether routes may share a batch, and batch norm be folded. A subclass does not inherit `ordinary_layers`.
+
+        That flag says nothing of the layers and hooks that a user's method adds.
+        """
+        if not vars(type(self)).get("ordinary_layers") or self.attached or not self.may_fold:
+            return False
+        known = {"torch", "torchvision", "timm", "sdgbench", _package(type(self))}
+        return all(_package(code) in known for layer in self.modules() for code in _code_of(layer))
 
     @property
     def classifier(self) -> nn.Linear:
@@ -183,6 +181,16 @@ class Backbone(nn.Module):
         modules = [module for stage in stages.values() for module in stage]
         count = sum(map(len, list(stages.values())[: list(stages).index(position) + 1]))
         return modules[:count], modules[count:]
+
+
+def _code_of(layer: nn.Module) -> list[object]:
+    """What runs in a pass through it."""
+    return [type(layer), layer.forward, *layer._forward_pre_hooks.values(), *layer._forward_hooks.values()]
+
+
+def _package(code: object) -> str:
+    function = code.func if isinstance(code, partial) else code
+    return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
 def _through(layers: Sequence[nn.Module], features: Tensor) -> Tensor:

@@ -16,7 +16,6 @@ class ResNet(Backbone):
     # `conv1` is the convolution's own output, before its batch norm.
     strides: ClassVar = {"conv1": 2, "maxpool": 4, "layer1": 4, "layer2": 8, "layer3": 16, "layer4": 32}
     default_position = "layer1"
-    third_layer = "layer2"  # the stem counts as the first; docs/reproduction.md has the evidence
     traits: ClassVar[tuple[Trait, ...]] = ("batch norm", "residual blocks", "a pooled map")
 
     net: Any

@@ -175,15 +175,13 @@ def _member(family: Any, model: str, shape: Shape) -> type[Backbone]:
     call = f"timm.create_model({model!r}, num_classes={{classes}}{size})"
     if found.classifier is None:
         call += f", whose pre-logits go into the linear layer {_NEW_CLASSIFIER}"
-    ends = _group_ends(found, strides)
     stated = {
         "__module__": family.__module__,
         "name": model,
         "anatomy": found,
         "image_shape": shape,
         "strides": strides,
-        "default_position": ends[0],
-        "third_layer": next((end for end in ends if strides[end] >= 8), ends[0]),  # as a ResNet's `layer2`
+        "default_position": _group_ends(found, strides)[0],
         "traits": tuple(trait for trait, has in traits.items() if has),
         "macs_per_pixel": round(found.macs / (shape[0] * shape[1])),
         "megabytes": found.megabytes,

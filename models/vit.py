@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from sdgbench.models import weights as pretrained
-from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation, Trait
+from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation, Trait, Weights
 from sdgbench.models.expected_inputs import expected_normalisation
 
 # The benchmark's normalisation would shift the inputs that the weights expect.
@@ -65,7 +65,7 @@ class ViT(Backbone):
         classes: int,
         normalisation: Normalisation,
         *,
-        weights: str | None = "google/vit-base-patch16-224",
+        weights: Weights = "google/vit-base-patch16-224",
         input_normalisation: Literal["half", "imagenet"] = "half",
     ) -> None:
         # Importing timm takes seconds, which planning should not pay.

@@ -201,9 +201,11 @@ class Benchmark:
 
 
 def declared_metrics(benchmark: Benchmark) -> dict[str, Metric]:
-    """Its own by name, and then the usual ones. A plugin of the first release may mean something else by `metrics`."""
-    stated = benchmark.metrics if isinstance(benchmark.metrics, Sequence) else ()
-    own = {metric.name: metric for metric in stated if isinstance(metric, Metric)}
+    """Its own by name, and then the usual ones."""
+    stated = benchmark.metrics
+    if not isinstance(stated, Sequence) or not all(isinstance(metric, Metric) for metric in stated):
+        raise InputError(f'the metrics of {benchmark.name} must be Metrics, as in `metrics = (Metric("top_5"),)`')
+    own = {metric.name: metric for metric in stated}
     return own | {metric.name: metric for metric in Benchmark.metrics if metric.name not in own}
 
 

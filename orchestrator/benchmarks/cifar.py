@@ -30,7 +30,6 @@ _CAVEATS = {
 class CIFAR(Benchmark):
     outside_id = ("corruptions",)
     added_settings: ClassVar = {"held_out": 0}
-    __held_out = 0  # for a subclass with a constructor of its own
     official: ClassVar = {
         _CLEAN: {"train": 50_000, "test": 10_000},
         "corrupted": {f"{name}/{severity}": 10_000 for name in ALL for severity in SEVERITIES},
@@ -76,10 +75,10 @@ class CIFAR(Benchmark):
         held_out: Annotated[int, Field(ge=0, le=25_000)] = 0,
     ) -> None:
         """`held_out` training images become a source validation set."""
-        self.__held_out = held_out
+        self.held_out = held_out
         if held_out:
             vars(self).update(has_source_val=True, sources={_CLEAN: self.sources[_CLEAN] - held_out})
-            self.__split = cache(self.__split_of)
+            self._split = cache(self._split_of)
         # Computed images are a domain of their own, so their scores never share a key or a cell with the released.
         self._target = "corrupted" if corruptions == "released" else corruptions
         self._corruptions = SIMPLE if corruptions == "simple" else ALL
@@ -106,17 +105,17 @@ class CIFAR(Benchmark):
         return cls.has_source_val or bool(settings.get("held_out"))
 
     def training_set(self, source: Domain, seed: int) -> ImageSet:
-        return self.__split(source.sets["train"])[0] if self.__held_out else source.sets["train"]
+        return self._split(source.sets["train"])[0] if self.held_out else source.sets["train"]
 
     def test_sets(self, evaluation: Evaluation, domain: Domain, seed: int) -> dict[str, ImageSet]:
-        if evaluation.domain == SOURCE_VAL and self.__held_out:
-            return {"test": self.__split(domain.sets["train"])[1].sample(evaluation.images)}
+        if evaluation.domain == SOURCE_VAL and self.held_out:
+            return {"test": self._split(domain.sets["train"])[1].sample(evaluation.images)}
         return super().test_sets(evaluation, domain, seed)
 
-    def __split_of(self, images: ImageSet) -> tuple[ImageSet, ImageSet]:
-        if self.__held_out >= len(images):
-            raise InputError(f"held_out {self.__held_out:,} leaves none of the {len(images):,} images to train on")
-        held = fixed_sample(len(images), self.__held_out)
+    def _split_of(self, images: ImageSet) -> tuple[ImageSet, ImageSet]:
+        if self.held_out >= len(images):
+            raise InputError(f"held_out {self.held_out:,} leaves none of the {len(images):,} images to train on")
+        held = fixed_sample(len(images), self.held_out)
         return images.subset(np.setdiff1d(np.arange(len(images)), held)), images.subset(held)
 
     def shortfalls(self, name: str, domain: Domain) -> list[str]:
@@ -126,8 +125,8 @@ class CIFAR(Benchmark):
         return [_CLEAN, self._target]
 
     def expected_test_images(self, source: str, evaluation: Evaluation) -> int:
-        if evaluation.domain == SOURCE_VAL and self.__held_out:
-            return min(self.__held_out, evaluation.images or self.__held_out)
+        if evaluation.domain == SOURCE_VAL and self.held_out:
+            return min(self.held_out, evaluation.images or self.held_out)
         released = evaluation if evaluation.domain == _CLEAN else evaluation._replace(domain="corrupted")
         images = super().expected_test_images(source, released)
         return images * len(SIMPLE) // len(ALL) if evaluation.domain == "simple" else images
@@ -160,7 +159,8 @@ class CIFAR(Benchmark):
 
     def describe_columns(self) -> str:
         sentence = f"Mean accuracy (%) over {len(self._corruptions)} corruptions at each severity."
-        sentence += f" {self.__held_out:,} training images are held out for validation." * bool(self.__held_out)
+        if self.held_out:
+            sentence += f" {self.held_out:,} training images are held out for validation."
         return f"{sentence} {_CAVEATS[self._target]}" if self._target in _CAVEATS else sentence
 
     def _computed(self, data: Path, kind: type[Corrupted], names: Sequence[str], notes: list[str]) -> Domain:

@@ -65,6 +65,7 @@ def schema(plugin_files: options.Plugins = None) -> None:
 def _timm_description(model: str) -> list[str]:
     from sdgbench.models.timm_anatomy import configuration
     from sdgbench.models.timm_backbone import Timm
+    from sdgbench.orchestrator.methods.cperb import CPerb
     from sdgbench.orchestrator.registry.catalog import as_input_errors
 
     with as_input_errors():
@@ -72,7 +73,7 @@ def _timm_description(model: str) -> list[str]:
         height, width = shape = Timm.outline(settings).image_shape
         network = Timm.member(settings, shape)
     maps = {place: " x ".join(str(network.map_size(place, side)) for side in shape) for place in network.strides}
-    marks = {network.cperb_position(): " (CPerb's default)", network.default_position: " (default)"}
+    marks = {CPerb.default_position(network): " (CPerb's default)", network.default_position: " (default)"}
     return [
         f"{network.name}:",
         f"weights: {configuration(network.name).hf_hub_id or 'none'} ({network.megabytes:.0f} MB)",

@@ -52,7 +52,7 @@ def proportionate_steps(spec: RunSpec, least: int) -> int:
     method = METHODS[spec.method.name]
 
     def stretch(steps: int) -> float:
-        return method.total_steps(spec.method.settings, steps) / steps
+        return sum(phase.steps for phase in method.training_phases(spec.method.settings, steps)) / steps
 
     lengths = range(max(least, 2), _MOST_STEPS)
     return next((n for n in lengths if math.isclose(stretch(n), stretch(_LONG_RUN), rel_tol=0.01)), _MOST_STEPS)

@@ -14,10 +14,9 @@ from torch import Generator, Tensor
 from sdgbench.orchestrator.data import corruptions
 from sdgbench.orchestrator.data.processes import processes
 from sdgbench.orchestrator.data.stream import ahead, threads
-from sdgbench.orchestrator.methods.base import Batch, Context, Setup
+from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
 from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.download import Download
-from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.perturbations.image.fourier import constant_amplitude, high_pass, scaled_phase
 
 _FOURIER = (high_pass, constant_amplitude, scaled_phase)
@@ -32,7 +31,7 @@ class _Corrupting(Batch):
     corrupted: Future[Tensor]
 
 
-class ACVC(WorksAhead):
+class ACVC(Method):
     """Trains on clean and corrupted images, and keeps their class activation maps (CAMs) consistent."""
 
     name = "acvc"

@@ -54,7 +54,7 @@ class ALT(Method):
         self.warm_up = warm_up
         self.inner_steps = inner_steps
         self.js_share = js_share
-        self.__centred = centred
+        self.centred = centred
         self.adversary = Auxiliary(self.new_adversary(), partial(torch.optim.Adam, lr=inner_lr))
 
     @classmethod
@@ -73,7 +73,7 @@ class ALT(Method):
             loss = self.cross_entropy(self.model(batch.images), batch.labels)
             return {"total": loss, "classification": loss}
 
-        mean, std = self.__normalisation()
+        mean, std = self._normalisation()
         normalised = (batch.images - mean) / std
         views = [self.transform(normalised, batch.labels), self.third_view(normalised, batch.generator)]
         # One pass, so that batch norm's running statistics are those that the clean images were trained with.
@@ -100,10 +100,10 @@ class ALT(Method):
         # The authors' code clamps like this although the images are normalised, and its results come from that.
         return random_convolution(normalised, True, generator).clamp(0, 1)
 
-    def __normalisation(self) -> tuple[Tensor | float, Tensor | float]:
+    def _normalisation(self) -> tuple[Tensor | float, Tensor | float]:
         # RandConv's filter has no bias, so without centring a digit's black background would never change.
-        return (0.5, 0.5) if self.__centred else (self.model.mean, self.model.std)
+        return (0.5, 0.5) if self.centred else (self.model.mean, self.model.std)
 
     def _denormalised(self, images: Tensor) -> Tensor:
-        mean, std = self.__normalisation()
+        mean, std = self._normalisation()
         return images * std + mean

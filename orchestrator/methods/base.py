@@ -1,10 +1,10 @@
 """What planning and the training loop ask of a method."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Any, ClassVar, Protocol, TypeVar, cast
+from typing import Annotated, Any, ClassVar, NoReturn, Protocol, TypeVar, cast
 
 from pydantic import Field
 from torch import Generator, Tensor, nn
@@ -15,7 +15,7 @@ from sdgbench.orchestrator.evaluation.scores import Task
 from sdgbench.orchestrator.methods.common.compiling import Compiler
 from sdgbench.orchestrator.methods.common.distributions import Distribution
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
-from sdgbench.orchestrator.methods.phases import Phase, fitted
+from sdgbench.orchestrator.methods.phases import Phase, stage_ends
 from sdgbench.orchestrator.recipe import Recipe
 
 Chance = Annotated[float, Field(ge=0, le=1)]
@@ -98,6 +98,9 @@ class Method(nn.Module):
     overlapping_groups: ClassVar[tuple[str, ...]] = ()  # of augmented validation, which its own training resembles
     deviation: ClassVar[str] = ""  # from the table's shared recipe, as a footnote: "doubles each batch"
 
+    # Setting this would have no effect, so it is refused.
+    stage_ends = property(fset=lambda self, _: _refuse_own_length(type(self), "stage_ends"))
+
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.model = setup.model
@@ -105,8 +108,13 @@ class Method(nn.Module):
         self.steps = setup.steps
         self.step = 0
         self._compile = setup.compile and self.is_compilable()
-        self.__compiler = setup.compiler
-        self.stage_ends: list[int] = []  # if set, the counts of steps that end its stages, whatever its phases say
+        self._compiler = setup.compiler
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("total_steps", "stage_count", "stage_ends"):
+            if getattr(cls, name, None) is not getattr(Method, name, None):
+                _refuse_own_length(cls, name)
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -169,6 +177,11 @@ class Method(nn.Module):
         return cls.known_for is not None and benchmark not in cls.known_for
 
     @classmethod
+    def default_position(cls, backbone: type[Backbone]) -> str:
+        """What None means for a setting of the type `Position`."""
+        return backbone.default_position
+
+    @classmethod
     def default_feature(cls, settings: Mapping[str, Any]) -> str | None:
         """The feature perturbation to use when the sweep names none, or None if the run applies none."""
         return None
@@ -183,15 +196,6 @@ class Method(nn.Module):
         """The stretches of the run, in order. Together they may be longer than the recipe."""
         return [Phase("training", recipe_steps)]
 
-    @classmethod
-    def total_steps(cls, settings: Mapping[str, Any], recipe_steps: int) -> int:
-        """Follows from `training_phases`. A method may override this, `stage_count` and `stage_ends` in its place."""
-        return sum(phase.steps for phase in _stated_phases(cls, settings, recipe_steps)[1])
-
-    @classmethod
-    def stage_count(cls, settings: Mapping[str, Any]) -> int:
-        return sum(phase.is_stage for phase in _stated_phases(cls, settings, 1)[1])
-
     @property
     def progress(self) -> float:
         """The share of the recipe's steps that is done. Schedules use it, so that every scale enters every phase."""
@@ -200,7 +204,7 @@ class Method(nn.Module):
     def fast(self, passing: Passing) -> Passing:
         """A function of the model, compiled if the launch asks. Draws and weights such as lambda must stay outside."""
         compiles = self._compile and self.model.is_ordinary
-        return cast(Passing, partial(self.__compiler.call, passing)) if compiles else passing
+        return cast(Passing, partial(self._compiler.call, passing)) if compiles else passing
 
     def trained_parameters(self) -> list[nn.Parameter]:
         """Those that the recipe's optimiser moves, and the only ones that the total loss reaches."""
@@ -234,6 +238,13 @@ class Method(nn.Module):
         """What stands in for these source images in this step, before the weak view. `indices` is on the CPU."""
         return images
 
+    def prepared(self, steps: Iterator[list[Batch]], cores: int) -> Iterator[list[Batch]]:
+        """The parts of each step's batch, with CPU work begun on them so that a GPU need not wait for it.
+
+        The work must not depend on the model. A subclass does not inherit this, since it may change the batch first.
+        """
+        return steps
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Scalars to log. The one called `total` is minimised."""
         raise NotImplementedError
@@ -252,33 +263,22 @@ class Method(nn.Module):
 
 
 def resolved_phases(method: type[Method], settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
-    """Its phases, lengthened or cut short where a subclass of the one that states them overrides `total_steps`."""
-    owner, phases = _stated_phases(method, settings, recipe_steps)
-    if any("total_steps" in vars(base) for base in method.__mro__[: method.__mro__.index(owner)]):
-        return fitted(phases, method.total_steps(settings, recipe_steps))
-    return phases
-
-
-def _stated_phases(method: type[Method], settings: Mapping[str, Any], recipe_steps: int) -> tuple[type, list[Phase]]:
-    """The nearest class whose `training_phases` is the hook, and what it gives.
-
-    A plugin that is older than the hook may have something of its own under that name. That gives no `Phase`s.
-    """
-    for base in method.__mro__:
-        found = vars(base).get("training_phases")
-        if isinstance(found, classmethod | staticmethod):
-            hook = found.__get__(None, method)
-            try:
-                inspect.signature(hook).bind(settings, recipe_steps)
-            except TypeError:
-                pass
-            else:
-                phases = hook(settings, recipe_steps)
-                if isinstance(phases, Sequence) and phases and all(isinstance(phase, Phase) for phase in phases):
-                    return base, list(phases)
-        # Code that has imported `Phase` is no older than the hook, and so meant it.
-        if getattr(getattr(found, "__func__", found), "__globals__", {}).get("Phase") is Phase:
-            break
+    """What `training_phases` returns, checked."""
+    if isinstance(inspect.getattr_static(method, "training_phases"), classmethod | staticmethod):
+        phases = method.training_phases(settings, recipe_steps)
+        if isinstance(phases, Sequence) and phases and all(isinstance(phase, Phase) for phase in phases):
+            return list(phases)
     raise InputError(
         f"{method.name}: training_phases must be a class method of (settings, recipe_steps) that returns Phases"
+    )
+
+
+def count_stages(method: type[Method], settings: Mapping[str, Any]) -> int:
+    return len(stage_ends(resolved_phases(method, settings, 1)))
+
+
+def _refuse_own_length(method: type[Method], name: str) -> NoReturn:
+    raise InputError(
+        f"{method.__name__} defines {name}, which sdgbench does not read. Remove it, and state the run's length and "
+        "stages in the class method `training_phases`, as in `return [Phase('first', recipe_steps, is_stage=True)]`."
     )

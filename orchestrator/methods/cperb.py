@@ -12,11 +12,12 @@ from torch import Generator, Tensor
 
 from sdgbench.models.backbone import Backbone, Position
 from sdgbench.models.norms import per_route
-from sdgbench.orchestrator.methods.base import Batch, Chance, Setup
+from sdgbench.models.resnet import ResNet
+from sdgbench.models.timm_backbone import Timm
+from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup
 from sdgbench.orchestrator.methods.common import edge_views
 from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import evaluating
-from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.perturbations.image.blur import random_blur
 from sdgbench.perturbations.image.colour import sometimes, strong_view
@@ -30,9 +31,10 @@ _COLOUR_SETTINGS = ("jitter", "greyscale")
 _RANDAUGMENT_SETTINGS = ("strong_operations", "strong_magnitude")
 _WITH_RANDAUGMENT = ("randaugment", "both")
 _BLUR_CHANCE = 0.5
+_THIRD_LAYER_STRIDE = 8
 
 
-class CPerb(WorksAhead):
+class CPerb(Method):
     """Trains on the original image (O) and on image (I), feature (F) and both (IF) perturbations, kept consistent.
 
     A route that is listed several times gets a fresh draw each time. The k-th I and the k-th IF see the same strong
@@ -67,13 +69,13 @@ class CPerb(WorksAhead):
         self.flip = setup.flip
         self.routes = routes
         self.lambda_ = lambda_ if consistency else 0.0
-        self.position = position or setup.model.default_position  # planning gives `cperb_position`
+        self.position = position or self.default_position(type(setup.model))
         self.probability = probability
         self.jitter = jitter
         self.greyscale = greyscale
         self.batch_norm = batch_norm
-        self.__strong_view = strong_view
-        self.__rand_augment = strong_operations, strong_magnitude
+        self.strong_view = strong_view
+        self.rand_augment = strong_operations, strong_magnitude
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -92,6 +94,18 @@ class CPerb(WorksAhead):
         elif simple.get("strong_view") != "both":
             idle += _RANDAUGMENT_SETTINGS
         return cls.name, {name: value for name, value in simple.items() if name not in idle}
+
+    @classmethod
+    def default_position(cls, backbone: type[Backbone]) -> str:
+        """The paper's "third layer": a ResNet's `layer2`, as its stem counts, and the like in timm's networks.
+
+        docs/reproduction.md has the evidence. Any other backbone, or a subclass that states a default, keeps its own.
+        """
+        stating = next(base for base in backbone.__mro__ if "default_position" in vars(base))
+        if stating is ResNet and "layer2" in backbone.strides:
+            return "layer2"
+        ends = backbone.group_ends() if issubclass(backbone, Timm) else []
+        return next((end for end in ends if backbone.strides[end] >= _THIRD_LAYER_STRIDE), backbone.default_position)
 
     @classmethod
     def default_feature(cls, settings: Mapping[str, Any]) -> str | None:
@@ -140,7 +154,7 @@ class CPerb(WorksAhead):
         edges = edge_views.edge_views(batch, count("E")) if count("E") else []
         views = [(batch.images, [False] * count("O") + [True] * count("F"))]
         for k in range(max(count("I"), count("IF"))):
-            strong = self.__strong(batch.images, batch.generator)
+            strong = self._strong(batch.images, batch.generator)
             views.append((strong, [False] * (k < count("I")) + [True] * (k < count("IF"))))
         return views + [(view, [False]) for view in edges]
 
@@ -161,12 +175,12 @@ class CPerb(WorksAhead):
                     samples[f"{route}: map"] = (each[:, shown] - low) / (high - low).clamp(min=1e-6)
         return samples | ({"E: image": views[-1][0]} if edges else {})
 
-    def __strong(self, images: Tensor, generator: Generator) -> Tensor:
-        if self.__strong_view in _WITH_RANDAUGMENT:
-            images = rand_augment(images, *self.__rand_augment, generator)
-        elif self.__strong_view == "colour-blur":
+    def _strong(self, images: Tensor, generator: Generator) -> Tensor:
+        if self.strong_view in _WITH_RANDAUGMENT:
+            images = rand_augment(images, *self.rand_augment, generator)
+        elif self.strong_view == "colour-blur":
             images = sometimes(random_blur(images, generator), images, _BLUR_CHANCE, generator)
-        if self.__strong_view != "randaugment":
+        if self.strong_view != "randaugment":
             return strong_view(images, self.jitter, self.greyscale, self.flip, generator)
         return random_flip(images, generator) if self.flip else images
 

@@ -52,7 +52,7 @@ class JiGen(Method):
         self.jigsaw_weight = jigsaw_weight
         self.ordered = ordered
         self.classify_shuffled = classify_shuffled
-        self.__colour_view = colour_view
+        self.colour_view = colour_view
         self.orders = tile_orders(permutations)  # not a buffer, since draws stay on the CPU
         self.head = nn.Linear(setup.model.classifier.in_features, len(self.orders))
 
@@ -66,7 +66,7 @@ class JiGen(Method):
         count, device = len(batch.labels), batch.labels.device
         puzzles = torch.randint(len(self.orders), (count,), generator=batch.generator)
         puzzles[torch.rand(count, generator=batch.generator) < self.ordered] = 0
-        images = random_jitter(batch.images, [_JITTER] * 4, batch.generator) if self.__colour_view else batch.images
+        images = random_jitter(batch.images, [_JITTER] * 4, batch.generator) if self.colour_view else batch.images
         pooled, logits = self.model.outputs(jigsaw(images, self.orders[puzzles], _GREY_TILES, batch.generator))
 
         with torch.autocast(device.type, enabled=False):

@@ -91,16 +91,14 @@ class PDEN(Method):
         self.domains = nn.ModuleList(Auxiliary(Domain(stn), adam) for _ in range(generators))
         self.weights = {"classification": 1.0, "adversarial": w_adv, "cycle": w_cyc, "diversity": w_div}
         self.stage_steps = _stage_steps(stage_length, setup.steps)
-        self.stage_ends = [setup.steps + k * self.stage_steps for k in range(1, generators + 1)]
         self.stage_batch = stage_batch
         self.rand_augment = rand_augment
-        self.__rand_augment = RAND_AUGMENT[operation_set]
+        self.augment = RAND_AUGMENT[operation_set]
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         idle = {"w_cyc"} if settings["generator"] == "stn" else set()
-        # A plugin's own constructor may give the name another meaning.
-        if cls.__init__ is PDEN.__init__ and not settings["rand_augment"]:
+        if not settings["rand_augment"]:
             idle.add("operation_set")
         return cls.name, {name: value for name, value in settings.items() if name not in idle}
 
@@ -121,12 +119,8 @@ class PDEN(Method):
         cost, separate = _STAGE_PASSES * settings.get("stage_batch", 1), settings.get("schedule_span") == "separate"
         return [Phase("pre-training", recipe_steps)] + [
             Phase(f"stage {k}", steps, is_stage=True, restarts_schedule=separate and k == 1, step_cost=cost)
-            for k in range(1, cls.stage_count(settings) + 1)
+            for k in range(1, settings["generators"] + 1)
         ]
-
-    @classmethod
-    def stage_count(cls, settings: Mapping[str, Any]) -> int:
-        return int(settings["generators"])
 
     def restarts_optimiser(self, step: int) -> bool:
         """The authors pre-train in a script of its own, so the stages begin with a fresh optimiser."""
@@ -137,7 +131,7 @@ class PDEN(Method):
         count = max(round(self.stage_batch * len(batch.images)), 2) if expanding else None
         images, labels = batch.images[:count], batch.labels[:count]
         if self.rand_augment:
-            images = self.__rand_augment(images, 3, 4, batch.generator)
+            images = self.augment(images, 3, 4, batch.generator)
         if not expanding:
             loss = self.cross_entropy(self.model(images), labels)
             return {"total": loss, "classification": loss}

@@ -1,7 +1,7 @@
 """The stretches into which a method divides its run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 
@@ -14,16 +14,6 @@ class Phase:
     is_stage: bool = False  # a table can then show the model at its end, where `Method.picture` is logged too
     restarts_schedule: bool = False  # the learning rate's schedule ends before it, and begins again
     step_cost: float = 1  # in relation to the other phases, for the time left
-
-
-def fitted(phases: Sequence[Phase], total: int) -> list[Phase]:
-    """The same phases in a run of another length. No stage's end moves, and a stage that is cut short has none."""
-    kept, left = [], total
-    for phase in phases:
-        if left > 0:
-            kept.append(phase if phase.steps <= left else replace(phase, steps=left, is_stage=False))
-        left -= phase.steps
-    return [*kept, Phase("training", left, step_cost=phases[-1].step_cost)] if left > 0 else kept
 
 
 def stage_ends(phases: Sequence[Phase]) -> list[int]:

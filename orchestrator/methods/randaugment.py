@@ -39,7 +39,7 @@ class RandAugment(Augmentation):
         super().__init__(setup)
         self.operations = operations
         self.magnitude = magnitude
-        self.__rand_augment = RAND_AUGMENT[operation_set]
+        self.rand_augment = RAND_AUGMENT[operation_set]
 
     def augment(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self.__rand_augment(batch.images, self.operations, self.magnitude, batch.generator), batch.labels
+        return self.rand_augment(batch.images, self.operations, self.magnitude, batch.generator), batch.labels

@@ -60,7 +60,7 @@ class RSC(Method):
         self.spatial_share = spatial_share
         self.channel_share = channel_share
         self.batch_shares = batch_shares
-        self.__colour_view = colour_view
+        self.colour_view = colour_view
 
     @classmethod
     def is_adaptation(cls, settings: Mapping[str, Any], benchmark: str) -> bool:
@@ -74,7 +74,7 @@ class RSC(Method):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images, labels = batch.images, batch.labels
-        if self.__colour_view:
+        if self.colour_view:
             images = strong_view(images, _JITTER, _GREYSCALE, flip=False, generator=batch.generator)
         if self.flip:
             images, labels = torch.cat([images, images.flip(3)]), labels.repeat(2)

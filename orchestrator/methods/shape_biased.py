@@ -8,13 +8,12 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from sdgbench.orchestrator.methods.base import Batch, Setup
+from sdgbench.orchestrator.methods.base import Batch, Method, Setup
 from sdgbench.orchestrator.methods.common import edge_views
 from sdgbench.orchestrator.methods.common.distributions import Choice, Uniform
-from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 
 
-class ShapeBiased(WorksAhead):
+class ShapeBiased(Method):
     """Trains one network on images and on their edge maps. The adapter `edge-maps` then tests on both."""
 
     name = "shape-biased"

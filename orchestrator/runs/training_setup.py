@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.domainbed import splits_of
 from sdgbench.orchestrator.benchmarks.splits import Splits
-from sdgbench.orchestrator.methods.base import resolved_phases
+from sdgbench.orchestrator.methods.base import count_stages, resolved_phases
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.phases import Phase, stage_ends
 from sdgbench.orchestrator.readouts.base import Timeline, evaluated_steps
@@ -39,21 +39,12 @@ class TrainingSetup:
         return self.phases(max(sum(self.expected_images()), self.recipe.batch_size))
 
     def expected_timeline(self, evaluation_counts: Iterable[int], intervals: Iterable[int] = ()) -> Timeline:
-        """For estimates only: stages whose ends only the built method knows are taken to be equally long."""
-        phases, count = self.expected_phases(), METHODS.classes[self.method.name].stage_count(self.method.settings)
-        total = sum(phase.steps for phase in phases)
-        guessed = [total * k // count for k in range(1, count + 1)] if len(stage_ends(phases)) < count else []
-        return self.timeline(phases, evaluation_counts, guessed, intervals)
+        return self.timeline(self.expected_phases(), evaluation_counts, intervals)
 
     def timeline(
-        self,
-        phases: list[Phase],
-        evaluation_counts: Iterable[int],
-        ends: Iterable[int] = (),
-        intervals: Iterable[int] = (),
+        self, phases: list[Phase], evaluation_counts: Iterable[int], intervals: Iterable[int] = ()
     ) -> Timeline:
-        """`ends` are the stages' ends, where the method states them itself."""
-        total, ends = sum(phase.steps for phase in phases), tuple(ends or stage_ends(phases))
+        total, ends = sum(phase.steps for phase in phases), tuple(stage_ends(phases))
         evaluated = evaluated_steps(evaluation_counts, intervals, total)
         return Timeline(total, evaluated.union(ends if self.benchmark.scores_every_stage else ()), ends)
 
@@ -81,4 +72,4 @@ def trained_domains(spec: RunSpec, splits: Splits) -> list[str]:
 
 def stage_count(spec: RunSpec) -> int:
     method = trained_method(spec)
-    return METHODS.classes[method.name].stage_count(method.settings)
+    return count_stages(METHODS.classes[method.name], method.settings)

@@ -104,7 +104,7 @@ def load_checkpoint(spec: RunSpec, dataset: Dataset) -> tuple[Backbone, Saved]:
         trained_weights.reorder_classes(model, settings["order"])
     if settings["mean"]:
         trained_weights.normalise_with(model, (settings["mean"], settings["std"]))
-    model.is_entrusted |= not settings["folds"]
+    model.may_fold = settings["folds"]
     return model, saved
 
 

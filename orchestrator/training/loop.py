@@ -59,7 +59,7 @@ def train(
     dataset = worker_dataset(spec, worker)
     trainer = Trainer(spec, dataset, worker, device, parent_weights, compiles)
     method, scorer = trainer.method, Scorer(spec, dataset, worker.cache, device)
-    timeline = trainer.setup.timeline(trainer.phases, run.evaluation_counts, method.stage_ends, run.intervals)
+    timeline = trainer.setup.timeline(trainer.phases, run.evaluation_counts, run.intervals)
     _require_stages(run, timeline)
     models = Models(spec, dataset, worker, device)
     scores = RunScores(run, timeline, scorer, models)
@@ -129,7 +129,7 @@ def evaluate(
     dataset = worker_dataset(run.spec, worker)
     parts = assemble(run.spec, dataset, worker, device, weights)
     scorer = Scorer(run.spec, dataset, worker.cache, device)
-    timeline = parts.setup.timeline(parts.phases, [1], parts.method.stage_ends)
+    timeline = parts.setup.timeline(parts.phases, [1])
     _require_stages(run, timeline)
     readouts = RunScores(run, timeline, scorer, Models(run.spec, dataset, worker, device))
     readouts.use_stored(averages or {})
@@ -142,12 +142,8 @@ def evaluate(
 
 
 def _require_stages(run: PlannedRun, timeline: Timeline) -> None:
+    """Planning counts a method's stages without knowing the recipe's steps, on which they may depend."""
     name, ends = run.spec.method.name, timeline.stage_ends
     for stage in sorted({each.stage for each in run.evaluations if each.stage}):
-        if stage > len(ends):
-            raise InputError(
-                f"{name} does not say at which step its stage {stage} ends, so that stage cannot be scored. "
-                "Set `self.stage_ends` in its constructor, or override `training_phases`."
-            )
-        if not 0 < ends[stage - 1] <= timeline.total:
-            raise InputError(f"{name}'s stage {stage} ends at step {ends[stage - 1]}, in a run of {timeline.total}")
+        if stage > len(ends) or not ends[stage - 1]:
+            raise InputError(f"{name}'s stage {stage} is not reached in a run of {timeline.total} steps")

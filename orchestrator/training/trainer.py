@@ -12,10 +12,8 @@ from torch import Tensor, nn
 
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup
 from sdgbench.orchestrator.methods.common.compiling import Compiler
-from sdgbench.orchestrator.methods.common.works_ahead import WorksAhead
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths
-from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import METHODS, PERTURBATIONS
 from sdgbench.orchestrator.runs.training_setup import TrainingSetup, training_setup
 from sdgbench.orchestrator.spec import RunSpec
@@ -48,7 +46,6 @@ def assemble(
 
     seeding.seed_globally(spec.seed, "model")
     model = dataset.backbone(spec, worker.weight_files, pretrained=weights is None)
-    model.is_entrusted = METHODS[spec.method.name] in plugins.ORIGINS
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
     steps = recipe.total_steps(images)
     compile = compile and not recipe.dropout  # a compiled pass would draw other masks, or miss the hook
@@ -197,6 +194,6 @@ class Trainer:
         """By the rank of their replica."""
         steps = sum(phase.steps for phase in self.phases)
         left = {rank: self._draw(steps, self.method, self.state.step, rank) for rank in self._replicas.ranks}
-        if isinstance(self.method, WorksAhead) and not self.method.model.is_entrusted:
+        if "prepared" in vars(type(self.method)):
             return {rank: self.method.prepared(each, self.source.cache.workers) for rank, each in left.items()}
         return left

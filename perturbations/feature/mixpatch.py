@@ -71,10 +71,10 @@ class MixPatch(FeaturePerturbation):
         self.shuffle = shuffle
         self.scope = scope
         self.eps = eps
-        self.__detach = detach
+        self.detach = detach
 
     def extra_repr(self) -> str:
-        return f"split={self.split!r}, shuffle={self.shuffle}, scope={self.scope!r}, detach={self.__detach}"
+        return f"split={self.split!r}, shuffle={self.shuffle}, scope={self.scope!r}, detach={self.detach}"
 
     @property
     def smallest_map(self) -> tuple[int, int]:
@@ -93,7 +93,7 @@ class MixPatch(FeaturePerturbation):
 
     def restyle(self, x: Tensor, draw: Draw) -> Tensor:
         # Eq. 5-6
-        patches = Patches(x, draw.row_cuts, draw.column_cuts, eps=self.eps, correction=0, detach=self.__detach)
+        patches = Patches(x, draw.row_cuts, draw.column_cuts, eps=self.eps, correction=0, detach=self.detach)
         mean = self._new_statistic(patches.mean, draw.order, draw.mean_noise)
         std = self._new_statistic(patches.std, draw.order, draw.std_noise)
         return patches.restyle(mean, std)  # Eq. 10

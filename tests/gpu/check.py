@@ -28,6 +28,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.launch.machine_checks import card_findings
 from sdgbench.orchestrator.methods.common.download import Download
+from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.registry.settings import weights_setting
 from sdgbench.orchestrator.training.device import Device, can_compile, hardware
@@ -154,7 +155,7 @@ def check_speed(scratch, device):
     in_place_of_the_hubs = {weights_setting(ResNet18).default: start}
     worker = WorkerConfig(data, Cache(scratch / "cache", workers=cores), device, weight_files=in_place_of_the_hubs)
     job = setup | {"root": str(data / "pacs"), "weights": str(start), "device": device, "source": "photo"}
-    job |= {"routes": ["O", "F", "I", "IF"], "lambda": 5, "position": ResNet18.cperb_position(), "steps": 1000}
+    job |= {"routes": ["O", "F", "I", "IF"], "lambda": 5, "position": CPerb.default_position(ResNet18), "steps": 1000}
     job |= {"workers": min(cores, 16) * (device == "cuda")}
     compiles = device == "cuda" and can_compile(device)
     with torch.compiler.set_stance("default" if compiles else "force_eager"):

@@ -130,7 +130,6 @@ def test_each_generator_learns_in_the_first_half_of_its_own_stage():
         method.losses(batch())
         moved.append([k for k, domain in enumerate(method.domains) if not weights(domain).equal(before[k])])
     assert moved == [[], [0], [0], [], [], [1], [1], [], [], [2], [2], [], []]
-    assert method.stage_ends == [14, 18, 22]
 
 
 def test_later_stages_revisit_every_earlier_domain_and_no_other():

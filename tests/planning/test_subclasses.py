@@ -6,6 +6,9 @@ from typing import ClassVar
 import pytest
 from torch import nn
 
+from sdgbench.models.backbone import IMAGENET, Position
+from sdgbench.models.resnet import ResNet18
+from sdgbench.models.wideresnet import WideResNet
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Setup
@@ -37,7 +40,7 @@ class Fixed(OwnLoss):
 
 
 class Full(CPerb):
-    """With the constructor that a user would have copied from the first release, and a setting of their own."""
+    """With a constructor of its own that repeats most of CPerb's."""
 
     name = "full"
 
@@ -48,11 +51,10 @@ class Full(CPerb):
         routes: tuple[str, ...] = ("O", "F", "I", "IF"),
         lambda_: float = 5,
         consistency: bool = True,
-        position: str | None = None,
+        position: Position = None,
         probability: float = 1,
         jitter: float = 0.4,
         greyscale: float = 0.1,
-        strong_view: str = "colour",
     ): ...
 
 
@@ -68,13 +70,12 @@ def test_a_subclass_of_cperb_trains_its_own_code(cache, method):
 @pytest.mark.parametrize(
     ("stated", "hashed"),
     [
-        # As the first release hashed them.
         (
             {},
             {"routes": ["O", "F", "I", "IF"], "position": "layer1", "probability": 1, "jitter": 0.4, "greyscale": 0.1},
         ),
         ({"routes": "F"}, {"routes": ["O", "F"], "position": "layer1", "probability": 1}),
-        # It lost these values.
+        # CPerb itself would drop these values.
         (
             {"routes": "F", "jitter": 0.2, "consistency": False},
             {"routes": ["O", "F"], "position": "layer1", "probability": 1, "jitter": 0.2, "consistency": False},
@@ -84,7 +85,7 @@ def test_a_subclass_of_cperb_trains_its_own_code(cache, method):
 def test_a_subclass_with_its_own_constructor_gets_every_value(stated, hashed):
     plug(Full)
     spec = spec_of({"method": "full", "position": "layer1"} | stated)
-    assert spec.method.hashed == hashed | {"lambda": 5, "strong_view": "colour"}
+    assert spec.method.hashed == hashed | {"lambda": 5}
 
 
 @pytest.mark.parametrize("method", [OwnLoss, Full])
@@ -94,11 +95,27 @@ def test_a_subclass_of_cperb_takes_its_reading(method):
     assert (spec.method.settings["position"], spec.features[0].settings["scope"]) == ("layer2", "batch")
 
 
-@pytest.mark.parametrize(("backbone", "warned"), [("resnet18", True), ("wideresnet", False)])
-def test_a_subclass_that_planning_cannot_give_cperbs_position_is_warned_of(backbone, warned):
-    plug(Fixed)
-    plan = make_plan({"benchmark": "pacs", "method": "fixed", "backbone": backbone}, seeds=1)
-    assert any("it perturbs at layer1, and cperb at layer2" in each for each in plan.warnings) == warned
+class Shallow(ResNet18):
+    default_position = "maxpool"
+
+
+@pytest.mark.parametrize("method", [CPerb, Fixed])
+def test_cperb_built_without_a_position_takes_that_of_the_sweeps(method):
+    model = ResNet18(7, IMAGENET, weights=None)
+    assert method(Setup(model, nn.Identity(), flip=True)).position == "layer2"
+    assert [method.default_position(backbone) for backbone in (WideResNet, Shallow)] == ["layer1", "maxpool"]
+
+
+def test_a_method_states_its_own_default_position():
+    class Deep(CPerb):
+        name = "deep"
+
+        @classmethod
+        def default_position(cls, backbone):
+            return backbone.group_ends()[-1]
+
+    plug(Deep)
+    assert spec_of({"method": "deep"}).method.settings["position"] == "layer4"
 
 
 def test_a_users_own_simplify_is_followed_but_for_what_it_inherits():
@@ -111,7 +128,6 @@ def test_a_users_own_simplify_is_followed_but_for_what_it_inherits():
 
     plug(Calling)
     assert spec_of({"method": "calling", "routes": "O"}).method.name == "calling"
-    assert spec_of({"method": "calling", "routes": "F", "strong_view": "x"}).method.hashed["strong_view"] == "x"
     assert spec_of({"method": "calling", "lambda": 9}).method.name == "erm"
 
 
@@ -119,7 +135,7 @@ def test_inherited_presets_and_hooks_meet_a_constructor_with_fewer_settings():
     class Fewer(RandAugment):
         name = "fewer"
 
-        def __init__(self, setup, *, operations: int = 1, magnitude: int = 1, operation_set: int = 5): ...
+        def __init__(self, setup, *, operations: int = 1, magnitude: int = 1): ...
 
     class Short(PDEN):
         name = "short"
@@ -128,7 +144,7 @@ def test_inherited_presets_and_hooks_meet_a_constructor_with_fewer_settings():
 
     plug(Fewer, Short)
     spec = make_plan({"benchmark": "digits", "method": "fewer"}).runs[0].spec
-    assert spec.method.hashed == {"operations": 3, "magnitude": 4, "operation_set": 5}
+    assert spec.method.hashed == {"operations": 3, "magnitude": 4}
     with pytest.raises(InputError, match="short builds on pden, which cannot be planned without the setting"):
         spec_of({"method": "short"})
 

@@ -15,6 +15,7 @@ from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.execution.resources import this_machine
+from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.training.device import can_compile, hardware
 from sdgbench.orchestrator.training.job import WorkerConfig
 from tests.speed import loading
@@ -110,7 +111,7 @@ def measure(data, scratch, cases=tuple(CASES)):
         "source": "photo",
         "routes": ["O", "F", "I", "IF"],
         "lambda": 5,
-        "position": ResNet18.cperb_position(),
+        "position": CPerb.default_position(ResNet18),
         "steps": 1000,
         # On a CPU, loading in other processes was measured to be no faster.
         "threads": machine.cpus,

@@ -4,19 +4,19 @@ import math
 from dataclasses import replace
 
 import pytest
+from torch import nn
 
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import ResourceRequest
 from sdgbench.orchestrator.launch.driver import launch
 from sdgbench.orchestrator.launch.pending import missing_jobs
-from sdgbench.orchestrator.methods.base import resolved_phases
+from sdgbench.orchestrator.methods.base import Setup, resolved_phases
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.pden import PDEN
 from sdgbench.orchestrator.methods.phases import Phase, schedule_lengths, stage_ends
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.registry.catalog import BENCHMARKS, METHODS
-from sdgbench.orchestrator.runs.training_setup import training_setup
+from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.tracking.mlflow.reader import read_curves
 from sdgbench.orchestrator.training.events import Finished, Progress, Restarted, Resumed, Saved
 from sdgbench.orchestrator.training.job import WorkerConfig
@@ -64,63 +64,43 @@ def test_progress_weighs_steps_by_their_cost(worker):
     assert [event.done for event in steps(worker, **PDEN_SETTINGS)[3:5]] == [4 / 40, 10 / 40]
 
 
-class Older(ERM):
-    """States its stages as plugins of the first release do."""
-
-    name = "older"
-
-    def __init__(self, setup):
-        super().__init__(setup)
-        self.stage_ends = [2, setup.steps + 1]
+class Staged(ERM):
+    name = "staged"
 
     @classmethod
-    def total_steps(cls, settings, recipe_steps):
-        return recipe_steps + 1
-
-    @classmethod
-    def stage_count(cls, settings):
-        return 2
+    def training_phases(cls, settings, recipe_steps):
+        return [Phase("first", 2, is_stage=True), Phase("second", recipe_steps - 1, is_stage=True)]
 
 
-def test_a_method_may_still_state_its_steps_and_stage_ends_itself(worker, monkeypatch):
-    monkeypatch.setitem(METHODS.classes, "older", Older)
-    last = steps(worker, method="older", stage=1, schedule="constant")[-1]
+def test_a_methods_phases_give_its_length_and_its_stages(worker, monkeypatch):
+    monkeypatch.setitem(METHODS.classes, "staged", Staged)
+    last = steps(worker, method="staged", stage=1, schedule="constant")[-1]
     assert last.step == 5
     assert last.metrics[f"stage_1/{SCORE}"] == steps(worker, steps=2, schedule="constant")[-1].metrics[SCORE]
 
 
-@pytest.mark.parametrize(("more", "lengths", "ends"), [(7, [100, 37], [110, 120, 130]), (-15, [100, 15], [110])])
-def test_a_subclass_of_pden_may_change_its_length_and_keeps_its_phases(more, lengths, ends):
-    class Other(PDEN):
-        @classmethod
-        def total_steps(cls, settings, recipe_steps):
-            return super().total_steps(settings, recipe_steps) + more
-
-    phases = resolved_phases(Other, {"generators": 3, "stage_length": 0.1, "schedule_span": "separate"}, 100)
-    assert (schedule_lengths(phases), stage_ends(phases)) == (lengths, ends)
+def test_pdens_stages_follow_its_pre_training():
+    phases = resolved_phases(PDEN, {"generators": 3, "stage_length": 0.1, "schedule_span": "separate"}, 100)
+    assert (schedule_lengths(phases), stage_ends(phases)) == ([100, 30], [110, 120, 130])
 
 
-def test_a_stage_whose_end_is_not_stated_is_estimated_but_never_scored(worker, monkeypatch):
-    class Vague(ERM):
-        name = "vague"
-
-        @classmethod
-        def stage_count(cls, settings):
-            return 2
-
-    monkeypatch.setitem(METHODS.classes, "vague", Vague)
-    spec = plan(method="vague").runs[0].spec
-    assert training_setup(spec, BENCHMARKS.build(spec.benchmark)).expected_timeline([1]).stage_ends == (2, 4)
-    assert not [key for key in steps(worker, method="vague", evaluations=4)[-1].metrics if key.startswith("stage")]
-    with pytest.raises(InputError, match="vague does not say at which step its stage 1 ends"):
-        steps(worker, method="vague", stage=1)
+@pytest.mark.parametrize("name", ["total_steps", "stage_count", "stage_ends"])
+def test_a_length_that_would_be_ignored_is_refused_even_from_a_mixin(name):
+    mixin = type("Mixin", (), {name: classmethod(lambda *_: 2)})
+    with pytest.raises(InputError, match=f"Mine defines {name}, .* `training_phases`"):
+        type("Mine", (mixin, ERM), {})
 
 
-@pytest.mark.parametrize("own", ["('warm', 'main')", "lambda self: 2", "classmethod(lambda cls, a, b: ['warm'])"])
-def test_an_older_plugin_keeps_its_own_training_phases(own):
-    older = type("Older", (PDEN,), {"training_phases": eval(own, {})})  # where `Phase` is unknown
-    settings = {"generators": 2, "stage_length": 0.1}
-    assert (older.total_steps(settings, 100), stage_ends(resolved_phases(older, settings, 100))) == (120, [110, 120])
+def test_stage_ends_that_a_constructor_sets_are_refused():
+    method = ERM(Setup(nn.Identity(), nn.Identity(), flip=False))
+    with pytest.raises(InputError, match=r"defines stage_ends, .* `training_phases`"):
+        method.stage_ends = [2, 4]
+
+
+@pytest.mark.parametrize("own", [("warm", "main"), classmethod(lambda *_: ["warm"]), classmethod(lambda *_: [])])
+def test_what_gives_no_phases_is_refused(own):
+    with pytest.raises(InputError, match="that returns Phases"):
+        resolved_phases(type("Mine", (PDEN,), {"training_phases": own}), {}, 100)
 
 
 def test_phases_from_what_is_no_class_method_are_refused():

@@ -23,7 +23,6 @@ from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.recipe import Recipe
-from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS
 from sdgbench.orchestrator.registry.settings import declared
 from sdgbench.orchestrator.spec import Part
@@ -105,6 +104,31 @@ def test_folded_batch_norm_gives_the_same_logits_and_leaves_the_model_as_it_was(
     assert list(model.modules()) == modules
 
 
+class OwnNorm(nn.BatchNorm2d): ...
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda stage: stage.add_module("1", OwnNorm(64)),
+        lambda stage: stage[0].register_forward_pre_hook(lambda *_: None),
+        lambda stage: setattr(stage[1], "forward", lambda x: x),
+    ],
+)
+def test_a_users_layer_or_hook_turns_off_folding_and_shared_batches(change):
+    model = backbone("convnet")
+    assert model.is_ordinary
+    change(model.net["layer1"])
+    assert not model.is_ordinary
+
+
+@pytest.mark.parametrize(
+    "name", with_large_ones_slow([name for name, cls in BACKBONES.classes.items() if cls.ordinary_layers])
+)
+def test_a_shipped_backbone_has_only_known_layers(name):
+    assert backbone(name).is_ordinary
+
+
 def test_a_model_that_a_users_method_hooked_is_scored_as_it_is(cache, monkeypatch):
     seen = []
 
@@ -116,7 +140,6 @@ def test_a_model_that_a_users_method_hooked_is_scored_as_it_is(cache, monkeypatc
             self.model.net["layer1"][1].register_forward_hook(lambda norm, *_: seen.append(norm.training))
 
     monkeypatch.setitem(METHODS.classes, "hooking", Hooking)
-    monkeypatch.setitem(plugins.ORIGINS, Hooking, ("mine.py", ""))
     (run,) = make_plan(["demo"], scale="smoke", seeds=1, only=["row=ERM"]).runs
     list(train(replace(run, spec=replace(run.spec, method=Part("hooking", 1))), WorkerConfig(None, Cache(cache))))
     assert seen == [True] * 4 + [False] * 5  # four steps, then five domains

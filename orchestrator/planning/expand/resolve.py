@@ -11,8 +11,7 @@ from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.domainbed import has_fresh_crops
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, Task
-from sdgbench.orchestrator.methods.base import Context, Method
-from sdgbench.orchestrator.methods.cperb import CPerb
+from sdgbench.orchestrator.methods.base import Context, Method, count_stages
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.owners import SHARED_ROLES, position_settings
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
@@ -122,7 +121,6 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
         stated = last("feature", assignments)
         classes = [PERTURBATIONS[name] for name in (stated.value if stated else [default])]
         features = [_part(cls, _settings("feature", cls, assignments)) for cls in classes]
-        warnings += _unplanned_position(method, backbone)
 
     spec = RunSpec(
         benchmark=data,
@@ -135,7 +133,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
         fine_tuning=fine_tuning,
         protocol=protocol_of(data),
     )
-    position = next(iter(positions.values()), backbone.default_position)
+    position = next(iter(positions.values()), method.default_position(backbone))
     height, width = (backbone.map_size(position, side) for side in shape)
     scoring = _scoring(assignments)
     impossible = method.obstacle(settings, context) or _misfit(features, position, height, width)
@@ -231,7 +229,7 @@ def _completed(method: type[Method], settings: dict[str, Any], context: Context)
         settings = method.complete(settings, context)
         method.obstacle(settings, context)
         method.passes(settings)
-        method.stage_count(settings)
+        count_stages(method, settings)
     except KeyError as error:
         if error.args[0] in declared(method) or error.args[0] not in declared(base):
             raise
@@ -261,7 +259,7 @@ def _lacking_stage(method: type[Method], spec: RunSpec, stage: int | None) -> st
         return None
     if spec.parent:
         return "fine-tuning has no stages"
-    count = method.stage_count(spec.method.settings)
+    count = count_stages(method, spec.method.settings)
     return f"{method.name} has {count or 'no'} stages here" if stage > count else None
 
 
@@ -272,8 +270,7 @@ def _positions(
     stated, found = _stated("method", method, assignments), {}
     for setting in position_settings(method):
         name = setting.name
-        is_cperbs = issubclass(method, CPerb) and name == "position"
-        default = backbone.cperb_position() if is_cperbs else backbone.default_position
+        default = method.default_position(backbone)
         if name in stated:
             value = _value("method", method, stated[name])
             found[name] = default if value is None else _position(backbone, value, stated[name].where)
@@ -292,17 +289,6 @@ def _positions(
         if idle and idle[-1].value is not None:
             _position(backbone, idle[-1].value, idle[-1].where)
     return found
-
-
-def _unplanned_position(method: type[Method], backbone: type[Backbone]) -> list[str]:
-    """A position that is no setting is not in the id, so it has to stay what it was for the stored runs."""
-    own, cperbs = backbone.default_position, backbone.cperb_position()
-    if not issubclass(method, CPerb) or "position" in declared(method) or own == cperbs:
-        return []
-    return [
-        f"{method.name} has no setting position. Unless its constructor passes one on, it perturbs at {own}, "
-        f"and cperb at {cperbs}. Declare `position: Position = None`, and pass it on."
-    ]
 
 
 def _position(backbone: type[Backbone], stated: str, where: str) -> str:
