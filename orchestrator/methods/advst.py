@@ -23,13 +23,13 @@ from sdgbench.orchestrator.methods.base import Batch, Method, Setup, Source
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
 from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import gradients
-from sdgbench.orchestrator.methods.common.pairs import class_pairs, inner_products
+from sdgbench.orchestrator.methods.common.pairs import SHARE_EPS, class_pairs, similarity_shares
 from sdgbench.perturbations.image.learnable import draw_chain
 from sdgbench.perturbations.image.upload import upload
 
 _GROUP = 32  # images that share a chain
 _SETTLED = 0.1  # the change of the objective at which an ascent ends
-_PROJECTION, _TEMPERATURE = 128, 0.07
+_PROJECTION = 128
 _DIGITS = {
     "pool": 6,
     "inner_lr": 0.2,
@@ -43,14 +43,24 @@ _DIGITS = {
 @dataclass
 class _Copy:
     network: Backbone
-    pixels: DiskTensorList = field(default_factory=lambda: DiskTensorList(torch.uint8))
+    pixels: DiskTensorList = field(default_factory=lambda: DiskTensorList(torch.float16))
     places: dict[int, int] = field(default_factory=dict)  # in `pixels`, by image
 
 
 class AdvST(Method):
-    """Trains on images whose ordinary augmentations were tuned, by gradient ascent, to be hard."""
+    """Trains on images whose ordinary augmentations were tuned, by gradient ascent, to be hard.
+
+    It departs from its authors' code in these points:
+
+    - A batch is shuffled and mixes all sets of the pool. They go through the sets in turn, without shuffling.
+    - A chain and its stopping rule cover a batch's new images of one set. Theirs cover 256 on Digits and 32 on PACS.
+    - Images are clamped to [0, 1] after each operation. They do so on PACS, but not on Digits.
+    - The operations are our own, and theirs are kornia's.
+    - By default, 8 rounds share the recipe's steps. They train for 50 growing epochs, on PACS with frozen batch norm.
+    """
 
     name = "advst"
+    revision = 2
     stores_images = True
     tasks = ("classification",)
     presets: ClassVar = {
@@ -107,13 +117,13 @@ class AdvST(Method):
             drawn_for = dict(zip(rows.tolist(), indices[rows].tolist(), strict=True))
             if stored := [row for row, index in drawn_for.items() if index in copy.places]:
                 pixels = copy.pixels.read([copy.places[drawn_for[row]] for row in stored])
-                images[upload(torch.tensor(stored), images.device)] = upload(pixels, images.device) / 255
+                images[upload(torch.tensor(stored), images.device)] = upload(pixels, images.device).to(images.dtype)
             new = [row for row, index in drawn_for.items() if index not in copy.places]
             for group in (new[start : start + _GROUP] for start in range(0, len(new), _GROUP)):
                 chosen = upload(torch.tensor(group), images.device)
-                pixels = self.altered(copy.network, images[chosen], labels[chosen]).mul(255).round()
+                pixels = self.altered(copy.network, images[chosen], labels[chosen]).half()
                 copy.places.update(zip([drawn_for[row] for row in group], copy.pixels.extend(pixels), strict=True))
-                images[chosen] = pixels / 255
+                images[chosen] = pixels.to(images.dtype)
         return images
 
     def altered(self, network: Backbone, images: Tensor, labels: Tensor) -> Tensor:
@@ -137,7 +147,7 @@ class AdvST(Method):
                     square.lerp_(slope.nan_to_num_().square(), 0.01)
                     parameter += is_moving * self.inner_lr * slope / (square.sqrt() + 1e-8)
                 is_moving, last = is_moving & ((objective - last).abs() > _SETTLED), objective.detach()
-            if not images.is_cuda and not is_moving:  # asking a card would make it wait
+            if not images.is_cuda and not is_moving:  # asking a GPU would make it wait
                 break
         with torch.no_grad():
             return through_chain()
@@ -179,9 +189,8 @@ class AdvST(Method):
 
 def contrastive_loss(projected: Tensor, labels: Tensor) -> Tensor:
     """An image's positives are the others of its class. One that has none adds 0."""
-    positives, negatives = class_pairs(labels)
-    similarities = inner_products(projected) / _TEMPERATURE
-    log_shares = similarities - similarities.where(positives | negatives, -math.inf).logsumexp(dim=1, keepdim=True)
+    positives, _ = class_pairs(labels)
+    log_shares = (similarity_shares(projected) + SHARE_EPS).log()
     return -(log_shares.where(positives, 0).sum(dim=1) / positives.sum(dim=1).clamp(min=1)).mean()
 
 

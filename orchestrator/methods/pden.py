@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from sdgbench.orchestrator.methods.base import Batch, Context, Method, Setup
 from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import Auxiliary
+from sdgbench.orchestrator.methods.common.pairs import SHARE_EPS, similarity_shares
 from sdgbench.orchestrator.methods.networks.generators import (
     AdaINGenerator,
     CycleGenerator,
@@ -24,8 +25,6 @@ from sdgbench.orchestrator.methods.networks.generators import (
 from sdgbench.orchestrator.methods.phases import Phase
 from sdgbench.orchestrator.methods.randaugment import RAND_AUGMENT, OperationSet
 
-_TEMPERATURE = 0.07
-_EPS = 1e-6
 _DIVERSITY_CAP = 0.5
 _PROJECTION = 128
 _STAGE_PASSES = 6  # four views, and generators that cost about two more
@@ -194,23 +193,18 @@ def diversity_loss(one: Tensor, other: Tensor) -> Tensor:
 
 def infonce_loss(z: Tensor) -> Tensor:
     """L_NCE for views x B unit vectors. The positives are the other views of the same image."""
-    return -(_positive_shares(z) + _EPS).log().mean()
+    return -(_positive_shares(z) + SHARE_EPS).log().mean()
 
 
 def adversarial_loss(z: Tensor) -> Tensor:
     """Eq. 7, a bounded stand-in for maximising L_NCE."""
-    return -(1 - _positive_shares(z) - _EPS).clamp(min=_EPS).log().mean()
+    return -(1 - _positive_shares(z) - SHARE_EPS).clamp(min=SHARE_EPS).log().mean()
 
 
 def _positive_shares(z: Tensor) -> Tensor:
     """For each anchor, each positive's share of its similarities to all other vectors."""
     views, count = z.shape[:2]
-    flat = z.flatten(0, 1)
-    with torch.autocast(z.device.type, enabled=False):
-        similarity = ((flat @ flat.T - 1) / _TEMPERATURE).exp()
-    similarity = similarity * (1 - torch.eye(len(flat), device=z.device))
-    # Unrelated vectors have a similarity near _EPS, so this is not the usual softmax.
-    shares = similarity / (similarity.sum(dim=1, keepdim=True) + _EPS)
+    shares = similarity_shares(z.flatten(0, 1))
     return torch.cat([shares.roll(-shift * count, dims=1).diagonal() for shift in range(1, views)])
 
 

@@ -88,10 +88,11 @@ def _posterize(images: Tensor, _: Tensor) -> Tensor:
 
 
 def _cutout(images: Tensor, colour: Tensor) -> Tensor:
-    height, width = images.shape[2:]
-    holes = torch.zeros(height, width, dtype=torch.bool)
-    for down, across in (torch.rand(_HOLES, 2) * torch.tensor([height, width]) - _HOLE_SIDE / 2).floor().int().tolist():
-        holes[max(down, 0) : down + _HOLE_SIDE, max(across, 0) : across + _HOLE_SIDE] = True
+    """Each square lies wholly inside the image, unless the image is smaller."""
+    holes = torch.zeros(images.shape[2:], dtype=torch.bool)
+    tops, lefts = (torch.randint(max(side - _HOLE_SIDE, 0) + 1, (_HOLES,)).tolist() for side in holes.shape)
+    for top, left in zip(tops, lefts, strict=True):
+        holes[top : top + _HOLE_SIDE, left : left + _HOLE_SIDE] = True
     return torch.where(upload(holes, images.device), colour, images)
 
 

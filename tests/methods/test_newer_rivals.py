@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import avg_pool2d, conv_transpose2d, cross_entropy
 
 from sdgbench.models.convnet import ConvNet
 from sdgbench.orchestrator.methods.advst import AdvST, contrastive_loss
@@ -123,12 +123,39 @@ def test_advsts_pool_drops_the_source_and_keeps_what_it_made():
     assert method.substitute(images.flip(0), labels.flip(0), torch.arange(4).flip(0)).equal(made.flip(0))
 
 
+def test_advst_keeps_changes_that_8_bits_would_erase(monkeypatch):
+    monkeypatch.setattr(AdvST, "altered", lambda self, network, images, labels: images + 0.001)
+    method, black = AdvST(setup(steps=2), rounds=2, pool=1), torch.zeros_like(batch().images)
+    method.begin_step(1, None)
+    for _ in ("made", "read back"):
+        seen = method.substitute(black, batch().labels, torch.arange(4))
+        torch.testing.assert_close(seen, black + 0.001, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (20, 48), (64, 64)])
+def test_advsts_cutout_is_made_of_whole_squares(shape):
+    torch.manual_seed(0)
+    for _ in range(20):
+        holes = learnable.OPERATIONS["cutout"].apply(torch.zeros(1, 3, *shape), torch.ones(1, 3, 1, 1))[:, :1]
+        corners = (avg_pool2d(holes, 16, stride=1) == 1).float()
+        assert holes.any()
+        assert conv_transpose2d(corners, torch.ones(1, 1, 16, 16)).gt(0.5).equal(holes.bool())
+
+
+def test_advsts_contrastive_loss_has_its_authors_two_small_terms():
+    similarity = math.exp(-1 / 0.07)  # of two vectors at a right angle; an exact softmax would give a loss of 0
+    loss = contrastive_loss(torch.eye(2), torch.tensor([0, 0]))
+    assert loss.item() == pytest.approx(-math.log(similarity / (similarity + 1e-6) + 1e-6), rel=1e-5)
+    opposite = contrastive_loss(torch.tensor([[1.0, 0], [-1, 0], [0, 1]]), torch.tensor([0, 0, 1]))
+    assert opposite.item() == pytest.approx(-2 / 3 * math.log(1e-6 + similarity**2 / (similarity + 1e-6)), rel=1e-4)
+
+
 def test_an_image_without_a_positive_adds_nothing_to_the_contrastive_loss():
     projected = torch.tensor([[1.0, 0], [0.8, 0.6], [0.6, 0.8]])
     expected = sum(
         -math.log(math.exp(0.8 / 0.07) / (math.exp(0.8 / 0.07) + math.exp(other / 0.07))) for other in (0.6, 0.96)
     )
-    assert contrastive_loss(projected, torch.tensor([0, 0, 1])).item() == pytest.approx(expected / 3, rel=1e-5)
+    assert contrastive_loss(projected, torch.tensor([0, 0, 1])).item() == pytest.approx(expected / 3, rel=1e-4)
 
 
 @pytest.mark.parametrize("seed", [None, 0, 1, 2, 3])

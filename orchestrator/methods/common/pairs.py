@@ -3,11 +3,21 @@
 import torch
 from torch import Tensor
 
+SHARE_EPS = 1e-6
+_TEMPERATURE = 0.07
+
 
 def inner_products(embeddings: Tensor) -> Tensor:
     """N x N, in float32 even under autocast."""
     with torch.autocast(embeddings.device.type, enabled=False):
         return embeddings.float() @ embeddings.float().T
+
+
+def similarity_shares(units: Tensor) -> Tensor:
+    """N x N: for each unit vector, each other's share of its similarities, as in the code of PDEN and AdvST."""
+    similarity = ((inner_products(units) - 1) / _TEMPERATURE).exp() * (1 - torch.eye(len(units), device=units.device))
+    # Unrelated vectors have a similarity near SHARE_EPS, so this is not the usual softmax.
+    return similarity / (similarity.sum(dim=1, keepdim=True) + SHARE_EPS)
 
 
 def squared_distances(embeddings: Tensor) -> Tensor:
