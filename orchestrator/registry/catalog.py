@@ -24,13 +24,25 @@ from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.readouts.base import Adapter, Average
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
 from sdgbench.orchestrator.registry import released
-from sdgbench.orchestrator.registry.settings import REQUIRED, added_settings, declared, weights_setting
+from sdgbench.orchestrator.registry.settings import REQUIRED, Setting, added_settings, declared, weights_setting
 from sdgbench.orchestrator.spec import Part, RunSpec
 from sdgbench.perturbations.feature.base import FeaturePerturbation
 
 NO_READOUT = ("none", "null", "~")
 
 T = TypeVar("T", bound=Benchmark | Backbone | Method | FeaturePerturbation | Average | Adapter)
+
+# As plain text, such a setting would look as if planning checked and resolved it.
+_SPECIAL_TEXT: dict[type, str] = {Method: "position", Backbone: "weights"}
+
+
+def _require_special_type(owner: str, setting: Setting) -> None:
+    if setting.is_text and setting.kind == "plain":
+        name, special = setting.name, setting.name.capitalize()
+        raise InputError(
+            f"the setting {name} of {owner} needs the type {special}: write `{name}: {special}`, after "
+            f"`from sdgbench import {special}`. If it means something else, rename it or list its values in a Literal."
+        )
 
 
 class Catalog(Generic[T]):
@@ -65,6 +77,8 @@ class Catalog(Generic[T]):
         for setting in declared(part).values():
             if setting.annotation is REQUIRED:
                 raise InputError(f"the setting {setting.name} of {part.name} needs a type, as in `weight: float = 1`")
+        if (special := _SPECIAL_TEXT.get(self._base)) and (named := declared(part).get(special)):
+            _require_special_type(part.name, named)
         if not self._added:
             self._before = dict(self.classes)
         for name in [name for name in self.classes if fold(name) == fold(part.name)]:

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from sdgbench.models.backbone import Backbone
-from sdgbench.models.weights import is_file_name
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.registry.class_caches import class_cache
 
@@ -145,20 +144,13 @@ def _gaining(part: type) -> list[Any]:
 
 def _kind(setting: Setting, part: type[Any]) -> Kind:
     marks = getattr(setting.annotation, "__metadata__", ())
-    if issubclass(part, Backbone) and ("weights" in marks or _is_untyped_weights(setting)):
+    if issubclass(part, Backbone) and "weights" in marks:
         return "weights"
     if setting.annotation is Path:
         return "path"
     if "length" in marks:
         return "length"
     return "position" if "position" in marks else "plain"
-
-
-def _is_untyped_weights(setting: Setting) -> bool:
-    """Plugins that are older than the type `Weights` declare them as plain text."""
-    if setting.name != "weights" or not setting.is_text:
-        return False
-    return not setting.has_default or "/" in str(setting.default) or is_file_name(str(setting.default))
 
 
 def _alternatives(annotation: Any) -> set[Any]:

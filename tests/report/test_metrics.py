@@ -7,6 +7,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from sdgbench.orchestrator.benchmarks.demo import Demo
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Metric
 from sdgbench.orchestrator.layout.labels import PlotPoint
 from sdgbench.orchestrator.layout.table import Layout
@@ -63,10 +64,15 @@ def test_a_number_in_a_metrics_name_stays_in_it(monkeypatch, sample, stored):
 
 
 @pytest.mark.parametrize("metrics", [("error",), None, {"error": min}])
-def test_an_old_plugins_own_metrics_and_undeclared_scores_still_work(monkeypatch, metrics):
+def test_metrics_of_another_type_are_refused(monkeypatch, metrics):
+    monkeypatch.setattr(Demo, "metrics", metrics)
+    with pytest.raises(InputError, match="the metrics of demo must be Metrics"):
+        make_plan([RATES])
+
+
+def test_a_score_that_the_metrics_do_not_list_counts_as_higher_is_better(monkeypatch):
     columns = Demo().columns(list(Demo.sources))
     renamed = [column._replace(scores=dict.fromkeys(Demo.sources, ("error/colour",))) for column in columns]
-    monkeypatch.setattr(Demo, "metrics", metrics)
     monkeypatch.setattr(Demo, "columns", lambda self, sources: renamed)
     (layout,) = make_plan([RATES]).layouts
     assert "do not list error, so higher is taken to be better" in layout.description

@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.errors import fold
-from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.registry import released
-from sdgbench.orchestrator.registry.catalog import BACKBONES, READOUT_ROLES, ROLES, setting_owners
+from sdgbench.orchestrator.registry.catalog import READOUT_ROLES, ROLES, setting_owners
 from sdgbench.orchestrator.registry.class_caches import class_cache
-from sdgbench.orchestrator.registry.settings import Kind, Setting, declared, is_shipped, shipped_base
+from sdgbench.orchestrator.registry.settings import Kind, Setting, declared, shipped_base
 
 SHARED_ROLES = ("recipe", "scoring", "fine-tuning")  # every run has these parts
 RUN_KEYS = (*ROLES, "source", "seed")  # they say which run it is, and set no part's setting
@@ -43,7 +42,7 @@ class Owner:
 def bind_keys() -> dict[str, list[Owner]]:
     """Every key, bare and as `part.setting` or `role.setting`, with the settings that it sets."""
     owners = [
-        Owner(role, part.name, setting, _kind(part, setting), _origin(role, part, setting))
+        Owner(role, part.name, setting, setting.kind, _origin(role, part, setting))
         for role, part in setting_owners()
         for setting in declared(part).values()
     ]
@@ -73,16 +72,7 @@ def default_owners(owners: Sequence[Owner], backbone: type[Backbone]) -> list[Ow
 
 @class_cache
 def position_settings(method: type) -> list[Setting]:
-    return [setting for setting in declared(method).values() if _kind(method, setting) == "position"]
-
-
-def _kind(part: type[Any], setting: Setting) -> Kind:
-    """Its type's. Plugins that are older than the type `Position` declare a method's position as plain text."""
-    if setting.name == "position" and setting.is_text and issubclass(part, Method):
-        places = (place for cls in BACKBONES.classes.values() if is_shipped(cls) for place in cls.strides)
-        if not setting.has_default or setting.default in places:
-            return "position"
-    return setting.kind
+    return [setting for setting in declared(method).values() if setting.kind == "position"]
 
 
 def _origin(role: str, part: type[Any], setting: Setting) -> Origin:
