@@ -1,5 +1,6 @@
 # PDEN's Table 1, with RandConv, L2D and CPerb. 14 runs a seed.
 title: Comparison on Digits
+published: rivals
 benchmark: digits
 rows:
   ERM: {method: erm}

@@ -4,6 +4,7 @@ title: PACS under Dassl's recipe
 note: >-
   Dassl steps its cosine schedule once an epoch, where we do in every step, and resizes twice before it crops.
   The recipe behind the published ERM, DSU and CPerb is not known.
+published: rivals
 benchmark: pacs
 seeds: 1
 backbone: resnet18

@@ -52,8 +52,9 @@ Select = Annotated[
     Option(
         "--select",
         metavar="RULE",
-        help="How steps and candidates are chosen: last, source-val, augmented-val, leave-one-out or oracle.",
-        autocompletion=among("last", "source-val", "augmented-val", "leave-one-out", "oracle"),
+        help="How steps and candidates are chosen: last, source-val, augmented-val, leave-one-out, oracle or "
+        "oracle-per-target.",
+        autocompletion=among("last", "source-val", "augmented-val", "leave-one-out", "oracle", "oracle-per-target"),
     ),
 ]
 Port = Annotated[int, Option("--port", min=1, max=65535, metavar="N", help="The MLflow UI's port, on loopback.")]

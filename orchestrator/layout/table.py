@@ -23,8 +23,10 @@ FigureKind = Literal[
     "generated",
 ]
 Spread = Literal["std", "sem", "domainbed", "none"]
-Rule = Literal["last", "source-val", "augmented-val", "leave-one-out", "oracle"]
+Rule = Literal["last", "source-val", "augmented-val", "leave-one-out", "oracle", "oracle-per-target"]
+RowRule = Literal["last", "source-val", "oracle", "oracle-per-target"]  # those that need no further runs or scores
 
+ORACLES: tuple[Rule, ...] = ("oracle", "oracle-per-target")  # the only rules that look at the targets
 ROW_HEADING = "Method"
 DIFFERENCE = "Δ"  # the heading of a column of differences
 
@@ -165,6 +167,8 @@ class Layout:
     protocol: str = ""
     domainbed_table: str = ""  # the benchmark, if the columns are those of DomainBed's published table
     select: Rule | None = None  # the rule that the sweep asks for
+    row_rules: dict[str, RowRule] = field(default_factory=dict)  # of the rows that ask for their own
+    rivals_benchmark: str = ""  # if the rivals' published numbers on it are shown beside the table
     searches: dict[str, SearchLayout] = field(default_factory=dict)
     spaces: dict[str, str] = field(default_factory=dict)  # what each searched row draws
     resembled: dict[str, list[str]] = field(default_factory=dict)  # the groups of augmented validation, by row

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.recipe import FineTuning, Recipe
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ROLES
@@ -42,7 +43,8 @@ def conditions(table: Table, spread: bool = True) -> str:
 def warnings(table: Table) -> list[str]:
     """The part of the caption that stays under a table with a caption of its own."""
     sentences = [scale(table)] * (table.layout.scale == "smoke")
-    sentences += [f"Selection: {_selection(table)}."] * (table.rule == "oracle")
+    if table.has_oracle or len(table.rules) > 1:
+        sentences.append(f"Selection: {_selection(table)}.")
     return [*sentences, *outdated_code(table), *_absent_data(table), *_gaps(table)]
 
 
@@ -58,7 +60,7 @@ def circumstances(table: Table, selects: bool = False) -> list[str]:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
     sentences += _mixed_downloads(table)
     sentences += _flattered(table) if table.rule == "augmented-val" else []
-    if selects or table.rule not in ("last", "augmented-val"):
+    if selects or table.rules - {"last", "augmented-val"}:
         sentences += _retrained(table, "the steps to select from")
     elif any(key.readout and not key.is_of_stage for key in table.layout.keys.values()):
         sentences += _retrained(table, "rows that share them")
@@ -204,29 +206,44 @@ def _runs(table: Table) -> set[str]:
 
 
 def _selection(table: Table) -> str:
+    rows: dict[Rule, list[str]] = {}
+    for row in table.rows:
+        rows.setdefault(table.rule_of(row), []).append(row)
+    if len(rows) == 1:
+        return _rule_text(table, *rows.popitem())
+    common = [_rule_text(table, table.rule, rows.pop(table.rule))] if table.rule in rows else []
+    return "; ".join(
+        [*common, *(f"for {' and '.join(own)}, {_rule_text(table, rule, own)}" for rule, own in rows.items())]
+    )
+
+
+def _rule_text(table: Table, rule: Rule, rows: list[str]) -> str:
     is_searched, metric = bool(table.layout.spaces), table.metric_name(table.layout.columns)
-    if table.rule == "last":
+    if rule == "last":
         return "last step" + f", of the candidate with the best {metric} on the source's validation set" * is_searched
-    if table.rule == "augmented-val" and not is_searched:
+    if rule == "augmented-val" and not is_searched:
         return "augmented-val, which shows the last step"
-    if table.rule == "augmented-val":
+    if rule == "augmented-val":
         return f"augmented-val, the last step of the candidate with the best {metric} on augmented validation images"
     chosen = "candidate and step" if is_searched else "step"
-    if table.rule == "leave-one-out":
+    if rule == "leave-one-out":
         return f"leave-one-out, the {chosen} with the best mean {metric} on each source, in runs that held it out too"
-    if table.layout.protocol and table.rule == "oracle":
+    if table.layout.protocol and rule == "oracle":
         return (
             "DomainBed's oracle, the last evaluated step of the candidate that does best on a held-out fifth of the "
             "target, which inflates the scores"
         )
-    if table.layout.protocol:
+    if table.layout.protocol and rule == "source-val":
         return f"source-val, the {chosen} with the best mean {metric} on the sources' held-out fifths"
-    counts = {len(table.results.evaluated_steps(cell.row, run)) for cell in table.cells for run in cell.readings}
+    cells = [cell for row in rows for cell in table.rows[row].values()]
+    counts = {len(table.results.evaluated_steps(cell.row, run)) for cell in cells for run in cell.readings}
     span = " to ".join(map(str, dict.fromkeys([min(counts), max(counts)]))) if counts else ""
     chosen = "the candidate and step" if is_searched else "each run's step"
     among = f", among {span} evaluated" if span else ""
-    if table.rule == "source-val":
+    if rule == "source-val":
         return f"source-val, {chosen} with the best {metric} on the source's validation set{among}"
+    if rule == "oracle-per-target":
+        return f"oracle-per-target, each target at its own best step{among}, which inflates the scores"
     return f"oracle, {chosen} with the best mean on the targets themselves{among}, which inflates the scores"
 
 

@@ -22,7 +22,8 @@ class Cell:
     place: CellLayout
     state: CellState
     values: dict[int, float] = field(default_factory=dict)  # by seed, for those with a complete result
-    readings: dict[str, tuple[int, float]] = field(default_factory=dict)  # the step and value of each run in those
+    # The step and value of each run in those. There is no one step if each target has its own.
+    readings: dict[str, tuple[int | None, float]] = field(default_factory=dict)
     diverged: dict[int, list[str]] = field(default_factory=dict)  # the runs that did, by seed
     reason: str | None = None  # why it is not applicable, or which failure left it incomplete
     failures: dict[str, str] = field(default_factory=dict)  # the error of each run that it lacks for that reason

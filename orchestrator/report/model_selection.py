@@ -77,6 +77,7 @@ class Results:
         return fewer
 
     def choice(self, rule: Rule, key: str) -> Choice:
+        rule = "oracle" if rule == "oracle-per-target" else rule  # one candidate serves all targets
         if (rule, key) not in self._choices:
             targets, metric = self._targets[key]
             search, is_domainbed = self.layout.searches[key], bool(self.layout.protocol)
@@ -146,11 +147,13 @@ class Results:
         """An average or an adapter may diverge in a run that did not."""
         return self.has(reading) and any(math.isnan(self.records[reading.run].metrics[k]) for k in reading.scores)
 
-    def read(self, rule: Rule, row: str, reading: Reading) -> tuple[int, float]:
-        """The step that the rule picks, and the reading's value there."""
+    def read(self, rule: Rule, row: str, reading: Reading) -> tuple[int | None, float]:
+        """The step that the rule picks, and the reading's value there. None if its targets have different steps."""
         record = self.records[reading.run]
         if rule in ("last", "augmented-val"):
             return int(record.tags["step"]), fmean(record.metrics[key] for key in reading.scores)
+        if rule == "oracle-per-target":
+            return self._read_per_target(row, reading)
         if self._is_contested(rule, reading):
             step = self.choice(rule, str(reading.search)).step
         elif rule == "leave-one-out":
@@ -162,6 +165,14 @@ class Results:
             raise UnservedError("a target was scored only at the last step, and another step was selected")
         return step, fmean(curves[key][step] for key in reading.scores)
 
+    def _read_per_target(self, row: str, reading: Reading) -> tuple[int | None, float]:
+        keys, curves = self.layout.keys, self.curves[reading.run]
+        if any(key not in keys for key in reading.scores):
+            raise UnservedError("each target has its own step, so no step is the validation set's")
+        steps = {key: self._step("oracle", row, reading.run, keys[key].domain) for key in reading.scores}
+        step, *others = set(steps.values())
+        return None if others else step, fmean(curves[key][own] for key, own in steps.items())
+
     def evaluated_steps(self, row: str, run: str) -> set[int]:
         """Those of the model that the row shows. Another row may show an average of the same run."""
         keys = self.layout.keys
@@ -169,10 +180,15 @@ class Results:
         own = {each for key in keys if keys[key].readout in shown for each in (key, self.validation_key(key))}
         return {step for key in own for step in self.curves[run].get(key, ())}
 
-    def _step(self, rule: Rule, row: str, run: str) -> int:
-        """One step for all of a row's columns, since a user deploys one model. A tie goes to the later step."""
+    def _step(self, rule: Rule, row: str, run: str, target: str | None = None) -> int:
+        """One step for all of a row's columns, since a user deploys one model, or the best for one `target`.
+
+        A tie goes to the later step.
+        """
         curves, keys = self.curves[run], self.layout.keys
         metrics = {key: metric for key, metric in sorted(self.scores[row, run].items()) if key in curves}
+        if target:
+            metrics = {key: metric for key, metric in metrics.items() if keys[key].domain == target}
         if any(keys[key].is_of_stage for key in metrics):
             raise UnservedError("a row that names a stage has no other step to select")
         if rule == "source-val":

@@ -16,7 +16,7 @@ def pooled_cell(table: Table, cell: Cell) -> Cell | None:
     """
     if cell.state != "measured":
         return None
-    results, keys = table.results, table.layout.keys
+    results, keys, rule = table.results, table.layout.keys, table.rule_of(cell.row)
     pinned = results.store.pinned_data(results.records[cell.run_ids[0]].spec.dataset)
     sizes = {name: domain.sets["test"].images for name, domain in pinned.items() if "test" in domain.sets}
     seeds = {seed: cell.place.seeds[seed] for seed in cell.values}
@@ -24,8 +24,8 @@ def pooled_cell(table: Table, cell: Cell) -> Cell | None:
     if any(keys[key].domain not in sizes for reading in readings for key in reading.scores):
         return None
 
-    def read(reading: Reading) -> tuple[int, float]:
-        accuracies = [results.read(table.rule, cell.row, replace(reading, scores=[key]))[1] for key in reading.scores]
+    def read(reading: Reading) -> tuple[int | None, float]:
+        accuracies = [results.read(rule, cell.row, replace(reading, scores=[key]))[1] for key in reading.scores]
         whole = [(sizes[keys[key].domain], keys[key].images) for key in reading.scores]
         return cell.readings[reading.run][0], pooled(accuracies, [min(size, sample or size) for size, sample in whole])
 

@@ -12,6 +12,7 @@ from sdgbench.orchestrator.report.views.comparisons import Comparison, compare, 
 from sdgbench.orchestrator.report.views.domainbed import domainbed_view
 from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.report.views.published import published_view
+from sdgbench.orchestrator.report.views.rivals import rivals_view
 from sdgbench.orchestrator.report.views.selection_rules import selection_rules_view
 from sdgbench.orchestrator.report.views.targets import targets_view
 from sdgbench.orchestrator.report.views.winners import winners_view
@@ -43,7 +44,7 @@ def compose(table: Table) -> SweepReport:
         best_settings_view(grid),
         effects_view(grid),
         comparisons_view(table, comparisons),
-        domainbed_view(table) if table.layout.protocol else published_view(table),
+        domainbed_view(table) if table.layout.protocol else published_view(table) or rivals_view(table),
         targets_view(table) if table.has_results else None,
         selection_rules_view(table),
     ]
@@ -51,9 +52,10 @@ def compose(table: Table) -> SweepReport:
 
 
 def summary(table: Table) -> str:
-    """What a terminal shows: the table; then a grid's best settings, or the comparisons if any could be tested."""
+    """What a terminal shows: the table, a grid's best settings or the tested comparisons, and the rivals' numbers."""
     further = best_settings_view(Grid(table))
     comparisons = [] if further else compare(table)
     if any(each.difference.p is not None for each in comparisons):
         further = comparisons_view(table, comparisons)
-    return "\n".join(plain(display) for display in (paper_view(table, marks=False), further) if display)
+    rivals = rivals_view(table) if table.has_results and table.layout.scale == "paper" else None
+    return "\n".join(plain(display) for display in (paper_view(table, marks=False), further, rivals) if display)

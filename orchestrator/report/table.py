@@ -1,13 +1,13 @@
 """A table as data."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import common_name
-from sdgbench.orchestrator.layout.table import CellLayout, Layout
+from sdgbench.orchestrator.layout.table import ORACLES, CellLayout, Layout
 from sdgbench.orchestrator.report.cells import Cell, measure
 from sdgbench.orchestrator.report.model_selection import Results, Rule
 
@@ -17,17 +17,35 @@ class Table:
     results: Results
     rule: Rule = "last"
     is_rule_stated: bool = False  # or else it is only the default
+    row_rules: Mapping[str, Rule] = field(default_factory=dict)  # of the rows that depart from `rule`
 
     @classmethod
     def of(cls, results: Results, asked: Rule | None) -> "Table":
         layout = results.layout
         stated = asked or layout.select or ("source-val" if layout.protocol else None)
-        return cls(results, stated or "last", stated is not None)
+        rule = stated or "last"
+        own = {} if asked else {row: each for row, each in layout.row_rules.items() if each != rule}
+        return cls(results, rule, stated is not None, own)
+
+    def rule_of(self, row: str) -> Rule:
+        return self.row_rules.get(row, self.rule)
+
+    def under(self, rule: Rule) -> "Table":
+        """With that rule for every row."""
+        return replace(self, rule=rule, row_rules={})
+
+    @cached_property
+    def rules(self) -> set[Rule]:
+        return {self.rule_of(cell.row) for cell in self.layout.cells if not cell.cited}
+
+    @property
+    def has_oracle(self) -> bool:
+        return not self.rules.isdisjoint(ORACLES)
 
     @property
     def ranks_on_validation(self) -> bool:
         """Whether it is a grid whose settings the targets must not choose among."""
-        return bool(self.layout.points) and self.rule != "oracle" and (self.is_rule_stated or self.rule != "last")
+        return bool(self.layout.points) and not self.has_oracle and (self.is_rule_stated or self.rule != "last")
 
     def planned(self, cell: Cell) -> CellLayout:
         """Its place before any candidate was chosen."""
@@ -50,14 +68,13 @@ class Table:
         return {}
 
     def _on_validation(self, cell: Cell) -> Cell:
-        if self.rule != "oracle" and cell.state == "measured":
-            choices = {
-                s: [self.results.chosen(self.rule, each)[1] for each in cell.place.seeds[s]] for s in cell.values
-            }
+        rule = self.rule_of(cell.row)
+        if rule not in ORACLES and cell.state == "measured":
+            choices = {s: [self.results.chosen(rule, each)[1] for each in cell.place.seeds[s]] for s in cell.values}
             scores = {seed: [c.score for c in own if c and c.score is not None] for seed, own in choices.items()}
             if all(len(scores[seed]) == len(own) for seed, own in choices.items()):
                 return replace(cell, values={seed: fmean(own) for seed, own in scores.items()}, readings={})
-        key = self.results.augmented_key if self.rule == "augmented-val" else self.results.validation_key
+        key = self.results.augmented_key if rule == "augmented-val" else self.results.validation_key
         seeds = {
             seed: [replace(reading, scores=[key(reading.scores[0])]) for reading in readings]
             for seed, readings in cell.place.seeds.items()
@@ -69,7 +86,7 @@ class Table:
         return self.results.layout
 
     def measure(self, place: CellLayout) -> Cell:
-        return measure(place, self.results, self.rule)
+        return measure(place, self.results, self.rule_of(place.row))
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -1,8 +1,12 @@
 import pandas as pd
 import pytest
 
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.formats.frames import cells_frame
 from sdgbench.orchestrator.report.formats.text import texts
+from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.report.views.selection_rules import selection_rules_view
 from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import grid, stored_table, words
@@ -33,6 +37,7 @@ def plan():
         ("source-val", [20, 30, 40, 50, 35], "source's validation set, among 4 evaluated"),
         # One step for all targets, though Colour alone peaks at another.
         ("Oracle", [40, 50, 60, 70, 55], "Selection: oracle"),
+        ("oracle-per-target", [90, 50, 60, 70, 67.5], "each target at its own best step"),
     ],
 )
 def test_each_rule_rebuilds_the_table(store, plan, command, tmp_path, rule, row, said):
@@ -44,6 +49,36 @@ def test_each_rule_rebuilds_the_table(store, plan, command, tmp_path, rule, row,
         said in (tmp_path / "out" / name).read_text().replace("&#39;", "'")
         for name in ("demo.tex", "demo.md", "index.html")
     )
+
+
+def own_rules():
+    rows = {"Plain": {"lr": 0.1}, "Best": {"lr": 0.2, "select": "oracle"}, "Val": {"lr": 0.3, "select": "source-val"}}
+    sweep = {"benchmark": "demo", "method": "erm", "rows": rows, "table": {"caption": "Mine."}}
+    return make_plan([sweep], seeds=1)
+
+
+def test_a_row_may_have_its_own_rule_which_no_caption_hides(store):
+    table = Table.of(stored_table(store, own_rules(), events).results, None)
+    assert [line[-1] for line in grid(table)[1:]] == ["45.0", "55.0", "35.0"]
+    assert cells_frame([table]).groupby("row")["selection"].first().to_dict() == {
+        "Plain": "last",
+        "Best": "oracle",
+        "Val": "source-val",
+    }
+    display = paper_view(table)
+    assert "Selection: last step; for Best, oracle," in display.text_below
+    assert not any(shown.rank for line in display.panels[0].rows for shown in line)
+
+
+def test_a_rule_that_is_asked_for_holds_for_every_row(store):
+    table = Table.of(stored_table(store, own_rules(), events).results, "last")
+    assert [line[-1] for line in grid(table)[1:]] == ["45.0"] * 3
+    assert "oracle" not in words(table)
+
+
+def test_a_row_cannot_have_a_rule_that_needs_further_runs():
+    with pytest.raises(InputError, match="rule of a row"):
+        make_plan([{"benchmark": "demo", "rows": {"ERM": {"method": "erm", "select": "leave-one-out"}}}])
 
 
 def test_the_oracles_gain_is_shown(store, plan):

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.layout.labels import one_line
-from sdgbench.orchestrator.layout.table import FigureKind, Rule
+from sdgbench.orchestrator.layout.table import FigureKind, RowRule, Rule
 from sdgbench.orchestrator.planning.sweep import published, python_values, quotes, yaml_reader
 from sdgbench.orchestrator.planning.sweep import search as searches
 from sdgbench.orchestrator.planning.sweep.assignments import (
@@ -52,7 +52,7 @@ OWN_KEYS = (
     "select",
     "at_scale",
 )
-ROW_KEYS = ("checkpoint", "cited", "grid", "search", "at_scale")
+ROW_KEYS = ("checkpoint", "cited", "grid", "search", "select", "at_scale")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 AtScale = dict[str, list[Assignment]]
@@ -68,6 +68,7 @@ class Row:
     checkpoints: list[CheckpointFile] = field(default_factory=list)  # which it scores, in place of training
     grid: dict[str, Axis] = field(default_factory=dict)  # whose points are candidates, and not lines
     search: Search | None = None
+    select: RowRule | None = None
     at_scale: AtScale = field(default_factory=dict)
 
     @property
@@ -95,6 +96,7 @@ class Sweep:
     rows: list[Row]  # none in a grid
     baseline: str | None
     published: str | None  # the number of the paper's table that this one rebuilds
+    beside_rivals: bool  # whether the report shows the rivals' published numbers
     scale: str | None
     seeds: int
     keep_weights: bool
@@ -192,6 +194,7 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         with located(own[key].where):
             return choose(key, yaml_reader.text(own[key].value, key), names)
 
+    numbers = one_of("published", [*published.tables(), published.RIVALS])
     return Sweep(
         name=name,
         address=address,
@@ -202,7 +205,8 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         axes=axes,
         rows=rows,
         baseline=one_of("baseline", [row.name for row in rows]),
-        published=one_of("published", published.tables()),
+        published=None if numbers == published.RIVALS else numbers,
+        beside_rivals=numbers == published.RIVALS,
         scale=stated("scale", str, None),
         seeds=stated("seeds", SEED_COUNT.annotation, 3 if rows else 1),
         keep_weights=stated("keep_weights", bool, bool(rows)),
@@ -304,7 +308,9 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
         own: dict[str, Entry] = {
-            key: entries.pop(key) for key in ("grid", "search", "at_scale") if key in row_keys and key in entries
+            key: entries.pop(key)
+            for key in ("grid", "search", "select", "at_scale")
+            if key in row_keys and key in entries
         }
         if "checkpoint" in row_keys and (files := entries.pop("checkpoint", None)):
             if own:
@@ -316,7 +322,21 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
         stated, grid = _assignments(entries, folder), _row_grid(own, folder)
         for earlier, later in combinations([stated, *map(flattened, grid.values())], 2):
             _refuse_overlap(later, earlier)
-        yield Row(name, stated, cited or is_quoted, quoted, grid=grid, search=search, at_scale=_at_scale(own, folder))
+        yield Row(
+            name,
+            stated,
+            cited or is_quoted,
+            quoted,
+            grid=grid,
+            search=search,
+            select=_row_rule(own["select"]) if "select" in own else None,
+            at_scale=_at_scale(own, folder),
+        )
+
+
+def _row_rule(stated: Entry) -> RowRule:
+    with located(stated.where):
+        return cast(RowRule, choose("rule of a row", yaml_reader.text(stated.value, "select"), get_args(RowRule)))
 
 
 def _at_scale(own: dict[str, Entry], folder: Path) -> AtScale:

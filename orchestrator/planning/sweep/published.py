@@ -1,12 +1,14 @@
-"""The numbers printed in the CPerb paper, and in DomainBed's table."""
+"""The numbers printed in the CPerb paper, in DomainBed's table, and for the rivals."""
 
 import csv
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from sdgbench import sweeps
 
+RIVALS = "rivals"  # the value of a sweep's `published` that asks for them
 # What each table was measured on.
 BENCHMARKS = {table: ["pacs"] for table in ("I", "II", "IV", "V", "VI", "IX", "XII")} | {
     "III": ["cifar10", "cifar100"],
@@ -59,4 +61,30 @@ def domainbed() -> dict[tuple[str, str], dict[str, dict[str, tuple[float, float]
         for line in csv.DictReader(file):
             row = found.setdefault((line["benchmark"], line["rule"]), {}).setdefault(line["row"], {})
             row[line["column"]] = float(line["mean"]), float(line["error"])
+    return found
+
+
+@dataclass(frozen=True)
+class RivalNumber:
+    """A published accuracy of a method under its own authors' pipeline."""
+
+    rows: list[str]  # the names under which sweeps have the method
+    column: str
+    value: str  # text, so that it gains no digit
+    spread: str
+    rule: str  # by which its step was selected
+    targets: str  # how several were combined: `mean`, `pooled` or `unknown`. Empty for one target.
+    source: str
+    is_first_hand: bool  # read in the material of those who ran it
+    obstacle: str  # why our run cannot be held to it
+
+
+@cache
+def rivals() -> dict[str, list[RivalNumber]]:
+    """By benchmark."""
+    found: dict[str, list[RivalNumber]] = {}
+    with Path(sweeps.__file__).with_name("rivals.csv").open(encoding="utf-8", newline="") as file:
+        for line in csv.DictReader(file):
+            benchmark, rows, first_hand = line.pop("benchmark"), line.pop("rows").split(";"), line.pop("first_hand")
+            found.setdefault(benchmark, []).append(RivalNumber(rows, is_first_hand=first_hand == "yes", **line))
     return found

@@ -3,7 +3,7 @@
 import json
 from typing import Any, get_args
 
-from sdgbench.orchestrator.layout.table import FigureKind, Rule
+from sdgbench.orchestrator.layout.table import FigureKind, RowRule, Rule
 from sdgbench.orchestrator.planning.sweep import published, search, table_block
 from sdgbench.orchestrator.planning.sweep.assignments import REPEATS, keys, qualified_key
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
@@ -47,12 +47,16 @@ def _schema() -> Schema:
     }
     row |= {"at_scale": {"$ref": "#/properties/at_scale"}}
     row |= {"grid": {"$ref": "#/properties/grid"}, "search": {"$ref": "#/properties/search"}}
+    row |= {"select": {"enum": list(get_args(RowRule)), "description": "This row's rule, unless --select is given"}}
     figure = {"enum": list(get_args(FigureKind))}
     own = {
         "extends": {"enum": list(shipped()), "description": "A shipped sweep, to which this file adds its rows"},
         "title": _TEXT,
         "note": _TEXT | {"description": "A sentence for the caption"},
-        "published": {"enum": list(published.tables()), "description": "The CPerb table to show beside this one"},
+        "published": {
+            "enum": [*published.tables(), published.RIVALS],
+            "description": "The CPerb table, or the rivals' numbers, to show beside this one",
+        },
         "baseline": _TEXT | {"description": "The row to compare with; by default the first"},
         "scale": {"type": "string", "examples": ["paper", "medium", "small", "smoke"]},
         "seeds": {"type": "integer", "minimum": 1, "maximum": MOST_SEEDS},

@@ -109,6 +109,8 @@ def tabulate(expansion: Expansion) -> Layout:
         protocol=_protocol(sweep.name, blocks),
         domainbed_table=_domainbed_table(blocks),
         select=sweep.select,
+        row_rules={point.label: point.row.select for point in blocks[0].points if point.row.select},
+        rivals_benchmark=_rivals_benchmark(sweep.name, blocks) if sweep.beside_rivals else "",
         searches=searches,
         spaces={point.label: text for point in blocks[0].points if (text := _space(blocks[0], point))},
         resembled=_resembled(blocks),
@@ -121,6 +123,14 @@ def _protocol(sweep: str, blocks: list[Block]) -> str:
     if len(protocols) > 1:
         raise InputError(f"{sweep} would mix DomainBed's protocol with a benchmark's own. Give each its own sweep.")
     return protocols.pop()
+
+
+def _rivals_benchmark(sweep: str, blocks: list[Block]) -> str:
+    """Empty if the table's columns or scores are not those that the numbers are about."""
+    block = blocks[0]
+    if len(blocks) > 1 or block.benchmark.name not in published.rivals():
+        raise InputError(f"{sweep}: the rivals' numbers are for a sweep on one of {' and '.join(published.rivals())}")
+    return "" if block.holds_out or block.metric != "accuracy" else block.benchmark.name
 
 
 def _domainbed_table(blocks: list[Block]) -> str:

@@ -37,7 +37,7 @@ def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
         {"table": t.layout.sweep, "scale": t.layout.scale, "overrides": "; ".join(t.layout.overrides)}
         | {name: getattr(cell, name) for name in ("row", "column", "mean", "std", "state", "run_ids", "reason")}
         | {"seeds": len(cell.values), "planned_seeds": len(cell.place.seeds), "diverged_seeds": len(cell.diverged)}
-        | {"published": cell.place.printed, "adaptation": cell.place.adaptation, "selection": t.rule}
+        | {"published": cell.place.printed, "adaptation": cell.place.adaptation, "selection": t.rule_of(cell.row)}
         | {"marks": " ".join(dict.fromkeys(mark.name for mark in cell.place.all_marks))}
         | {"cited_from": cell.place.quote and cell.place.quote.source}
         for t in tables

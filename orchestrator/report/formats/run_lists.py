@@ -37,6 +37,7 @@ class RunLists:
             link = f'<a href="{escape(address)}?workflowType=machine_learning">{escape(run)}</a>'
             self._links[run] = f", from {escape(record.spec.source)}: {link}"
         if reading := cell.readings.get(run):
-            return f"{self._links[run]} {reading[1]:.2f} at step {reading[0]}"
+            step = "each target's best step" if reading[0] is None else f"step {reading[0]}"
+            return f"{self._links[run]} {reading[1]:.2f} at {step}"
         failure = f": {escape(cell.failures[run])}" if run in cell.failures else ""
         return f"{self._links[run]} {record.state}, not counted{failure}"

@@ -1,6 +1,5 @@
 """A grid's best settings, and the effect of each axis."""
 
-from dataclasses import replace
 from statistics import fmean
 
 from sdgbench.orchestrator.report import caption
@@ -75,7 +74,7 @@ def effects_view(grid: Grid) -> DisplayTable | None:
 
 def _picked_without_targets(table: Table, column: str) -> list[str]:
     # The targets chose the oracle's steps, so even validation scores at those steps owe something to them.
-    honest, when = (replace(table, rule="last"), " at the last step") if table.rule == "oracle" else (table, "")
+    honest, when = (table.under("last"), " at the last step") if table.has_oracle else (table, "")
     # In the table's order, lest a tie be broken by the targets.
     cells = [row[column] for name, row in honest.rows.items() if name in table.layout.points]
     cells = [cell for cell in cells if cell.state == "measured"]

@@ -16,7 +16,8 @@ _TICK_HEADINGS = [Heading("Cons." if name == "cons" else name, "Component") for 
 def paper_view(table: Table, marks: bool = True) -> DisplayTable:
     """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
     layout, style = table.layout, table.layout.style
-    ranks = _ranks(table) if marks and not table.ranks_on_validation else {}
+    is_contest = not table.ranks_on_validation and len(table.rules) == 1
+    ranks = _ranks(table) if marks and is_contest else {}
     ticks = marks and bool(layout.components)
     shown = columns_by_panel(table, style.columns)
     compared = _compared(table, [place.column for columns in shown.values() for place in columns])

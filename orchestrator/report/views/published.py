@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.sweep import published
 from sdgbench.orchestrator.planning.sweep.loading import load
@@ -32,7 +33,7 @@ def published_view(table: Table) -> DisplayTable | None:
         return None
     printed, columns = published.tables()[number], next(iter(columns_by_panel(table).values()))
     obstacle = _obstacle(table, number)
-    faithful = set() if obstacle else _faithful_cells(table, number)
+    faithful = set() if obstacle else faithful_cells(table, shipped_layout(table, published.shipped_sweep(number)))
     if not obstacle and not faithful:
         obstacle = "these are not the runs and scores of the published recipe"
 
@@ -82,15 +83,19 @@ def _obstacle(table: Table, number: str) -> str | None:
         return "the paper gives no recipe for this table"
     if table.layout.scale != "paper":
         return f"ours are at {table.layout.scale} scale, and not of the published recipe"
-    if table.rule == "oracle":
+    if table.has_oracle:
         return "ours were selected on the targets"
     return "the data is not the official data" if caption.data_notes(table) else None
 
 
-def _faithful_cells(table: Table, number: str) -> set[tuple[str, str]]:
-    """Those that read just what the shipped table does, whatever file, override or revision they came from."""
+def shipped_layout(table: Table, sweep: str) -> Layout:
+    """At its published recipe, with the table's seeds."""
     seeds = f"seed={','.join(map(str, table.layout.seeds()))}"
-    shipped = tabulate(Expansion(load(published.shipped_sweep(number)), "paper", None, [seeds]))
+    return tabulate(Expansion(load(sweep), "paper", None, [seeds]))
+
+
+def faithful_cells(table: Table, shipped: Layout) -> set[tuple[str, str]]:
+    """Those that read just what the shipped table does, whatever file, override or revision they came from."""
     expected = {(cell.row, cell.column): cell.seeds for cell in shipped.cells if cell.seeds}
     return {(c.row, c.column) for c in table.layout.cells if c.seeds == expected.get((c.row, c.column))}
 

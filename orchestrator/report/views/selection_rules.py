@@ -1,5 +1,7 @@
 """A table's summary under each selection rule, and what the oracle would have added."""
 
+from typing import get_args
+
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell, measure
@@ -14,9 +16,10 @@ _DOMAINBED_ORACLE = "the last evaluated step, and looks at a held-out fifth of t
 def selection_rules_view(table: Table) -> DisplayTable | None:
     shown = [row[column] for column in table.summary_columns for row in table.rows.values() if row[column].readings]
     rules: list[Rule] = ["last", "source-val", "oracle"]
-    rules[2:2] = [table.rule] * (table.rule not in rules)
+    rules = [rule for rule in get_args(Rule) if rule in rules or rule in table.rules]
     by_rule = [
-        [cell if rule == table.rule else measure(cell.place, table.results, rule) for rule in rules] for cell in shown
+        [cell if rule == table.rule_of(cell.row) else measure(cell.place, table.results, rule) for rule in rules]
+        for cell in shown
     ]
     if not by_rule:
         return None
@@ -25,7 +28,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
             row_name(table, cells[0].row),
             DisplayCell(cells[0].column),
             *map(DisplayCell.of, cells),
-            DisplayCell(_gain(cells[-1], cells[0])),
+            DisplayCell(_gain(cells[rules.index("oracle")], cells[0])),
         ]
         for cells in by_rule
     ]

@@ -37,7 +37,7 @@ def winners_view(table: Table) -> DisplayTable | None:
 def _summary(table: Table, cells: list[Cell]) -> Panel:
     most = 1 + max(each.draw for search in table.layout.searches.values() for each in search.candidates)
     fewer = [2**power for power in range(most.bit_length()) if 2**power < most]
-    cut, oracle = [replace(table, results=table.results.with_draws(n)) for n in fewer], replace(table, rule="oracle")
+    cut, oracle = [replace(table, results=table.results.with_draws(n)) for n in fewer], table.under("oracle")
     rows = []
     for cell in cells:
         best = oracle.measure(cell.place)
@@ -67,17 +67,17 @@ def _chosen(table: Table, rows: list[str]) -> Panel:
 def _line(table: Table, row: str, reading: Reading) -> list[str]:
     assert reading.search is not None
     results, layout, decimals = table.results, table.layout, table.layout.style.decimals
-    choice, spec = results.choice(table.rule, reading.search), results.records[reading.run].spec
+    choice, spec = results.choice(table.rule_of(row), reading.search), results.records[reading.run].spec
     winner = layout.searches[reading.search].candidates[reading.candidate]
     # A target's own summary stands for its parts.
     keys = [key for key in reading.scores if not layout.keys[key].detail] or reading.scores
-    targets = fmean(results.read(table.rule, row, replace(reading, scores=[key]))[1] for key in keys)
+    targets = fmean(results.read(table.rule_of(row), row, replace(reading, scores=[key]))[1] for key in keys)
     return [
         "+".join(layout.headings.get(name, name) for name in spec.sources),
         str(spec.seed),
         ", ".join(f"{key}={value}" for key, value in winner.settings.items()) or "the row's own",
         str(winner.draw),
-        str(choice.step),
+        "each target's" if table.rule_of(row) == "oracle-per-target" else str(choice.step),
         "-" if choice.score is None else f"{choice.score:.{decimals}f}",
         f"{targets:.{decimals}f}",
         str(choice.stopped),
