@@ -26,8 +26,8 @@ def commit_all(folder):
     return git(folder, "rev-parse", "HEAD")
 
 
-def copy_to(folder):
-    (folder / FILE).parent.mkdir(parents=True)
+def copy_version_to(folder):
+    (folder / FILE).parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(ROOT / ".gitattributes", folder)
     # These tests may themselves run in an archive, where the commit has been filled in.
     archived = runpy.run_path(ROOT / FILE)["_ARCHIVED"]
@@ -44,7 +44,7 @@ def test_the_command_and_the_package_give_one_version(tmp_path):
 
 
 def test_a_checkout_gives_its_commit_and_says_if_it_was_edited(tmp_path):
-    head = commit_all(copy_to(tmp_path))
+    head = commit_all(copy_version_to(tmp_path))
     git(tmp_path, "-c", "tag.gpgsign=false", "tag", "--annotate", "v1", "--message", "A tag is no commit")
     assert commit_of(tmp_path) == head
     with (tmp_path / FILE).open("a") as file:
@@ -53,7 +53,7 @@ def test_a_checkout_gives_its_commit_and_says_if_it_was_edited(tmp_path):
 
 
 def test_an_archive_gives_its_commit_without_git(tmp_path, monkeypatch):
-    head = commit_all(copy_to(tmp_path / "ours"))
+    head = commit_all(copy_version_to(tmp_path / "ours"))
     git(tmp_path / "ours", "archive", "--output", "../copy.zip", "HEAD")
     with zipfile.ZipFile(tmp_path / "copy.zip") as archive:
         archive.extractall(tmp_path / "copy")
@@ -63,7 +63,7 @@ def test_an_archive_gives_its_commit_without_git(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("in_hook", [False, True])
 def test_the_repository_around_an_installation_is_not_ours(tmp_path, monkeypatch, in_hook):
-    installed = copy_to(tmp_path / ".venv/lib/site-packages/sdgbench")
+    installed = copy_version_to(tmp_path / ".venv/lib/site-packages/sdgbench")
     commit_all(tmp_path)
     monkeypatch.chdir(tmp_path)
     if in_hook:

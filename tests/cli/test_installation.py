@@ -1,25 +1,25 @@
-"""sdgbench as it arrives: from a wheel or a git URL, and in a shell."""
+"""sdgbench as it arrives: from a wheel, a git URL or a zip, and in a shell."""
 
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from pathlib import Path
 
 import pytest
 
-from tests import miniature
+from sdgbench import __version__
 from tests.support import sdgbench
+from tests.test_version import commit_all, copy_version_to, git
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ["models", "orchestrator", "perturbations", "sweeps"]
 
 SCRIPT = """
-import sys
-
 import sdgbench
-from models.losses import entropy
+from models.resnet import entropy
 
 
 class Confident(sdgbench.Method):
@@ -34,12 +34,33 @@ class Confident(sdgbench.Method):
         return {"total": self.cross_entropy(logits, batch.labels) + self.weight * entropy(logits)}
 
 
-sweep = {"name": "own", "benchmark": "demo", "rows": {"ERM": {"method": "erm"}, "Mine": {"method": "confident"}}}
-plan = sdgbench.plan(sweep, scale="smoke", seeds=1, plugins=[Confident])
-assert sdgbench.run(plan, store="store", executor=sys.argv[1]).unfinished == []
+sweep = {"name": "own", "benchmark": "demo", "rows": {"Class": {"method": "confident"}, "File": {"method": "timid"}}}
+plan = sdgbench.plan(sweep, scale="smoke", seeds=1, plugins=[Confident, "timid.py"])
+assert sdgbench.run(plan, store="store", max_concurrent=1).unfinished == []
 cells = sdgbench.report("own", store="store", out="out").cells
 assert {run for runs in cells["run_ids"] for run in runs} == {run.id for run in plan.runs}
-print(sdgbench.__file__, *cells["row"].unique(), *cells["state"].unique(), sys.modules["models"].OWNER)
+print(sdgbench.__file__, *cells["row"].unique(), *cells["state"].unique())
+"""
+PLUGIN = """
+from models.resnet import entropy
+from sdgbench import Method
+
+
+class Timid(Method):
+    name = "timid"
+
+    def losses(self, batch):
+        logits = self.model(batch.images)
+        return {"total": self.cross_entropy(logits, batch.labels) - 0.1 * entropy(logits)}
+"""
+JOIN = """
+from sdgbench import InputError
+from sdgbench.orchestrator.execution.ray.connection import joined_ray
+
+try:
+    joined_ray("no address").__enter__()
+except InputError as error:
+    print(error)
 """
 
 
@@ -58,6 +79,7 @@ def source(tmp_path):
         shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
+    commit_all(copy_version_to(folder))
     return folder
 
 
@@ -68,69 +90,55 @@ def wheel_of(source):
 
 
 def git_url_of(source):
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    for line in (["init"], ["add", "."], ["commit", "--message", "All"]):
-        call(*git, *line, cwd=source)
     return f"git+{source.as_uri()}"
 
 
-def install(source, packaged, venv):
-    """Checks that every file arrives, the data files too, and removes the source. Returns site-packages."""
-    files = [path.relative_to(source) for name in PACKAGES for path in (source / name).rglob("*.*")]
-    assert {".yaml", ".csv", ".json", ".html", ".txt"} <= {file.suffix for file in files}
-    call(sys.executable, "-m", "venv", "--without-pip", venv, cwd=source)
+def zip_of(source):
+    git(source, "archive", "--prefix=sdgbench-main/", "--output", "../main.zip", "HEAD")
+    return source.parent / "main.zip"
+
+
+def install(venv, *what):
+    """Returns site-packages."""
+    call(sys.executable, "-m", "venv", "--without-pip", venv, cwd=venv.parent)
     # The libraries are borrowed, to save gigabytes. The hook that finds the checkout is not run that way.
     (site,) = venv.glob("lib/*/site-packages")
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
-    call(venv / "bin/python", "-m", "pip", "install", *options, packaged(source), cwd=venv)
-    shutil.rmtree(source)
-    assert [file for file in [*files, "py.typed"] if not (site / "sdgbench" / file).is_file()] == []
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed", "--no-compile"]
+    call(venv / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", *options, *what, cwd=venv)
     return site
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("packaged", "executor"), [(wheel_of, "ray"), (git_url_of, "local")])
-def test_a_script_trains_its_own_method_beside_its_own_models(source, tmp_path, packaged, executor):
-    site, project = install(source, packaged, tmp_path / "venv"), tmp_path / "project"
-    (project / "models").mkdir(parents=True)
-    (project / "models/__init__.py").write_text("OWNER = 'theirs'")
-    (project / "models/losses.py").write_text("def entropy(x):\n    return -(x.softmax(1) * x.log_softmax(1)).mean()")
+@pytest.mark.parametrize(("packaged", "knows_commit"), [(wheel_of, False), (git_url_of, True), (zip_of, True)])
+def test_a_sweep_runs_through_ray_beside_the_users_own_models(source, tmp_path, packaged, knows_commit):
+    venv, project, head = tmp_path / "venv", tmp_path / "project", git(source, "rev-parse", "HEAD")
+    files = [path.relative_to(source) for name in PACKAGES for path in (source / name).rglob("*.*")]
+    assert {".yaml", ".csv", ".json", ".html", ".txt"} <= {file.suffix for file in files}
+    site = install(venv, packaged(source))
+    shutil.rmtree(source)
+    assert [file for file in [*files, "py.typed"] if not (site / "sdgbench" / file).is_file()] == []
+    assert {path.name for path in site.iterdir()} == {"sdgbench", f"sdgbench-{__version__}.dist-info", "libraries.pth"}
+    said = call(venv / "bin/sdgbench", "--version", cwd=tmp_path).strip()
+    assert said == (f"sdgbench {__version__} (commit {head})" if knows_commit else f"sdgbench {__version__}")
+
+    (project / "models").mkdir(parents=True)  # without an __init__.py, so any installed `models` would hide it
+    (project / "models/resnet.py").write_text("def entropy(x):\n    return -(x.softmax(1) * x.log_softmax(1)).mean()")
+    (project / "timid.py").write_text(PLUGIN)
     (project / "study.py").write_text(SCRIPT)
-    printed = call(tmp_path / "venv/bin/python", "study.py", executor, cwd=project).split()
-    assert printed == [str(site / "sdgbench/__init__.py"), "ERM", "Mine", "measured", "theirs"]
-    assert "Mine" in (project / "out/index.html").read_text()
+    printed = call(venv / "bin/python", "study.py", cwd=project).split()
+    assert printed == [str(site / "sdgbench/__init__.py"), "Class", "File", "measured"]
+    assert "File" in (project / "out/index.html").read_text()
 
 
 @pytest.mark.slow
-def test_the_wheel_runs_the_demo_and_a_table_beside_a_users_models_py(source, tmp_path):
-    project, venv = tmp_path / "project", tmp_path / "venv"
-    site = install(source, wheel_of, venv)
-    miniature.pacs(project / "data")
-    (project / "models.py").write_text("raise ImportError('the models.py of the user')")
-    command = venv / "bin/sdgbench"
-    assert "CPerb" in call(command, "demo", "--scale", "smoke", "--seeds", 1, cwd=project)
-    line = (
-        "table-12",
-        "--scale",
-        "smoke",
-        "--seeds",
-        1,
-        "--only",
-        "source=photo",
-        "--set",
-        "batch_size=4",
-        "--data",
-        "data",
-    )
-    assert "CPerb (no shuffling)" in call(command, "run", *line, cwd=project)
-    call(command, "report", cwd=project)
-    assert "Published beside ours" in (project / "sdgbench-report/index.html").read_text()
-    notebook = "import orchestrator; print(orchestrator.__file__, len(orchestrator.load_runs()))"
-    assert call(venv / "bin/python", "-c", notebook, cwd=project).split() == [
-        str(site / "orchestrator/__init__.py"),
-        "7",
-    ]
+def test_an_editable_checkout_without_its_links_starts_and_joins_no_cluster(source, tmp_path):
+    with zipfile.ZipFile(zip_of(source)) as archive:
+        archive.extractall(tmp_path)  # which writes each link as a text file
+    venv = tmp_path / "venv"
+    install(venv, "--editable", tmp_path / "sdgbench-main")
+    assert git(source, "rev-parse", "HEAD") in call(venv / "bin/sdgbench", "--version", cwd=venv)
+    assert "has lost its links to models, orchestrator" in call(venv / "bin/python", "-c", JOIN, cwd=venv)
 
 
 @pytest.mark.parametrize(

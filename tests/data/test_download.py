@@ -246,7 +246,7 @@ def test_ctrl_c_while_receiving_unpacking_or_moving_changes_nothing(server, data
 def test_what_a_killed_process_left_is_cleared(server, data):
     download = server.offer("a.tar", packed("a.tar"), makes=("fog", "snow"))
     server.flowing.clear()
-    code = f"from orchestrator.data.download import *; fetch({download!r}, Path({str(data)!r}))"
+    code = f"from sdgbench.orchestrator.data.download import *; fetch({download!r}, Path({str(data)!r}))"
     with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[2]) as process:
         try:
             wait_for(lambda: server.requests)

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
+from sdgbench import MixPatch
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.benchmarks.pacs import PACS
 from sdgbench.orchestrator.data.framing import Framing
-from sdgbench.perturbations import MixPatch
 from sdgbench.perturbations.feature.dsu import DSU
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from sdgbench.orchestrator import Method
+from sdgbench import Method
 
 
 class Scripted(Method):

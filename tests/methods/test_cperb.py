@@ -6,13 +6,13 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
+from sdgbench import MixPatch
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.convnet import ConvNet
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.methods.base import Batch, Setup
 from sdgbench.orchestrator.methods.cperb import CPerb, consistency_loss
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.perturbations import MixPatch
 from sdgbench.perturbations.image.colour import strong_view
 
 

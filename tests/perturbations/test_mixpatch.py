@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sdgbench.perturbations import MixPatch
+from sdgbench import MixPatch
 
 # Table V's schemes, with their rows and columns of patches.
 SPLITS = {

@@ -2,9 +2,9 @@
 
 import pytest
 
+from sdgbench import MixPatch
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.perturbations import MixPatch
 from tests.planning.support import plug, spec_of
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sdgbench import MixPatch
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.registry.catalog import PERTURBATIONS
-from sdgbench.perturbations import MixPatch
 
 
 def run_id(*overrides, scale="small"):

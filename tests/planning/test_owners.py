@@ -9,6 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sdgbench import FeaturePerturbation, MixPatch
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.convnet import ConvNet
 from sdgbench.orchestrator.benchmarks.demo import Demo
@@ -25,7 +26,6 @@ from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES, build_back
 from sdgbench.orchestrator.report.variants import Request, choose_layouts
 from sdgbench.orchestrator.runs import training_setup
 from sdgbench.orchestrator.runs.cost import workload
-from sdgbench.perturbations import FeaturePerturbation, MixPatch
 from tests.planning.support import PACS, plug, spec_of
 
 

@@ -24,7 +24,7 @@ import dataclasses, enum, functools, typing
 import numpy as np
 import torch
 from torchvision.transforms import v2
-from sdgbench.perturbations import FeaturePerturbation
+from sdgbench import FeaturePerturbation
 
 OFFSET = 1
 WEIGHTS = torch.tensor([1.0, 1.0])
@@ -201,7 +201,9 @@ def test_an_earlier_plan_runs_its_own_code_after_a_cell_is_run_again(spec_of, la
 
 
 def test_a_class_without_methods_follows_the_revision_of_its_shipped_base(monkeypatch):
-    mine = Notebook().run("from orchestrator.methods.cperb import CPerb\nclass Mine(CPerb):\n    name = 'mine'")
+    mine = Notebook().run(
+        "from sdgbench.orchestrator.methods.cperb import CPerb\nclass Mine(CPerb):\n    name = 'mine'"
+    )
     first = plugins.load_all([mine])
     assert METHODS["mine"] is mine
     monkeypatch.setattr(CPerb, "revision", CPerb.revision + 1)
@@ -264,7 +266,7 @@ def project(tmp_path, monkeypatch):
         "models/layers.py": "import torch\nclass Add(torch.nn.Module):\n  def forward(self, x):\n    return x + 1",
         "method.py": """
             import models.layers
-            from sdgbench.perturbations import FeaturePerturbation
+            from sdgbench import FeaturePerturbation
             class Mine(FeaturePerturbation):
                 name = "mine"
                 def perturb(self, x):

@@ -22,7 +22,7 @@ from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import METHODS, PERTURBATIONS
 
 PART = """
-from perturbations import FeaturePerturbation
+from sdgbench import FeaturePerturbation
 class Mine(FeaturePerturbation):
     name = "mine"
     def perturb(self, x):
@@ -39,12 +39,13 @@ LAYOUTS = {
     "in a function": ("mine.py", {"mine.py": f"def factor():\n import b\n return b.factor(){PART}", "b.py": FACTOR}),
     "in a folder": ("mine.py", {"mine.py": f"import lib.b\nfactor = lib.b.factor{PART}", "lib/b.py": FACTOR}),
     "own models": ("mine.py", {"mine.py": f"from .models.b import factor{PART}", "models/b.py": FACTOR}),
+    "bare models": ("mine.py", {"mine.py": f"from models.resnet import factor{PART}", "models/resnet.py": FACTOR}),
     "imported part": ("all.py", {"all.py": "from a import Mine", "a.py": f"from b import *{PART}", "b.py": FACTOR}),
     "package": (
         "mine",
         {
             "mine/__init__.py": "from . import part",
-            "mine/part.py": f"from models import Backbone\nfrom .models import factor{PART}",
+            "mine/part.py": f"from .models import factor{PART}",
             "mine/models/__init__.py": "from mine.models.b import factor",
             "mine/models/b.py": FACTOR,
         },
@@ -115,7 +116,7 @@ def test_a_file_beside_a_plugin_counts_although_it_is_on_the_path_and_imported(t
 
 
 def test_files_beside_a_plugin_hide_no_library_and_none_of_ours(tmp_path, plan_with):
-    names = ["torch", "json", "colorsys", "models", "perturbations", "orchestrator", "sdgbench"]
+    names = ["torch", "json", "colorsys", "sdgbench"]
     write(tmp_path, {"mine.py": f"import {', '.join(names)}\n{FACTOR}{PART}"})
     alone = plan_with(tmp_path / "mine.py")
     write(tmp_path, {f"{name}.py": "raise ValueError" for name in names})
@@ -206,7 +207,7 @@ def test_a_subclass_in_one_file_has_the_first_releases_revision(tmp_path, plan_w
 def test_a_users_part_wins_over_one_that_is_shipped_later(tmp_path, monkeypatch, sweep_file, name):
     shipped = type("Later", (ERM,), {"name": "later-one"})
     monkeypatch.setitem(METHODS.classes, "later-one", shipped)
-    write(tmp_path, {"mine.py": f"from orchestrator import Method\nclass Mine(Method):\n    name = {name!r}"})
+    write(tmp_path, {"mine.py": f"from sdgbench import Method\nclass Mine(Method):\n    name = {name!r}"})
     sweep = [sweep_file("{benchmark: demo, method: later-one, seeds: 1}")]
     before = make_plan(sweep).runs[0].spec
 
@@ -222,9 +223,18 @@ def test_a_users_part_wins_over_one_that_is_shipped_later(tmp_path, monkeypatch,
         plugins.require((), [users])
 
 
+@pytest.mark.parametrize(
+    ("folder", "name"), [("models", "Backbone"), ("orchestrator", "Method"), ("perturbations", "MixPatch")]
+)
+def test_an_import_from_a_folder_of_the_repository_is_told_the_right_one(tmp_path, folder, name):
+    write(tmp_path, {"mine.py": f"from {folder} import {name}"})
+    with pytest.raises(InputError, match=rf"mine.py, line 1: .*`from sdgbench import {name}`"):
+        plugins.load_all([tmp_path / "mine.py"])
+
+
 def test_an_edit_to_a_methods_presets_takes_effect(tmp_path, sweep_file):
     code = """
-        from orchestrator import Method
+        from sdgbench import Method
         class Mine(Method):
             name = "mine"
             presets = {"demo": {"gain": GAIN}}

@@ -100,10 +100,10 @@ def test_a_fault_in_a_constructor_stops_the_plan(project, command, change, messa
         ("raise SystemExit(3)", r"mine.py, line 1: it called sys.exit\(3\) on being imported"),
         ("import json\n\njson.loads('')", "mine.py, line 3: JSONDecodeError"),
         (
-            "from orchestrator import Method\nclass A(Method): name = 'ERM'",
+            "from sdgbench import Method\nclass A(Method): name = 'ERM'",
             "line 2: there is already a method called 'ERM'",
         ),
-        ("from orchestrator import Method\nclass A(Method): name = 'a b'", "cannot name a method"),
+        ("from sdgbench import Method\nclass A(Method): name = 'a b'", "cannot name a method"),
     ],
 )
 def test_a_faulty_plugin_is_refused_with_its_line(tmp_path, code, message):

@@ -15,7 +15,7 @@ import torch
 import torchvision
 from PIL import Image
 
-from sdgbench import orchestrator
+from sdgbench import InputError, load_runs
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.resnet import ResNet18
 from sdgbench.models.vit import ViT
@@ -204,13 +204,13 @@ def test_load_runs_tells_the_revisions_of_a_part_apart(store, monkeypatch):
         monkeypatch.setattr(ERM, "revision", revision)
         record_launch(store, make_plan(["demo"], seeds=1, only=["row=ERM"]), lambda run: run.spec.method.revision)
     with pytest.warns(UserWarning, match="The code of erm changed"):
-        frame = orchestrator.load_runs(store.folder)
+        frame = load_runs(store.folder)
     assert frame.groupby("revisions")["accuracy/noisy"].mean().to_dict() == {"": 1, "erm 2": 2}
     assert len(client(store.folder).search_runs(["1"], "tags.`sdgbench.revisions` = 'erm 2'")) == 1
 
 
 def test_load_runs_gives_a_row_for_each_run(made, tmp_path):
-    frame = orchestrator.load_runs(str(made.store.folder)).set_index("method")
+    frame = load_runs(str(made.store.folder)).set_index("method")
     assert frame.loc["cperb", ["source", "seed", "split", "lambda", "position", "lr"]].tolist() == [
         "plain",
         0,
@@ -221,8 +221,8 @@ def test_load_runs_gives_a_row_for_each_run(made, tmp_path):
     ]
     assert frame.loc["erm", "accuracy_40/noisy"] == made.before[frame.loc["erm", "id"]]["accuracy_40/noisy"]
     assert len(frame) == 3
-    with pytest.raises(orchestrator.InputError, match="no store"):
-        orchestrator.load_runs(tmp_path / "absent")
+    with pytest.raises(InputError, match="no store"):
+        load_runs(tmp_path / "absent")
 
 
 def stored_weights(store, sweep, row, model):

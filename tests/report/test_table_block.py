@@ -148,7 +148,7 @@ def test_an_edit_of_the_block_trains_nothing_and_is_shown_at_once(store, sweep_f
 
 def test_a_plugins_setting_called_table_stays_its_own(store, sweep_file):
     code = """
-        from orchestrator import Method
+        from sdgbench import Method
         class Lookup(Method):
             name = "lookup"
             def __init__(self, setup, *, table: str = "a"):

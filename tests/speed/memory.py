@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from sdgbench.orchestrator import load_runs
+from sdgbench import load_runs
 from tests.support import sdgbench
 
 

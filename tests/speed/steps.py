@@ -8,11 +8,11 @@ import time
 import torch
 from torch.nn.functional import cross_entropy
 
+from sdgbench import MixPatch
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Progress
 from sdgbench.orchestrator.training.loop import train
-from sdgbench.perturbations import MixPatch
 from tests.speed import plain
 
 REPORTS = 50  # of a run's progress

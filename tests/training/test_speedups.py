@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 
+from sdgbench import FeaturePerturbation, MixPatch
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.convnet import ConvNet
 from sdgbench.models.norms import folded
@@ -32,7 +33,6 @@ from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from sdgbench.orchestrator.training.optimiser import Optimiser
 from sdgbench.orchestrator.training.readiness import check_compiler
-from sdgbench.perturbations import FeaturePerturbation, MixPatch
 from sdgbench.perturbations.feature.dsu import DSU
 from tests.speed import plain
 from tests.support import with_large_ones_slow

@@ -16,7 +16,7 @@ import ray
 from ray._private import node, ray_constants, services, utils
 from ray.exceptions import AuthenticationError
 
-from sdgbench import old_names
+import sdgbench
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.ray import startup
 from sdgbench.orchestrator.execution.ray.jobs import beside_the_jobs
@@ -70,8 +70,8 @@ def local_ray(machine: Node) -> Iterator[None]:
 @contextlib.contextmanager
 def joined_ray(address: str) -> Iterator[None]:
     """This machine must be a node of the cluster. Our code travels to the others."""
+    code = {"py_modules": [str(_package_folder())], "excludes": ["__pycache__"]}
     head, own_ip = reachable(address)
-    code = {"py_modules": [str(Path(old_names.__file__).parent)], "excludes": ["__pycache__"]}
     with contextlib.ExitStack() as held:
         held.enter_context(known_as(own_ip))
         try:
@@ -83,6 +83,17 @@ def joined_ray(address: str) -> Iterator[None]:
                 f"cannot join the cluster at {address}: {error.__cause__ or error}\nRun sdgbench on one of its nodes."
             ) from None
         yield
+
+
+def _package_folder() -> Path:
+    """An editable installation works without the links in it, but the other nodes would get half of our code."""
+    folder = Path(sdgbench.__file__).parent
+    if lost := [name for name in ("models", "orchestrator", "perturbations", "sweeps") if not (folder / name).is_dir()]:
+        raise InputError(
+            f"cannot send sdgbench to a cluster: {folder} has lost its links to {', '.join(lost)}, as happens in a zip "
+            "file. Install it without --editable, or from a git clone that has symbolic links."
+        )
+    return folder
 
 
 def reachable(address: str) -> tuple[str, str]:

@@ -8,13 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from sdgbench import old_names
 from sdgbench.orchestrator.errors import InputError, located
 from sdgbench.orchestrator.registry.catalog import catalog_of
 from sdgbench.orchestrator.registry.plugins.importer import show_lines
@@ -93,8 +91,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if self._references.is_users(value.__name__):
                 used = self._references.members.get(value, ())
                 return ModuleType, (value.__name__,), {name: vars(value)[name] for name in used}
-            if old_names.is_served(value.__name__):
-                return import_module, (old_names.today(value.__name__),)
         elif isinstance(value, cached_property):
             return cached_property, (value.func,), {"attrname": value.attrname}
         elif isinstance(value, CachedFunction) and self._references.is_users(value.__module__):

@@ -9,7 +9,6 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import NamedTuple
 
-from sdgbench import old_names
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.plugins.libraries import is_library
 from sdgbench.orchestrator.registry.plugins.spelling import spelled, spellings
@@ -127,20 +126,18 @@ def _with_imports(own: list[Source], folder: Path) -> tuple[Source, ...]:
 
 
 def _imports(source: Source) -> Iterator[str]:
-    """The dotted names that its import statements may mean in the plugin's folder, those in functions too."""
+    """The dotted names that its import statements may mean in the plugin's folder, those in functions too.
+
+    As at the end of the import path, a file there hides no library.
+    """
     package = source.module.split(".")[: None if source.is_package else -1]
     for node in ast.walk(_tree(source) or ast.Pass()):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names if is_free(alias.name))
+            yield from (alias.name for alias in node.names if not is_library(alias.name))
         elif isinstance(node, ast.ImportFrom) and node.level <= len(package) + 1:
             start = package[: len(package) + 1 - node.level] if node.level else []
-            if node.level or is_free(node.module or ""):
+            if node.level or not is_library(node.module or ""):
                 yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
-
-
-def is_free(name: str) -> bool:
-    """Whether a file beside the plugin can have this name. As at the end of the import path, it hides no library."""
-    return _top(name) not in old_names.PACKAGES and not is_library(name)
 
 
 def _located(name: str, folder: Path) -> list[Source]:

@@ -21,13 +21,19 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from sdgbench.old_names import plugin_import
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.catalog import ROLES
-from sdgbench.orchestrator.registry.plugins.files import FilePlugin, Source, is_free
+from sdgbench.orchestrator.registry.plugins.files import FilePlugin, Source
 from sdgbench.orchestrator.registry.plugins.libraries import is_library
 from sdgbench.orchestrator.spec import digest
 from sdgbench.orchestrator.support.console import say
+
+# The repository has these folders at its top, so they are easily taken for packages of their own.
+_HOW_TO_IMPORT = {
+    "models": "`from sdgbench import Backbone` or `from sdgbench.models.resnet import ResNet`",
+    "orchestrator": "`from sdgbench import Method` or `from sdgbench.orchestrator.methods.cperb import CPerb`",
+    "perturbations": "`from sdgbench import FeaturePerturbation` or `from sdgbench import MixPatch`",
+}
 
 
 def parts(plugin: FilePlugin) -> dict[type[Any], str]:
@@ -83,7 +89,9 @@ class _Importer(MetaPathFinder):
     def __init__(self, sources: tuple[Source, ...]) -> None:
         self.root = f"sdgbench_plugin_{digest([[source.path, source.text.hex()] for source in sources])}"
         self.sources = {f"{self.root}.{source.module}": source for source in sources}
-        self._beside = {source.module for source in sources if "." not in source.module and is_free(source.module)}
+        self._beside = {
+            source.module for source in sources if "." not in source.module and not is_library(source.module)
+        }
         self._importlib = ModuleType("importlib")
         vars(self._importlib).update(
             vars(importlib), import_module=self._import_module, __getattr__=partial(getattr, importlib)
@@ -120,7 +128,7 @@ class _Importer(MetaPathFinder):
     ) -> ModuleType:
         top = name.partition(".")[0]
         if level or top not in self._beside:
-            module = plugin_import(name, globals, locals, fromlist, level)
+            module = builtins.__import__(name, globals, locals, fromlist or (), level)
             return self._importlib if module is importlib else module
         return builtins.__import__(name, {"__package__": self.root}, None, fromlist or (), 1)
 
@@ -178,6 +186,8 @@ def _reason(error: BaseException, sources: tuple[Source, ...]) -> str:
     if isinstance(error, SyntaxError) and error.filename in paths:
         places.append((error.filename, error.lineno))
         what = f"{type(error).__name__}: {error.msg}"
+    elif isinstance(error, ImportError) and (how := _HOW_TO_IMPORT.get((error.name or "").partition(".")[0])):
+        what += f". If you mean sdgbench's own code, import it as in {how}."
     elif isinstance(error, SystemExit):
         what = (
             f"it called sys.exit({'' if error.code is None else repr(error.code)}) on being imported. "
@@ -188,7 +198,7 @@ def _reason(error: BaseException, sources: tuple[Source, ...]) -> str:
 
 
 def _note_uncounted(imported: set[str], first: Source) -> None:
-    """Such as those that it reaches by changing `sys.path`. The first release allowed that, so it is not refused."""
+    """Such as those that it reaches by changing `sys.path`."""
     packages = {name.partition(".")[0] for name in imported if getattr(sys.modules.get(name), "__spec__", None)}
     for name in sorted(name for name in packages if name in imported and not is_library(name)):
         say(

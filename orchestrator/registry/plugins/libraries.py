@@ -5,15 +5,13 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
-from sdgbench import old_names
-
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def is_library(module: str) -> bool:
     """By its top package, which is not imported for this."""
     top = module.partition(".")[0]
-    if top == "sdgbench" or old_names.is_served(top):
+    if top == "sdgbench":
         return True
     loaded = sys.modules.get(top)
     spec = getattr(loaded, "__spec__", None) if loaded else top and find_spec(top)
