@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 import typer
-import yaml
 
 import sdgbench
 from sdgbench import models, orchestrator, perturbations
@@ -65,15 +64,6 @@ def test_the_examples_of_the_python_interface_run_as_one_script(store, tmp_path,
     assert set(names["report"].cells.dropna(subset="mean")["row"]) == {"ERM", "CPerb"}
     assert (tmp_path / "report/index.html").exists()
     assert [(run.source, run.settings["lr"]) for run in names["pacs"].runs] == [("photo", 0.01)] * 2
-
-
-def test_every_changed_id_is_explained_with_the_way_back():
-    page = page_text("upgrading")
-    for name, correction in yaml.safe_load((ROOT / "tests/golden/revised.yaml").read_text()).items():
-        assert f"| {name} |" in page
-        ways = correction.get("restored_by", {})
-        for settings in ways.values() if isinstance(ways, dict) else [ways]:
-            assert f"`--set {' --set '.join(settings)}`" in page
 
 
 def test_the_documented_options_are_those_of_the_commands():

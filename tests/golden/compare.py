@@ -5,12 +5,65 @@
 Without a second commit, the first is compared with the working tree.
 """
 
+import hashlib
+import json
+import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
-from tests.golden.record import ROOT, curves
+import safetensors.numpy
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+
+# A checkout is reached through its command and its folder of methods, which stay where they are.
+_METHODS = """
+import importlib, pkgutil
+from sdgbench import Method
+from sdgbench.orchestrator import methods
+
+files = pkgutil.iter_modules(methods.__path__)
+modules = [importlib.import_module(f".{each.name}", methods.__name__) for each in files]
+classes = [each for module in modules for each in vars(module).values() if isinstance(each, type)]
+names = {cls.name for cls in classes if issubclass(cls, Method) and "name" in vars(cls) and cls.needs_sources == 1}
+print(*sorted(names), sep=",", end="")
+"""
+
+
+def python(checkout, *arguments):
+    line = [sys.executable, "-P", *map(str, arguments)]
+    return subprocess.check_output(line, env=os.environ | {"PYTHONPATH": str(checkout)}, text=True)
+
+
+def command(checkout, *arguments):
+    return python(checkout, "-m", "sdgbench", *arguments)
+
+
+def curves(checkout):
+    """Each method's run id, its total loss at each step, and the SHA-256 of its final weights."""
+    with tempfile.TemporaryDirectory() as scratch:
+        store, methods = Path(scratch) / "store", python(checkout, "-c", _METHODS)
+        command(checkout, "run", HERE / "methods.yaml", "--set", f"method={methods}", "--store", store)
+        runs = json.loads(command(checkout, "status", "--json", "--store", store))["runs"]
+        query = "SELECT value FROM metrics WHERE run_uuid = ? AND key = 'loss/total' ORDER BY step"
+        with closing(sqlite3.connect(store / "mlflow.db")) as database:
+            return {
+                run["method"]: {
+                    "id": run["id"],
+                    "losses": [value for (value,) in database.execute(query, [run["mlflow_run_id"]])],
+                    "weights": tensors_hash(store / f"weights/{run['id']}.safetensors"),
+                }
+                for run in sorted(runs, key=lambda run: run["method"])
+            }
+
+
+def tensors_hash(path):
+    """Saved anew, so that the file's metadata does not count."""
+    return hashlib.sha256(safetensors.numpy.save(safetensors.numpy.load_file(path))).hexdigest()
 
 
 def curves_at(commit):

@@ -1,4 +1,4 @@
-# Ten steps of each method on the demo's digits. `record.py` gives the axis `method` its values.
+# Ten steps of each method on the demo's digits. The scripts beside this file give `method` its values.
 benchmark: demo
 backbone: {name: wideresnet, depth: 10, width: 1}
 image_size: 32

@@ -1,6 +1,6 @@
 import torch
 
-from perturbations import FeaturePerturbation
+from sdgbench import FeaturePerturbation
 
 
 class Gain(FeaturePerturbation):

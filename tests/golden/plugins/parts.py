@@ -2,8 +2,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from models import Backbone
-from orchestrator import Benchmark, Domain, ImageArray, Method
+from sdgbench import Backbone, Benchmark, Domain, ImageArray, Method
 
 
 class Noise(Method):
