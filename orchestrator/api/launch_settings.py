@@ -12,19 +12,20 @@ from sdgbench.orchestrator.report.model_selection import Rule
 from sdgbench.orchestrator.support import defaults
 from sdgbench.orchestrator.support.files import absolute
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 
 @dataclass(frozen=True)
 class LaunchSettings:
-    store: Store
+    store: StoreFiles
     worker: WorkerConfig  # without the plugins, which are the plan's
     request: ResourceRequest
     rule: Rule | None
     rerun: list[str]
 
     @classmethod
-    def checked(cls, into: Store | None = None, /, **given: Any) -> Self:
+    def checked(cls, into: StoreFiles | None = None, /, **given: Any) -> Self:
         """From the arguments of `sdgbench.run`, by their names. `into` takes the place of the store that they name."""
 
         def read(check: Any, name: str, *limits: float) -> Any:

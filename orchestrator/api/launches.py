@@ -17,6 +17,7 @@ from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord
 
@@ -105,8 +106,9 @@ def launch_plan(plan: Plan, settings: LaunchSettings) -> tuple[RunResult, bool]:
     worker = replace(settings.worker, plugins=plan.plugins)
     outcome = launch(plan.planned, store, worker, settings.request, settings.rerun)
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
-    shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
-    database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
+    if isinstance(store, Store):
+        shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
+        database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
     tables = [Table.of(Results(layout, outcome.records, store), plan.select) for layout in outcome.layouts]
     return RunResult(tables, [], unfinished), outcome.was_stopped
 

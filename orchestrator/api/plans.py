@@ -18,7 +18,7 @@ from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS, SweepSource
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.support.console import columns
-from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
 Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
 Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]
@@ -58,7 +58,7 @@ class Plan:
             for run in self.planned.runs
         ]
 
-    def for_store(self, store: Store) -> "Plan":
+    def for_store(self, store: StoreFiles) -> "Plan":
         """With its plugins loaded, as another call may have replaced them, and with the ids that the store has.
 
         Those differ only where the first release, under a later Python than 3.11, spelled a plugin's code otherwise.

@@ -12,7 +12,7 @@ from sdgbench.orchestrator.support.console import say
 if TYPE_CHECKING:
     from sdgbench.orchestrator.api.launch_settings import LaunchSettings
     from sdgbench.orchestrator.api.plans import Plan
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LaunchOptions:
     stall_timeout: options.StallTimeout = defaults.STALL_SECONDS
     checkpoint_every: options.CheckpointEvery = defaults.CHECKPOINT_SECONDS
 
-    def checked(self, into: "Store | None" = None) -> tuple["Plan", "LaunchSettings"]:
+    def checked(self, into: "StoreFiles | None" = None) -> tuple["Plan", "LaunchSettings"]:
         from sdgbench.orchestrator.api.launch_settings import LaunchSettings
         from sdgbench.orchestrator.api.plans import plan_sweeps
 

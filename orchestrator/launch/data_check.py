@@ -15,7 +15,7 @@ from sdgbench.orchestrator.runs.training_setup import trained_domains
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.tracking.files import fingerprints
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain, StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.inputs import Dataset
 
@@ -26,7 +26,7 @@ class AvailableData:
     Data that is given is read even with nothing to train, lest stored tables pass for results on it.
     """
 
-    def __init__(self, plan: Plan, records: dict[str, RunRecord], data: Path | None, store: Store) -> None:
+    def __init__(self, plan: Plan, records: dict[str, RunRecord], data: Path | None, store: StoreFiles) -> None:
         self._plan, self._data = plan, data
         self._datasets: dict[str, Dataset] = {}
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
@@ -55,7 +55,7 @@ class AvailableData:
             self._datasets[key] = Dataset(spec.benchmark, self._data)
         return self._datasets[key]
 
-    def refuse_other_data(self, store: Store) -> None:
+    def refuse_other_data(self, store: StoreFiles) -> None:
         for dataset, domains in self.found.items():
             pinned = store.pinned_data(dataset)
             if reread := [name for name in domains if name in pinned and _is_read_anew(pinned[name], domains[name])]:

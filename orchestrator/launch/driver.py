@@ -13,7 +13,7 @@ from sdgbench.orchestrator.launch.target_means import corrected_means
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.support.console import say
-from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
@@ -31,7 +31,7 @@ class Outcome:
 
 
 def launch(
-    plan: Plan, store: Store, worker: WorkerConfig, request: ResourceRequest, rerun: Sequence[str] = ()
+    plan: Plan, store: StoreFiles, worker: WorkerConfig, request: ResourceRequest, rerun: Sequence[str] = ()
 ) -> Outcome:
     """Train and evaluate whatever the plan needs and the store lacks. Paths must be absolute."""
     if worker.data is not None and worker.data.resolve() in (store.folder, worker.cache.folder.resolve()):

@@ -11,7 +11,7 @@ from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.trials import run_trials
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.support.console import say
-from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.tracker import Tracker
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
@@ -31,7 +31,7 @@ class Machines:
         self._request, self._share = request, share_for(request, self._nodes)
 
     def prepare(
-        self, worker: WorkerConfig, plan: Plan, jobs: list[Job], available: AvailableData, store: Store
+        self, worker: WorkerConfig, plan: Plan, jobs: list[Job], available: AvailableData, store: StoreFiles
     ) -> WorkerConfig:
         """Check that the jobs can run here, and fill the caches. Returns what the workers are to be given."""
         request, share = self._request, self._share
@@ -49,7 +49,12 @@ class Machines:
         return preflight.prepare_cluster([node for node in self._nodes if self._share.slots([node])], jobs, worker)
 
     def run(
-        self, jobs: list[Job], worker: WorkerConfig, store: Store, tracker: Tracker, records: Mapping[str, RunRecord]
+        self,
+        jobs: list[Job],
+        worker: WorkerConfig,
+        store: StoreFiles,
+        tracker: Tracker,
+        records: Mapping[str, RunRecord],
     ) -> bool:
         """Whether Ctrl-C or the deadline cut the jobs short."""
         return run_trials(jobs, worker, self._request, self._share, self._nodes, store, tracker, records)

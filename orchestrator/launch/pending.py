@@ -11,7 +11,7 @@ from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.readouts import has_curve
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.figure_files import has_exhibit
-from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, average_name
@@ -19,7 +19,7 @@ from sdgbench.orchestrator.training.job import Job, average_name
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
 
 
-def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: Store, absent: Absent = ()) -> list[Job]:
+def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: StoreFiles, absent: Absent = ()) -> list[Job]:
     curves = _stated_curves(plan, records, store)
     jobs = {run.spec.id: _job(_without(absent, run), records, curves, store) for run in plan.runs}
     for run in plan.runs:
@@ -62,7 +62,7 @@ def edited_parts(plan: Plan, records: dict[str, RunRecord]) -> list[str]:
     ]
 
 
-def has_weights(spec: RunSpec, records: dict[str, RunRecord], store: Store) -> bool:
+def has_weights(spec: RunSpec, records: dict[str, RunRecord], store: StoreFiles) -> bool:
     return spec.id in records and records[spec.id].state == "finished" and store.has_whole(store.weights(spec.id))
 
 
@@ -89,7 +89,7 @@ def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
     return replace(run, evaluations=possible, exhibits=exhibits, keep_weights=keep_weights, kept_averages=averages)
 
 
-def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: Store) -> dict[str, Curves]:
+def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: StoreFiles) -> dict[str, Curves]:
     """Of the stored runs for which the user stated `evaluations`. A scale's own count never trains a run again."""
     runs = [run for run in plan.runs if (run.stated_evaluation_counts or run.intervals) and run.spec.id in records]
     if not runs:
@@ -119,7 +119,7 @@ def _with_underlying_curves(run: PlannedRun, averages: Collection[str] | None = 
     return replace(run, evaluations=list(dict.fromkeys(run.evaluations + added))) if added else run
 
 
-def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curves], store: Store) -> Job | None:
+def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curves], store: StoreFiles) -> Job | None:
     record = records.get(run.spec.id)
     parent = records.get(run.spec.parent.id) if run.spec.parent else None
     if parent and parent.state == "diverged":

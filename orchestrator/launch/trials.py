@@ -14,7 +14,7 @@ from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.launch.progress import LaunchProgress
 from sdgbench.orchestrator.support.console import say
-from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.tracker import EventSink, Tracker
 from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Saved, Started, Stopped
@@ -30,7 +30,7 @@ def run_trials(
     request: ResourceRequest,
     share: TrialResources,
     nodes: Sequence[Node],
-    store: Store,
+    store: StoreFiles,
     tracker: Tracker,
     records: Mapping[str, RunRecord],
 ) -> bool:
@@ -80,7 +80,7 @@ def _executor(
     worker: WorkerConfig,
     request: ResourceRequest,
     machine: Node,
-    store: Store,
+    store: StoreFiles,
     records: Mapping[str, RunRecord],
 ) -> Executor:
     if request.is_local:
@@ -92,7 +92,7 @@ def _executor(
     return TuneExecutor(worker, request, machine, _paths(jobs, store), store.folder, groups, rungs)
 
 
-def _keep(job: Job, event: Event, store: Store, uploader: EventSink) -> None:
+def _keep(job: Job, event: Event, store: StoreFiles, uploader: EventSink) -> None:
     if isinstance(event, Failed) and event.lacked == "room in the store":
         raise store.full()
     if isinstance(event, Saved):  # MLflow keeps nothing of it
@@ -105,7 +105,7 @@ def _keep(job: Job, event: Event, store: Store, uploader: EventSink) -> None:
         store.checkpoint(job.run.spec.id).unlink(missing_ok=True)
 
 
-def _paths(jobs: Sequence[Job], store: Store) -> dict[Key, Path]:
+def _paths(jobs: Sequence[Job], store: StoreFiles) -> dict[Key, Path]:
     paths: dict[Key, Path] = {}
     for spec in (spec for job in jobs for spec in (job.run.spec, job.run.spec.parent) if spec):
         paths |= {("weights", spec.id): store.weights(spec.id), ("checkpoint", spec.id): store.checkpoint(spec.id)}

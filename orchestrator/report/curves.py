@@ -8,6 +8,7 @@ from typing import Literal
 from sdgbench.orchestrator.evaluation.scores import capitalised
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.tracking.records import Curves
+from sdgbench.orchestrator.tracking.tracker import tracker_of
 
 MOST_ROWS = 48
 MOST_SEEDS = 10
@@ -32,8 +33,6 @@ class TrainingCurves:
 
 def training_curves(table: Table) -> TrainingCurves | None:
     """Only the runs that are shown are read, since a grid may have thousands."""
-    from sdgbench.orchestrator.tracking.mlflow.reader import read_curves  # MLflow, which an empty report does not need
-
     seeds = table.layout.seeds()
     trained = {row: runs for row in table.rows if (runs := _trained_runs(table, row, seeds[:MOST_SEEDS]))}
     if not trained:
@@ -49,7 +48,7 @@ def training_curves(table: Table) -> TrainingCurves | None:
     targets = {(row, run): _target_keys(table, row, run, metric) for row, runs in trained.items() for run in runs}
     keys = {key for listed in targets.values() for key in listed}
     records = {run: results.records[run] for _, run in targets}
-    curves = read_curves(results.store, records.values(), {_LOSS, *keys, *map(results.validation_key, keys)})
+    curves = tracker_of(results.store).read_curves(records.values(), {_LOSS, *keys, *map(results.validation_key, keys)})
 
     rows = {}
     for row, runs in trained.items():

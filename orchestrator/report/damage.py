@@ -6,7 +6,8 @@ from typing import Any
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.support.checksums import DamagedError
-from sdgbench.orchestrator.tracking.files.store import DamagedLaunch, Store
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import DamagedLaunch
 
 Names = Sequence[str | Mapping[str, Any]]
 Chosen = tuple[list[Layout], list[str]]  # with messages

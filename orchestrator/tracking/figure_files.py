@@ -6,10 +6,11 @@ from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
 from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.support.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 
-def read_figure_file(store: Store, record: RunRecord, path: str) -> bytes | None:
+def read_figure_file(store: StoreFiles, record: RunRecord, path: str) -> bytes | None:
     """None if the finished run never made it. Raises DamagedError."""
     name, folder = PurePosixPath(path), store.artifacts_folder(record.spec, record.mlflow_id)
     is_exhibit = path == exhibit_path(name.stem)
@@ -20,6 +21,7 @@ def read_figure_file(store: Store, record: RunRecord, path: str) -> bytes | None
     else:
         from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact  # MLflow, which `train` does without
 
+        assert isinstance(store, Store)
         file, has_others = f"{path} of MLflow run {record.mlflow_id}", False
         content = read_artifact(store, record, path)
     # A method draws all of its stages, or none.
@@ -39,7 +41,7 @@ def advice(record: RunRecord, is_exhibit: bool) -> str:
     return f"A figure lacks the run {record.id} without it, and no score is affected. {cure}"
 
 
-def has_exhibit(store: Store, record: RunRecord, name: str) -> bool:
+def has_exhibit(store: StoreFiles, record: RunRecord, name: str) -> bool:
     """Whether it is stored and whole."""
     if not record.has_exhibit(name):
         return False

@@ -18,7 +18,6 @@ from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.store import TAG, Store
-from sdgbench.orchestrator.tracking.files.store_format import needed_format
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
 from sdgbench.orchestrator.tracking.merge_sources import Source, opened, read_whole_run
@@ -105,7 +104,7 @@ class _Merge:
         source, store = self._source, self._store
         for dataset in {record.spec.dataset for record in source.records.values()}:
             self._writer.check(dataset)
-        store.require_format(needed_format(source.layouts, (record.spec for record in source.records.values())))
+        store.raise_format()
         for dataset, domains in source.pins.items():
             store.pin_data(dataset, domains)
         for theirs in counted(source.records.values(), f"Merging {source.store.folder}", len(source.records)):

@@ -19,7 +19,7 @@ from sdgbench.orchestrator.tracking.records import MERGING, RunRecord, read_reco
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 
 
-def opened(folder: Path) -> Store:
+def opened(folder: Path) -> Store | TrainFolder:
     store = TrainFolder(folder) if TrainFolder.is_at(folder) else Store(folder)
     if not store.exists:
         raise InputError(f"{absolute(folder)} is neither a store nor a folder that `sdgbench train` wrote")
@@ -27,7 +27,7 @@ def opened(folder: Path) -> Store:
 
 
 class Source:
-    def __init__(self, store: Store, held: ExitStack) -> None:
+    def __init__(self, store: Store | TrainFolder, held: ExitStack) -> None:
         if store.has_driver():
             raise InputError(
                 f"{store.folder} is in use by a launch. Merge it when that has ended. If none is running, delete its "
@@ -73,6 +73,7 @@ class Source:
             yield folder
         else:
             assert self._client is not None
+            assert isinstance(store, Store)
             with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
                 with database.explained(store):
                     self._client.download_artifacts(record.mlflow_id, "", scratch)

@@ -6,6 +6,7 @@ from typing import Protocol
 from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.train_folder import FolderTracker, TrainFolder
 from sdgbench.orchestrator.tracking.mlflow.tracker import MlflowTracker
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
@@ -48,7 +49,8 @@ class Tracker(Protocol):
         """Mark the runs that did not end as interrupted."""
 
 
-def tracker_of(store: Store) -> Tracker:
+def tracker_of(store: StoreFiles) -> Tracker:
     if isinstance(store, TrainFolder):
         return FolderTracker(store)
+    assert isinstance(store, Store)
     return MlflowTracker(store)

@@ -30,7 +30,8 @@ from sdgbench.orchestrator.report.export import export_weights
 from sdgbench.orchestrator.report.figures.catalog import draw
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.checkpoint_scores import swapped_classes

@@ -8,7 +8,7 @@ from PIL import Image
 
 from sdgbench.orchestrator.benchmarks.pacs import PACS
 from sdgbench.orchestrator.execution.ray import tune
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 
 SMOKE = ("run", "table-01", "--scale", "smoke")
 

@@ -10,7 +10,7 @@ from sdgbench.orchestrator.data.images import ImageFiles
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from tests import miniature
 
 

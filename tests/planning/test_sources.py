@@ -8,7 +8,6 @@ from sdgbench.orchestrator.benchmarks.pacs import PACS as Pacs
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.runs.training_setup import training_setup
-from sdgbench.orchestrator.tracking.files.store_format import needed_format
 from tests.benchmarks.test_domainbed import tree
 from tests.planning.support import plug, spec_of
 
@@ -35,8 +34,6 @@ def test_the_columns_are_the_held_out_domains():
     assert columns(plan)["Photo"] == [("art_painting+cartoon+sketch", "accuracy/photo")]
     assert list(columns(plan)) == ["Art", "Cartoon", "Photo", "Sketch", "Avg"]
     assert "Columns are held-out domains" in plan.layouts[0].description
-    assert needed_format(plan.layouts) == needed_format([], [plan.runs[0].spec]) == 2
-    assert needed_format(make_plan(ERM).layouts) == 1
 
 
 def test_runs_that_share_a_target_head_their_columns_and_a_method_serves_those_that_it_can():

@@ -14,7 +14,8 @@ from sdgbench.orchestrator.data.corruptions import ALL
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.views.published import published_view
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.training.events import Diverged, Finished
 from tests.report.support import compiled, needs_latex, stored_table, unstored_table
 from tests.support import PAIR, in_process, record_launch

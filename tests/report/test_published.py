@@ -9,7 +9,7 @@ from sdgbench.orchestrator.planning.sweep import published
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.pooling import pooled_cell
 from sdgbench.orchestrator.report.views.published import published_view
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.training.events import Finished, Progress
 from tests.report.support import grid, stored_table, unstored_table, words
 

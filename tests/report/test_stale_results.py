@@ -16,7 +16,7 @@ from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.variants import Request, choose_layouts
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Failed
 from tests import miniature

@@ -11,7 +11,7 @@ from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.text import markdown
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.views.paper import paper_view
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished
 from tests.report.support import grid, stored_table, words

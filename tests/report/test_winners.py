@@ -20,7 +20,8 @@ from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.report.views.targets import targets_view
 from sdgbench.orchestrator.report.views.winners import winners_view
 from sdgbench.orchestrator.tracking import maintenance
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Progress, Stopped
 from tests.report.support import stored_table, unstored_table, words

@@ -23,7 +23,8 @@ from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.files.verification import verify
 from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.tracking.records import read_records

@@ -37,7 +37,7 @@ def assert_same_cells(command):
 def test_it_reports_the_same_cells_and_needs_no_training(old, command):
     assert_same_cells(command)
     assert "6 runs: 6 stored, 0 to do" in command(*LAUNCH).stderr
-    assert json.loads((old / "store.json").read_text()) == {"format": 1}
+    assert json.loads((old / "store.json").read_text()) == {"format": 3}
     assert all(client(old).list_artifacts(run.info.run_id) for run in mlflow_runs(old, "demo"))
 
 
@@ -78,13 +78,13 @@ def test_an_older_mlflow_schema_is_read_as_it_is_and_backed_up_before_a_launch(o
     assert len(mlflow_runs(old, "demo")) == 6
 
 
-@pytest.mark.parametrize("newer", ["store format 3", "newer MLflow"])
+@pytest.mark.parametrize("newer", ["store format 4", "newer MLflow"])
 def test_what_is_newer_is_refused_untouched(old, command, newer):
     if newer == "newer MLflow":
         with closing(sqlite3.connect(old / "mlflow.db")) as database, database:
             database.execute("UPDATE alembic_version SET version_num = 'ffffffffffff'")
     else:
-        (old / "store.json").write_text('{"format": 3, "id": ["of another shape"]}')
+        (old / "store.json").write_text('{"format": 4, "id": ["of another shape"]}')
     before = contents(old)
     for line in (LAUNCH, ("status",), ("report",), ("ui",)):
         done = command(*line)

@@ -18,7 +18,8 @@ import sdgbench
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.tracking import merge as merging
 from sdgbench.orchestrator.tracking.files.run_files import run_files
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain, Store
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.files.verification import verify
 from sdgbench.orchestrator.tracking.merge_sources import read_whole_run
@@ -225,7 +226,7 @@ def undelivered(out):
         (lambda out: next(out.glob("launches/*")).unlink(), "is missing. Nothing was merged"),
         (lambda out: next(out.rglob("routes.png")).write_text("?"), "routes.png is damaged"),
         (lambda out: next(out.glob("weights/*")).write_text("?"), "delete it to merge the rest"),
-        (lambda out: (out / "train.json").write_text('{"format": 9}'), "has format 9"),
+        (lambda out: (out / "train.json").write_text('{"format": 9}'), "has store format 9"),
         (shutil.rmtree, "neither a store nor"),
     ],
 )

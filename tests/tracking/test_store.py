@@ -13,9 +13,9 @@ from tests.support import client, mlflow_runs, record_launch
 
 
 def test_the_store_carries_its_format_and_refuses_a_newer_one(store):
-    assert json.loads((store.folder / "store.json").read_text()) == {"format": 1}
-    (store.folder / "store.json").write_text('{"format": 3}')
-    with pytest.raises(InputError, match="store format 3"):
+    assert json.loads((store.folder / "store.json").read_text()) == {"format": 3}
+    (store.folder / "store.json").write_text('{"format": 4}')
+    with pytest.raises(InputError, match="store format 4"):
         Store(store.folder)
 
 

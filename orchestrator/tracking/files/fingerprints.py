@@ -1,7 +1,7 @@
 """Comparing a dataset's domains as two launches saw them."""
 
 from sdgbench.orchestrator.data.images import Fingerprint
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 
 
 def differences(then: dict[str, PinnedDomain], now: dict[str, PinnedDomain]) -> list[str]:

@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
 _OTHER_FOLDERS = {"artifacts", "datasets", "launches", "lost+found", "runs", "spool"}
 _RUN_ID = re.compile(r"[0-9a-f]{16}(?![0-9a-f])")
 
 
-def run_files(store: Store) -> defaultdict[str, list[Path]]:
+def run_files(store: StoreFiles) -> defaultdict[str, list[Path]]:
     """By run id, as paths from the store's folder."""
     found: defaultdict[str, list[Path]] = defaultdict(list)
     for folder in sorted(store.folder.glob("[!.]*/")):
@@ -25,7 +25,7 @@ def run_files(store: Store) -> defaultdict[str, list[Path]]:
     return found
 
 
-def delete_run_files(store: Store, files: Iterable[Path]) -> None:
+def delete_run_files(store: StoreFiles, files: Iterable[Path]) -> None:
     for path in (store.folder / file for file in files):
         store.listed_weights.remove(path)
         path.unlink()

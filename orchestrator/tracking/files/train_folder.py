@@ -14,18 +14,14 @@ from sdgbench.orchestrator.support.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.support.files import absolute, replacing
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
-from sdgbench.orchestrator.tracking.files.store import TAG, TRAIN_MARKER, Store
+from sdgbench.orchestrator.tracking.files.store import TAG
+from sdgbench.orchestrator.tracking.files.store_files import STORE_MARKER, TRAIN_MARKER, StoreFiles
 from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
 from sdgbench.orchestrator.tracking.records import SPEC, Curves, RunRecord, state_of
+from sdgbench.orchestrator.tracking.upgrade import NEWEST_FORMAT
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 from sdgbench.orchestrator.training.events import Event
 from sdgbench.orchestrator.training.job import Job
-
-_FORMAT = 1
-
-
-class _Marker(BaseModel):
-    format: int
 
 
 class _RunFile(BaseModel):
@@ -35,35 +31,21 @@ class _RunFile(BaseModel):
     run: WholeRun
 
 
-class TrainFolder(Store):
-    """Its marker has another name than a store's, so that no release takes it for a store that has lost its runs."""
+class TrainFolder(StoreFiles):
+    """Its marker has another name than a store's, so that it is never taken for a store that has lost its runs."""
 
     marker_name = TRAIN_MARKER
-    is_embedded = False  # it has no database
+    marker_advice = f'It should hold {{"format": {NEWEST_FORMAT}}}.'
 
     def __init__(self, folder: Path) -> None:
-        if (absolute(folder) / Store.marker_name).exists():
-            raise InputError(f"{folder} is a store. Give `train` a folder of its own, and merge that afterwards.")
         super().__init__(folder)
+        if (self.folder / STORE_MARKER).exists():
+            raise InputError(f"{folder} is a store. Give `train` a folder of its own, and merge that afterwards.")
+        self._read_marker()
 
     @classmethod
     def is_at(cls, folder: Path) -> bool:
         return (absolute(folder) / TRAIN_MARKER).exists()
-
-    def _read_marker(self) -> None:
-        try:
-            found = _Marker.model_validate_json(self._marker.read_bytes()).format if self.exists else _FORMAT
-        except ValidationError:
-            raise InputError(f'{self._marker} is damaged. It should hold {{"format": {_FORMAT}}}.') from None
-        if found != _FORMAT:
-            raise InputError(f"{self.folder} has format {found}, and this sdgbench reads {_FORMAT}. Upgrade.")
-
-    def remember_address(self) -> None:
-        with replacing(self._marker) as partial:
-            partial.write_text(_Marker(format=_FORMAT).model_dump_json())
-
-    def require_format(self, needed: int) -> None:
-        """The first release cannot open such a folder. `merge` asks it of the store that takes the runs."""
 
     def run_ids(self) -> list[str]:
         """A run has artifacts from its start, which tell that its record is lost."""

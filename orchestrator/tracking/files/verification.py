@@ -11,6 +11,7 @@ from sdgbench.orchestrator.support.console import counted
 from sdgbench.orchestrator.tracking import figure_files
 from sdgbench.orchestrator.tracking.files.spool import Spool
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder, record_of
 from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
@@ -34,7 +35,7 @@ def verify(folder: Path, tracking_uri: str | None = None) -> Findings:
     return _findings(store)
 
 
-def refuse_damaged(source: Store) -> None:
+def refuse_damaged(source: StoreFiles) -> None:
     """Before a merge, after which the user may delete the source. A launch makes again what is merely missing."""
     for each in _findings(source).damaged:
         if each.problem != MISSING or Path(each.path).parent.name == "launches":
@@ -44,8 +45,8 @@ def refuse_damaged(source: Store) -> None:
             raise DamagedError(each.path, each.problem, advice)
 
 
-def _findings(store: Store) -> Findings:
-    found = Findings(1 + store.is_embedded)
+def _findings(store: StoreFiles) -> Findings:
+    found = Findings(1)
     records = _records(store, found)
     layouts, launches = store.read_launches()
     found.damaged += [*(launch.error for launch in launches), *store.damaged_pins()]
@@ -66,10 +67,13 @@ def _findings(store: Store) -> Findings:
     return found
 
 
-def _records(store: Store, found: Findings) -> dict[str, RunRecord]:
+def _records(store: StoreFiles, found: Findings) -> dict[str, RunRecord]:
     if isinstance(store, TrainFolder):
         return _folder_records(store, found)
-    if not store.is_embedded:
+    assert isinstance(store, Store)
+    if store.is_embedded:
+        found.files += 1
+    else:
         found.notes.append(f"The scores are kept in {store.address.public}, which was read but not checked.")
     records: dict[str, RunRecord] = {}
     try:
@@ -92,7 +96,7 @@ def _folder_records(folder: TrainFolder, found: Findings) -> dict[str, RunRecord
     return records
 
 
-def _check_spool(store: Store, found: Findings) -> None:
+def _check_spool(store: StoreFiles, found: Findings) -> None:
     spool = Spool(store.spool)
     found.files += len(spool)
     while spool:
@@ -103,7 +107,9 @@ def _check_spool(store: Store, found: Findings) -> None:
         spool.skip_first()
 
 
-def _check_figures(store: Store, layouts: list[Layout], records: dict[str, RunRecord], found: Findings) -> set[Path]:
+def _check_figures(
+    store: StoreFiles, layouts: list[Layout], records: dict[str, RunRecord], found: Findings
+) -> set[Path]:
     """Those that launched figures show, which may be missing or on a server. Returns their places in the store."""
     shown = [each for layout in layouts if layout.figure for each in layout.figure.shown if each.run in records]
     checked = set()
@@ -119,7 +125,7 @@ def _check_figures(store: Store, layouts: list[Layout], records: dict[str, RunRe
     return checked
 
 
-def _run_files(store: Store) -> Iterator[Path]:
+def _run_files(store: StoreFiles) -> Iterator[Path]:
     """Found by their suffixes, so that a new kind of file is checked without a word here."""
     yield from store.listed_weights.owners()
     for folder in store.folder.glob("[!.]*/"):
