@@ -8,8 +8,9 @@ from statistics import fmean
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, Metric, in_readout
 from sdgbench.orchestrator.layout.table import Layout, Reading, Rule, rule_named
 from sdgbench.orchestrator.report.winners import Choice, Contest, UnservedError
-from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
+from sdgbench.orchestrator.tracking.tracker import tracker_of
 
 __all__ = ["Results", "Rule", "UnservedError", "rule_named"]
 
@@ -20,7 +21,7 @@ class Results:
 
     layout: Layout
     records: dict[str, RunRecord]
-    store: Store
+    store: StoreFiles
 
     def __post_init__(self) -> None:
         if self.other_images:
@@ -53,8 +54,6 @@ class Results:
     @cached_property
     def curves(self) -> dict[str, Curves]:
         """Read only when a rule other than `last` asks."""
-        from sdgbench.orchestrator.tracking.mlflow.reader import read_curves  # MLflow, which `plan` must not wait for
-
         keys = {key for scores in self.scores.values() for key in scores}
         keys |= {key + OUT_SPLIT for key in keys if self.layout.protocol} | set(map(self.validation_key, keys))
         for search in self.layout.searches.values():
@@ -62,7 +61,7 @@ class Results:
             for readout in {each.readout for each in search.candidates}:
                 keys |= {in_readout(readout, search.validation.replace(SOURCE_VAL, name)) for name in sources}
         runs = self.layout.run_ids() | self.layout.stand_in_ids("leave-one-out")
-        return read_curves(self.store, [self.records[run] for run in runs if run in self.records], keys)
+        return tracker_of(self.store).read_curves([self.records[run] for run in runs if run in self.records], keys)
 
     def with_draws(self, count: int) -> "Results":
         """As if every search had had only so many."""
