@@ -3,6 +3,7 @@ title: Ablation of CPerb's routes and consistency loss
 published: II
 benchmark: pacs
 method: cperb
+ticks: {I: I, IF: IF, F: F, cons: Cons.}
 rows:
   O: {routes: [O]}
   O+F: {routes: [O, F], consistency: false}

@@ -6,6 +6,7 @@ wideresnet.depth: 40  # CPerb follows ME-ADA, whose code has WideResNet-40-2
 wideresnet.width: 2
 grid:
   benchmark: [cifar10, cifar100]
+ticks: {I: I, IF: IF, F: F, cons: Cons.}
 rows:
   O: {routes: [O]}
   O+F: {routes: [O, F], consistency: false}

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 
 from sdgbench.orchestrator.errors import choose, fold
 
-COMPONENTS = ("I", "IF", "F", "cons")  # of CPerb, besides the route O
-
-_TICKED_TABLES = ("II", "III")
 # `lambda 5`, `K=3`, `MulMs 2+cons`, `PDEN, shots=4`
 _POINT = re.compile(r"(?:(?P<before>.+), )?(?P<panel>[^ =]+)[ =](?P<x>[^+ ]+)(?P<after>\+.+)?")
 
@@ -46,13 +43,13 @@ def _named_point(row: str, items: Collection[str]) -> PlotPoint | None:
     return PlotPoint(named["panel"], x, "+".join([named["before"] or "", *after]))
 
 
-def components(rows: Collection[str], published_table: str | None) -> dict[str, list[str]]:
-    """In the paper's ablations, those that each row with a name such as O+I+cons lists."""
-    listed = {row: row.split("+") for row in rows if published_table in _TICKED_TABLES}
+def components(rows: Collection[str], base: str, ticks: Collection[str]) -> dict[str, list[str]]:
+    """The words of each row that is named by the base and some of the ticks, as in O+I+cons."""
+    listed = {row: row.split("+") for row in rows if ticks}
     return {
         row: [first, *rest]
         for row, (first, *rest) in listed.items()
-        if first == "O" and len(set(rest) & set(COMPONENTS)) == len(rest)
+        if first == base and len(set(rest) & set(ticks)) == len(rest)
     }
 
 

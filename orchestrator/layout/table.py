@@ -164,6 +164,7 @@ class Layout:
     keys: dict[str, ScoreKey] = field(default_factory=dict)  # of the readings' scores
     plot_points: dict[str, PlotPoint] = field(default_factory=dict)  # by row
     components: dict[str, list[str]] = field(default_factory=dict)  # those that are ticked, by row
+    ticks: dict[str, str] = field(default_factory=dict)  # the heading of each component's column
     protocol: str = ""
     domainbed_table: str = ""  # the benchmark, if the columns are those of DomainBed's published table
     select: Rule | None = None  # the rule that the sweep asks for
@@ -178,6 +179,8 @@ class Layout:
     def __post_init__(self) -> None:
         if not self.columns:
             _infer(self)
+        if self.components and not self.ticks:
+            self.ticks.update(_UNSTORED_TICKS)
 
     def seeds(self) -> list[int]:
         return sorted({seed for cell in self.cells for seed in cell.seeds})
@@ -220,6 +223,10 @@ def _united(old: CellLayout, new: CellLayout) -> dict[int, list[Reading]]:
     return old.seeds | new.seeds
 
 
+# Formats 1 and 2 ticked only these.
+_UNSTORED_TICKS = {"I": "I", "IF": "IF", "F": "F", "cons": "Cons."}
+
+
 def _infer(layout: Layout) -> None:
     """Fill in what the first release did not store, from the names and keys that it read in its place."""
     metrics: dict[str, str] = {}
@@ -236,4 +243,5 @@ def _infer(layout: Layout) -> None:
         )
     trained = dict.fromkeys((cell.row for cell in layout.cells if not cell.cited), ())
     layout.plot_points.update(labels.plot_points(trained, layout.points))
-    layout.components.update(labels.components({cell.row for cell in layout.cells}, layout.published_table))
+    if layout.published_table in ("II", "III"):
+        layout.components.update(labels.components({cell.row for cell in layout.cells}, "O", _UNSTORED_TICKS))

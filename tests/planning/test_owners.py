@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import pytest
 import yaml
@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdgbench import FeaturePerturbation, MixPatch
-from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.backbone import IMAGENET, Position, Weights
 from sdgbench.models.convnet import ConvNet
 from sdgbench.orchestrator.benchmarks.demo import Demo
 from sdgbench.orchestrator.errors import InputError
@@ -33,7 +33,13 @@ class Mine(ERM):
     name = "mine"
 
     def __init__(
-        self, setup, *, lr: float = 0.5, steps: int = 3, weights: tuple[float, ...] = (1, 2), position: str = "left"
+        self,
+        setup,
+        *,
+        lr: float = 0.5,
+        steps: int = 3,
+        weights: tuple[float, ...] = (1, 2),
+        position: Literal["left", "right"] = "left",
     ):
         super().__init__(setup)
 
@@ -135,16 +141,34 @@ def test_another_parts_position_does_not_move_cperbs():
     assert (spec.method.settings["position"], spec.features[0].settings["position"]) == ("layer2", 3)
 
 
-def test_a_position_in_plain_text_is_still_a_position():
+@pytest.mark.parametrize(("annotation", "default"), [(str | None, None), (str, "layer2"), (str, "someone/net")])
+def test_a_position_or_weights_in_plain_text_is_refused_with_the_type_to_use(annotation, default):
+    class Placed(ERM):
+        name = "placed"
+
+        def __init__(self, setup, *, position: annotation = default): ...
+
+    class Started(ConvNet):
+        name = "started"
+
+        def __init__(self, classes, normalisation, *, weights: annotation = default): ...
+
+    with pytest.raises(InputError, match="position of placed needs the type Position: write `position: Position`"):
+        plug(Placed)
+    with pytest.raises(InputError, match="weights of started needs the type Weights: write `weights: Weights`"):
+        plug(Started)
+
+
+def test_a_position_is_checked_against_the_backbone_and_filled_in():
     class Unset(ERM):
         name = "unset"
 
-        def __init__(self, setup, *, position: str | None = None): ...
+        def __init__(self, setup, *, position: Position = None): ...
 
     class Deep(ERM):
         name = "deep"
 
-        def __init__(self, setup, *, position: str = "layer4"): ...
+        def __init__(self, setup, *, position: Position = "layer4"): ...
 
     plug(Unset, Deep)
     assert spec_of({"method": "unset"}).method.settings == {"position": "layer1"}
@@ -160,7 +184,7 @@ def test_a_backbones_weights_are_pretrained_only_if_their_type_says_so(tmp_path)
     class Started(ConvNet):
         name = "started"
 
-        def __init__(self, classes, normalisation, *, weights: str | None = "someone/net"):
+        def __init__(self, classes, normalisation, *, weights: Weights = "someone/net"):
             super().__init__(classes, normalisation)
             self.given = weights
 

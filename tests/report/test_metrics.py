@@ -108,13 +108,29 @@ def test_what_follows_a_list_in_a_rows_name_is_its_line():
     assert layout.plot_points == {"routes O+I+cons": PlotPoint("routes", "O+I", "+cons")}
 
 
+def test_a_sweep_states_its_own_ticks():
+    rows = {"Base": {}, "Base+long": {"steps": 9}, "Base+fast+long": {"steps": 9, "lr": 0.5}, "Other": {"lr": 0.2}}
+    sweep = {"benchmark": "demo", "method": "erm", "rows": rows, "ticks": {"fast": "Fast", "long": "Longer"}}
+    view = paper_view(unstored_table(make_plan([sweep], seeds=1), lambda run: 50))
+    (panel,) = view.panels
+    assert [heading.text for heading in panel.headings[1:3]] == ["Fast", "Longer"]
+    assert [[cell.text for cell in row[1:3]] for row in panel.rows] == [["-", "-"], ["-", "✓"], ["✓", "✓"], ["", ""]]
+    assert "Ticks show what a row adds to Base." in markdown(view)
+
+
+def test_a_sweep_that_extends_an_ablation_keeps_its_ticks():
+    sweep = {"extends": "table-02", "table": {"decimals": 2}}
+    (layout,) = make_plan([sweep], scale="smoke", seeds=1, only=["row=O+I+F+cons"]).layouts
+    assert (layout.components["O+I+F+cons"], layout.ticks["cons"]) == (["O", "I", "F", "cons"], "Cons.")
+
+
 @pytest.mark.parametrize(
     "sweep", ["table-03", "table-07", "table-08", "figure-06", "pden-few-shot", "pden-sensitivity", "pden-synthia"]
 )
 def test_a_layout_of_the_first_release_is_filled_in_as_if_planned_now(sweep):
     (layout,) = make_plan([sweep], scale="smoke", seeds=1).layouts
     stored = json.loads(TypeAdapter(Layout).dump_json(layout))
-    for added in ("cited_table", "columns", "keys", "plot_points", "components", "images"):
+    for added in ("cited_table", "columns", "keys", "plot_points", "components", "ticks", "images"):
         del stored[added]
     read = TypeAdapter(Layout).validate_json(json.dumps(stored))
     assert replace(read, keys={}) == replace(layout, keys={})

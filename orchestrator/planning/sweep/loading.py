@@ -44,6 +44,7 @@ OWN_KEYS = (
     "seeds",
     "keep_weights",
     "further_columns",
+    "ticks",
     "figure",
     "grid",
     "rows",
@@ -101,6 +102,7 @@ class Sweep:
     seeds: int
     keep_weights: bool
     further_columns: bool
+    ticks: dict[str, str]  # for each word that rows' names may add to the first row's, its column's heading
     figure: Figure | None
     table: Entry | None = None  # it is read once the table's rows and columns are known
     search: Search | None = None
@@ -211,6 +213,7 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         seeds=stated("seeds", SEED_COUNT.annotation, 3 if rows else 1),
         keep_weights=stated("keep_weights", bool, bool(rows)),
         further_columns=stated("further_columns", bool, False),
+        ticks=_ticks(own["ticks"]) if "ticks" in own else {},
         figure=_figure(own["figure"]) if "figure" in own else None,
         table=own.get("table"),
         search=searches.read(own["search"], folder) if "search" in own else None,
@@ -255,6 +258,12 @@ def _extended(entries: dict[str, Entry], folder: Path) -> dict[str, Entry]:
 
 def _grid(entries: dict[str, Entry]) -> dict[str, Entry]:
     return _entries(entries["grid"].value, f"{entries['grid'].where}: grid") if "grid" in entries else {}
+
+
+def _ticks(stated: Entry) -> dict[str, str]:
+    entries = yaml_reader.mapping(stated.value, f"{stated.where}: ticks")
+    with located(stated.where):
+        return {word: one_line(yaml_reader.text(entry.value, word)) for word, entry in entries.items()}
 
 
 def _figure(stated: Entry) -> Figure:

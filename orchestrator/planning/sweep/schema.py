@@ -62,6 +62,7 @@ def _schema() -> Schema:
         "seeds": {"type": "integer", "minimum": 1, "maximum": MOST_SEEDS},
         "keep_weights": {"type": "boolean"},
         "further_columns": {"type": "boolean"},
+        "ticks": {"type": "object", "additionalProperties": _TEXT},
         "figure": {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
         "table": _table(),
         "search": _search(list(refs)),

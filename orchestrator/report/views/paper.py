@@ -1,16 +1,14 @@
 """The table itself, in the shape that the paper gives it, and in the style that the sweep asks for."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from sdgbench.orchestrator.layout.labels import COMPONENTS
 from sdgbench.orchestrator.layout.table import DIFFERENCE, ROW_HEADING, CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, Rank, signed
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.names import given_latex, heading, named_heading, row_name
-
-_TICK_HEADINGS = [Heading("Cons." if name == "cons" else name, "Component") for name in COMPONENTS]
 
 
 def paper_view(table: Table, marks: bool = True) -> DisplayTable:
@@ -19,11 +17,12 @@ def paper_view(table: Table, marks: bool = True) -> DisplayTable:
     is_contest = not table.ranks_on_validation and len(table.rules) == 1
     ranks = _ranks(table) if marks and is_contest else {}
     ticks = marks and bool(layout.components)
+    base = next((words[0] for words in layout.components.values()), "")
     shown = columns_by_panel(table, style.columns)
     compared = _compared(table, [place.column for columns in shown.values() for place in columns])
     remarks = {
         "Bold: best. Underlined: second.": ranks,
-        "Route O is trained in every row.": ticks,
+        f"Ticks show what a row adds to {base}.": ticks,
         f"Arrows after scores give the change from {layout.baseline}.": table.errors and not compared,
         f"{DIFFERENCE}: the difference from {style.difference_from} in {' and '.join(compared)}.": compared,
     }
@@ -67,14 +66,16 @@ def _panel(
     ticks: bool,
 ) -> Panel:
     components, style = table.layout.components, table.layout.style
-    headings = [named_heading(table, name or ROW_HEADING), *(_TICK_HEADINGS if ticks else [])]
+    headings = [named_heading(table, name or ROW_HEADING)]
+    if ticks:
+        headings += [Heading(text, "Component") for text in table.layout.ticks.values()]
     for place in columns:
         headings.append(own := heading(table, place))
         headings += [replace(own, text=DIFFERENCE, latex=given_latex(table, DIFFERENCE))] * (place.column in compared)
     rows = []
     for row, cells in table.rows.items():
         line = [replace(row_name(table, row), rule_below=row in style.rules_after)]
-        line += _ticks(components.get(row, [])) if ticks else []
+        line += _ticks(components.get(row, []), table.layout.ticks) if ticks else []
         for cell in (cells[place.column] for place in columns):
             line.append(DisplayCell(cell.text, ranks.get((row, cell.column)), _gain(table, cell), cell))
             if style.difference_from and cell.column in compared:
@@ -140,5 +141,5 @@ def _ranks(table: Table) -> dict[tuple[str, str], Rank]:
     return ranks
 
 
-def _ticks(listed: list[str]) -> list[DisplayCell]:
-    return [DisplayCell(("✓" if component in listed else "-") if listed else "") for component in COMPONENTS]
+def _ticks(listed: list[str], words: Iterable[str]) -> list[DisplayCell]:
+    return [DisplayCell(("✓" if word in listed[1:] else "-") if listed else "") for word in words]
