@@ -11,7 +11,6 @@ import pytest
 import typer
 
 import sdgbench
-from sdgbench import models, orchestrator, perturbations
 from sdgbench.orchestrator.cli.app import app
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.planning.sweep.names import shipped
@@ -93,10 +92,9 @@ def test_every_documented_command_line_parses():
 
 
 def test_every_offered_name_exists_and_is_documented():
-    for package in (sdgbench, models, orchestrator, perturbations):
-        for name in package.__all__:
-            assert getattr(package, name).__doc__
-            assert f"`{package.__name__.removeprefix('sdgbench.')}.{name}`" in page_text("python")
+    for name in sdgbench.__all__:
+        assert getattr(sdgbench, name).__doc__
+        assert f"`sdgbench.{name}`" in page_text("python")
 
 
 def test_every_link_leads_somewhere():

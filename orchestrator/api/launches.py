@@ -1,13 +1,15 @@
 """`sdgbench.run`."""
 
+import math
 import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
-from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+from sdgbench.orchestrator.api.launch_settings import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, refuse_further_options, warn_of
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
 from sdgbench.orchestrator.launch.driver import launch
@@ -18,6 +20,8 @@ from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support import defaults
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
+from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord
 
@@ -59,38 +63,21 @@ def run(
     Raises `InputError` for bad input, and `HaltError` if the launch cannot go on, as on a full disk. After those or
     a `KeyboardInterrupt`, the same call goes on from where this one stopped.
     """
+    given = dict(locals())
     with isolated_call():
-        settings = LaunchSettings.checked(
-            data=data,
-            store=store,
-            executor=executor,
-            select=select,
-            rerun=rerun,
-            cache=cache,
-            cache_limit=cache_limit,
-            device=device,
-            compile=compile,
-            cpus_per_trial=cpus_per_trial,
-            gpus_per_trial=gpus_per_trial,
-            max_concurrent=max_concurrent,
-            address=address,
-            autoscale=autoscale,
-            tracking_uri=tracking_uri,
-            retries=retries,
-            stall_timeout=stall_timeout,
-            checkpoint_every=checkpoint_every,
-        )
-        if "ray" in sys.modules and not settings.request.is_local:
+        options = LaunchOptions.checked(given)
+        opened = options.open_store()
+        if "ray" in sys.modules and not options.request.is_local:
             from sdgbench.orchestrator.execution.ray.connection import refuse_the_hosts_ray
 
             refuse_the_hosts_ray()
         if isinstance(sweeps, Plan):
             refuse_further_options(scale=scale, seeds=seeds, only=only, overrides=overrides, plugins=plugins)
-            plan = sweeps.selecting(settings.rule)
+            plan = sweeps.selecting(options.select)
         else:
             plan = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins, select)
             warn_of(plan)
-        result, was_stopped = launch_plan(plan, settings)
+        result, was_stopped = launch_plan(plan, options, opened)
     if was_stopped:
         raise KeyboardInterrupt("the same call goes on from here")
     if result.unfinished:
@@ -100,11 +87,18 @@ def run(
     return result
 
 
-def launch_plan(plan: Plan, settings: LaunchSettings) -> tuple[RunResult, bool]:
+def train_into(folder: Path, plan: Plan, options: LaunchOptions, deadline: float) -> tuple[RunResult, bool]:
+    """As `launch_plan`, into plain files, and only until `time.monotonic()` reaches the deadline."""
+    return launch_plan(plan, options, TrainFolder(folder), deadline)
+
+
+def launch_plan(
+    plan: Plan, options: LaunchOptions, store: StoreFiles, deadline: float = math.inf
+) -> tuple[RunResult, bool]:
     """Also returns whether the launch was stopped before its end."""
-    store, plan = settings.store, plan.for_store(settings.store)
-    worker = replace(settings.worker, plugins=plan.plugins)
-    outcome = launch(plan.planned, store, worker, settings.request, settings.rerun)
+    plan = plan.for_store(store)
+    worker = replace(options.worker, plugins=plan.plugins, deadline=deadline)
+    outcome = launch(plan.planned, store, worker, options.request, options.rerun)
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
     if isinstance(store, Store):
         shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}

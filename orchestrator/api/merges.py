@@ -1,6 +1,7 @@
 """`sdgbench.merge`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
@@ -27,4 +28,8 @@ def merge(
         raise InputError("no source is given")
     address = arguments.optional_text("tracking_uri", or_variable("tracking_uri", tracking_uri))
     with isolated_call():
-        return merging.merge(folders, Store(arguments.store_folder(store), address))
+        return merge_into(arguments.store_folder(store), address, folders)
+
+
+def merge_into(store: Path, tracking_uri: str | None, sources: Sequence[Path]) -> MergeResult:
+    return merging.merge(sources, Store(store, tracking_uri))

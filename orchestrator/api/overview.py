@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+from sdgbench.orchestrator.api.launch_settings import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan
 from sdgbench.orchestrator.launch.estimate import forecast
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
@@ -12,15 +12,16 @@ from sdgbench.orchestrator.tracking.files.spool import waiting_note
 from sdgbench.orchestrator.tracking.records import read_records
 
 
-def summarise(plan: Plan, settings: LaunchSettings, probe: bool) -> PlanSummary:
+def summarise(plan: Plan, options: LaunchOptions, probe: bool) -> PlanSummary:
     """What a launch would do, and cost. Creates nothing."""
-    plan = plan.for_store(settings.store)
-    store, planned = settings.store, plan.planned
+    store = options.open_store()
+    plan = plan.for_store(store)
+    planned = plan.planned
     records = read_records(store)
-    outdated = chosen_for_rerun(settings.rerun, planned, records)
+    outdated = chosen_for_rerun(options.rerun, planned, records)
     records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
     for line in [*edited_parts(planned, records), *waiting_note(store)]:
         say(line)
-    jobs, worker = missing_jobs(planned, records, store), replace(settings.worker, plugins=plan.plugins)
-    cost = forecast(jobs, records, store, worker, settings.request, probe) if jobs else None
+    jobs, worker = missing_jobs(planned, records, store), replace(options.worker, plugins=plan.plugins)
+    cost = forecast(jobs, records, store, worker, options.request, probe) if jobs else None
     return PlanSummary(planned, records, store, jobs, cost)

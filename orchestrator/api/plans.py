@@ -43,7 +43,7 @@ class Plan:
     """The distinct runs that some sweeps need. It keeps its plugins, so `sdgbench.run` needs nothing else."""
 
     def __init__(
-        self, make: Callable[..., planning.Plan], plugins: Sequence[plugin_loading.Given], select: Rule | None = None
+        self, make: Callable[..., planning.RunPlan], plugins: Sequence[plugin_loading.Given], select: Rule | None = None
     ) -> None:
         self._make, self.select = make, select
         self.plugins = plugin_loading.load_all(plugins)

@@ -11,7 +11,7 @@ from sdgbench.orchestrator.cli import data, doctor, following, offline, parts, r
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
-from sdgbench.orchestrator.support import disks, version
+from sdgbench.orchestrator.support import version
 
 app = typer.Typer(
     help="Benchmarks for domain generalization: name the tables you want, and get them from stored runs.",
@@ -64,9 +64,9 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
-        from sdgbench.orchestrator.registry.plugins import blamed
+        from sdgbench.orchestrator.api.failures import users_cause
 
-        if (message := blamed(error) or disks.full_disk_behind(error)) is None:
+        if (message := users_cause(error)) is None:
             raise
         print(f"error: {message}", file=sys.stderr)
         sys.exit(2)

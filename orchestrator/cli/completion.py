@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from sdgbench.orchestrator.planning.sweep.names import PAPER, shipped
+from sdgbench.orchestrator.api.sweep_names import shipped_names
 
 
 def sweep_names(incomplete: str) -> list[str]:
     start = incomplete[: incomplete.rfind("/") + 1]
     files = sorted(start + path.name for path in Path(start).glob("*.y*ml"))
-    return [name for name in [PAPER, *shipped(), *files] if name.startswith(incomplete)]
+    return [name for name in [*shipped_names(), *files] if name.startswith(incomplete)]
 
 
 def among(*words: str) -> Callable[[str], list[str]]:

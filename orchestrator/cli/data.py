@@ -24,13 +24,9 @@ def check(benchmarks: Benchmarks = None, data: options.Data = None, decode: Deco
     if not folder.is_dir() and benchmarks != ["manifest"]:
         raise InputError(f"there is no folder {folder}")
 
-    from sdgbench.orchestrator.launch import dataset_setup
+    from sdgbench.orchestrator.api import datasets
 
-    damaged = 0
-    for benchmark in dataset_setup.named_benchmarks(benchmarks or (), folder):
-        damaged += dataset_setup.check(benchmark, folder, decode)
-        print()
-    if damaged:
+    if datasets.check(benchmarks or (), folder, decode):
         raise typer.Exit(1)
 
 
@@ -39,12 +35,9 @@ def download(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
     """Fetch the data and weights that have a public address, and print the steps for the rest."""
     folder = _folder(data)
 
-    from sdgbench.orchestrator.launch import dataset_setup
+    from sdgbench.orchestrator.api import datasets
 
-    if sum(
-        dataset_setup.download(benchmark, folder)
-        for benchmark in dataset_setup.named_benchmarks(benchmarks or (), folder)
-    ):
+    if datasets.download(benchmarks or (), folder):
         raise typer.Exit(1)
 
 

@@ -7,7 +7,6 @@ import typer
 
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import sweep_names
-from sdgbench.orchestrator.support.files import absolute
 
 
 def doctor(
@@ -26,12 +25,12 @@ def doctor(
     plugins: options.Plugins = None,
 ) -> None:
     """Try this machine, or with --address each node, and say what a launch would meet."""
+    from sdgbench.orchestrator.api.machines import examine
     from sdgbench.orchestrator.api.plans import plan_sweeps
-    from sdgbench.orchestrator.launch.doctor import examine
 
     plan = plan_sweeps(sweeps or ["table-02"], scale, None, None, None, plugins)
     verdicts: Counter[str] = Counter()
-    for title, findings in examine(plan.planned, absolute(store), absolute(cache), address):
+    for title, findings in examine(plan, store, cache, address):
         print(title, flush=True)
         for finding in findings:
             verdicts[finding.verdict] += 1

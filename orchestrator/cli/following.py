@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sdgbench.orchestrator.cli import options
-from sdgbench.orchestrator.errors import choose
-from sdgbench.orchestrator.support.console import columns, say
+from sdgbench.orchestrator.support.console import columns, duration, say
 
 if TYPE_CHECKING:
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.api.stores import Store
 
 _LOOK_SECONDS = 1.0
 _LOG_SECONDS = 10.0  # the least between two views in a file or a pipe
@@ -24,26 +23,16 @@ def logs(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Show what a run printed, and its traceback if it failed."""
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.api import stores
 
-    opened = Store.existing(store, tracking_uri)
-
-    from sdgbench.orchestrator.tracking.files.spool import waiting_note
-    from sdgbench.orchestrator.tracking.logs import read_logs
-    from sdgbench.orchestrator.tracking.records import read_records
-
-    for line in waiting_note(opened):
-        say(line)
-    records = read_records(opened)
-    record = records[choose("run", run_id, records)]
-    found = read_logs(opened, record)
+    record, found = stores.run_logs(stores.open_store(store, tracking_uri), run_id)
     say(f"{record.name}: {record.state}{'' if found else '. It has printed nothing.'}")
     for title, text in found.items():
         print(f"--- {title} ---", text.removesuffix("\n"), sep="\n")
 
 
 def watch(store: "Store") -> None:
-    """Until the launch ends. Its file is read in place of MLflow, which may be slow or away."""
+    """Until the launch ends."""
     from rich.live import Live
     from rich.text import Text
 
@@ -64,10 +53,9 @@ def watch(store: "Store") -> None:
 
 
 def _view(store: "Store") -> str:
-    from sdgbench.orchestrator.launch.progress import duration
-    from sdgbench.orchestrator.launch.running import read_state
+    from sdgbench.orchestrator.api.stores import launch_state
 
-    if (state := read_state(store.progress)) is None:
+    if (state := launch_state(store)) is None:
         return "The store is in use, and no trial has started yet."
     lines = [
         [

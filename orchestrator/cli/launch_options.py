@@ -10,13 +10,14 @@ from sdgbench.orchestrator.support import defaults
 from sdgbench.orchestrator.support.console import say
 
 if TYPE_CHECKING:
-    from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+    from sdgbench.orchestrator.api.launch_settings import LaunchOptions
     from sdgbench.orchestrator.api.plans import Plan
-    from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
 
 @dataclass(frozen=True)
-class LaunchOptions:
+class GivenOptions:
+    """As they were typed."""
+
     sweeps: options.Sweeps
     data: options.Data = None
     store: options.StoreFolder = options.DEFAULT_STORE
@@ -42,24 +43,24 @@ class LaunchOptions:
     stall_timeout: options.StallTimeout = defaults.STALL_SECONDS
     checkpoint_every: options.CheckpointEvery = defaults.CHECKPOINT_SECONDS
 
-    def checked(self, into: "StoreFiles | None" = None) -> tuple["Plan", "LaunchSettings"]:
-        from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+    def checked(self) -> tuple["Plan", "LaunchOptions"]:
+        from sdgbench.orchestrator.api.launch_settings import LaunchOptions
         from sdgbench.orchestrator.api.plans import plan_sweeps
 
-        settings = LaunchSettings.checked(into, **vars(self))
+        checked = LaunchOptions.checked(vars(self))
         plan = plan_sweeps(self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins, self.select)
         for warning in plan.warnings:
             say(f"warning: {warning}")
-        return plan, settings
+        return plan, checked
 
 
 def with_launch_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
     """Typer reads options from a signature. This one has the fields above in place of the command's first argument."""
 
     def spread(**given: Any) -> None:
-        command(LaunchOptions(**{each.name: given.pop(each.name) for each in shared}), **given)
+        command(GivenOptions(**{each.name: given.pop(each.name) for each in shared}), **given)
 
-    shared = [each for each in inspect.signature(LaunchOptions).parameters.values() if each.name not in without]
+    shared = [each for each in inspect.signature(GivenOptions).parameters.values() if each.name not in without]
     parameters = [
         *shared,
         *list(inspect.signature(command).parameters.values())[1:],

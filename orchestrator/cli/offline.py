@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from sdgbench.orchestrator.cli import options
-from sdgbench.orchestrator.cli.launch_options import LaunchOptions
+from sdgbench.orchestrator.cli.launch_options import GivenOptions
 from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support import defaults
@@ -30,7 +30,7 @@ NOT_FOR_TRAIN = (
 
 
 def train(
-    given: LaunchOptions,
+    given: GivenOptions,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for the results. Required.")] = None,
     minutes: Annotated[
         float | None, typer.Option(metavar="N", help="Save a checkpoint and stop, this long after the start.")
@@ -42,14 +42,13 @@ def train(
         raise InputError("give --out DIR, the folder for the results")
     if minutes is not None and not minutes > 0:
         raise InputError(f"--minutes is {minutes:g}, and must be above 0")
-    from sdgbench.orchestrator.api.launches import launch_plan
-    from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
+    from sdgbench.orchestrator.api.launches import train_into
 
-    plan, settings = replace(given, executor="local").checked(TrainFolder(out))
-    worker = replace(settings.worker, deadline=started + 60 * (minutes or math.inf))
+    plan, checked = replace(given, executor="local").checked()
+    deadline = started + 60 * (minutes or math.inf)
     try:
         with stopping_as_on_ctrl_c():
-            result, was_stopped = launch_plan(plan, replace(settings, worker=worker))
+            result, was_stopped = train_into(out, plan, checked, deadline)
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None
@@ -58,7 +57,7 @@ def train(
         if run.error:
             say(f"{run}. Its traceback is in {out / 'runs' / run.id / 'artifacts'}")
     if result.unfinished:
-        cause = "The time is up. " if was_stopped and time.monotonic() >= worker.deadline else ""
+        cause = "The time is up. " if was_stopped and time.monotonic() >= deadline else ""
         say(f"{cause}{len(result.unfinished)} of {len(plan.runs)} runs are left. The same command goes on with them.")
     say(f"To take the results into a store: sdgbench merge {shlex.quote(str(out))} --store {defaults.STORE}")
     if result.unfinished:
@@ -71,12 +70,11 @@ def merge(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Take the runs of other stores, or of `train`, into the store. Makes it if need be."""
-    from sdgbench.orchestrator.tracking import merge as merging
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.api.merges import merge_into
 
     try:
         with stopping_as_on_ctrl_c():
-            print(merging.merge(sources, Store(store, tracking_uri)))
+            print(merge_into(store, tracking_uri, sources))
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None

@@ -14,7 +14,6 @@ from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.support.defaults import UI_PORT
-from sdgbench.orchestrator.support.files import absolute
 
 
 def status(
@@ -25,20 +24,15 @@ def status(
     watch: Annotated[bool, typer.Option("--watch", help="Follow the running trials until the launch ends.")] = False,
 ) -> None:
     """List every run in the store."""
-    from sdgbench.orchestrator.tracking.files.spool import waiting_note
-    from sdgbench.orchestrator.tracking.files.store import Store
-    from sdgbench.orchestrator.tracking.records import read_records
+    from sdgbench.orchestrator.api import stores
 
     if watch:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            following.watch(Store.existing(store, tracking_uri))
+            following.watch(stores.open_store(store, tracking_uri))
     if verify:
         _verify(store, tracking_uri, as_json)
         return
-    opened = Store.existing(store, tracking_uri)
-    for line in waiting_note(opened):
-        typer.echo(line, err=True)
-    records = read_records(opened).values()
+    records = stores.stored_runs(stores.open_store(store, tracking_uri)).values()
     if as_json:
         runs = [
             {"id": r.id, **r.spec.parameters(), "state": r.state, "scale": r.tags.get("scale"), "name": r.name}
@@ -58,7 +52,7 @@ def status(
 
 
 def _verify(store: Path, tracking_uri: str | None, as_json: bool) -> None:
-    from sdgbench.orchestrator.tracking.files.verification import verify
+    from sdgbench.orchestrator.api.stores import verify
 
     found = verify(store, tracking_uri)
     if as_json:
@@ -92,9 +86,9 @@ def report(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Write the tables, statistics and figures, index.html, and all runs and cells as Parquet."""
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.api import stores
 
-    opened = Store.existing(store, tracking_uri)
+    opened = stores.open_store(store, tracking_uri)
 
     from sdgbench.orchestrator.api.reports import report_store
 
@@ -110,19 +104,13 @@ def ui(
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Serve the MLflow UI on the store, until Ctrl-C."""
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.api import stores
 
-    opened = Store.existing(store, tracking_uri)
+    opened = stores.open_store(store, tracking_uri)
     if opened.address.is_server:
         print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
         return
-
-    from sdgbench.orchestrator.tracking.mlflow.ui import addresses, get_ready, serve
-
-    get_ready(opened, port)
-    lines = [f"  {dataset}: {address}" for dataset, address in addresses(opened, port).items()]
-    typer.echo("\n".join(["In a few seconds, the MLflow UI will show each dataset's runs:", *lines]), err=True)
-    serve(opened, port)
+    stores.serve_ui(opened, port)
 
 
 def export(
@@ -134,14 +122,12 @@ def export(
     average: Annotated[str | None, typer.Option(metavar="NAME", help="A weight average, such as swad.")] = None,
 ) -> None:
     """Write a run's trained weights, for the plain torchvision or timm model, or for `sdgbench.load_model`."""
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.api import stores
 
-    opened = Store.existing(store, tracking_uri)
+    opened = stores.open_store(store, tracking_uri)
 
-    from sdgbench.orchestrator.registry import plugins
-    from sdgbench.orchestrator.report.export import export_weights
+    from sdgbench.orchestrator.api import exports
 
-    plugins.load_all(plugin_files or ())
-    for name, value in export_weights(opened, run_id, absolute(out), average).items():
+    for name, value in exports.export(opened, run_id, out, average, plugin_files or ()).items():
         print(f"{name}: {value}")
     typer.echo(f"Wrote {out}", err=True)

@@ -10,19 +10,19 @@ import typer
 
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import sweep_names
-from sdgbench.orchestrator.cli.launch_options import LaunchOptions
+from sdgbench.orchestrator.cli.launch_options import GivenOptions
 from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
 from sdgbench.orchestrator.support.console import say
 
 
-def run(given: LaunchOptions) -> None:
+def run(given: GivenOptions) -> None:
     """Train what is missing, then print the tables."""
     from sdgbench.orchestrator.api.launches import launch_plan
 
-    plan, settings = given.checked()
+    plan, checked = given.checked()
     try:
         with stopping_as_on_ctrl_c():
-            result, _ = launch_plan(plan, settings)
+            result, _ = launch_plan(plan, checked, checked.open_store())
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None
@@ -45,7 +45,7 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Train a small ablation through Ray and MLflow. Needs no download."""
-    run(LaunchOptions(["demo"], store=store, scale=scale, seeds=seeds, cache=cache, device=device))
+    run(GivenOptions(["demo"], store=store, scale=scale, seeds=seeds, cache=cache, device=device))
     command = _as_typed()
     where = "" if store == options.DEFAULT_STORE else f" --store {shlex.quote(str(store))}"
     typer.echo(
@@ -67,14 +67,9 @@ def prune(
     store: options.StoreFolder = options.DEFAULT_STORE,
 ) -> None:
     """Delete stored weights. Results stay, but a further evaluation then trains its run again."""
-    from sdgbench.orchestrator.tracking.files.store import Store
+    from sdgbench.orchestrator.api import stores
 
-    opened = Store.existing(store)
-
-    from sdgbench.orchestrator.tracking import maintenance
-
-    with opened.write_lock():
-        files, size = maintenance.prune(opened, sweeps or ())
+    files, size = stores.prune(stores.open_store(store), sweeps or ())
     print(f"Deleted the weights of {files:,} runs: {size / 2**20:,.1f} MiB")
 
 
@@ -86,9 +81,9 @@ def node(
     gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
 ) -> None:
     """Be a node of a Ray cluster until stopped: its head, or with --address one that joins it."""
-    from sdgbench.orchestrator.execution.ray.node import serve
+    from sdgbench.orchestrator.api.machines import serve_node
 
-    serve(address, ip, port, cpus, gpus)
+    serve_node(address, ip, port, cpus, gpus)
 
 
 def _as_typed() -> str:
@@ -96,7 +91,7 @@ def _as_typed() -> str:
     return "sdgbench" if shutil.which("sdgbench") else shlex.quote(sys.argv[0])
 
 
-def plan(given: LaunchOptions, as_json: options.Json = False, probe: options.Probe = False) -> None:
+def plan(given: GivenOptions, as_json: options.Json = False, probe: options.Probe = False) -> None:
     """Show which runs are needed, stored and shared, and what they cost.
 
     Creates nothing, and reads data only for --probe. Takes every option of `run`.

@@ -8,7 +8,7 @@ from sdgbench.orchestrator.data.download_urls import STEPS
 from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.pending import is_trained
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.registry.catalog import BACKBONES, BENCHMARKS, build_splits, pretrained_weights
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.training_setup import trained_domains
@@ -26,7 +26,7 @@ class AvailableData:
     Data that is given is read even with nothing to train, lest stored tables pass for results on it.
     """
 
-    def __init__(self, plan: Plan, records: dict[str, RunRecord], data: Path | None, store: StoreFiles) -> None:
+    def __init__(self, plan: RunPlan, records: dict[str, RunRecord], data: Path | None, store: StoreFiles) -> None:
         self._plan, self._data = plan, data
         self._datasets: dict[str, Dataset] = {}
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
@@ -103,7 +103,7 @@ def _is_settled(run: PlannedRun, record: RunRecord | None) -> bool:
     return is_stopped or is_trained(record)
 
 
-def _replaced_classifiers(plan: Plan) -> list[str]:
+def _replaced_classifiers(plan: RunPlan) -> list[str]:
     # A plugin's backbone decides for itself what it loads.
     shipped = [
         run.spec.backbone

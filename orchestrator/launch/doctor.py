@@ -9,14 +9,14 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.launch.machine_checks import Finding, Needs, machine_findings, store_findings
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, pretrained_weights
 from sdgbench.orchestrator.training import readiness
 
 Section = tuple[str, Iterable[Finding]]
 
 
-def examine(plan: Plan, store: Path, cache: Path, address: str | None) -> Iterator[Section]:
+def examine(plan: RunPlan, store: Path, cache: Path, address: str | None) -> Iterator[Section]:
     """Findings by machine, each as soon as it is known."""
     needs = Needs(cache, _weights(plan))
     if address is None:
@@ -42,7 +42,7 @@ def examine(plan: Plan, store: Path, cache: Path, address: str | None) -> Iterat
         yield title, answer
 
 
-def _this_machine(plan: Plan, store: Path, needs: Needs) -> Iterator[Finding]:
+def _this_machine(plan: RunPlan, store: Path, needs: Needs) -> Iterator[Finding]:
     yield from machine_findings(needs)
     yield from store_findings(store)
     for method in {repr(run.spec.method): run.spec.method for run in plan.runs}.values():
@@ -54,7 +54,7 @@ def _this_machine(plan: Plan, store: Path, needs: Needs) -> Iterator[Finding]:
     yield _ray()
 
 
-def _weights(plan: Plan) -> dict[str, str]:
+def _weights(plan: RunPlan) -> dict[str, str]:
     backbones = (run.spec.backbone for run in plan.runs)
     named = {name: BACKBONES[part.name].hub_file for part in backbones if (name := pretrained_weights(part))}
     return {str(plan.weight_files.get(name, name)): hub_file for name, hub_file in named.items()}

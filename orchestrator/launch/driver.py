@@ -11,7 +11,7 @@ from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
 from sdgbench.orchestrator.launch.target_means import corrected_means
 from sdgbench.orchestrator.layout.table import Layout
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -31,7 +31,7 @@ class Outcome:
 
 
 def launch(
-    plan: Plan, store: StoreFiles, worker: WorkerConfig, request: ResourceRequest, rerun: Sequence[str] = ()
+    plan: RunPlan, store: StoreFiles, worker: WorkerConfig, request: ResourceRequest, rerun: Sequence[str] = ()
 ) -> Outcome:
     """Train and evaluate whatever the plan needs and the store lacks. Paths must be absolute."""
     if worker.data is not None and worker.data.resolve() in (store.folder, worker.cache.folder.resolve()):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.domainbed import splits_of
@@ -13,13 +13,14 @@ from sdgbench.orchestrator.data.augmented import groups_of
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
-from sdgbench.orchestrator.launch.progress import duration
+from sdgbench.orchestrator.launch.timings import Timing, hardware_name, stored_timings
 from sdgbench.orchestrator.readouts.base import Timeline
-from sdgbench.orchestrator.registry.catalog import AVERAGES, BENCHMARKS, ROLES, backbone_of
+from sdgbench.orchestrator.registry.catalog import AVERAGES, BENCHMARKS, backbone_of
 from sdgbench.orchestrator.runs import cost, readouts
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.training_setup import training_setup
 from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.console import duration
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.device import hardware
@@ -32,12 +33,6 @@ _LAUNCH_SECONDS, _TRIAL_SECONDS = 15, 0.5  # starting Ray and its workers; build
 _RUN_BYTES = 150_000  # curves, spec and picture
 
 
-class Timing(NamedTuple):
-    spec: RunSpec
-    training: float  # images a second
-    testing: float | None
-
-
 @dataclass(frozen=True)
 class Duration:
     basis: Basis
@@ -46,28 +41,6 @@ class Duration:
     timed_jobs: int  # those whose own workload was timed; the others are scaled from the nearest
     trial_seconds: float  # summed over trials
     seconds: float | None  # on this machine, with its trials side by side
-
-
-def hardware_name(environment: dict[str, str]) -> str:
-    name, threads = environment.get("hardware.processor", "unknown"), environment.get("hardware.threads")
-    return name if environment.get("hardware.device") == "cuda" else f"{threads} core{'s' * (threads != '1')} of {name}"
-
-
-def stored_timings(records: Iterable[RunRecord]) -> dict[str, list[Timing]]:
-    """By hardware. The latest hardware and the latest timings come last."""
-    found: dict[str, list[Timing]] = {}
-    for record in records:
-        # A resumed run may have changed hardware, and a plugin's run cannot be weighed without the plugin.
-        known = all(part.name in ROLES[role].classes for role, part in record.spec.named_parts)
-        if known and "speed/images_per_second" in record.metrics and "resumed_at" not in record.tags:
-            timings = found.pop(name := hardware_name(record.tags), [])
-            timings.append(timing(record.spec, record.metrics))
-            found[name] = timings
-    return found
-
-
-def timing(spec: RunSpec, metrics: dict[str, float]) -> Timing:
-    return Timing(spec, metrics["speed/images_per_second"], metrics.get("speed/test_images_per_second"))
 
 
 class Estimator:

@@ -9,7 +9,7 @@ from sdgbench.orchestrator.execution.resources import ResourceRequest, share_for
 from sdgbench.orchestrator.launch import preflight
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.trials import run_trials
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -31,7 +31,7 @@ class Machines:
         self._request, self._share = request, share_for(request, self._nodes)
 
     def prepare(
-        self, worker: WorkerConfig, plan: Plan, jobs: list[Job], available: AvailableData, store: StoreFiles
+        self, worker: WorkerConfig, plan: RunPlan, jobs: list[Job], available: AvailableData, store: StoreFiles
     ) -> WorkerConfig:
         """Check that the jobs can run here, and fill the caches. Returns what the workers are to be given."""
         request, share = self._request, self._share

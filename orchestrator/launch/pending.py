@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.readouts.base import evaluated_steps
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.readouts import has_curve
@@ -19,7 +19,7 @@ from sdgbench.orchestrator.training.job import Job, average_name
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
 
 
-def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: StoreFiles, absent: Absent = ()) -> list[Job]:
+def missing_jobs(plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles, absent: Absent = ()) -> list[Job]:
     curves = _stated_curves(plan, records, store)
     jobs = {run.spec.id: _job(_without(absent, run), records, curves, store) for run in plan.runs}
     for run in plan.runs:
@@ -32,7 +32,7 @@ def missing_jobs(plan: Plan, records: dict[str, RunRecord], store: StoreFiles, a
     return sorted(filter(None, jobs.values()), key=lambda j: (j.run.spec.seed, j.from_weights, -j.run.core_seconds))
 
 
-def chosen_for_rerun(words: Sequence[str], plan: Plan, records: dict[str, RunRecord]) -> dict[str, RunRecord]:
+def chosen_for_rerun(words: Sequence[str], plan: RunPlan, records: dict[str, RunRecord]) -> dict[str, RunRecord]:
     """The stored runs that `--rerun` names, and those that were fine-tuned from them."""
     planned = {run.spec.id: records[run.spec.id] for run in plan.runs if run.spec.id in records}
     chosen: set[str] = set()
@@ -48,7 +48,7 @@ def chosen_for_rerun(words: Sequence[str], plan: Plan, records: dict[str, RunRec
     return {key: r for key, r in records.items() if key in chosen or (r.spec.parent and r.spec.parent.id in chosen)}
 
 
-def edited_parts(plan: Plan, records: dict[str, RunRecord]) -> list[str]:
+def edited_parts(plan: RunPlan, records: dict[str, RunRecord]) -> list[str]:
     """A line for each part that has runs to train, and stored runs that only other code of it made."""
 
     def revisions(specs: Iterable[RunSpec]) -> set[tuple[str, int]]:
@@ -89,7 +89,7 @@ def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
     return replace(run, evaluations=possible, exhibits=exhibits, keep_weights=keep_weights, kept_averages=averages)
 
 
-def _stated_curves(plan: Plan, records: dict[str, RunRecord], store: StoreFiles) -> dict[str, Curves]:
+def _stated_curves(plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles) -> dict[str, Curves]:
     """Of the stored runs for which the user stated `evaluations`. A scale's own count never trains a run again."""
     runs = [run for run in plan.runs if (run.stated_evaluation_counts or run.intervals) and run.spec.id in records]
     if not runs:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sdgbench.orchestrator.launch.estimate import Forecast
 from sdgbench.orchestrator.launch.pending import planned_state
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -15,7 +15,7 @@ from sdgbench.orchestrator.training.job import Job
 
 @dataclass(frozen=True)
 class PlanSummary:
-    plan: Plan
+    plan: RunPlan
     records: dict[str, RunRecord]
     store: Store
     jobs: list[Job]

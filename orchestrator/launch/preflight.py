@@ -11,10 +11,10 @@ from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.machine_checks import cache_findings, store_findings
 from sdgbench.orchestrator.launch.progress import training_cost
-from sdgbench.orchestrator.planning.plan import Plan
-from sdgbench.orchestrator.planning.sweep.assignments import CHECKSUM
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.registry.catalog import BACKBONES, pretrained_weights
 from sdgbench.orchestrator.support import defaults, disks
+from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import absolute, checksum
 from sdgbench.orchestrator.training import readiness
@@ -36,7 +36,7 @@ def check_folders(store: Path, cache: Path | None) -> None:
             say(f"warning: {finding.text} {finding.cure}")
 
 
-def checked_config(worker: WorkerConfig, plan: Plan, jobs: Sequence[Job], available: AvailableData) -> WorkerConfig:
+def checked_config(worker: WorkerConfig, plan: RunPlan, jobs: Sequence[Job], available: AvailableData) -> WorkerConfig:
     """With the weights and the data that the driver found."""
     readiness.check_packages(jobs)
     disks.require_temporary_room()
@@ -87,7 +87,7 @@ def _hub_cache() -> Path | None:
     return None if disks.can_write(Path(HF_HUB_CACHE)) else disks.temporary_cache() / "huggingface"
 
 
-def _fetch_weights(plan: Plan, jobs: Sequence[Job], available: AvailableData) -> dict[str, Path]:
+def _fetch_weights(plan: RunPlan, jobs: Sequence[Job], available: AvailableData) -> dict[str, Path]:
     """Find or download each checkpoint, and load it once to see that it fits."""
     files = dict(plan.weight_files)
     for spec in readiness.pretrained_specs(jobs):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from sdgbench.orchestrator.launch.estimate import Timing, timing
+from sdgbench.orchestrator.launch.timings import Timing, timing
 from sdgbench.orchestrator.registry.catalog import METHODS, with_random_start
 from sdgbench.orchestrator.runs.cost import workload
 from sdgbench.orchestrator.runs.planned import PlannedRun

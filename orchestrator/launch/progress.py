@@ -12,7 +12,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from sdgbench.orchestrator.launch.running import RunningTrials
-from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.console import duration, say
 from sdgbench.orchestrator.training.events import (
     Diverged,
     Event,
@@ -28,12 +28,6 @@ from sdgbench.orchestrator.training.events import (
 from sdgbench.orchestrator.training.job import Job
 
 _QUIET_SECONDS = 60  # the longest that a log goes without a line
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} h"
 
 
 def training_cost(jobs: Sequence[Job]) -> str:
@@ -110,7 +104,7 @@ class LaunchProgress:
                 self._end(job, "failed", f" ({error.splitlines()[0]})")
         self._bar.update(self._task, completed=self._done / (self._done + self._left or 1), description=self._summary())
         if self._running:
-            self._running.update(job, event, self._summary())
+            self._running.update(job.run, event, self._summary())
 
     def _advance(self, run_id: str, share: float) -> None:
         gained = (share - self._share[run_id]) * self._cost[run_id]

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.training.events import LAST_EVENTS, Event, Progress, Resumed, Started
-from sdgbench.orchestrator.training.job import Job
 
 _PAUSE_SECONDS = 1.0
 
@@ -57,9 +57,9 @@ class RunningTrials:
         self._closed.set()
         self._thread.join()
 
-    def update(self, job: Job, event: Event, summary: str) -> None:
-        run_id, now, trials = job.run.spec.id, time.time(), dict(self._state.trials)
-        trial = trials.get(run_id, RunningTrial(job.run.name))
+    def update(self, run: PlannedRun, event: Event, summary: str) -> None:
+        run_id, now, trials = run.spec.id, time.time(), dict(self._state.trials)
+        trial = trials.get(run_id, RunningTrial(run.name))
         match event:
             case Started():
                 trials[run_id] = trial

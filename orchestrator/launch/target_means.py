@@ -6,7 +6,7 @@ from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, Evaluation, ScoreKey, pooled
 from sdgbench.orchestrator.launch.data_check import AvailableData
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -15,7 +15,7 @@ _PLAIN, _POOLED = f"/{TARGET_MEAN}", f"/{TARGET_MEAN}/{POOLED}"
 
 
 def corrected_means(
-    plan: Plan, records: dict[str, RunRecord], available: AvailableData
+    plan: RunPlan, records: dict[str, RunRecord], available: AvailableData
 ) -> Iterator[tuple[RunRecord, dict[str, float]]]:
     """The runs with stale means, and those means over today's targets. NaN where a target's score is lacking.
 

@@ -26,7 +26,7 @@ from sdgbench.orchestrator.spec import Part, RunSpec
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     runs: list[PlannedRun]  # seed by seed, so that a whole table arrives early
     layouts: list[Layout]
     weight_files: dict[str, Path]  # by checksum
@@ -42,7 +42,7 @@ def make_plan(
     overrides: Options = (),
     only: Options = (),
     select: Rule | None = None,
-) -> Plan:
+) -> RunPlan:
     overrides, only = set_options(overrides), only_options(only)
     expansions: list[Expansion] = []
     for sweep in load_all([sweeps] if isinstance(sweeps, str | os.PathLike | Mapping) else sweeps):
@@ -73,7 +73,7 @@ def make_plan(
             run = runs[subject.spec.id]
             run.exhibits = list(dict.fromkeys([*run.exhibits, *subject.exhibits.values()]))
     variants = [point for each in expansions for block in each.blocks for point in block.variants]
-    return Plan(
+    return RunPlan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
         layouts=[tabulate(expansion) for expansion in expansions],
         weight_files=needed.weight_files | _weight_files(a for point in variants for a in point.stated),

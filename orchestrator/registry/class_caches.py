@@ -6,16 +6,23 @@ from typing import ParamSpec, TypeVar, cast
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_CLEARS: list[Callable[[], None]] = []
 
 
-def class_cache(function: Callable[P, T]) -> Callable[P, T]:
-    """In place of `functools.cache`, for every function that takes a part's class."""
-    cached = cache(function)
-    _CLEARS.append(cached.cache_clear)
-    return cast("Callable[P, T]", cached)
+class _Caches:
+    """A decorator in place of `functools.cache`, for caches that are cleared together."""
+
+    def __init__(self) -> None:
+        self._clears: list[Callable[[], None]] = []
+
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
+        cached = cache(function)
+        self._clears.append(cached.cache_clear)
+        return cast("Callable[P, T]", cached)
+
+    def clear(self) -> None:
+        for clear in self._clears:
+            clear()
 
 
-def clear_class_caches() -> None:
-    for clear in _CLEARS:
-        clear()
+class_cache = _Caches()  # for every function that takes a part's class
+catalog_cache = _Caches()  # for every function that depends on which parts there are

@@ -11,7 +11,7 @@ from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError, choose, fold
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.expand.expansion import Expansion
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.planning.sweep import table_block, yaml_reader
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.loading import Row, Sweep, flattened, load, split_table
@@ -69,7 +69,7 @@ def choose_layouts(
     return list(chosen.values()), messages
 
 
-def planned_layouts(plan: Plan, stored_runs: Collection[str]) -> tuple[list[Layout], list[str]]:
+def planned_layouts(plan: RunPlan, stored_runs: Collection[str]) -> tuple[list[Layout], list[str]]:
     """A plan's layouts, with the images that its paths hold now, and messages. Its weights are fixed by its ids."""
     paths = [Path(path) for part in plan.datasets.values() if (path := part.outside.get("path"))]
     absent = [path for path in paths if not path.exists()]

@@ -21,6 +21,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support import heartbeat
 
 SUFFIXES = (".json", ".safetensors", ".pt", ".npz", ".png")
+CHECKSUM = "sha256:"  # starts the name of pretrained weights that were given as a file
 MISSING = "is missing"
 
 _KEY, _BLANK = "sdgbench.crc32", "0" * 8  # the checksum is that of the file with this in its place

@@ -27,6 +27,12 @@ def counted(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
             due, shown = time.monotonic() + (0.2 if live else 30), True
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} h"
+
+
 def columns(rows: list[list[str]]) -> str:
     """Rows under a ruled header. Nothing is cut to fit the terminal, so no number loses a digit."""
     return "\n".join("  ".join(row).rstrip() for row in ruled(rows))

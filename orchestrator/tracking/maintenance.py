@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from sdgbench.orchestrator.errors import choose
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, spelled_out
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.spool import Spool
@@ -81,7 +81,7 @@ def _change(store: Store, records: list[RunRecord], to: Literal["KILLED", "delet
                 client.set_terminated(record.mlflow_id, to)
 
 
-def drop_stale_files(store: Store, plan: Plan, to_do: Collection[str], records: dict[str, RunRecord]) -> None:
+def drop_stale_files(store: Store, plan: RunPlan, to_do: Collection[str], records: dict[str, RunRecord]) -> None:
     """Lest the files of a deleted run, or of an attempt that did not end, pass for those of the next."""
     weights, checkpoints = _weights_by_run(store), set(store.folder.glob("checkpoints/*"))
     for run in plan.runs:

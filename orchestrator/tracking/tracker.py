@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
@@ -35,7 +35,7 @@ class Tracker(Protocol):
         """Put right what the last writer left, however it ended."""
 
     def begin(
-        self, plan: Plan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+        self, plan: RunPlan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
     ) -> None:
         """Get ready for these jobs, and delete the `outdated` runs, which `records` no longer has."""
 

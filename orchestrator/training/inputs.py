@@ -16,7 +16,6 @@ from sdgbench.orchestrator.data.images import Domain, Fingerprint, ImageSet
 from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation
-from sdgbench.orchestrator.planning.sweep.assignments import CHECKSUM
 from sdgbench.orchestrator.registry.catalog import (
     BACKBONES,
     build_backbone,
@@ -26,6 +25,7 @@ from sdgbench.orchestrator.registry.catalog import (
 from sdgbench.orchestrator.registry.revisions import file_digest
 from sdgbench.orchestrator.runs.training_setup import training_setup
 from sdgbench.orchestrator.spec import Part, RunSpec
+from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.job import WorkerConfig
 

@@ -13,11 +13,11 @@ from sdgbench.orchestrator.data import augmented
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
-from sdgbench.orchestrator.planning.sweep.assignments import CHECKSUM
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of, pretrained_weights
 from sdgbench.orchestrator.runs.training_setup import training_setup
 from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.support.console import counted
 from sdgbench.orchestrator.training.cards import card_problems
 from sdgbench.orchestrator.training.device import compile_obstacle

@@ -5,7 +5,7 @@ import json
 import pkgutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +13,7 @@ import pytest
 import typer.main
 
 import sdgbench
-from sdgbench.orchestrator.api.launch_settings import LaunchSettings
+from sdgbench.orchestrator.api.launch_settings import LaunchOptions
 from sdgbench.orchestrator.cli.app import app
 from tests.support import record_launch
 
@@ -53,6 +53,8 @@ def test_a_plan_has_the_commands_ids_and_creates_nothing(command, tmp_path):
 
 def test_run_and_report_take_the_options_of_their_commands():
     assert set(RUN_ARGUMENTS) == {"sweeps", *RUN_OPTIONS}
+    checked = {each.name for each in fields(LaunchOptions)}
+    assert set(RUN_ARGUMENTS) == checked | set(inspect.signature(sdgbench.plan).parameters)
     for name, option in RUN_OPTIONS.items():
         assert RUN_ARGUMENTS[name].default == (None if option.envvar else option.default), name
     options = {option.name.replace("plugin_files", "plugins") for option in COMMANDS["report"].params}
@@ -61,9 +63,9 @@ def test_run_and_report_take_the_options_of_their_commands():
 
 def test_the_variables_and_then_the_commands_defaults_stand_in(monkeypatch, tmp_path):
     def settings(**given):
-        found = LaunchSettings.checked(**{name: each.default for name, each in RUN_ARGUMENTS.items()} | given)
-        cache = found.worker.cache
-        return found.store.folder, found.worker.data, cache.folder, cache.limit / 2**30, found.store.is_embedded
+        found = LaunchOptions.checked({name: each.default for name, each in RUN_ARGUMENTS.items()} | given)
+        store, cache = found.open_store(), found.worker.cache
+        return store.folder, found.worker.data, cache.folder, cache.limit / 2**30, store.is_embedded
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SDGBENCH_CACHE")

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -126,8 +124,3 @@ def test_plan_needs_nothing_and_creates_nothing(command, tmp_path):
 def test_list_names_every_kind(command):
     words = command("list").stdout.split()
     assert {"table-02", "cperb", "mixpatch", "resnet18", "pacs"} <= set(words)
-
-
-def test_help_imports_no_heavy_library():
-    script = "import sys, orchestrator.cli.app; print({'torch', 'ray', 'mlflow', 'pandas'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

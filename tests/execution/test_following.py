@@ -49,7 +49,7 @@ def test_the_time_left_goes_by_this_attempts_own_reports(tmp_path, monkeypatch):
         for now, job, event in told:
             with monkeypatch.context() as patch:
                 patch.setattr(running.time, "time", lambda now=now: now)
-                trials.update(job, event, type(event).__name__)
+                trials.update(job.run, event, type(event).__name__)
         wait_for(lambda: (state := running.read_state(file)) and state.summary == "Finished")
     expected = running.RunningTrial(slow.run.name, 70, 100, 1.5, pytest.approx(240))
     assert running.read_state(file).trials == {slow.run.spec.id: expected}

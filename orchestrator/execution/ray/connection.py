@@ -7,6 +7,7 @@ import signal
 import socket
 import tempfile
 from collections.abc import Iterator
+from importlib import resources
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,7 +17,6 @@ import ray
 from ray._private import node, ray_constants, services, utils
 from ray.exceptions import AuthenticationError
 
-import sdgbench
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.ray import startup
 from sdgbench.orchestrator.execution.ray.jobs import beside_the_jobs
@@ -87,7 +87,7 @@ def joined_ray(address: str) -> Iterator[None]:
 
 def _package_folder() -> Path:
     """An editable installation works without the links in it, but the other nodes would get half of our code."""
-    folder = Path(sdgbench.__file__).parent
+    folder = Path(str(resources.files("sdgbench")))
     if lost := [name for name in ("models", "orchestrator", "perturbations", "sweeps") if not (folder / name).is_dir()]:
         raise InputError(
             f"cannot send sdgbench to a cluster: {folder} has lost its links to {', '.join(lost)}, as happens in a zip "

@@ -17,11 +17,12 @@ from sdgbench.orchestrator.planning.sweep import yaml_reader
 from sdgbench.orchestrator.planning.sweep.owners import Owner, bind_keys, default_owners
 from sdgbench.orchestrator.registry import released
 from sdgbench.orchestrator.registry.catalog import BACKBONES, NO_READOUT, READOUT_ROLES, ROLES
+from sdgbench.orchestrator.registry.class_caches import catalog_cache
 from sdgbench.orchestrator.registry.settings import REQUIRED, Kind, Setting, as_list, declared
 from sdgbench.orchestrator.spec import as_text
+from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.support.files import absolute, checksum
 
-CHECKSUM = "sha256:"
 REPEATS = {
     "source": Setting("source", "source", str, REQUIRED),
     "seed": Setting("seed", "seed", Annotated[int, Field(ge=0, lt=2**63)], REQUIRED),
@@ -75,9 +76,9 @@ class Assignment:
         return replace(self, owners=_by_part(meant)) if self.is_bare else self
 
 
-@cache
+@catalog_cache
 def keys() -> dict[str, list[Owner]]:
-    """Every key with its owners. The cache is cleared whenever a user's part is added."""
+    """Every key with its owners."""
     return bind_keys()
 
 

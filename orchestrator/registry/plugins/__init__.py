@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from sdgbench.orchestrator.errors import InputError, located
 from sdgbench.orchestrator.layout.table import Layout
-from sdgbench.orchestrator.planning.sweep import assignments
 from sdgbench.orchestrator.registry.catalog import ROLES, catalog_of
-from sdgbench.orchestrator.registry.class_caches import clear_class_caches
+from sdgbench.orchestrator.registry.class_caches import catalog_cache, class_cache
 from sdgbench.orchestrator.registry.plugins import importer
 from sdgbench.orchestrator.registry.plugins.classes import ClassPlugin
 from sdgbench.orchestrator.registry.plugins.files import FilePlugin
@@ -44,7 +43,7 @@ def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
     plugins = tuple(dict.fromkeys([*others, *([ClassPlugin.of(classes)] if classes else [])]))
     found = _distinct([each for plugin in plugins for each in _parts(plugin)])
     if found or ORIGINS:
-        clear_class_caches()
+        class_cache.clear()
     _unload()
     try:
         for each in found:
@@ -167,4 +166,4 @@ def _unload() -> None:
     REVISIONS.clear()
     WRITTEN.clear()
     _LOADED.clear()
-    assignments.keys.cache_clear()
+    catalog_cache.clear()

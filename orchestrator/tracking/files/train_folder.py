@@ -3,11 +3,11 @@
 import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ValidationError
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.plan import Plan
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec, digest
 from sdgbench.orchestrator.support.checksums import MISSING, DamagedError
@@ -21,7 +21,10 @@ from sdgbench.orchestrator.tracking.records import SPEC, Curves, RunRecord, stat
 from sdgbench.orchestrator.tracking.upgrade import NEWEST_FORMAT
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 from sdgbench.orchestrator.training.events import Event
-from sdgbench.orchestrator.training.job import Job
+
+if TYPE_CHECKING:  # they import torch, which `status --verify` does not wait for
+    from sdgbench.orchestrator.planning.plan import RunPlan
+    from sdgbench.orchestrator.training.job import Job
 
 
 class _RunFile(BaseModel):
@@ -104,7 +107,7 @@ class FolderTracker:
         return self.close_open_runs()
 
     def begin(
-        self, plan: Plan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+        self, plan: "RunPlan", jobs: Sequence["Job"], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
     ) -> None:
         folder, files = self._folder, run_files(self._folder)
         for run_id in {*outdated, *(run.spec.id for run in plan.runs)} - records.keys():

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sdgbench.orchestrator.planning.plan import Plan
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.recorder import use_tags
@@ -35,7 +35,7 @@ class MlflowTracker:
         return maintenance.recover(self._store)
 
     def begin(
-        self, plan: Plan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+        self, plan: RunPlan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
     ) -> None:
         self._records = records
         for dataset in {job.run.spec.dataset for job in jobs}:

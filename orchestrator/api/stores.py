@@ -1,0 +1,62 @@
+"""What the commands do with a store without planning. `status` and `logs` come here, so it imports no torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from sdgbench.orchestrator.errors import choose
+from sdgbench.orchestrator.launch.running import LaunchState, read_state
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.tracking.files import verification
+from sdgbench.orchestrator.tracking.files.spool import waiting_note
+from sdgbench.orchestrator.tracking.files.store import Store as Store
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+
+
+def open_store(folder: Path, tracking_uri: str | None = None) -> Store:
+    """Refuses a folder that holds no store."""
+    return Store.existing(folder, tracking_uri)
+
+
+def stored_runs(store: Store) -> dict[str, RunRecord]:
+    """By id. Says so if some results have not reached MLflow yet."""
+    for line in waiting_note(store):
+        say(line)
+    return read_records(store)
+
+
+def run_logs(store: Store, run_id: str) -> tuple[RunRecord, dict[str, str]]:
+    """The run, and each text that it left, under its title."""
+    from sdgbench.orchestrator.tracking.logs import read_logs  # imports MLflow
+
+    records = stored_runs(store)
+    record = records[choose("run", run_id, records)]
+    return record, read_logs(store, record)
+
+
+def launch_state(store: Store) -> LaunchState | None:
+    """From the launch's own file, since MLflow may be slow or away. None before its trials start."""
+    return read_state(store.progress)
+
+
+def verify(folder: Path, tracking_uri: str | None) -> verification.Findings:
+    """Takes a folder, since a damaged store may not open, and `train`'s folder is no store."""
+    return verification.verify(folder, tracking_uri)
+
+
+def prune(store: Store, sweeps: Sequence[str]) -> tuple[int, int]:
+    """Returns how many runs lost their weights, and the bytes that were freed."""
+    from sdgbench.orchestrator.tracking import maintenance  # imports torch
+
+    with store.write_lock():
+        return maintenance.prune(store, sweeps)
+
+
+def serve_ui(store: Store, port: int) -> NoReturn:
+    from sdgbench.orchestrator.tracking.mlflow import ui  # imports MLflow
+
+    ui.get_ready(store, port)
+    say("In a few seconds, the MLflow UI will show each dataset's runs:")
+    for dataset, address in ui.addresses(store, port).items():
+        say(f"  {dataset}: {address}")
+    ui.serve(store, port)

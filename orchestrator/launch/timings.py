@@ -1,0 +1,36 @@
+"""How fast runs trained and were tested, as stored runs or a probe measured it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sdgbench.orchestrator.registry.catalog import ROLES
+from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.tracking.records import RunRecord
+
+
+class Timing(NamedTuple):
+    spec: RunSpec
+    training: float  # images a second
+    testing: float | None
+
+
+def hardware_name(environment: dict[str, str]) -> str:
+    name, threads = environment.get("hardware.processor", "unknown"), environment.get("hardware.threads")
+    return name if environment.get("hardware.device") == "cuda" else f"{threads} core{'s' * (threads != '1')} of {name}"
+
+
+def stored_timings(records: Iterable[RunRecord]) -> dict[str, list[Timing]]:
+    """By hardware. The latest hardware and the latest timings come last."""
+    found: dict[str, list[Timing]] = {}
+    for record in records:
+        # A resumed run may have changed hardware, and a plugin's run cannot be weighed without the plugin.
+        known = all(part.name in ROLES[role].classes for role, part in record.spec.named_parts)
+        if known and "speed/images_per_second" in record.metrics and "resumed_at" not in record.tags:
+            timings = found.pop(name := hardware_name(record.tags), [])
+            timings.append(timing(record.spec, record.metrics))
+            found[name] = timings
+    return found
+
+
+def timing(spec: RunSpec, metrics: dict[str, float]) -> Timing:
+    return Timing(spec, metrics["speed/images_per_second"], metrics.get("speed/test_images_per_second"))
