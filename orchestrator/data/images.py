@@ -6,7 +6,7 @@ Once a set has been hashed, it and its subsets give the content that was hashed,
 import hashlib
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,19 +17,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
+from sdgbench.orchestrator.data.digests import Digests, Memo, file_key
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import counted
 
 Pixels = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
+Names = NDArray[np.bytes_]
 
 UNREADABLE = OSError, SyntaxError, ValueError, Image.DecompressionBombError  # what Pillow raises for a damaged file
 
 AS_SHOWN = "shown-"  # starts the fingerprint of images whose pixels the first release read otherwise
 
-# Of a larger set of files, every size and the bytes of a sample are hashed: reading ImageNet takes too long.
-_MOST_HASHED = 20_000
-_HASHED_SAMPLE = 1000
+# Some stores know a larger set of files only by every size and the bytes of a sample. Its fingerprint starts with that.
+_LARGE_SET = 20_000
+_SAMPLE = 1000
+_WHOLE = "+"  # before the digest of all the files
+
+_WIDEST_NAME = 256
 
 _LARGEST_PROFILE = 64 << 20  # bytes of a PNG's colour profile or text; Pillow's own limit is 1 MB
 
@@ -40,6 +45,14 @@ class Fingerprint(NamedTuple):
     images: int
     content: str
     labels: str
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Whether they agree in all that both cover."""
+        return self == other or self._of_sample == other or self == other._of_sample
+
+    @property
+    def _of_sample(self) -> "Fingerprint":
+        return self._replace(content=self.content.partition(_WHOLE)[0])
 
     @property
     def of_files(self) -> "Fingerprint":
@@ -88,7 +101,8 @@ class ImageSet:
     @cached_property
     def cache_key(self) -> str:
         """Changes whenever an image does."""
-        return self.fingerprint.content
+        content = self.fingerprint.content
+        return _digest([content.encode()]) if _WHOLE in content else content
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +132,13 @@ class ImageArray(ImageSet):
         return replace(super().subset(chosen), pixels=self.pixels[chosen])
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Seen:
     """What hashing found, with a row for each file."""
 
-    digests: NDArray[np.uint8] | None = None  # SHA-256
-    stamps: Numbers | None = None  # size and time of change, in a set that is too large to hash whole
+    digests: Digests
+    sizes: Numbers
+    memo: Memo
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +146,13 @@ class ImageFiles(ImageSet):
     """Images in files, which are decoded into the cache or streamed."""
 
     root: Path
-    names: NDArray[np.bytes_]  # paths below the root; as Path objects, ImageNet's would take a gigabyte
-    _seen: _Seen = field(default_factory=_Seen, init=False, repr=False)
+    names: Names  # paths below the root; as Path objects, ImageNet's would take a gigabyte
+    _seen: _Seen | None = field(default=None, init=False, repr=False)
 
     @staticmethod
     def listed(labels: ArrayLike, paths: Iterable[str | os.PathLike[str]]) -> "ImageFiles":
         """From a class number and a path for each image."""
-        numbers, names = np.asarray(labels), np.array([os.fsencode(Path(p).absolute()) for p in paths], np.bytes_)
+        numbers, names = np.asarray(labels), packed([os.fsencode(Path(p).absolute()) for p in paths])
         if not len(names) or numbers.shape != names.shape or numbers.dtype.kind not in "iu" or numbers.min() < 0:
             raise InputError(
                 f"ImageFiles.listed takes a class number from 0 for each of its {len(names):,} paths, "
@@ -150,14 +165,10 @@ class ImageFiles(ImageSet):
 
     def read(self, index: int) -> bytes:
         """A file's bytes, which must be those that were hashed."""
-        seen = self._seen
-        # Making a Path takes as long as reading a small file.
-        with open(os.path.join(os.fsencode(self.root), self.names[index]), "rb", buffering=0) as file:  # noqa: PTH118, PTH123
+        with open(self._location(index), "rb", buffering=0) as file:  # noqa: PTH123
             content = file.readall()
-        if seen.digests is not None:
-            if hashlib.sha256(content).digest() != seen.digests[index].tobytes():
-                raise ChangedError(self.path(index))
-        elif seen.stamps is not None and _stamp(self.path(index)) != tuple(seen.stamps[index]):
+        if self._seen and hashlib.sha256(content).digest() != self._seen.digests[index].tobytes():
+            self._seen.memo.forget()  # the file may have changed without its times
             raise ChangedError(self.path(index))
         return content
 
@@ -165,37 +176,41 @@ class ImageFiles(ImageSet):
         with decoding(self.path(index)), opened(self.read(index)) as image:
             return as_rgb(image)
 
+    def file_digests(self) -> Digests:
+        return self._hashed().digests
+
     def _content(self) -> str:
-        if len(self) > _MOST_HASHED:
-            sizes = self._stamps()[:, 0]
-            sample = self.sample(_HASHED_SAMPLE)
-            # Uncompressed files all have one size, which then says nothing.
-            if len(set(sample._stamps()[:, 0])) != 1:
-                return _digest([sample._content().encode(), _digest_of_numbers(sizes)])
-        if self._seen.digests is None:
-            indices = counted(range(len(self)), f"Reading {self.root}", len(self))
-            digests = b"".join(hashlib.sha256(self.read(index)).digest() for index in indices)
-            self._seen.digests = np.frombuffer(digests, np.uint8).reshape(-1, 32)
-        return hashlib.sha256(self._seen.digests.tobytes()).hexdigest()
+        seen = self._hashed()
+        whole = hashlib.sha256(seen.digests.tobytes()).hexdigest()
+        if len(self) <= _LARGE_SET or len(set(seen.sizes[fixed_sample(len(self), _SAMPLE)])) == 1:
+            return whole
+        return _digest([self.sample(_SAMPLE)._content().encode(), _digest_of_numbers(seen.sizes)]) + _WHOLE + whole
 
     def subset(self, chosen: Numbers) -> Self:
         subset = replace(super().subset(chosen), names=self.names[chosen])
-        subset._seen.digests = None if self._seen.digests is None else self._seen.digests[chosen]
-        subset._seen.stamps = None if self._seen.stamps is None else self._seen.stamps[chosen]
+        if seen := self._seen:
+            vars(subset)["_seen"] = _Seen(seen.digests[chosen], seen.sizes[chosen], seen.memo)
         return subset
 
-    @cached_property
-    def cache_key(self) -> str:
-        content = self.fingerprint.content
-        if len(self) <= _MOST_HASHED:
-            return content
-        return _digest([content.encode(), _digest_of_numbers(self._stamps()[:, 1])])
+    def _location(self, index: int) -> bytes:
+        """Making a Path takes as long as reading a small file."""
+        return os.path.join(os.fsencode(self.root), self.names[index])  # noqa: PTH118
 
-    def _stamps(self) -> Numbers:
-        if self._seen.stamps is None:
-            indices = counted(range(len(self)), f"Indexing {self.root}", len(self))
-            self._seen.stamps = np.fromiter((_stamp(self.path(index)) for index in indices), np.dtype((np.int64, 2)))
-        return self._seen.stamps
+    def _hashed(self) -> _Seen:
+        if self._seen:
+            return self._seen
+        keys, sizes = np.empty(len(self), np.uint64), np.empty(len(self), np.int64)
+        for index in counted(range(len(self)), f"Indexing {self.root}", len(self)):
+            status = os.stat(os.fsdecode(self._location(index)))  # noqa: PTH116
+            keys[index], sizes[index] = file_key(self.names[index], status), status.st_size
+
+        def hashed(indices: list[int]) -> Iterator[bytes]:
+            for index in counted(indices, f"Reading {self.root}", len(indices)):
+                yield hashlib.sha256(self.read(index)).digest()
+
+        memo = Memo.of(self.root, "files")
+        vars(self)["_seen"] = seen = _Seen(memo.digests(keys, hashed), sizes, memo)
+        return seen
 
 
 @dataclass(frozen=True)
@@ -245,6 +260,11 @@ def as_rgb(image: Image.Image, bits: int = 16) -> Image.Image:
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> (bits - 8)).astype(np.uint8))
     image.load()
     return image if image.mode == "RGB" else image.convert("RGB")  # which would copy it
+
+
+def packed(names: Sequence[bytes]) -> Names:
+    """In an array of text, every name would take the room of the longest."""
+    return np.array(names, np.bytes_ if max(map(len, names), default=0) <= _WIDEST_NAME else object)
 
 
 def fixed_sample(size: int, count: int) -> Numbers:

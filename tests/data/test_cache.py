@@ -69,10 +69,10 @@ def test_images_become_rgb_whatever_their_mode_and_extension(tmp_path, mode, col
     assert np.array_equal(Cache(tmp_path).decoded(files(tmp_path, "a.jpg"), Framing(4, 2)), np.full((1, 3, 4, 2), 9))
 
 
-@pytest.mark.parametrize("most_hashed", [0, 10])
-def test_a_changed_image_is_decoded_again(tmp_path, monkeypatch, most_hashed):
-    monkeypatch.setattr(images_module, "_MOST_HASHED", most_hashed)
-    monkeypatch.setattr(images_module, "_HASHED_SAMPLE", 0)
+@pytest.mark.parametrize("large_set", [0, 10])
+def test_a_changed_image_is_decoded_again(tmp_path, monkeypatch, large_set):
+    monkeypatch.setattr(images_module, "_LARGE_SET", large_set)
+    monkeypatch.setattr(images_module, "_SAMPLE", 0)
     for colour in [(1, 2, 3), (4, 5, 6)]:
         Image.new("RGB", (4, 4), colour).save(tmp_path / "a.bmp")
         assert tuple(Cache(tmp_path).decoded(files(tmp_path, "a.bmp"), Framing(2, 2))[0, :, 0, 0]) == colour

@@ -11,7 +11,6 @@ from PIL import Image
 from sdgbench.orchestrator.benchmarks.cifar import CIFAR10
 from sdgbench.orchestrator.benchmarks.folder import Folder
 from sdgbench.orchestrator.data import cache_file
-from sdgbench.orchestrator.data import images as images_module
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.errors import InputError
@@ -75,10 +74,7 @@ def accuracy(events):
 
 @pytest.mark.parametrize("limit", [0, 1e9])
 @pytest.mark.parametrize("sample", [None, 30])
-@pytest.mark.parametrize("most_hashed", [10, 35, 1000])
-def test_images_edited_after_hashing_are_refused(birds, tmp_path, monkeypatch, most_hashed, sample, limit):
-    monkeypatch.setattr(images_module, "_MOST_HASHED", most_hashed)
-    monkeypatch.setattr(images_module, "_HASHED_SAMPLE", 8)
+def test_images_edited_after_hashing_are_refused(birds, tmp_path, sample, limit):
     images = hashed(birds)
     for path in birds.glob("night/owl/*"):
         Image.new("RGB", (16, 16), "green").save(path)
