@@ -62,7 +62,18 @@ class DomainNet(Transfer):
         return self._read(data, domain, is_source=True)
 
     def read_whole(self, data: Path, domain: str) -> Domain:
-        _, present = self._present(data, domain)
+        """The archives also hold duplicates, which DomainBed deletes and the official lists leave out."""
+        root, present = self._present(data, domain)
+        train, test = (_listing(root, f"{domain}_{part}.txt") for part in ("train", "test"))
+        if train and test:
+            listed = np.union1d(*(lists.listed(listing, present, first_label=0) for listing in (train, test)))
+            layout = f"class folders in {present.root}, with the lists in {test.parent}"
+            return Domain({"all": present.subset(listed)}, layout)
+        if len(present) > _WHOLE[domain]:
+            raise InputError(
+                f"{present.root} has {len(present):,} images, and DomainBed keeps {_WHOLE[domain]:,} of them. "
+                f"Put {domain}_train.txt and {domain}_test.txt, which name those, in {root / 'splits'}."
+            )
         return Domain({"all": present}, f"class folders in {present.root}")
 
     def _present(self, data: Path, domain: str) -> tuple[Path, ImageFiles]:

@@ -24,7 +24,7 @@ _PARTIAL = ".sdgbench-partial"
 @dataclass(frozen=True)
 class Download:
     url: str
-    checksum: str | None  # "md5:..." or "sha256:...", or None where none is published
+    checksum: str | None  # "md5:...", "sha256:...", "lines:..." for a list, or None where none is known
     size: int | None  # in bytes
     into: str  # the folder, relative to --data, that receives the file or the archive's top-level entries
     makes: tuple[str, ...] = ()  # paths under `into` that show an archive has been unpacked
@@ -96,10 +96,18 @@ def _check_target(download: Download, target: Path, staging: Path) -> None:
             raise incomplete(top, target / entry)
 
 
+def lines_digest(content: bytes) -> str:
+    """The SHA-256 of a list's sorted lines. Neither their order nor their endings change what is read from it."""
+    return hashlib.sha256(b"\n".join(sorted(filter(None, map(bytes.strip, content.splitlines()))))).hexdigest()
+
+
 def _verify(download: Download, file: Path) -> None:
     algorithm, _, published = (download.checksum or "sha256:").partition(":")
     with file.open("rb") as content:
-        found = hashlib.file_digest(content, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
+        if algorithm == "lines":
+            found = lines_digest(content.read())
+        else:
+            found = hashlib.file_digest(content, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
     if download.checksum is None:
         say(f"{download.name}: no checksum is published, so the content is unverified (received sha256:{found})")
     elif found != published.lower():

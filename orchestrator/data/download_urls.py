@@ -47,11 +47,26 @@ _CIFAR_C = {
 }
 
 _VISDA = "http://csr.bu.edu/ftp/visda/2019/multi-source"
+# Of the official lists as CDTrans/CDTrans keeps them. It lacks the training lists of Real and Quickdraw.
+_DOMAINNET_LISTS = {
+    "clipart_test": "lines:cd4a45a4dd72b331f44963aeccfa3b31397062bcd7749ec8303fcd2e1ee5b10d",
+    "clipart_train": "lines:9d275ce6676e8e3fbe0a2e64e8416da51094b14fb8b5550972b75152b02a83aa",
+    "infograph_test": "lines:733a9deee8b5c9ab99b8d4f8e62ff2163f9fc00b14ad7420d9182b2b9ae35699",
+    "infograph_train": "lines:4e7ee0302830a630f7eafd72e52e3f8e12b380db3a1e9890230d3881b2b67638",
+    "painting_test": "lines:1b97ab422ee911694caa3f8e38e6db225d296fae4f557870211828a91bd33d6d",
+    "painting_train": "lines:56a84624f9b0fccbdc413a8697961125378fa75fce47b92c63bb34abfcee414f",
+    "quickdraw_test": "lines:17f40d2ea54e976b46c7621b98065780391a47d24324c1c6e9f25676882b66cc",
+    "real_test": "lines:e641546e0cf4081003eed8534c30a0a7a8ac999766cfc0a0db1eb6dedf6c0e8e",
+    "sketch_test": "lines:9f014c11973d4e512679c9d4a15c68db674d025e4877c885083a2d86fa9cd969",
+    "sketch_train": "lines:d924f47616aa76ec1f40aa038e4a9dec6bd5006ff8b221d9192e8ee8ac3a4aff",
+}
 _DOMAINNET = {
     domain: [
         Download(f"{_VISDA}/{archive}", f"md5:{md5}", size, "domainnet", makes=(domain,)),
-        Download(f"{_VISDA}/domainnet/txt/{domain}_train.txt", None, None, "domainnet/splits"),
-        Download(f"{_VISDA}/domainnet/txt/{domain}_test.txt", None, None, "domainnet/splits"),
+        *(
+            Download(f"{_VISDA}/domainnet/txt/{name}.txt", _DOMAINNET_LISTS.get(name), None, "domainnet/splits")
+            for name in (f"{domain}_train", f"{domain}_test")
+        ),
     ]
     for domain, archive, md5, size in (
         ("real", "real.zip", "dcc47055e8935767784b7162e7c7cca6", 6_062_039_589),
@@ -137,8 +152,8 @@ def _by_hand(download: Download, layout: str) -> str:
 
 
 _OR_COMPUTE = (
-    " Or use --set corruptions=simple (nine corruptions, at these files' strengths) or --set corruptions=computed "
-    "(all 19, far harsher). The means of neither are comparable with those on these files."
+    " Or use --set corruptions=simple, which computes nine of the 19 corruptions at these files' strengths. "
+    "Its means are not comparable with those on these files."
 )
 _DRIVE = "https://drive.google.com/uc?id="
 # Drive opens a link from before 2017, whose id starts with 0B, only with its resource key.

@@ -5,9 +5,12 @@ import shutil
 
 import pytest
 
+from sdgbench.orchestrator.benchmarks import domainnet
 from sdgbench.orchestrator.benchmarks.domainnet import DomainNet
 from sdgbench.orchestrator.benchmarks.imagenet import ImageNet
 from sdgbench.orchestrator.benchmarks.office_home import OfficeHome
+from sdgbench.orchestrator.data.download import lines_digest
+from sdgbench.orchestrator.data.download_urls import DOWNLOADS
 from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError
 from tests import miniature
@@ -50,6 +53,30 @@ def test_domainnet_follows_its_lists_and_keeps_official_labels_without_them(tmp_
     unlisted = DomainNet().read(tmp_path, "sketch")
     assert unlisted.sets["test"].labels.tolist() == [0] * 6 + [308] * 6 + [327] * 7
     assert "all its images" in unlisted.notes[0]
+
+
+def test_domainbed_reads_only_the_files_of_domainnets_lists(tmp_path, monkeypatch):
+    miniature.domainnet(tmp_path)
+    miniature.image(tmp_path / "domainnet/sketch/t-shirt/duplicate.jpg")
+    names = DomainNet().read_whole(tmp_path, "sketch").sets["all"].names
+    assert sorted({name.rpartition(b"/")[2].partition(b"_")[0] for name in names}) == [b"test", b"train"]
+    assert len(names) == 18
+
+    shutil.rmtree(tmp_path / "domainnet/splits")
+    monkeypatch.setitem(domainnet._WHOLE, "sketch", 18)
+    with pytest.raises(InputError, match=r"has 19 images, and DomainBed keeps 18.*sketch_train\.txt"):
+        DomainNet().read_whole(tmp_path, "sketch")
+    (tmp_path / "domainnet/sketch/t-shirt/duplicate.jpg").unlink()
+    assert DomainNet().read_whole(tmp_path, "sketch").sets["all"].names.tolist() == names.tolist()
+
+
+def test_domainnets_real_lists_have_the_pinned_checksums_and_domainbeds_counts(real_lists):
+    real = miniature.domainnet_lists(real_lists)
+    pinned = {each.name: each.checksum for files in DOWNLOADS.values() for each in files}
+    for name, lines in real.items():
+        assert pinned[name] == "lines:" + lines_digest("\r\n".join(reversed(lines)).encode())
+    for domain in ("clipart", "infograph", "painting", "sketch"):
+        assert len(real[f"{domain}_train.txt"] + real[f"{domain}_test.txt"]) == DomainNet().whole_size(domain)
 
 
 def test_domainnets_labels_equal_the_real_lists(real_lists, tmp_path):
