@@ -5,14 +5,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from sdgbench.orchestrator.benchmarks.base import NO_LISTS
-from sdgbench.orchestrator.benchmarks.class_folders import split_sets
 from sdgbench.orchestrator.benchmarks.domainbed import Protocol
-from sdgbench.orchestrator.benchmarks.own_data import TAKEN_NAMES, Label, OwnData, domain_name, refuse_other_spellings
+from sdgbench.orchestrator.benchmarks.own_data import (
+    TAKEN_NAMES,
+    Label,
+    OwnData,
+    domain_name,
+    refuse_other_spellings,
+    unsplit_domain,
+)
 from sdgbench.orchestrator.data import class_level as levels
 from sdgbench.orchestrator.data import folders
+from sdgbench.orchestrator.data.class_names import class_key, distinct, folded
 from sdgbench.orchestrator.data.images import Domain
 from sdgbench.orchestrator.data.own_images import own_images
 from sdgbench.orchestrator.errors import InputError
@@ -60,11 +68,11 @@ class Folder(OwnData):
         if self._class_level is None:
             levels.refuse_other_levels(parents)
         by_domain = {
-            str(self._folders[domain]): {name for parent in own for name in levels.with_images(parent)}
+            str(self._folders[domain]): [item for parent in own for item in levels.with_images(parent).items()]
             for domain, own in self._class_parents.items()
         }
-        refuse_other_spellings(by_domain)
-        classes = sorted(set().union(*by_domain.values()))
+        refuse_other_spellings({domain: dict(own) for domain, own in by_domain.items()})
+        classes = [folded(name) for name in distinct(folder.name for own in by_domain.values() for _, folder in own)]
         if len(classes) < 2:
             raise InputError(
                 f"{parents[0]} has only one class, {classes[0]!r}, so every score would be 100. {levels.LEVEL_ADVICE}"
@@ -80,10 +88,10 @@ class Folder(OwnData):
         return Domain({"all": found.sets["test"]}, found.layout, [note for note in found.notes if note != NO_LISTS])
 
     def read(self, data: Path, domain: str) -> Domain:
-        files = folders.class_files(self._folders[domain], self.classes, levels.class_name, self._class_parents[domain])
-        present = own_images(files)
-        notes = [NO_LISTS, *self.depth_notes(domain, present)]
-        return Domain(split_sets(present, *folders.split_90_10(present)), f"class folders in {present.root}", notes)
+        files = folders.class_files(self._folders[domain], self.classes, class_key, self._class_parents[domain])
+        by_path = np.argsort(files.names)  # as a manifest's rows are
+        present = own_images(files.subset(by_path[np.argsort(files.labels[by_path], kind="stable")]))
+        return unsplit_domain(present, f"class folders in {present.root}", self.depth_notes(domain, present))
 
 
 def _is_domain(folder: Path) -> bool:

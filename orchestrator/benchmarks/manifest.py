@@ -5,10 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from sdgbench.orchestrator.benchmarks.base import NO_LISTS
 from sdgbench.orchestrator.benchmarks.class_folders import split_sets
 from sdgbench.orchestrator.benchmarks.domainbed import Protocol
-from sdgbench.orchestrator.benchmarks.own_data import TAKEN_NAMES, Label, OwnData, domain_name, refuse_other_spellings
+from sdgbench.orchestrator.benchmarks.own_data import (
+    TAKEN_NAMES,
+    Label,
+    OwnData,
+    can_split,
+    domain_name,
+    refuse_other_spellings,
+    unsplit_domain,
+)
 from sdgbench.orchestrator.data.folders import split_90_10
 from sdgbench.orchestrator.data.images import Domain
 from sdgbench.orchestrator.data.manifest import TEST, TRAIN, UNSPLIT, VAL, read_manifest
@@ -67,10 +74,10 @@ class Manifest(OwnData):
         layout, notes = f"rows of {heading} in {self._listing.file}", self.depth_notes(domain, images)
         train, val, test = (np.flatnonzero(splits == part) for part in (TRAIN, VAL, TEST))
         if splits[0] == UNSPLIT:
-            return Domain(split_sets(images, *split_90_10(images)), layout, [NO_LISTS, *notes])
+            return unsplit_domain(images, layout, notes)
         if len(test) and len(test) < len(images):
             notes.append(f"As a target, {heading} is scored on the manifest's test split.")
-        if not len(train):
+        if not len(train) or not (len(val) or can_split(images.subset(train))):
             return Domain({"test": images.subset(test) if len(test) else images}, layout, notes)
         if not len(val):
             train, val = (train[part] for part in split_90_10(images.subset(train)))

@@ -7,9 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from sdgbench.orchestrator.benchmarks.base import AVERAGE
-from sdgbench.orchestrator.benchmarks.class_folders import Transfer
-from sdgbench.orchestrator.data.class_level import class_name
+from sdgbench.orchestrator.benchmarks.base import AVERAGE, NO_LISTS
+from sdgbench.orchestrator.benchmarks.class_folders import Transfer, split_sets
+from sdgbench.orchestrator.data.class_names import folded
+from sdgbench.orchestrator.data.folders import split_90_10
 from sdgbench.orchestrator.data.images import Domain, ImageSet
 from sdgbench.orchestrator.data.own_images import OwnImages
 from sdgbench.orchestrator.errors import InputError
@@ -44,22 +45,35 @@ class OwnData(Transfer):
         ]
 
     def training_set(self, source: Domain, seed: int) -> ImageSet:
+        advice = "Such a domain can only be a target: name the others as `source`."
+        if "val" not in source.sets:
+            raise InputError(f"the {source.layout} have one image of each class, so none can validate. {advice}")
         images = super().training_set(source, seed)
         if len(present := np.unique(images.labels)) < 2:
             raise InputError(
-                f"the {source.layout} have only the class {self.classes[present[0]]!r} to train on. "
-                "Such a domain can only be a target: name the others as `source`."
+                f"the {source.layout} have only the class {self.classes[present[0]]!r} to train on. {advice}"
             )
         return images
 
     def depth_notes(self, domain: str, images: OwnImages) -> list[str]:
         note = f"The 16-bit images of {self.domains[domain]} were read as holding {images.bits} bits."
-        return [note] * (images.bits < 16)
+        return [note] if images.bits < 16 else []
+
+
+def can_split(images: ImageSet) -> bool:
+    return len(np.unique(images.labels)) < len(images)
+
+
+def unsplit_domain(images: OwnImages, layout: str, notes: list[str]) -> Domain:
+    """One for which the user gives no splits."""
+    if not can_split(images):
+        return Domain({"test": images}, layout, notes)
+    return Domain(split_sets(images, *split_90_10(images)), layout, [NO_LISTS, *notes])
 
 
 def domain_name(name: str) -> str:
     """A name that is safe in MLflow's metric keys and in `--only`."""
-    return re.sub(r"[^\w-]+", "_", class_name(name))
+    return re.sub(r"[^\w-]+", "_", folded(name))
 
 
 def refuse_other_spellings(classes: Mapping[str, Collection[str]]) -> None:

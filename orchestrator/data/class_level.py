@@ -1,12 +1,12 @@
 """Which level of a user's folders holds the classes. A tree that could be read in two ways is refused."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from sdgbench.orchestrator.data import folders
+from sdgbench.orchestrator.data.class_names import class_key
 from sdgbench.orchestrator.errors import InputError
 
 LEVEL_ADVICE = (
@@ -19,14 +19,9 @@ _WRAPPERS = {*_IMAGES, "image", "img", "data", "dataset", "photos", "pictures", 
 _SPLIT = re.compile(r"(train(ing|val)?|val(id|idation)?|crossval|test(ing)?|eval|dev)(set|data|images|split)?\d*")
 
 
-def class_name(name: str) -> str:
-    # Punctuation is kept, since it may be all that tells `1-11` from `11-1`. macOS decomposes accents.
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def with_images(folder: Path) -> dict[str, Path]:
     """The subfolders that have images in or below them, by their names as classes."""
-    found = folders.class_folders(folder, class_name)
+    found = folders.class_folders(folder, class_key)
     return {name: inner for name, inner in found.items() if any(folders.image_names(inner))}
 
 
@@ -73,8 +68,8 @@ def _deeper_folders(parent: Path) -> Counter[str]:
     counts: Counter[str] = Counter()
     for folder in with_images(parent).values():
         for inner, images in Counter(name.rpartition("/")[0] for name in folders.image_names(folder)).items():
-            names = {class_name(name) for name in inner.split("/") if name and not _names_no_class(name)}
-            counts.update(dict.fromkeys(names - {class_name(folder.name)} or [""], images))
+            names = {class_key(name) for name in inner.split("/") if name and not _names_no_class(name)}
+            counts.update(dict.fromkeys(names - {class_key(folder.name)} or [""], images))
     return counts
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sdgbench.orchestrator.data.images import AbsentError, ImageFiles, Numbers
+from sdgbench.orchestrator.data.images import AbsentError, ImageFiles, Numbers, packed
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import counted
 
@@ -93,7 +93,7 @@ def class_files(
         folders = [tree[spelling(name)] for tree in trees if spelling(name) in tree]
         prefixes = {folder: folder.relative_to(root).as_posix() for folder in folders}
         files = sorted((file, prefixes[folder]) for folder in folders for file in image_names(folder))
-        by_class.append(np.array([os.fsencode(f"{prefix}/{file}") for file, prefix in files], dtype=np.bytes_))
+        by_class.append(packed([os.fsencode(f"{prefix}/{file}") for file, prefix in files]))
     labels = np.repeat(np.arange(len(classes)), [len(names) for names in by_class])
     if not len(labels):
         raise AbsentError(f"{root} has no images in class folders such as {classes[0]}")

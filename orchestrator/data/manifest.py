@@ -1,6 +1,7 @@
 """Reading a CSV file that lists images, as spreadsheets save it."""
 
 import csv
+import glob
 import hashlib
 import os
 import re
@@ -12,10 +13,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sdgbench.orchestrator.data.class_level import class_name
-from sdgbench.orchestrator.data.images import ImageFiles, Numbers
+from sdgbench.orchestrator.data.class_names import class_key, distinct, folded, number
+from sdgbench.orchestrator.data.images import ImageFiles, Names, Numbers, packed
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 
 UNSPLIT, TRAIN, VAL, TEST = range(4)
@@ -28,6 +28,8 @@ _MOST_TITLE_LINES = 20
 _LONGEST_PATH = 4096
 # What programs write in a cell that has no value.
 _NO_VALUE = {"nan", "n/a", "null", "<na>", "#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
+_NO_VALUE_IN_R = "NA"  # `Na` and `na` can be names
+_NO_NUMBER = {"na", "none", "missing", ".", "-", "--", "?"}
 _ON_WINDOWS = re.compile(r"[A-Za-z]:/|//")  # a drive or a share
 
 
@@ -39,7 +41,7 @@ class Listing:
     root: Path
     domains: list[str]  # as the file spells them
     classes: list[str]
-    names: NDArray[np.bytes_]  # paths below the root
+    names: Names  # paths below the root
     domain_numbers: Numbers
     labels: Numbers
     splits: Numbers
@@ -48,22 +50,34 @@ class Listing:
     @cached_property
     def digest(self) -> str:
         """The same however the file was saved, and wherever its images lie."""
-        summed = hashlib.sha256(repr([list(map(class_name, self.domains)), self.classes]).encode())
-        for column in (self.names, *(each.astype("<i8") for each in (self.domain_numbers, self.labels, self.splits))):
-            summed.update(column.tobytes())
+        summed = hashlib.sha256(repr([list(map(folded, self.domains)), self.classes]).encode())
+        width = max(map(len, self.names))
+        for name in self.names:
+            summed.update(name.ljust(width, b"\0"))
+        for column in (self.domain_numbers, self.labels, self.splits):
+            summed.update(column.astype("<i8").tobytes())
         return summed.hexdigest()[:10]
 
     def images(self, domain: int) -> tuple[ImageFiles, Numbers]:
         """With the split of each. Refuses a row whose file is not there."""
         chosen = self.domain_numbers == domain
         files = ImageFiles(self.labels[chosen], self.root, self.names[chosen])
-        if lost := [index for index in range(len(files)) if not files.path(index).is_file()]:
+        if lost := [index for index in range(len(files)) if not os.path.isfile(files.path(index))]:  # noqa: PTH113
             raise InputError(
                 f"{self.file}, line {self.lines[chosen][lost[0]]}: there is no file {files.path(lost[0])} "
                 f"({len(lost):,} of the {len(files):,} images of {self.domains[domain]} are missing). "
-                "Paths start at the manifest's folder, or at the benchmark's `root`."
+                + _advice(files.path(lost[0]))
             )
         return files, self.splits[chosen]
+
+
+def _advice(lost: Path) -> str:
+    """Lists often leave out the extension, and a spreadsheet then drops the zeros that a number starts with."""
+    for stem in (lost.name, lost.stem):
+        for name in sorted(glob.glob("*", root_dir=lost.parent)):  # noqa: PTH207
+            if class_key(stem) == class_key(Path(name).stem) and (lost.parent / name).is_file():
+                return f"But {name} exists there. Give each file's whole name, with its extension."
+    return "Paths start at the manifest's folder, or at the benchmark's `root`."
 
 
 class _Header(NamedTuple):
@@ -88,13 +102,15 @@ def _read(file: Path, root: str | None, state: tuple[int, ...]) -> Listing:
     """Each point of a grid asks. `state` tells one version of the file from the next."""
     with file.open(encoding="utf-8-sig", newline="") as text:
         lines, paths, domains, labels, splits = _columns(file, text)
+    _refuse_gaps_among_numbers(file, labels, lines)
     top, names = _located(paths, file.parent / Path(root or "").expanduser())
     domain_names, domain_numbers = _numbered(domains, file, "domain")
     classes, class_numbers = _numbered(labels, file, "label")
-    order = np.lexsort((names, class_numbers, domain_numbers))
+    order = np.argsort(names)
+    order = order[np.lexsort((class_numbers[order], domain_numbers[order]))]
     numbers = domain_numbers, class_numbers, np.array(splits), np.array(lines)
     sorted_columns = (column[order] for column in numbers)
-    listing = Listing(file, top, domain_names, list(map(class_name, classes)), names[order], *sorted_columns)
+    listing = Listing(file, top, domain_names, list(map(folded, classes)), names[order], *sorted_columns)
     _refuse_repeats(listing)
     _refuse_partial_splits(listing)
     return listing
@@ -106,12 +122,9 @@ def _columns(file: Path, text: TextIO) -> tuple[list[int], list[str], list[str],
     columns: tuple[list[Any], list[Any], list[Any], list[Any], list[Any]] = [], [], [], [], []
     for line, cells in _rows(file, text, header):
         path, domain, label, split = [*(cells[place] for place in places), ""][:4]
-        if not (path and domain and label) or label.lower() in _NO_VALUE or domain.lower() in _NO_VALUE:
-            stated = dict(zip(_NEEDED, (path, domain, label), strict=True))
-            name = next(name for name, cell in stated.items() if not cell or cell.lower() in _NO_VALUE)
-            raise InputError(
-                f"{file}, line {line}: the {name} is {stated[name] or 'empty'}. Give one, or remove the row."
-            )
+        for name, cell in zip(_NEEDED, (path, domain, label), strict=True):
+            if not cell or cell == _NO_VALUE_IN_R or cell.lower() in _NO_VALUE:
+                raise _no_value(file, line, name, cell)
         if len(path) > _LONGEST_PATH or "\0" in path:
             raise InputError(f"{file}, line {line}: {path[:60]!r} cannot be a path")
         if (split := split.lower()) not in _SPLITS:
@@ -124,6 +137,18 @@ def _columns(file: Path, text: TextIO) -> tuple[list[int], list[str], list[str],
     if not columns[0]:
         raise InputError(f"{file} lists no images")
     return columns
+
+
+def _no_value(file: Path, line: int, column: str, cell: str) -> InputError:
+    as_name = " If that is its name, write it as Na." if cell == _NO_VALUE_IN_R else ""
+    return InputError(f"{file}, line {line}: the {column} is {cell or 'empty'}. Give one, or remove the row.{as_name}")
+
+
+def _refuse_gaps_among_numbers(file: Path, labels: list[str], lines: list[int]) -> None:
+    words = {label for label in set(labels) if number(label) is None}
+    if words and len(words) < len(set(labels)) and {word.lower() for word in words} <= _NO_NUMBER:
+        first = min(map(labels.index, words))
+        raise _no_value(file, lines[first], "label", labels[first])
 
 
 def _header(file: Path, text: TextIO) -> _Header:
@@ -172,7 +197,7 @@ def _refuse_unnamed_split(file: Path, header: _Header, cells: list[str]) -> None
             raise InputError(f"{file}: the column {name!r} seems to hold splits. Call it `split`, or remove it.")
 
 
-def _located(paths: list[str], start: Path) -> tuple[Path, NDArray[np.bytes_]]:
+def _located(paths: list[str], start: Path) -> tuple[Path, Names]:
     """The folder that holds all the images, and their paths below it."""
     paths = [path.replace("\\", "/") for path in paths]
     foreign = _foreign_folder(paths[0], start)
@@ -180,7 +205,7 @@ def _located(paths: list[str], start: Path) -> tuple[Path, NDArray[np.bytes_]]:
     relative, folder = (path.removeprefix(foreign) for path in paths), start.absolute()
     whole = [os.path.normpath(path if path.startswith("/") else f"{folder}/{path}") for path in relative]
     top = os.path.commonpath([path.rpartition("/")[0] or "/" for path in (min(whole), max(whole))]).rstrip("/")
-    return Path(top or "/"), np.array([os.fsencode(path[len(top) + 1 :]) for path in whole], dtype=np.bytes_)
+    return Path(top or "/"), packed([os.fsencode(path[len(top) + 1 :]) for path in whole])
 
 
 def _foreign_folder(path: str, start: Path) -> str:
@@ -191,20 +216,12 @@ def _foreign_folder(path: str, start: Path) -> str:
 
 
 def _numbered(values: list[str], file: Path, column: str) -> tuple[list[str], Numbers]:
-    """The distinct names in order, whatever their case, and each value's place among them."""
-    # pandas writes the whole numbers of a column that had a gap as 1.0.
-    spelled = {v: re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(v.split())) for v in sorted(set(values), reverse=True)}
-    if unreadable := [name for name in spelled.values() if re.search(r"[\x00-\x1f\x7f\u200b\ufeff]", name)]:
+    """The distinct names in order, and each value's place among them."""
+    names = distinct(set(values))
+    if unreadable := [name for name in names if re.search(r"[\x00-\x1f\x7f\u200b\ufeff]", name)]:
         raise InputError(f"{file}: the {column} {unreadable[0]!r} has an invisible character. Remove it.")
-    by_key = {class_name(name): name for name in spelled.values()}
-    numbers: dict[int, str] = {}
-    for key in (key for key in by_key if re.fullmatch(r"\d{1,18}", key)):
-        if (twin := numbers.setdefault(int(key), key)) != key:
-            raise InputError(f"{file} has the {column}s {key!r} and {twin!r}. If they are the same, write them alike.")
-    keys = [numbers[number] for number in sorted(numbers)] if len(numbers) == len(by_key) else sorted(by_key)
-    places = {key: place for place, key in enumerate(keys)}
-    of_value = {value: places[class_name(name)] for value, name in spelled.items()}
-    return [by_key[key] for key in keys], np.array([of_value[value] for value in values])
+    places = {class_key(name): place for place, name in enumerate(names)}
+    return names, np.array([places[class_key(value)] for value in values])
 
 
 def _refuse_repeats(listing: Listing) -> None:
@@ -219,8 +236,8 @@ def _refuse_repeats(listing: Listing) -> None:
 
 
 def _refuse_partial_splits(listing: Listing) -> None:
-    for number, name in enumerate(listing.domains):
-        own = listing.domain_numbers == number
+    for place, name in enumerate(listing.domains):
+        own = listing.domain_numbers == place
         lacking = own & (listing.splits == UNSPLIT)
         if 0 < lacking.sum() < own.sum():
             raise InputError(

@@ -1,11 +1,14 @@
 import csv
 import io
 import shutil
+import tempfile
+import tracemalloc
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import sdgbench
@@ -28,7 +31,7 @@ ROWS = [[f"{d}/{c}/{n}.png", d, c] for d, c, n in product(["day", "night"], ["m�
 def birds(tmp_path_factory):
     folder = tmp_path_factory.mktemp("birds")
     for path, _, _ in ROWS:
-        miniature.image(folder / path)
+        miniature.image(folder / path, (24, 20) if path.startswith("day") else (20, 24))
     return folder
 
 
@@ -102,6 +105,68 @@ def test_whole_numbers_are_classes_in_the_order_of_their_values(birds):
     assert Manifest(path=saved(birds, [HEADER, *([p, d, numbers[c]] for p, d, c in ROWS)])).classes == ["0", "2", "10"]
 
 
+def test_labels_that_are_equal_as_numbers_are_one_class(birds):
+    spellings = {"möwe, grau": ["1", "01", "1.00"], "owl": ["0.5", ".50", "0,5"], "tit": ["1e+01", "10", "+10.0"]}
+    benchmark = Manifest(path=saved(birds, [HEADER, *([p, d, spellings[c][int(p[-5])]] for p, d, c in ROWS)]))
+    assert list(map(float, benchmark.classes[1:])) == [1, 10]
+    assert benchmark.read(None, "day").sets["test"].labels.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+NAMES = st.one_of(
+    st.integers(-3, 120).map(str), st.sampled_from(["007", "2.0", "0.25", "1e2"]), st.text("aZ_é1 -", min_size=1)
+).filter(lambda name: name.strip(" -") and len(name) < 20)
+
+
+@given(classes=st.lists(NAMES, min_size=2, max_size=4), level=st.sampled_from([1, 2]))
+@example(classes=["2", "10"], level=1)
+@example(classes=["a  b", "a a", " z"], level=2)
+def test_whatever_the_classes_are_called_a_folder_is_its_manifest(classes, level):
+    """Equal fingerprints mean the same images with the same labels in the same order, and so the same scores."""
+
+    def read(cls, **settings):
+        try:
+            return content(cls(**settings))
+        except InputError as error:
+            return str(error)
+
+    with tempfile.TemporaryDirectory() as folder:
+        root, rows = Path(folder), []
+        for domain, name, (site, file) in product(["day", "night"], set(classes), ["b0", "a1", "aZ"]):
+            rows.append([path := Path(domain, site if level == 2 else "", name, f"{file}.png"), domain, name])
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_text(str(path))
+        as_folder, listed = (
+            read(Folder, path=root, class_level=level),
+            read(Manifest, path=saved(root, [HEADER, *rows])),
+        )
+    # Two folders for one class are refused, and so is a single class.
+    assert as_folder == listed or "could both be" in as_folder or "only one class" in listed
+
+
+def test_a_target_may_have_one_image_of_each_class(birds, tmp_path, cache):
+    few = shutil.copytree(birds, tmp_path / "few")
+    for path in few.glob("night/*/[12].png"):
+        path.unlink()
+    file = saved(few, [HEADER, *(row for row in ROWS if (few / row[0]).exists())])
+    short = {"scale": "smoke", "image_size": 16, "batch_size": 4}
+    for benchmark in ({"name": "folder", "path": few}, {"name": "manifest", "path": file}):
+        assert round(scores(benchmark, cache, source="day", **short)["accuracy_32/night"]) in (0, 33, 67, 100)
+        with pytest.raises(InputError, match=r"one image of each class.*can only be a target"):
+            scores(benchmark, cache, source="night", **short)
+
+
+def test_one_long_path_takes_no_room_in_other_rows(tmp_path):
+    rows = [[f"{n}.png", ["day", "night"][n % 2], ["owl", "tit"][n % 4 // 2]] for n in range(5000)]
+    peaks = []
+    for name in ("short", "long/" * 800 + "a"):
+        file = saved(tmp_path, [HEADER, *rows, [name, "day", "owl"]], f"{len(name)}.csv")
+        tracemalloc.start()
+        Manifest(path=file)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
@@ -113,7 +178,16 @@ def test_whole_numbers_are_classes_in_the_order_of_their_values(birds):
         ([HEADER, *ROWS, ["x.png", "day", "owl"]], "line 20: there is no file .*x.png"),
         ([HEADER, *ROWS, ["x", "y.png", "day", "owl"]], "line 20: this row has more cells"),
         ([HEADER, *ROWS, ["./day/owl/0.png", "night", "owl"]], "lines 5 and 20: day/owl/0.png is listed twice"),
-        ([HEADER, *ROWS, ["a", "day", "1"], ["b", "day", "01"]], "labels '01' and '1'"),
+        ([HEADER, *ROWS, ["x.png", "day", "NA"]], "line 20: the label is NA"),
+        ([HEADER, *ROWS, ["x.png", "NA", "owl"]], "line 20: the domain is NA.*write it as Na"),
+        *(
+            ([HEADER, ["a", "day", "1"], ["b", "day", gap], ["c", "night", "2"]], f"line 3: the label is {gap}")
+            for gap in ("NA", "na", "None", ".")
+        ),
+        ([HEADER, *([path.removesuffix(".png"), *rest] for path, *rest in ROWS)], "line 2: .* But 0.png exists"),
+        ([HEADER, *ROWS, ["day/owl/02", "day", "owl"]], "But 2.png exists"),
+        ([HEADER, *ROWS, ["day/owl/1.jpg", "day", "owl"]], "But 1.png exists"),
+        ([HEADER, *ROWS, ["x" * 4000, "day", "owl"]], "line 20: there is no file"),
         ([HEADER, *ROWS, ["a", "day", "owl\u200b"]], "invisible character"),
         ([HEADER, *ROWS[:9]], "two or more domains"),
         ([HEADER, *ROWS, ["x.png", "Avg", "owl"]], "is taken"),
