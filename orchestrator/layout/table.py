@@ -1,6 +1,8 @@
 """Which runs make each cell of a table. A launch stores this, so its table outlives changes to code and files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Literal, cast, get_args
 
 from sdgbench.orchestrator.data.images import Fingerprint
@@ -173,7 +175,11 @@ class Layout:
     searches: dict[str, SearchLayout] = field(default_factory=dict)
     spaces: dict[str, str] = field(default_factory=dict)  # what each searched row draws
     resembled: dict[str, list[str]] = field(default_factory=dict)  # the groups of augmented validation, by row
-    # Only in a report of a file that names its own images: what they are now, by dataset, domain and set.
+    declared_scale: str = ""  # the one that the sweep has without --scale
+    content: str = ""  # of a sweep that was given as a dict, as JSON
+    folder: str = ""  # where the relative paths of `content` and of --set start
+    is_merged: bool = False  # it came from another store, so a report runs no file that it names
+    # Only in a report of a sweep that names its own images: what they are now, by dataset, domain and set.
     images: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -181,6 +187,25 @@ class Layout:
             _infer(self)
         if self.components and not self.ticks:
             self.ticks.update(_UNSTORED_TICKS)
+
+    @property
+    def address(self) -> str:
+        """The shipped name or the file that was launched. Empty for a dict, and where that was not stored."""
+        return next(iter(self.arguments), "")
+
+    def given(self, option: str) -> list[str]:
+        """The values that the launch had for --set or --plugin."""
+        return [value for flag, value in pairwise(self.arguments[1:]) if flag == option]
+
+    def with_paths(self, convert: Callable[[str], str]) -> "Layout":
+        """With the paths of its file, its plugins and its folder converted."""
+        flagged = zip([None, *self.arguments], self.arguments, strict=False)
+        return replace(
+            self,
+            arguments=[convert(word) if flag in (None, "--plugin") else word for flag, word in flagged],
+            plugins={convert(path): code for path, code in self.plugins.items()},
+            folder=convert(self.folder),
+        )
 
     def seeds(self) -> list[int]:
         return sorted({seed for cell in self.cells for seed in cell.seeds})

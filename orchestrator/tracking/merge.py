@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mlflow.entities import Metric, Param, RunTag
@@ -235,5 +235,8 @@ def _prefixed(tags: dict[str, str]) -> dict[str, str]:
 def _new_launches(theirs: list[Layout], ours: list[Layout]) -> list[Layout]:
     """Those that the store lacks, or has with fewer seeds, the earliest first. The store's own wording stays."""
     known = {layout.variant: layout for layout in ours}
-    united = [known[each.variant].extending(each) if each.variant in known else each for each in reversed(theirs)]
+    united = [
+        known[each.variant].extending(each) if each.variant in known else replace(each, is_merged=True)
+        for each in reversed(theirs)
+    ]
     return [layout for layout in united if layout != known.get(layout.variant)]

@@ -5,7 +5,7 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -202,7 +202,7 @@ class StoreFiles(ABC):
             path = self.folder / "launches" / f"{layout.variant}.json"
             if path in lost:
                 say(f"{path} {lost[path].problem}, so it is written again, with the seeds of this launch alone.")
-            write_json(path, _Launch(number, datetime.now(UTC), layout))
+            write_json(path, _Launch(number, datetime.now(UTC), layout.with_paths(self._relative)))
             self._listed_launches.add(path, safe_name(layout.sweep))
         return merged
 
@@ -251,10 +251,18 @@ class StoreFiles(ABC):
                 f"the file again. Or, to drop the table, delete {_those(path, entry)}."
             )
             try:
-                whole.append(read_json(path, _Launch, advice))
+                launch = read_json(path, _Launch, advice)
+                whole.append(replace(launch, layout=launch.layout.with_paths(self._absolute)))
             except DamagedError as error:
                 damaged.append(DamagedLaunch(error, owner))
         return whole, damaged
+
+    def _relative(self, path: str) -> str:
+        """So that a project can be moved with its store. The leading dot tells a path from a shipped name."""
+        return f"./{os.path.relpath(path, self.folder)}" if Path(path).is_absolute() else path
+
+    def _absolute(self, stored: str) -> str:
+        return str(absolute(stored, self.folder)) if stored.startswith("./") else stored
 
     def _lock(self) -> FileLock:
         return FileLock(self.folder / "driver.lock")
