@@ -21,6 +21,7 @@ from sdgbench.orchestrator.training.events import Saved
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
 from tests import miniature
+from tests.stores import STORES
 from tests.tracking.damage import DAMAGES, contents, remove
 
 pytestmark = pytest.mark.slow
@@ -138,7 +139,7 @@ def test_no_damage_gives_another_number_or_deletes_anything(whole, right, damage
 
 def test_no_zeroed_sector_of_the_database_changes_what_is_read(tmp_path):
     """The test above zeroes one block of it, and this one each in turn."""
-    store = Store(shutil.copytree(Path(__file__).with_name("format-1") / "store", tmp_path / "store"))
+    store = Store(shutil.copytree(STORES / "format-1" / "store", tmp_path / "store"))
     content = store.database.read_bytes()
 
     def rows():

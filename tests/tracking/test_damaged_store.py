@@ -31,6 +31,7 @@ from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Finished, Picture, Progress, Started
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 from sdgbench.orchestrator.training.trainer import serialised
+from tests.stores import STORES
 from tests.support import LOCAL, open_writer, record_launch
 from tests.tracking import damage
 from tests.tracking.damage import DAMAGES, contents
@@ -90,7 +91,7 @@ def test_an_emptied_database_elsewhere_is_refused_too(tmp_path):
     with store.write_lock():
         store.weights(RUN.spec.id).parent.mkdir()
         store.weights(RUN.spec.id).write_bytes(WEIGHTS)
-        shutil.copy(Path(__file__).with_name("format-1") / "store/mlflow.db", tmp_path / "runs.db")
+        shutil.copy(STORES / "format-1" / "store/mlflow.db", tmp_path / "runs.db")
         with pytest.raises(sdgbench.InputError, match=r"has no runs of .* which holds their weights"):
             maintenance.recover(store)
 
@@ -163,8 +164,8 @@ def test_verify_names_each_file_with_what_to_do_and_changes_nothing(full, comman
 
 
 def test_a_store_of_the_first_release_is_whole(tmp_path):
-    old = shutil.copytree(Path(__file__).with_name("format-1") / "store", tmp_path / "old")
-    shutil.copytree(Path(__file__).with_name("format-1") / "interrupted", old, dirs_exist_ok=True)
+    old = shutil.copytree(STORES / "format-1" / "store", tmp_path / "old")
+    shutil.copytree(STORES / "format-1" / "interrupted", old, dirs_exist_ok=True)
     found = verify(old)
     assert (found.files, found.damaged) == (len(contents(old)), [])
 

@@ -26,6 +26,7 @@ from sdgbench.orchestrator.tracking.merge_sources import read_whole_run
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Finished
 from tests.bare_machine import bare_python
+from tests.stores import STORES
 from tests.support import LOCAL, client, free_port, in_process, record_launch, running, wait_for
 
 SWEEP = """
@@ -39,7 +40,7 @@ rows:
   CPerb + EMA: {method: cperb, scoring.average: ema}
 """
 ONE = ("--only", "row=ERM", "--seeds", 1)
-OLD_STORE = Path(__file__).parent / "format-1/store"
+OLD_STORE = STORES / "format-1/store"
 
 
 @pytest.fixture(scope="module")

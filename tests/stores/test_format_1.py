@@ -1,4 +1,4 @@
-"""A store that an earlier release wrote opens whole. Never write `format-1` anew: add a folder for a new format."""
+"""A store that an earlier release wrote opens whole. README.md says how it was made."""
 
 import json
 import shutil
@@ -16,7 +16,7 @@ from sdgbench.orchestrator.tracking.mlflow.internals import migrations
 from tests.support import LOCAL, client, mlflow_runs
 
 FIXTURE = Path(__file__).with_name("format-1")
-LAUNCH = ("run", FIXTURE / "kept.yaml", "--set", "mixpatch.scope=image")  # the first release's default
+LAUNCH = ("run", FIXTURE / "kept.yaml", "--set", "mixpatch.scope=image")  # the default in format 1
 
 
 @pytest.fixture

@@ -1,0 +1,3 @@
+from pathlib import Path
+
+STORES = Path(__file__).parent
