@@ -1,4 +1,4 @@
-"""The store, and MLflow inside it. No other package imports MLflow."""
+"""Where runs are kept: a store with MLflow inside, or a folder that `train` wrote."""
 
 from sdgbench.orchestrator.support.offline import keep_offline
 

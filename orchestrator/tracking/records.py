@@ -93,7 +93,7 @@ def _stored_runs(store: Store) -> Iterable[StoredRun]:
         with database_check.explained(store):
             if (runs := read_directly(store.database, TAG)) is not None:
                 return runs
-    from sdgbench.orchestrator.tracking.mlflow.reader import all_runs  # importing MLflow takes seconds
+    from sdgbench.orchestrator.tracking.mlflow.run_listing import all_runs  # importing MLflow takes seconds
 
     return all_runs(store)
 

@@ -1,18 +1,14 @@
-"""Reading from MLflow: a store's runs, their scores at earlier steps, and their artifacts."""
+"""Reading from MLflow: a run's curves and its artifacts."""
 
 import tempfile
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mlflow.entities import Run
-
-from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.tracking.files.store import TAG, Store
+from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.mlflow import database, database_check
 from sdgbench.orchestrator.tracking.mlflow import internals as mlflow_internals
-from sdgbench.orchestrator.tracking.mlflow.database import experiments, reading
-from sdgbench.orchestrator.tracking.mlflow.internals import Point, StoredRun
+from sdgbench.orchestrator.tracking.mlflow.internals import Point
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 
 _REQUESTS_AT_ONCE = 8
@@ -57,30 +53,3 @@ def _from_server(store: Store, wanted: dict[str, RunRecord], keys: set[str]) -> 
         histories = pool.map(lambda pair: client.get_metric_history(*pair), pairs)
         for (mlflow_id, key), history in zip(pairs, histories, strict=True):
             yield from ((mlflow_id, key, m.step, m.value) for m in sorted(history, key=lambda m: m.timestamp))
-
-
-_PAGE = 5000
-
-
-def all_runs(store: Store) -> Iterator[StoredRun]:
-    """Through MLflow's client, which serves every kind of store."""
-    with reading(store) as client:
-        ours = list(experiments(client, store).values()) if client else []
-        if not ours and store.is_redirected:
-            raise InputError(
-                f"{store.address.public} has no runs of {store.folder}, which keeps them in {store.remembered}. "
-                "Leave out --tracking-uri, or use another --store."
-            )
-        active = [experiment.experiment_id for experiment in ours if experiment.lifecycle_stage == "active"]
-        token = None
-        while client and active:
-            page = client.search_runs(active, max_results=_PAGE, order_by=["start_time ASC"], page_token=token)
-            yield from map(_stored, page)
-            if not (token := page.token):
-                return
-
-
-def _stored(run: Run) -> StoredRun:
-    tags = {key.removeprefix(TAG): value for key, value in run.data.tags.items() if key.startswith(TAG)}
-    latest = [(each.key, each.step, each.value) for each in run.data.to_proto().metrics]  # only it shows their steps
-    return StoredRun(run.info.run_id, run.info.run_name or "", run.info.status, run.info.experiment_id, tags, latest)
