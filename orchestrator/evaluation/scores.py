@@ -35,7 +35,7 @@ class Metric:
 
     @classmethod
     def undeclared(cls, name: str) -> Self:
-        """As the first release took every metric."""
+        """Higher is better, except for a corruption error."""
         return cls(name, higher_is_better=not name.startswith("mCE"))
 
 

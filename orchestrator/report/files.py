@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
+import pyarrow as pa
+
 from sdgbench.orchestrator.errors import FULL_DISK, InputError
 from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex
@@ -11,6 +14,7 @@ from sdgbench.orchestrator.report.formats.page import page
 from sdgbench.orchestrator.report.formats.text import markdown
 from sdgbench.orchestrator.report.runs import runs_frame
 from sdgbench.orchestrator.report.sweep_report import VIEWS, SweepReport
+from sdgbench.orchestrator.support import version
 from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.records import RunRecord
 
@@ -24,9 +28,9 @@ def write_report(reports: list[SweepReport], records: Iterable[RunRecord], out: 
     comparisons = frames.comparisons_frame({report.table.layout.sweep: report.comparisons for report in reports})
     files = {name: content for report in reports for name, content in _files(report).items()} | {
         Path("index.html"): page(reports, ui).encode(),
-        Path("cells.parquet"): cells.to_parquet(index=False, schema=frames.CELL_SCHEMA),
-        Path("comparisons.parquet"): comparisons.to_parquet(index=False),
-        Path("runs.parquet"): runs_frame(records).to_parquet(index=False),
+        Path("cells.parquet"): _parquet(cells, frames.CELL_SCHEMA),
+        Path("comparisons.parquet"): _parquet(comparisons),
+        Path("runs.parquet"): _parquet(runs_frame(records)),
     }
     try:
         # No file gets its name until all are written, so a full disk leaves the earlier report as it was.
@@ -40,15 +44,27 @@ def write_report(reports: list[SweepReport], records: Iterable[RunRecord], out: 
         raise InputError(f"cannot write the report to {out}: {cause}") from None
 
 
+def _parquet(frame: pd.DataFrame, schema: pa.Schema | None = None) -> bytes:
+    frame.attrs["sdgbench"] = version.describe()
+    return frame.to_parquet(index=False, schema=schema)
+
+
+def _signed(text: str, suffix: str) -> bytes:
+    """With the version in a last line, as a comment."""
+    made_by = f"Made by sdgbench {version.describe()}"
+    return (text + (f"\n<!-- {made_by} -->\n" if suffix == "md" else f"% {made_by}\n")).encode()
+
+
 def _files(report: SweepReport) -> dict[Path, bytes]:
     sweep = report.table.layout.sweep
     files = {Path(f"{sweep}.csv"): frames.csv(report.table).encode()}
     for display in (report.display, *report.views):
         files |= {
-            Path(display.view, f"{sweep}.{suffix}"): render(display).encode() for suffix, render in _FORMATS.items()
+            Path(display.view, f"{sweep}.{suffix}"): _signed(render(display), suffix)
+            for suffix, render in _FORMATS.items()
         }
     for drawing in report.drawings:
-        contents = {"pdf": drawing.pdf, "png": drawing.png, "txt": f"{drawing.caption}\n".encode()}
+        contents = {"pdf": drawing.pdf, "png": drawing.png, "txt": _signed(f"{drawing.caption}\n", "txt")}
         files |= {Path(_FIGURES, f"{drawing.name}.{suffix}"): content for suffix, content in contents.items()}
     return files
 

@@ -12,6 +12,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from sdgbench.orchestrator.layout.marks import SYMBOLS
+from sdgbench.orchestrator.support import version
 
 _STYLE: Any = {
     "font.size": 8,
@@ -60,6 +61,9 @@ def short(name: str) -> str:
 
 
 def finished(figure: Figure, name: str, caption: str) -> Drawing:
-    figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None, "Subject": caption})
-    figure.savefig(png := io.BytesIO(), format="png", metadata={"Description": caption})
+    made_by = f"sdgbench {version.describe()}"
+    figure.savefig(
+        pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None, "Subject": caption, "Creator": made_by}
+    )
+    figure.savefig(png := io.BytesIO(), format="png", metadata={"Description": caption, "Software": made_by})
     return Drawing(name, caption, figure.get_figwidth(), pdf.getvalue(), png.getvalue())

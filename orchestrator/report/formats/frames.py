@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.comparisons import Comparison
+from sdgbench.orchestrator.support import version
 
 CELL_SCHEMA = pa.schema(
     {
@@ -62,7 +63,7 @@ def comparisons_frame(by_sweep: dict[str, list[Comparison]]) -> pd.DataFrame:
 
 def csv(table: Table) -> str:
     """A line per cell."""
-    frame = cells_frame([table])
+    frame = cells_frame([table]).assign(sdgbench=version.describe())
     frame["run_ids"] = frame["run_ids"].map(lambda ids: f"[{' '.join(ids)}]")  # an id like 123e45 is no number
     for column in ("table", "row", "column", "scale", "overrides", "reason", "cited_from"):
         # A spreadsheet would run text that starts like a formula.

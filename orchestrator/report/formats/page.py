@@ -16,6 +16,7 @@ from sdgbench.orchestrator.report.display_table import placeholders
 from sdgbench.orchestrator.report.formats import charts
 from sdgbench.orchestrator.report.formats.run_lists import RunLists
 from sdgbench.orchestrator.report.sweep_report import SweepReport
+from sdgbench.orchestrator.support import version
 
 _VIEW_NAMES = {
     "winners": "Winners of the search",
@@ -59,6 +60,7 @@ def page(reports: list[SweepReport], ui: str) -> str:
         others=[name for name in shipped() if name not in reported and name.startswith(("figure", "pden"))],
         view_names=_VIEW_NAMES,
         ui=ui,
+        version=version.describe(),
         run_lists=RunLists(ui),
         command=caption.command,
         quote=quote,
