@@ -45,7 +45,6 @@ class ViT(Backbone):
     """
 
     name = "vit"
-    added_settings: ClassVar = {"input_normalisation": "half"}
     # No `block12`: after it only the class token is read, so perturbing the patches would change nothing.
     strides: ClassVar = dict.fromkeys(["embed", *(f"block{number}" for number in range(1, 12))], 16)
     default_position = "block3"

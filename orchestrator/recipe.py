@@ -18,25 +18,6 @@ class Recipe:
 
     name: ClassVar[str] = "recipe"
     revision: ClassVar[int] = 1  # the training loop's
-    added_settings: ClassVar = {
-        "optimiser": "sgd",
-        "replicas": 1,
-        "sampler": "shuffled",
-        "adam_betas": (0.9, 0.999),
-        "adam_eps": 1e-8,
-        "layer_decay": 1,
-        "clip_norm": None,
-        "lr_warmup": 0,
-        "classifier_only": 0,
-        "freeze_batch_norm": False,
-        "dropout": 0,
-        "batch_per_source": False,
-        "translation": 0,
-        "saturation": 0,
-        "hue": 0,
-        "grey_chance": 0,
-        "augmented": "none",
-    }
 
     batch_size: Annotated[int, Field(ge=2)]
     batch_per_source: bool = False  # whether `batch_size` counts each source's images, or all together

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from sdgbench.orchestrator.registry import released
+from sdgbench.orchestrator.history import BARE_RECIPE_PARAMETERS
 
 # A plugin's setting of such a name is listed under its qualified key.
-_RESERVED = {"id", "state", *released.SETTINGS["recipe", "recipe"]}
+_RESERVED = {"id", "state", *BARE_RECIPE_PARAMETERS}
 
 
 @dataclass(frozen=True)
@@ -122,11 +122,10 @@ class RunSpec:
             for role, part in [*parts, ("method", self.method), *tuning]
             for name, value in part.settings.items()
         ]
-        taken = _RESERVED | ({"parent", *released.SETTINGS["fine-tuning", "fine-tuning"]} if tuning else set())
-        # A setting that was added later gets its bare name only if no other has it.
-        for role, owner, name, value in sorted(settings, key=lambda each: released.is_added(*each[:3])):
+        taken = _RESERVED | ({"parent", *self.fine_tuning.settings} if self.fine_tuning else set())
+        for role, owner, name, value in settings:
             if role in ("recipe", "fine-tuning"):
-                is_bare = not released.is_added(role, owner, name)
+                is_bare = role == "fine-tuning" or name in BARE_RECIPE_PARAMETERS
             else:
                 is_bare = name not in flat and name not in taken
             flat[name if is_bare else f"{owner}.{name}"] = value

@@ -96,7 +96,7 @@ def launch_plan(
     plan: Plan, options: LaunchOptions, store: StoreFiles, deadline: float = math.inf
 ) -> tuple[RunResult, bool]:
     """Also returns whether the launch was stopped before its end."""
-    plan = plan.for_store(store)
+    plan.load_plugins()
     worker = replace(options.worker, plugins=plan.plugins, deadline=deadline)
     outcome = launch(plan.planned, store, worker, options.request, options.rerun)
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]

@@ -15,7 +15,7 @@ from sdgbench.orchestrator.tracking.records import read_records
 def summarise(plan: Plan, options: LaunchOptions, probe: bool) -> PlanSummary:
     """What a launch would do, and cost. Creates nothing."""
     store = options.open_store()
-    plan = plan.for_store(store)
+    plan.load_plugins()
     planned = plan.planned
     records = read_records(store)
     outdated = chosen_for_rerun(options.rerun, planned, records)

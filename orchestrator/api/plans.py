@@ -18,7 +18,6 @@ from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS, SweepSource
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.support.console import columns
-from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
 Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
 Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]
@@ -58,16 +57,9 @@ class Plan:
             for run in self.planned.runs
         ]
 
-    def for_store(self, store: StoreFiles) -> "Plan":
-        """With its plugins loaded, as another call may have replaced them, and with the ids that the store has.
-
-        Those differ only where the first release, under a later Python than 3.11, spelled a plugin's code otherwise.
-        """
-        stored = plugin_loading.as_stored(self.plugins, store.layouts()) if self.plugins else ()
-        if stored == self.plugins:
-            plugin_loading.load_all(self.plugins)
-            return self
-        return self._made_again(stored, self.select)
+    def load_plugins(self) -> None:
+        """Another call may have replaced them."""
+        plugin_loading.load_all(self.plugins)
 
     def selecting(self, rule: Rule | None) -> "Plan":
         """With the runs and scores that a rule needs."""
@@ -77,13 +69,13 @@ class Plan:
             "augmented-val",
             "leave-one-out",
         }:
-            return self._made_again(self.plugins, rule)
+            return self._made_again(rule)
         same = copy(self)
         same.select = rule
         return same
 
-    def _made_again(self, plugins: Sequence[plugin_loading.Given], select: Rule | None) -> "Plan":
-        again = Plan(self._make, plugins, select)
+    def _made_again(self, select: Rule | None) -> "Plan":
+        again = Plan(self._make, self.plugins, select)
         if [each.definition for each in again.planned.layouts] != [each.definition for each in self.planned.layouts]:
             raise InputError("a sweep has changed since this plan was made. Plan it again.")
         return again

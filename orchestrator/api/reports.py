@@ -78,10 +78,11 @@ def report_store(
     if isinstance(sweeps, Plan):
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
         rule = rule or sweeps.select
-        layouts, messages = planned_layouts(sweeps.selecting(rule).for_store(store).planned, records)
+        sweeps.load_plugins()
+        layouts, messages = planned_layouts(sweeps.selecting(rule).planned, records)
     else:
         launched, damaged = store.read_launches()
-        plugin_loading.load_all(plugin_loading.as_stored(plugin_loading.load_all(arguments.listed(plugins)), launched))
+        plugin_loading.load_all(arguments.listed(plugins))
         request = Request(
             arguments.optional_text("scale", scale),
             arguments.optional_count("seeds", seeds, MOST_SEEDS),

@@ -29,7 +29,6 @@ _CAVEATS = {
 
 class CIFAR(Benchmark):
     outside_id = ("corruptions",)
-    added_settings: ClassVar = {"held_out": 0}
     official: ClassVar = {
         _CLEAN: {"train": 50_000, "test": 10_000},
         "corrupted": {f"{name}/{severity}": 10_000 for name in ALL for severity in SEVERITIES},

@@ -11,7 +11,6 @@ from sdgbench.orchestrator.data.images import ImageFiles, ImageSet, Numbers
 
 
 class Transfer(OffersDomainBed):
-    added_settings: ClassVar = {"protocol": "own"}
     # CPerb follows RSC's set-up on PACS, and gives none for the others.
     recipe: ClassVar = {"backbone": "resnet18", "lr": 0.004, "crop_area": 0.8, "flip": True}
     scales: ClassVar = {

@@ -14,12 +14,12 @@ from sdgbench.perturbations.image.colour import strong_view
 def channel_statistics(model: Backbone, images: Tensor, flip: bool, generator: Generator) -> dict[str, Tensor]:
     """For each treatment of the first position's maps, the means and the variances: 2 x samples x channels.
 
-    A sample is an image, or under `MixPatch` one of its patches. Perturbations have their defaults in sweeps.
+    A sample is an image, or under `MixPatch` one of its patches. Perturbations have their defaults.
     """
     position = next(iter(model.strides))
     original = model.as_map(model.before(images, position)).float()
     strong = model.as_map(model.before(strong_view(images, 0.4, 0.1, flip, generator), position)).float()
-    mixpatch = MixPatch(**MixPatch.corrected_defaults)
+    mixpatch = MixPatch()
     draw = mixpatch.draw(original)
     mixed = mixpatch.restyle(original, draw)
     whole = {"O": original, "I": strong, "F": mixed, "IF": mixpatch(strong), "DSU": DSU()(original)}

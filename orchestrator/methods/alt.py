@@ -37,7 +37,6 @@ class ALT(Method):
         "digits/small": {"inner_lr": 2.5e-5},
         "smoke": {"inner_steps": 1},
     }
-    added_settings: ClassVar = {"centred": False}
     known_for: ClassVar[tuple[str, ...] | None] = ("pacs", "office-home", "digits")
 
     def __init__(

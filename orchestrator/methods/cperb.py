@@ -44,7 +44,6 @@ class CPerb(Method):
 
     name = "cperb"
     replicates = True
-    added_settings: ClassVar = {"strong_view": "colour"}
     compiles = True
     search_space: ClassVar = {"lambda": Around(5)}
 

@@ -31,7 +31,6 @@ class JiGen(Method):
     overlapping_groups = ("geometric",)
     replicates = True
     presets: ClassVar = {"pacs": {"colour_view": True}, "smoke": {"ordered": 0.5}}
-    added_settings: ClassVar = {"colour_view": False}
     known_for = ("pacs",)
     deviation = (
         f"turns tiles grey with a chance of {_GREY_TILES}, and with colour_view (the default on PACS) adds JiGen's own "

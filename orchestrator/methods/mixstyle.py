@@ -18,7 +18,6 @@ class MixStyle(Positioned):
     name = "mixstyle"
     search_space: ClassVar = {"chance": Uniform(0.1, 1), "alpha": Around(5)}
     replicates = True
-    added_settings: ClassVar = {"partners": "random"}
     known_for = ("pacs", "reid")
 
     # `alpha` is named as in the perturbation, so that `mixstyle.alpha` means the same for both.

@@ -63,7 +63,6 @@ class PDEN(Method):
         "digits/small": {"generators": 6, "stage_length": 0.0667},
         "smoke": {"generators": 2, "stage_length": 0.5},
     }
-    added_settings: ClassVar = {"operation_set": "torchvision", "schedule_span": "run"}
     known_for = ("digits",)
     deviation = "adds its expansion stages to the recipe's steps"
 

@@ -25,7 +25,6 @@ class RandAugment(Augmentation):
     overlapping_groups = ("color", "contrast", "geometric")
     replicates = True
     presets: ClassVar = {"digits": {"operations": 3, "magnitude": 4, "operation_set": "pden"}}
-    added_settings: ClassVar = {"operation_set": "torchvision"}
     known_for = ("imagenet",)
 
     def __init__(

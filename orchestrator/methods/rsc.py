@@ -40,7 +40,6 @@ class RSC(Method):
     needs: ClassVar[tuple[Trait, ...]] = ("a pooled map",)
     known_for: ClassVar[tuple[str, ...] | None] = ("pacs",)
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {"pacs": {"colour_view": True}}
-    added_settings: ClassVar = {"colour_view": False}
     deviation = (
         "doubles each batch with its mirror images, where the benchmark allows flips, and with colour_view (the "
         f"default on PACS) adds RSC's own colour jitter of {_JITTER} and greyscale of {_GREYSCALE}"

@@ -23,7 +23,6 @@ from sdgbench.orchestrator.evaluation.checkpoint_settings import Checkpoint
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.readouts.base import Adapter, Average
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
-from sdgbench.orchestrator.registry import released
 from sdgbench.orchestrator.registry.settings import REQUIRED, Setting, added_settings, declared, weights_setting
 from sdgbench.orchestrator.spec import Part, RunSpec
 from sdgbench.perturbations.feature.base import FeaturePerturbation
@@ -50,7 +49,6 @@ class Catalog(Generic[T]):
         self.kind = kind
         self._base = base
         self._added: list[str] = []
-        self._before: dict[str, type[T]] = {}
 
     @cached_property
     def classes(self) -> dict[str, type[T]]:
@@ -68,9 +66,7 @@ class Catalog(Generic[T]):
     def add(self, part: type[T]) -> None:
         if not isinstance(part.name, str) or not re.fullmatch(r"[\w-]+", part.name):
             raise InputError(f"{part.name!r} cannot name a {self.kind}. Use letters, digits, - and _.")
-        # A user may have taken any later name before we did, and their part then wins.
-        reserved = [name for role, name in released.SETTINGS if ROLES.get(role) is self]
-        if fold(part.name) in map(fold, [*reserved, *self._added]):
+        if fold(part.name) in map(fold, self.classes):
             raise InputError(f"there is already a {self.kind} called {part.name!r}. Choose another name.")
         if self in (AVERAGES, ADAPTERS) and fold(part.name) in NO_READOUT:
             raise InputError(f"{part.name!r} cannot name a {self.kind}, since sweeps use it to ask for none")
@@ -79,19 +75,12 @@ class Catalog(Generic[T]):
                 raise InputError(f"the setting {setting.name} of {part.name} needs a type, as in `weight: float = 1`")
         if (special := _SPECIAL_TEXT.get(self._base)) and (named := declared(part).get(special)):
             _require_special_type(part.name, named)
-        if not self._added:
-            self._before = dict(self.classes)
-        for name in [name for name in self.classes if fold(name) == fold(part.name)]:
-            del self.classes[name]
         self.classes[part.name] = part
         self._added.append(part.name)
 
     def remove_added(self) -> None:
-        """This also brings back the shipped parts whose names they took."""
-        if self._added:
-            self.classes.clear()
-            self.classes.update(self._before)
-            self._added.clear()
+        while self._added:
+            del self.classes[self._added.pop()]
 
     def __getitem__(self, name: str) -> type[T]:
         if name in self.classes:

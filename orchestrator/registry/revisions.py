@@ -8,13 +8,11 @@ from typing import Any, get_args
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.settings import declared
 from sdgbench.orchestrator.spec import Part, digest
+from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.support.files import checksum
 
 # Those of the loaded plugins' parts. They are kept here, so that loading leaves a user's class as it was.
 REVISIONS: dict[type, int] = {}
-# As `part.setting`: the settings whose file a loaded plugin says that it writes. Such a file is no input.
-WRITTEN: set[str] = set()
-FILE_MARK = "sha256:"
 
 
 def revision(part: type[Any], settings: Mapping[str, Any]) -> int:
@@ -35,7 +33,7 @@ def named_files(part: type[Any], settings: Mapping[str, Any]) -> dict[str, str]:
     if part not in REVISIONS:
         return {}
     keys = {name: f"{part.name}.{name}" for name, setting in declared(part).items() if _holds_paths(setting.annotation)}
-    return {text: key for name, key in keys.items() if key not in WRITTEN for text in _texts(settings.get(name))}
+    return {text: key for name, key in keys.items() for text in _texts(settings.get(name))}
 
 
 def file_digest(path: str) -> str | None:
@@ -45,7 +43,7 @@ def file_digest(path: str) -> str | None:
         if not file.is_file():
             return None
         found = file.stat()
-        return FILE_MARK + _checksum(file, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        return CHECKSUM + _checksum(file, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.history import ADDED_SETTINGS
 from sdgbench.orchestrator.registry.class_caches import class_cache
 
 REQUIRED = inspect.Parameter.empty
@@ -94,11 +95,9 @@ class Setting:
 
 @class_cache
 def declared(part: type[Any]) -> dict[str, Setting]:
-    constructing = definer(part, "__init__")
-    shipped = is_shipped(constructing)
-    corrected = vars(constructing).get("corrected_defaults", {}) if shipped else {}
+    shipped = is_shipped(definer(part, "__init__"))
     settings = [
-        Setting(name.rstrip("_"), name, argument.annotation, corrected.get(name, argument.default), shipped)
+        Setting(name.rstrip("_"), name, argument.annotation, argument.default, shipped)
         for name, argument in inspect.signature(part.__init__, eval_str=True).parameters.items()
         if argument.kind is argument.KEYWORD_ONLY
     ]
@@ -110,15 +109,16 @@ def weights_setting(backbone: type[Backbone]) -> Setting | None:
     return next((setting for setting in declared(backbone).values() if setting.kind == "weights"), None)
 
 
+@class_cache
 def added_settings(part: type) -> dict[str, Any]:
-    """Each setting that the part gained, with the value that its older runs had.
+    """Each setting that the part or its bases gained, with the value that older runs had.
 
-    A class adds to the `added_settings` of its bases. A shipped class's say nothing about a user's constructor.
+    A user's constructor has none, since its arguments may mean something else.
     """
     settings, found = declared(part), {}
-    for cls in _gaining(part):
-        for name, value in cls.added_settings.items():
-            if name in settings and (settings[name].is_shipped or not is_shipped(cls)):
+    for cls in reversed(part.__mro__):
+        for name, value in ADDED_SETTINGS.get(f"{cls.__module__}.{cls.__qualname__}", {}).items():
+            if name in settings and settings[name].is_shipped:
                 found[name] = settings[name].parse(value)
     return found
 
@@ -134,12 +134,6 @@ def shipped_base(part: type[Any]) -> type[Any] | None:
 
 def definer(part: type[Any], attribute: str) -> type[Any]:
     return next(cls for cls in part.__mro__ if attribute in vars(cls))
-
-
-@class_cache
-def _gaining(part: type) -> list[Any]:
-    """The classes that list added settings, from the base to the part."""
-    return [cls for cls in reversed(part.__mro__) if "added_settings" in vars(cls)]
 
 
 def _kind(setting: Setting, part: type[Any]) -> Kind:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
-from sdgbench.orchestrator.errors import InputError, choose, fold
+from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.plan import RunPlan
@@ -18,7 +18,6 @@ from sdgbench.orchestrator.planning.sweep.loading import Row, Sweep, flattened, 
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
 from sdgbench.orchestrator.planning.sweep.overrides import Overrides
 from sdgbench.orchestrator.planning.tables.tabulation import tabulate
-from sdgbench.orchestrator.registry import released
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS
 from sdgbench.orchestrator.registry.revisions import file_digest
 from sdgbench.orchestrator.spec import Part, digest
@@ -97,15 +96,13 @@ def _layout(
         return _of_file(sweep, request, own, stored_runs, messages)
     known = [layout.sweep for layout in launched]
     from_file = is_path(typed) and typed not in known
-    claimed = {fold(layout.sweep) for layout in launched if _is_users(layout)}
-    unclaimed = [name for name in shipped() if fold(name) not in claimed]
-    name = file_sweep_name(typed) if from_file else choose("sweep", typed, [*known, *unclaimed])
+    name = file_sweep_name(typed) if from_file else choose("sweep", typed, [*known, *shipped()])
     variants = [layout for layout in launched if layout.sweep == name]
     if from_file and (absolute(typed).exists() or not variants):
         return _of_file(load(typed), request, launched, stored_runs, messages)
-    if layout := _launched(list(filter(_is_users, variants)), request) or _launched(variants, request):
+    if layout := _launched(variants, request):
         return _in_todays_style(layout, messages)
-    if name not in unclaimed:
+    if name not in shipped():
         raise InputError(
             f"{name} was not launched with these options, only with: {'; '.join(map(_describe, variants))}"
         )
@@ -219,11 +216,6 @@ def _with_images(layout: Layout, datasets: dict[str, Part], stored_runs: Collect
                 except OSError as error:
                     raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
     return replace(layout, images=found)
-
-
-def _is_users(layout: Layout) -> bool:
-    """Such a sweep wins over one of its name that was shipped later."""
-    return layout.sweep not in released.SWEEPS and layout.arguments[:1] != [layout.sweep]
 
 
 def _launched(variants: list[Layout], request: Request) -> Layout | None:

@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from pydantic import PositiveFloat, validate_call
@@ -45,16 +45,12 @@ class MixPatch(FeaturePerturbation):
             left and right, `ud` is up and down.
         shuffle: Whether patches exchange their statistics (Eq. 7; Table XII).
         scope: Whether Eq. 7 and 8 run over the patches of one `image` or of the whole `batch`. With
-            `batch-variance`, patches are shuffled within their image, and Eq. 8 runs over the batch. Pass
-            `batch` to get the MixPatch that sweeps train.
+            `batch-variance`, patches are shuffled within their image, and Eq. 8 runs over the batch.
         eps: Added under every square root, which keeps gradients finite on constant channels.
         detach: Whether the patches' statistics are constants to the gradient, as in MixStyle and CPSS.
     """
 
     name = "mixpatch"
-    added_settings: ClassVar = {"detach": False}
-    # For sweeps. The constructor keeps its own, or a plugin that calls it would train differently under its old id.
-    corrected_defaults: ClassVar[dict[str, Any]] = {"scope": "batch"}
 
     @validate_call
     def __init__(
@@ -62,7 +58,7 @@ class MixPatch(FeaturePerturbation):
         *,
         split: Split = "p2-ud-random",
         shuffle: bool = True,
-        scope: Scope = "image",
+        scope: Scope = "batch",
         eps: PositiveFloat = 1e-6,
         detach: bool = False,
     ) -> None:

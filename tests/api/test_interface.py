@@ -5,7 +5,7 @@ import json
 import pkgutil
 import subprocess
 import sys
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 
 import pandas as pd
@@ -128,17 +128,6 @@ def test_a_plan_is_trained_with_its_own_plugin_and_reported(own_method, sweep, h
     assert list(empty.iterdir()) == []
     sdgbench.report("own", store=here["store"], out="out")
     pd.testing.assert_frame_equal(pd.read_parquet("out/cells.parquet"), result.cells)
-
-
-def test_runs_stored_under_another_pythons_spelling_of_a_plugin_are_found(own_method, sweep, here, store):
-    plugin = own_method("""print(f"{dict(a=1)['a']}")""")
-    (today,) = sdgbench.plan(sweep, plugins=plugin).plugins
-    then = replace(today, code=today.code.replace("""f"{dict(a=1)['a']}\"""", "f'{dict(a=1)['a']}'"))  # as 3.12.0
-    assert then != today
-    record_launch(store, sdgbench.plan(sweep, plugins=[then]).planned, lambda run: 42)
-    plan = sdgbench.plan(sweep, plugins=plugin)
-    assert set(sdgbench.report(plan, store=store.folder).cells["mean"]) == {42}
-    assert set(sdgbench.run(plan, **here).cells["mean"]) == {42}
 
 
 def test_a_failed_run_is_a_warning_and_in_the_result(own_method, sweep, here):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from sdgbench import MixPatch
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.planning.plan import make_plan
 from tests.planning.support import plug, spec_of
@@ -38,7 +37,3 @@ def test_a_resnet_of_the_users_keeps_the_default_position_that_it_states():
 
     plug(Deep)
     assert spec_of({"method": "cperb", "backbone": "deep"}).method.settings["position"] == "layer3"
-
-
-def test_code_that_builds_mixpatch_itself_trains_as_its_stored_runs_did():
-    assert MixPatch().scope == "image"

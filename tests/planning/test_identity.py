@@ -6,11 +6,10 @@ from hypothesis import strategies as st
 
 from sdgbench import MixPatch
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.registry.catalog import PERTURBATIONS
 
 
 def run_id(*overrides, scale="small"):
-    """The id of the first release's default point of the full grid, with the overrides applied."""
+    """The id of one point of the full grid, with the overrides applied."""
     point = ["source=photo", "split=p2-ud-random", "lambda=5", "position=layer1", "scope=image"]
     (run,) = make_plan(["full-grid"], scale=scale, overrides=[*point, *overrides]).runs
     return run.spec.id
@@ -85,20 +84,3 @@ def test_a_revision_renames_only_the_runs_that_use_the_part(monkeypatch):
     monkeypatch.setattr(MixPatch, "revision", 2)
     assert run_id() != cperb
     assert run_id("method=erm") == erm
-
-
-def test_a_setting_added_later_keeps_old_ids_at_its_old_value_only(monkeypatch):
-    old = run_id()
-
-    class Extended(MixPatch):
-        added_settings = {"gain": 1.0}  # noqa: RUF012
-
-        def __init__(
-            self, *, split: str = "", shuffle: bool = True, scope: str = "image", eps: float = 1e-6, gain: float = 1.0
-        ):
-            super().__init__(split=split)
-
-    monkeypatch.setitem(PERTURBATIONS.classes, "mixpatch", Extended)
-    assert run_id() == old
-    Extended.added_settings = {"gain": 2.0}
-    assert run_id() != old

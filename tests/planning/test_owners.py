@@ -1,30 +1,24 @@
-"""Users' parts beside the shipped ones: whose setting a key is, and which names give way."""
+"""Users' parts beside the shipped ones: whose setting a key is, and which names are taken."""
 
-from dataclasses import dataclass, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sdgbench import FeaturePerturbation, MixPatch
+from sdgbench import FeaturePerturbation
 from sdgbench.models.backbone import IMAGENET, Position, Weights
 from sdgbench.models.convnet import ConvNet
 from sdgbench.orchestrator.benchmarks.demo import Demo
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.planning.expand import resolve
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.planning.sweep import assignments
-from sdgbench.orchestrator.planning.sweep import loading as sweep
 from sdgbench.orchestrator.planning.sweep.names import shipped
-from sdgbench.orchestrator.recipe import Recipe
-from sdgbench.orchestrator.registry import catalog, released
-from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES, build_backbone, pretrained_weights
-from sdgbench.orchestrator.report.variants import Request, choose_layouts
-from sdgbench.orchestrator.runs import training_setup
+from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS, build_backbone, pretrained_weights
 from sdgbench.orchestrator.runs.cost import workload
 from tests.planning.support import PACS, plug, spec_of
 
@@ -74,7 +68,7 @@ def test_a_plugin_keeps_its_own_values_at_every_scale(name):
             "lr": st.floats(-5, 5),
             "steps": st.integers(0, 9),
             "weights": st.lists(st.integers(0, 3), max_size=2),
-            "position": st.sampled_from(["Layer2", "top"]),
+            "position": st.sampled_from(["left", "right"]),
         },
     ),
     scale=st.sampled_from(["paper", "small", "smoke"]),
@@ -217,10 +211,15 @@ def test_a_benchmarks_default_goes_on_to_the_method_if_nothing_before_declares_i
         name = "tuned"
         recipe: ClassVar = Demo.recipe | {"lambda": 2, "lr": 0.125, "position": "layer2"}
 
-    plug(Tuned, Mine)
+    class Placed(ERM):
+        name = "mine"
+
+        def __init__(self, setup, *, lr: float = 0.5, position: Position = None): ...
+
+    plug(Tuned, Placed)
     cperb, mine = (make_plan({"benchmark": "tuned", "method": name}).runs[0].spec for name in ("cperb", "mine"))
     assert cperb.parameters().items() >= {"lambda": 2, "lr": 0.125, "position": "layer2"}.items()
-    assert mine.method.settings == OWN | {"position": "layer2"}
+    assert mine.method.settings == {"lr": 0.5, "position": "layer2"}
 
 
 @pytest.mark.parametrize(
@@ -248,84 +247,45 @@ def test_a_shipped_sweep_gives_no_warning(name):
     assert make_plan(name, scale="smoke", seeds=1).warnings == []
 
 
-def test_a_later_setting_loses_its_bare_key_to_a_users():
-    content = {"method": "cperb", "detach": True}
-    assert spec_of(content).features[0].settings["detach"] is True
+def test_a_bare_key_sets_a_shipped_setting_and_a_users():
     plug(Detached)
-    both = content | {"feature": ["mixpatch", "detached"]}
-    assert [part.settings["detach"] for part in spec_of(both).features] == [False, True]
-    assert [part.settings["detach"] for part in spec_of(both | {"mixpatch.detach": True}).features] == [True, True]
+    both = {"method": "cperb", "feature": ["mixpatch", "detached"], "detach": True}
+    assert [part.settings["detach"] for part in spec_of(both).features] == [True, True]
 
 
-def test_an_inherited_constructor_claims_no_key():
-    class Same(MixPatch):
-        name = "same"
-
-    plug(Same)
-    spec = spec_of({"method": "cperb", "feature": ["mixpatch", "same"], "detach": True})
-    assert [part.settings["detach"] for part in spec.features] == [True, True]
+def test_no_shipped_part_shares_a_bare_key_with_the_recipe_or_the_scoring():
+    for owner in (Recipe, Scoring, FineTuning):
+        for field in fields(owner):
+            assert [each.key for each in assignments.keys()[field.name]] == [f"{owner.name}.{field.name}"]
 
 
-def test_shipped_files_and_recipes_use_no_key_that_a_plugin_could_take():
-    def keys_in(content):
-        for key, value in content.items() if isinstance(content, dict) else []:
-            yield key
-            yield from [] if key in ROLES else keys_in(value)
-
-    contents = [yaml.load(path.read_text(), yaml.BaseLoader) for path in shipped().values()]
-    contents += [each for cls in BENCHMARKS.classes.values() for each in (cls.recipe, cls.scales, cls.backbone_scales)]
-    used = {key for content in contents for key in keys_in(content) if assignments.keys().get(key) and "." not in key}
-    assert {"lr", "routes"} <= used <= released.BARE_KEYS
-
-
-def test_every_released_key_still_has_its_owner():
-    for (role, part), names in released.SETTINGS.items():
-        for name in names:
-            assert (role, part) in [(owner.role, owner.part) for owner in assignments.keys()[name]]
-
-
-@pytest.mark.parametrize("name", ["rsc-asr", "RSC_ASR", "erm"])
-def test_a_released_part_keeps_its_name(name):
+@pytest.mark.parametrize("name", ["rsc-asr", "RSC_ASR", "erm", "irm"])
+def test_the_name_of_a_shipped_part_is_refused(name):
     with pytest.raises(InputError, match="there is already a method called"):
         plug(type("Taken", (ERM,), {"name": name}))
 
 
-def test_a_later_setting_of_the_recipe_has_only_its_qualified_key(monkeypatch, request):
-    @dataclass(frozen=True, kw_only=True)
-    class Later(Recipe):
-        __module__ = Recipe.__module__
-        added_settings: ClassVar = {"patience": 0}
-        patience: int = 0
-
-    before = spec_of({"method": "erm"})
-    for module in (catalog, resolve, training_setup):
-        monkeypatch.setattr(module, "Recipe", Later)
-    assignments.keys.cache_clear()
-    request.addfinalizer(assignments.keys.cache_clear)
-    assert spec_of({"method": "erm"}).id == before.id
-    parameters = spec_of({"method": "erm", "recipe.patience": 2}).parameters()
-    assert (parameters["recipe.patience"], "patience" in parameters) == (2, False)
-    with pytest.raises(InputError, match=r"Did you mean 'recipe\.patience'"):
-        spec_of({"method": "erm", "patience": 2})
+def test_a_bare_key_of_the_recipe_or_the_scoring_means_the_qualified_one():
+    stated = {"recipe.dropout": 0.25, "scoring.every": 3, "scoring.average": "ema", "scoring.adapt": "tent"}
+    bare = {key.partition(".")[2]: value for key, value in stated.items()}
+    plans = [make_plan(PACS | {"method": "erm"} | each) for each in (stated, bare)]
+    plans.append(make_plan(PACS | {"method": "erm"}, overrides=bare))
+    assert plans[0].runs == plans[1].runs == plans[2].runs
+    logged = plans[1].runs[0].spec.parameters()
+    assert (logged["recipe.dropout"], "dropout" in logged, "lr" in logged) == (0.25, False, True)
 
 
-def test_a_later_key_of_the_file_loses_to_a_users_setting(monkeypatch):
+def test_a_key_of_the_file_or_of_only_never_means_a_users_setting():
     class Searching(ERM):
         name = "searching"
 
-        def __init__(self, setup, *, search: int = 1, title: str = "own"): ...
+        def __init__(self, setup, *, search: int = 1, title: str = "own", target: str = "own"): ...
 
-    monkeypatch.setattr(sweep, "OWN_KEYS", (*sweep.OWN_KEYS, "search"))
     plug(Searching)
-    assert spec_of({"method": "searching", "search": 2, "title": "T"}).method.settings == {"search": 2, "title": "own"}
+    content = {"method": "searching", "search": False, "title": "T", "searching.search": 2}
+    assert spec_of(content, only={"target": "sketch"}).method.settings == {"search": 2, "title": "own", "target": "own"}
 
 
-def test_a_users_file_keeps_its_name_beside_a_sweep_that_was_shipped_later(sweep_file):
-    text = "benchmark: demo\nmethod: erm"
-    assert make_plan(sweep_file(text, "table-01.yaml")).layouts[0].sweep == "table-01-custom"
-    (users,) = make_plan(sweep_file(text, "readings.yaml"), scale="smoke").layouts
-    (ours,) = make_plan("readings", scale="smoke", seeds=1).layouts
-    assert users.sweep == "readings"
-    assert choose_layouts(["readings"], Request(), [ours, users], [])[0] == [users]
-    with pytest.raises(InputError, match="not launched with these options"):
-        choose_layouts(["readings"], Request("small"), [users], [])
+@pytest.mark.parametrize("name", ["table-01", "readings", "paper"])
+def test_a_users_file_does_not_pass_for_a_shipped_sweep(sweep_file, name):
+    assert make_plan(sweep_file("benchmark: demo\nmethod: erm", f"{name}.yaml")).layouts[0].sweep == f"{name}-custom"

@@ -331,10 +331,9 @@ def test_a_class_that_is_changed_in_place_is_planned_as_it_is_now(sweep_file):
 
     sweep = "{benchmark: demo, method: own, backbone: resnet18, seeds: 1}"
     assert planned(sweep).runs[0].spec.method.settings == {"gain": 1}
-    own.__init__, own.added_settings = notebook.names["later"], {"gain": 2}
+    own.__init__ = notebook.names["later"]
     method = planned(sweep).runs[0].spec.method
     assert method.settings == {"gain": 2, "place": BACKBONES["resnet18"].default_position}
-    assert method.unhashed == ("gain",)
 
     assert planned(SWEEP).runs
     mine.smallest_map = (999, 999)

@@ -16,10 +16,9 @@ import pytest
 import torch
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.registry import plugins
-from sdgbench.orchestrator.registry.catalog import METHODS, PERTURBATIONS
+from sdgbench.orchestrator.registry.catalog import PERTURBATIONS
 
 PART = """
 from sdgbench import FeaturePerturbation
@@ -203,26 +202,6 @@ def test_a_subclass_in_one_file_has_the_first_releases_revision(tmp_path, plan_w
         assert [part.revision for part in features] == [mixed(1), mixed(mixed(1)), mixed(7)]
 
 
-@pytest.mark.parametrize("name", ["later-one", "Later_One"])
-def test_a_users_part_wins_over_one_that_is_shipped_later(tmp_path, monkeypatch, sweep_file, name):
-    shipped = type("Later", (ERM,), {"name": "later-one"})
-    monkeypatch.setitem(METHODS.classes, "later-one", shipped)
-    write(tmp_path, {"mine.py": f"from sdgbench import Method\nclass Mine(Method):\n    name = {name!r}"})
-    sweep = [sweep_file("{benchmark: demo, method: later-one, seeds: 1}")]
-    before = make_plan(sweep).runs[0].spec
-
-    plugins.load_all([tmp_path / "mine.py"])
-    assert METHODS["later-one"].__name__ == "Mine"
-    users = make_plan(sweep).runs[0].spec
-    assert users.id != before.id
-
-    plugins.load_all([])
-    assert METHODS["later-one"] is shipped
-    assert make_plan(sweep).runs[0].spec == before
-    with pytest.raises(InputError, match="is not what this run was planned with"):
-        plugins.require((), [users])
-
-
 @pytest.mark.parametrize(
     ("folder", "name"), [("models", "Backbone"), ("orchestrator", "Method"), ("perturbations", "MixPatch")]
 )
@@ -321,24 +300,13 @@ def test_a_compiled_extension_is_imported_or_missed_by_name(tmp_path, capsys):
         plugins.load_all([carried])
 
 
-def test_a_comment_keeps_a_written_file_out_of_the_first_releases_ids(tmp_path, plan_with):
+def test_a_file_that_a_plugin_writes_is_refused_until_it_is_outside_the_id(tmp_path, plan_with):
     code = f"from pathlib import Path{PART}    def __init__(self, *, log: Path):\n        super().__init__()"
-    write(tmp_path, {"mine.py": code})
+    write(tmp_path, {"mine.py": code, "outside.py": f"{code}\n    outside_id = ('log',)"})
     more = f"feature: {{name: mine, log: {tmp_path / 'log'}}}"
-    spec = plan_with(tmp_path / "mine.py", more=more).runs[0].spec
-    released = json.dumps([ast.unparse(ast.parse(code)), 1], separators=(",", ":"))
-    assert spec.features[0].revision == int(hashlib.sha256(released.encode()).hexdigest()[:12], 16)
+    inside, outside = (plan_with(tmp_path / name, more=more).runs[0].spec for name in ("mine.py", "outside.py"))
 
-    write(tmp_path, {"log": "a step", "mine.py": f"# sdgbench: writes other.log\n{code}"})
-    with pytest.raises(InputError, match=r"If mine writes it, add the comment `# sdgbench: writes mine\.log`"):
-        plugins.require(plugins.load_all([tmp_path / "mine.py"]), [spec])
-
-    write(tmp_path, {"mine.py": f"# sdgbench: writes mine.log\n{code}"})
-    plugins.require(plugins.load_all([tmp_path / "mine.py"]), [spec])
-    again = plan_with(tmp_path / "mine.py", more=more)
-    write(tmp_path, {"log": "another step"})
-    assert again.runs[0].spec.id == spec.id
-    assert not is_outdated(again)
-
-    write(tmp_path, {"mine.py": code})
-    assert plan_with(tmp_path / "mine.py", more=more).runs[0].spec.id != spec.id
+    write(tmp_path, {"log": "a step"})
+    plugins.require(plugins.load_all([tmp_path / "outside.py"]), [outside])
+    with pytest.raises(InputError, match="If mine writes it, list the setting in the class's `outside_id`"):
+        plugins.require(plugins.load_all([tmp_path / "mine.py"]), [inside])

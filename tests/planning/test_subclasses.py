@@ -1,8 +1,5 @@
 """A user's subclass of a shipped method: what it inherits, and which run it gets."""
 
-from dataclasses import replace
-from typing import ClassVar
-
 import pytest
 from torch import nn
 
@@ -13,12 +10,9 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Setup
 from sdgbench.orchestrator.methods.cperb import CPerb
-from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.methods.pden import PDEN
 from sdgbench.orchestrator.methods.randaugment import RandAugment
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.registry.catalog import METHODS
-from sdgbench.orchestrator.runs.cost import workload
 from sdgbench.orchestrator.training.events import Finished
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
@@ -147,23 +141,3 @@ def test_inherited_presets_and_hooks_meet_a_constructor_with_fewer_settings():
     assert spec.method.hashed == {"operations": 3, "magnitude": 4}
     with pytest.raises(InputError, match="short builds on pden, which cannot be planned without the setting"):
         spec_of({"method": "short"})
-
-
-def test_a_spec_that_was_stored_before_a_setting_was_added_is_built_with_the_old_value():
-    class Base(ERM):
-        added_settings: ClassVar = {"mode": "old"}
-
-    class Grown(Base):
-        name = "grown"
-        added_settings: ClassVar = {"sizes": (1,)}
-
-        def __init__(self, setup, *, mode: str = "new", sizes: tuple[int, ...] = (2,), depth: int = 1):
-            super().__init__(setup)
-            self.given = mode, sizes
-
-    plug(Grown)
-    today = spec_of({"method": {"name": "grown", "mode": "old", "sizes": 1}})
-    stored = replace(today, method=replace(today.method, settings={"depth": 1}, unhashed=()))
-    assert (stored.id, workload(stored)) == (today.id, workload(today))
-    assert workload(stored) != workload(spec_of({"method": "grown"}))
-    assert METHODS.build(stored.method, Setup(nn.Identity(), nn.Identity(), True)).given == ("old", [1])

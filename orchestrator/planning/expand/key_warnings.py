@@ -51,5 +51,5 @@ def _warnings(assignment: Assignment, runs: list[frozenset[tuple[str, str]]]) ->
         listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
         yield f"{start} has no effect. It is a setting of {listed}, which no row that it applies to uses."
     for owners in reached:
-        if assignment.is_bare and len(owners) > 1 and any(owner.origin == "user" for owner in owners):
+        if assignment.is_bare and len(owners) > 1 and any(not owner.setting.is_shipped for owner in owners):
             yield f"{start} sets {' and '.join(owner.key for owner in owners)}. To set only one, use that key."

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from sdgbench.orchestrator.errors import choose, fold, located
 from sdgbench.orchestrator.planning.expand.expansion import Block, Point
-from sdgbench.orchestrator.planning.sweep.assignments import assign, choose_key, describe, free_keys, keys
+from sdgbench.orchestrator.planning.sweep.assignments import assign, choose_key, describe, keys
 from sdgbench.orchestrator.planning.sweep.overrides import split_option
 from sdgbench.orchestrator.spec import RunSpec, as_text
 
-_OWN_KEYS = ("target", "draw")
+_OWN_KEYS = ("row", "target", "draw")
 
 
 class Selection:
@@ -21,7 +21,7 @@ class Selection:
             typed, values = split_option("--only", option)
             where = f"--only {option}"
             with located(where):
-                key = choose_key(typed, ["row", *free_keys(_OWN_KEYS)])
+                key = choose_key(typed, _OWN_KEYS)
             present = dict.fromkeys(
                 value
                 for block in blocks
@@ -32,9 +32,9 @@ class Selection:
             # A row's name may itself hold a comma.
             whole = fold(values) in map(fold, present)
             for value in [values] if whole else [item.strip() for item in values.split(",")]:
-                if value not in present and (key == "source" or (key == "target" and key not in keys())):
+                if value not in present and key in ("source", "target"):
                     value = _by_heading(value, blocks)
-                elif value not in present and key in keys():
+                elif value not in present and key not in _OWN_KEYS:
                     value = describe(assign(key, value, where, Path()))
                 with located(where):
                     self._wanted.setdefault(key, set()).add(choose(key, value, present))
@@ -71,7 +71,7 @@ def _values(key: str, block: Block, point: Point, spec: RunSpec, draw: int) -> l
         return [name for name in (point.row.name, point.label) if name]
     if key in ("source", "seed"):
         return [str(getattr(spec, key))]
-    if key not in keys():
+    if key in ("target", "draw"):
         return block.splits.targets(spec.sources) if key == "target" else [str(draw)]
     if key in point.values:
         return [point.values[key]]

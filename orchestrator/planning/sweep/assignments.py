@@ -14,8 +14,7 @@ from sdgbench.models.backbone import Backbone
 from sdgbench.models.weights import FILE_SUFFIXES, is_file_name
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.planning.sweep import yaml_reader
-from sdgbench.orchestrator.planning.sweep.owners import Owner, bind_keys, default_owners
-from sdgbench.orchestrator.registry import released
+from sdgbench.orchestrator.planning.sweep.owners import READOUT_KEYS, Owner, bind_keys, default_owners
 from sdgbench.orchestrator.registry.catalog import BACKBONES, NO_READOUT, READOUT_ROLES, ROLES
 from sdgbench.orchestrator.registry.class_caches import catalog_cache
 from sdgbench.orchestrator.registry.settings import REQUIRED, Kind, Setting, as_list, declared
@@ -82,22 +81,14 @@ def keys() -> dict[str, list[Owner]]:
     return bind_keys()
 
 
-def free_keys(own_keys: Iterable[str], first: Iterable[str] = released.FILE_KEYS) -> list[str]:
-    """Those of a file's own keys that it may use: a later one gives way to a user's setting of that name.
-
-    `first` are those that the first release had in that place.
-    """
-    users = {fold(key) for key, owners in keys().items() if any(owner.origin == "user" for owner in owners)}
-    return [key for key in own_keys if key in first or fold(key) not in users]
-
-
 def choose_key(typed: str, own_keys: Iterable[str] = ()) -> str:
     """A setting's key, or one of the keys that the place where it stands has for itself."""
     if fold(typed) in {"scale", "seeds"} - set(own_keys):
         raise InputError(f"{typed} is not a setting. Use --{fold(typed)}, or state it at the top of a sweep file.")
     if typed in keys():
         return typed
-    return choose("key", typed, [*own_keys, *keys()], "A plugin's own settings need --plugin FILE.")
+    key = choose("key", typed, [*own_keys, *keys(), *READOUT_KEYS], "A plugin's own settings need --plugin FILE.")
+    return READOUT_KEYS.get(key, key)
 
 
 def assign(key: str, value: object, where: str, folder: Path) -> list[Assignment]:

@@ -20,7 +20,6 @@ from sdgbench.orchestrator.planning.sweep.assignments import (
     assign,
     choose_key,
     describe,
-    free_keys,
     reached,
 )
 from sdgbench.orchestrator.planning.sweep.checkpoint_files import CheckpointFile, named_files
@@ -168,9 +167,8 @@ def flattened(axis: Axis) -> list[Assignment]:
 
 
 def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -> Sweep:
-    own_keys = free_keys(OWN_KEYS)
-    entries = _extended(_entries(content, origin, own_keys), folder)
-    own = {key: entries.pop(key) for key in own_keys if key in entries}
+    entries = _extended(_entries(content, origin, OWN_KEYS), folder)
+    own = {key: entries.pop(key) for key in OWN_KEYS if key in entries}
 
     def stated(key: str, annotation: Any, default: Any) -> Any:
         if key not in own:
@@ -302,12 +300,12 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
     named = yaml_reader.mapping(rows.value, f"{rows.where}: rows")
     if not named:
         raise InputError(f"{rows.where}: `rows` is empty")
-    names, row_keys = set(), free_keys(ROW_KEYS, ["cited"])
+    names = set()
     for typed, row in named.items():
         if (name := one_line(typed)) in names:
             raise InputError(f"{row.where}: {name!r} is repeated")
         names.add(name)
-        entries = _entries(row.value, f"{row.where}: a row", row_keys)
+        entries = _entries(row.value, f"{row.where}: a row", ROW_KEYS)
         is_quoted = "cited" in entries and isinstance(entries["cited"].value, dict)
         quoted = quotes.read(entries.pop("cited")) if is_quoted else None
         with located(row.where):
@@ -317,11 +315,9 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
         own: dict[str, Entry] = {
-            key: entries.pop(key)
-            for key in ("grid", "search", "select", "at_scale")
-            if key in row_keys and key in entries
+            key: entries.pop(key) for key in ("grid", "search", "select", "at_scale") if key in entries
         }
-        if "checkpoint" in row_keys and (files := entries.pop("checkpoint", None)):
+        if files := entries.pop("checkpoint", None):
             if own:
                 raise InputError(f"{row.where}: a row of checkpoints is not trained, so it takes no {next(iter(own))}")
             stated = _assignments(entries, folder)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from sdgbench import sweeps
 from sdgbench.orchestrator.errors import fold
-from sdgbench.orchestrator.registry import released
 
 PAPER = "paper"  # stands for all twelve tables
 _SHIPPED = Path(sweeps.__file__).parent
@@ -20,7 +19,7 @@ def is_path(name: str) -> bool:
 
 
 def shipped_tables() -> list[str]:
-    return list(released.TABLES)
+    return [name for name in shipped() if name.startswith("table-")]
 
 
 def spelled_out(names: Iterable[str]) -> list[str]:
@@ -32,8 +31,5 @@ def file_sweep_name(path: str) -> str:
 
 
 def own_sweep_name(name: str) -> str:
-    """A user's sweep must not pass for the shipped one that it was copied from.
-
-    One that was shipped after the first release gives way, since a user's results may be stored under that name.
-    """
-    return f"{name}-custom" if fold(name) in map(fold, [PAPER, *released.SWEEPS]) else name
+    """A user's sweep must not pass for the shipped one that it was copied from."""
+    return f"{name}-custom" if fold(name) in map(fold, [PAPER, *shipped()]) else name

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.errors import fold
-from sdgbench.orchestrator.registry import released
 from sdgbench.orchestrator.registry.catalog import READOUT_ROLES, ROLES, setting_owners
 from sdgbench.orchestrator.registry.class_caches import class_cache
-from sdgbench.orchestrator.registry.settings import Kind, Setting, declared, shipped_base
+from sdgbench.orchestrator.registry.settings import Kind, Setting, declared
 
 SHARED_ROLES = ("recipe", "scoring", "fine-tuning")  # every run has these parts
 RUN_KEYS = (*ROLES, "source", "seed")  # they say which run it is, and set no part's setting
+READOUT_KEYS = {role.removeprefix("scoring."): role for role in READOUT_ROLES}  # the bare keys of those roles
 
-# Whether the setting is the first release's, was added to one of its parts, came with a later part, or is a user's.
-Origin = Literal["released", "added", "later part", "user"]
 Slot = tuple[str, str, str | None]
 
 
@@ -27,7 +24,6 @@ class Owner:
     part: str
     setting: Setting
     kind: Kind
-    origin: Origin
 
     @property
     def key(self) -> str:
@@ -42,17 +38,16 @@ class Owner:
 def bind_keys() -> dict[str, list[Owner]]:
     """Every key, bare and as `part.setting` or `role.setting`, with the settings that it sets."""
     owners = [
-        Owner(role, part.name, setting, setting.kind, _origin(role, part, setting))
+        Owner(role, part.name, setting, setting.kind)
         for role, part in setting_owners()
         for setting in declared(part).values()
     ]
     others = [owner for owner in owners if owner.role not in READOUT_ROLES]
-    users = {fold(owner.setting.name) for owner in others if owner.origin == "user"}
     taken = {fold(owner.key) for owner in others}  # as by a user's method that is called `ema`
     found: dict[str, list[Owner]] = {key: [] for key in RUN_KEYS}
     for owner in owners:
         name = owner.setting.name
-        bare = [name] if _has_bare_key(owner, fold(name) in users) else []
+        bare = [name] if _has_bare_key(owner) else []
         named = [] if owner.role in READOUT_ROLES and fold(owner.key) in taken else [owner.key]
         for key in dict.fromkeys([*bare, *named, f"{owner.role}.{name}"]):
             found.setdefault(key, []).append(owner)
@@ -75,24 +70,7 @@ def position_settings(method: type) -> list[Setting]:
     return [setting for setting in declared(method).values() if setting.kind == "position"]
 
 
-def _origin(role: str, part: type[Any], setting: Setting) -> Origin:
-    base = shipped_base(part)
-    if base is None or not setting.is_shipped:
-        return "user"
-    if (role, base.name) not in released.SETTINGS:
-        return "later part"
-    return "added" if released.is_added(role, base.name, setting.name) else "released"
-
-
-def _has_bare_key(owner: Owner, is_users_name: bool) -> bool:
-    """A key must go on meaning what it did when a sweep was written."""
-    name = owner.setting.name
-    if owner.role in READOUT_ROLES:
+def _has_bare_key(owner: Owner) -> bool:
+    if owner.role in (*READOUT_ROLES, "checkpoint"):
         return False  # `lr` and `batch_size` mean the recipe's
-    if owner.role == "checkpoint":
-        return False
-    if owner.origin == "added":
-        return not (owner.role in SHARED_ROLES or is_users_name or name in released.BARE_KEYS or name in RUN_KEYS)
-    if owner.origin == "later part" and is_users_name and name not in released.BARE_KEYS:
-        return False
-    return name not in RUN_KEYS
+    return owner.setting.name not in (*RUN_KEYS, *READOUT_KEYS)

@@ -8,7 +8,7 @@ from sdgbench.orchestrator.planning.sweep import published, search, table_block
 from sdgbench.orchestrator.planning.sweep.assignments import REPEATS, keys, qualified_key
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
 from sdgbench.orchestrator.planning.sweep.names import shipped
-from sdgbench.orchestrator.planning.sweep.owners import Owner
+from sdgbench.orchestrator.planning.sweep.owners import READOUT_KEYS, Owner
 from sdgbench.orchestrator.registry.catalog import BACKBONES, READOUT_ROLES, ROLES
 from sdgbench.orchestrator.registry.settings import declared
 
@@ -35,7 +35,7 @@ def schema_text() -> str:
 
 def _schema() -> Schema:
     values = {key: _role(key) if key in ROLES else _value(key, owners) for key, owners in sorted(keys().items())}
-    refs = {key: _ref(key) for key in values}
+    refs = {key: _ref(key) for key in values} | {bare: _ref(role) for bare, role in READOUT_KEYS.items()}
     row = {key: ref for key, ref in refs.items() if key not in _SHARED} | {"cited": _cited()}
     row["checkpoint"] = {
         "anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]

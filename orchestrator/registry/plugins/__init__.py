@@ -3,19 +3,19 @@
 import os
 import traceback
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sdgbench.orchestrator.errors import InputError, located
-from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.registry.catalog import ROLES, catalog_of
 from sdgbench.orchestrator.registry.class_caches import catalog_cache, class_cache
-from sdgbench.orchestrator.registry.plugins import importer
+from sdgbench.orchestrator.registry.plugins import changed_defaults, importer
 from sdgbench.orchestrator.registry.plugins.classes import ClassPlugin
 from sdgbench.orchestrator.registry.plugins.files import FilePlugin
-from sdgbench.orchestrator.registry.revisions import FILE_MARK, REVISIONS, WRITTEN, file_digest, named_files, revision
+from sdgbench.orchestrator.registry.revisions import REVISIONS, file_digest, named_files, revision
+from sdgbench.orchestrator.registry.settings import is_shipped, shipped_base
 from sdgbench.orchestrator.spec import Part, RunSpec, digest
+from sdgbench.orchestrator.support.checksums import CHECKSUM
 
 Plugin = FilePlugin | ClassPlugin
 Given = str | os.PathLike[str] | type | Plugin
@@ -53,7 +53,6 @@ def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
     except Exception:
         _unload()
         raise
-    WRITTEN.update(key for plugin in plugins if isinstance(plugin, FilePlugin) for key in plugin.written)
     _LOADED.extend(plugins)
     return plugins
 
@@ -72,21 +71,9 @@ def _not_as_planned(part: type[Any], files: dict[str, str]) -> str:
     named = "".join(f", or the file {file}," for file in files)
     message = f"the code of {part.name}{named} is not what this run was planned with. Plan it again."
     for key in dict.fromkeys(files.values()):
-        comment = f"add the comment `# sdgbench: writes {key}` to the plugin, which changes no id"
-        cure = comment if ORIGINS[part][0] else "list the setting in the class's `outside_id`"
-        message += f" The content of the file that {key} names counts in run ids. If {part.name} writes it, {cure}."
+        fix = "list the setting in the class's `outside_id`"
+        message += f" The content of the file that {key} names counts in run ids. If {part.name} writes it, {fix}."
     return message
-
-
-def as_stored(plugins: Sequence[Plugin], launched: Iterable[Layout]) -> tuple[Plugin, ...]:
-    """The plugins, each with the spelling of its code that a store's latest launch of it had. See `spelling.py`."""
-    stored = [code for layout in launched for code in layout.plugins.values()]
-
-    def respelled(plugin: FilePlugin) -> FilePlugin:
-        known = {digest(code): code for code in plugin.spellings()}
-        return replace(plugin, code=next((known[code] for code in stored if code in known), plugin.code))
-
-    return tuple(respelled(plugin) if isinstance(plugin, FilePlugin) else plugin for plugin in plugins)
 
 
 def used_by(specs: Iterable[RunSpec], readouts: Iterable[tuple[str, Part]] = ()) -> tuple[list[str], dict[str, str]]:
@@ -106,10 +93,10 @@ def used_by(specs: Iterable[RunSpec], readouts: Iterable[tuple[str, Part]] = ())
 
 def is_edited(path: str, code: str) -> bool:
     """Whether what is at `path` no longer has that digest. It is not run. Of a file that is gone, nothing is known."""
-    if code.startswith(FILE_MARK):
+    if code.startswith(CHECKSUM):
         return file_digest(path) not in (None, code)
     try:
-        return code not in map(digest, FilePlugin.read(Path(path)).spellings())
+        return code != digest(FilePlugin.read(Path(path)).code)
     except InputError:
         return False
 
@@ -136,16 +123,21 @@ def _parts(plugin: Plugin) -> list[_Found]:
             _Found(part, f"the class {part.__name__}", _mixed(code, part.revision), ("", code)) for part, code in pairs
         ]
     found: dict[type, _Found] = {}
+    used = changed_defaults.used_in(plugin.trees)
     for part, where in importer.parts(plugin).items():
         # Edited code makes other runs, and so does a new revision of the class that it builds on.
         base = next(cls for cls in part.__mro__ if cls in found or "revision" in vars(cls))
         inherited = found[base].revision if base in found else part.revision
-        found[part] = _Found(part, where, _mixed(plugin.code, inherited), (plugin.path, digest(plugin.code)))
+        changes: list[object] = [*changed_defaults.relied_on(part, used)]
+        states_revision = base not in found and not is_shipped(base)
+        if states_revision and (shipped := shipped_base(part)) and shipped.revision != 1:
+            changes.append(shipped.revision)  # which its own would hide
+        found[part] = _Found(part, where, _mixed(plugin.code, inherited, *changes), (plugin.path, digest(plugin.code)))
     return list(found.values())
 
 
-def _mixed(code: str, inherited: int) -> int:
-    return int(digest([code, inherited])[:12], 16)
+def _mixed(code: str, inherited: int, *changes: object) -> int:
+    return int(digest([code, inherited, *changes])[:12], 16)
 
 
 def _distinct(found: list[_Found]) -> list[_Found]:
@@ -164,6 +156,5 @@ def _unload() -> None:
         catalog.remove_added()
     ORIGINS.clear()
     REVISIONS.clear()
-    WRITTEN.clear()
     _LOADED.clear()
     catalog_cache.clear()

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -11,7 +10,6 @@ from typing import NamedTuple
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.plugins.libraries import is_library
-from sdgbench.orchestrator.registry.plugins.spelling import spelled, spellings
 from sdgbench.orchestrator.support.files import absolute
 
 
@@ -60,15 +58,8 @@ class FilePlugin:
         return [source.path for source in self.sources]
 
     @property
-    def written(self) -> list[str]:
-        """The keys in its comments `# sdgbench: writes part.setting`. Unlike code, a comment leaves its ids alone."""
-        text = b"\n".join(source.text for source in self.sources).decode(errors="replace")
-        return re.findall(r"# *sdgbench: *writes +([\w-]+\.\w+)", text)
-
-    def spellings(self) -> list[str]:
-        """Every text that has stood for this code in run ids."""
-        tree = _tree(self.sources[0]) if len(self.sources) == 1 else None
-        return spellings(tree) if tree else [self.code]
+    def trees(self) -> list[ast.Module]:
+        return [tree for source in self.sources if (tree := _tree(source))]
 
 
 def _own_sources(path: Path) -> list[Source]:
@@ -166,5 +157,6 @@ def _tree(source: Source) -> ast.Module | None:
 
 
 def _code(source: Source) -> str:
+    """Without comments or layout."""
     tree = _tree(source)
-    return spelled(tree) if tree else source.text.hex()
+    return ast.unparse(tree) if tree else source.text.hex()

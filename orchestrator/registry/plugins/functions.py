@@ -15,7 +15,6 @@ from pathlib import Path
 from types import CodeType, FunctionType
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.registry.plugins.spelling import spelled
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -118,5 +117,5 @@ def _definitions(tree: ast.Module, code: CodeType) -> list[str]:
                 bare = copy.copy(node)
                 if not isinstance(bare, ast.Lambda) and ast.get_docstring(bare) is not None:
                     bare.body = bare.body[1:]
-                found.append(spelled(bare))
+                found.append(ast.unparse(bare))
     return found

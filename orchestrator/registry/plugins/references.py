@@ -22,7 +22,7 @@ import cloudpickle
 import torch
 
 from sdgbench.orchestrator.errors import InputError, located
-from sdgbench.orchestrator.registry.plugins import functions
+from sdgbench.orchestrator.registry.plugins import changed_defaults, functions
 from sdgbench.orchestrator.registry.plugins.libraries import is_library
 
 CachedFunction: type[Any] = type(cache(len))
@@ -45,6 +45,7 @@ class References:
         self.texts: dict[str, str] = {}  # of the files and cells that were met
         self.members: dict[ModuleType, set[str]] = {}  # those that are used of the user's modules
         self._packages = packages
+        self._names: set[str] = set()  # that the part's functions read, with their attributes
         self._seen: dict[int, tuple[int, object]] = {}  # holds the object, so that no other gets its id
 
     def is_users(self, module: object) -> bool:
@@ -52,7 +53,13 @@ class References:
 
     def of(self, part: type) -> object:
         self._seen.clear()
-        return self._value(part)
+        self._names.clear()
+        value = self._value(part)
+        classes = {
+            each.__name__ for _, each in self._seen.values() if isinstance(each, type) and each not in part.__mro__
+        }
+        defaults = changed_defaults.relied_on(part, classes | self._names)
+        return [value, defaults] if defaults else value
 
     def _value(self, value: Any) -> object:
         kind = type(value)
@@ -135,6 +142,7 @@ class References:
         used: dict[str, object] = {}
         scope = function.__globals__ | enclosed
         for name, *attributes in functions.outer_names(function.__code__):
+            self._names.update([name, *attributes])
             whole = scope.get(name, vars(builtins).get(name))
             if name in scope and name not in ("__name__", "__file__"):
                 used.update([self._followed(name, whole, attributes)])
