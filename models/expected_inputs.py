@@ -1,17 +1,16 @@
 """What a file of pretrained weights, or what came with it, says about the images that it expects."""
 
-import json
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from sdgbench.models.backbone import IMAGENET, Normalisation
+from sdgbench.models.model_folder import HUB_FILES, configuration_beside
 from sdgbench.models.weights import WeightsError
 
-_HUB_FILES = ("model.safetensors", "pytorch_model.bin")  # whose folder is the model's own
 _IMAGENET_FAMILIES = re.compile(r"(?<![a-z])(dino|mae|deit)(?![a-z])")
 _CHANNELS = TypeAdapter(tuple[float, float, float])
 
@@ -25,8 +24,8 @@ def expected_normalisation(file: Path) -> Expected | None:
     """From the first that says: the metadata that `export` writes, the model's configuration, or its name."""
     try:
         return _from_metadata(file) or _from_configuration(file) or _from_name(file)
-    except (OSError, ValueError, AttributeError) as error:
-        raise WeightsError(f"cannot read the metadata of {file}, or the configuration beside it: {error}") from error
+    except (OSError, ValueError, SafetensorError) as error:
+        raise WeightsError(f"cannot read the metadata of {file}: {error}") from error
 
 
 def _from_metadata(file: Path) -> Expected | None:
@@ -40,20 +39,16 @@ def _from_metadata(file: Path) -> Expected | None:
 
 
 def _from_configuration(file: Path) -> Expected | None:
-    """Hugging Face's, or timm's."""
-    for name, prefix in (("preprocessor_config.json", "image_"), ("config.json", "")):
-        if file.name in _HUB_FILES and file.with_name(name).is_file():
-            stated = json.loads(file.with_name(name).read_bytes())
-            stated = stated.get("pretrained_cfg", stated)
-            mean, std = stated.get(f"{prefix}mean"), stated.get(f"{prefix}std")
-            if mean is not None and std is not None:
-                return Expected((_CHANNELS.validate_python(mean), _CHANNELS.validate_python(std)), name)
-    return None
+    stated = configuration_beside(file).normalisation
+    return Expected(stated, "the configuration beside it") if stated else None
 
 
 def _from_name(file: Path) -> Expected | None:
     # The hub's cache has models--OWNER--NAME/snapshots/COMMIT/FILE.
     cached = [part.rpartition("--")[2] for part in file.parts[-4:-3] if part.startswith("models--")]
-    name = (cached or [file.parent.name])[0] if file.name in _HUB_FILES else file.name
+    return expected_of_name((cached or [file.parent.name])[0] if file.name in HUB_FILES else file.name)
+
+
+def expected_of_name(name: str) -> Expected | None:
     family = _IMAGENET_FAMILIES.search(name.lower())
     return Expected(IMAGENET, f"the {family[0]!r} in its name") if family else None

@@ -1,6 +1,5 @@
 """ResNet, from He et al., "Deep Residual Learning for Image Recognition" (CVPR 2016), as torchvision builds it."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, ClassVar, cast
 
@@ -27,8 +26,7 @@ class ResNet(Backbone):
         super().__init__(classes, normalisation)
         self.net = get_model(self.name, num_classes=classes)
         if weights is not None:
-            state = {_torchvision_key(key): value for key, value in pretrained.read(weights, self.hub_file).items()}
-            pretrained.load_all_but_head(self.net, state, "fc", weights)
+            pretrained.load_all_but_head(self.net, pretrained.read(weights, self.hub_file), "fc", weights)
 
     @property
     def classifier(self) -> nn.Linear:
@@ -80,17 +78,3 @@ class ResNet50(ResNet):
         self, classes: int, normalisation: Normalisation, *, weights: Weights = "timm/resnet50.tv_in1k"
     ) -> None:
         super().__init__(classes, normalisation, weights=weights)
-
-
-def _torchvision_key(key: str) -> str:
-    """Rename a key of Hugging Face's ResNet. Keys of torchvision and timm need no change."""
-    key = re.sub(r"^resnet\.encoder\.stages\.(\d)\.layers", lambda match: f"layer{int(match[1]) + 1}", key)
-    key = re.sub(r"layer\.(\d)\.convolution", lambda match: f"conv{int(match[1]) + 1}", key)
-    key = re.sub(r"layer\.(\d)\.normalization", lambda match: f"bn{int(match[1]) + 1}", key)
-    return (
-        key.replace("resnet.embedder.embedder.convolution", "conv1")
-        .replace("resnet.embedder.embedder.normalization", "bn1")
-        .replace("shortcut.convolution", "downsample.0")
-        .replace("shortcut.normalization", "downsample.1")
-        .replace("classifier.1", "fc")
-    )

@@ -3,14 +3,17 @@
 import difflib
 import re
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+from torch import nn
 
 from sdgbench.models import weights as pretrained
 from sdgbench.models.backbone import Normalisation
 from sdgbench.models.expected_inputs import expected_normalisation
 from sdgbench.models.family import NetworkError
+from sdgbench.models.key_names import State
 from sdgbench.models.timm_anatomy import configuration
 
 OWN = "its-own"  # the default of `weights`, which planning replaces by a Hugging Face name
@@ -59,15 +62,29 @@ def normalisation(model: str, weights: str | None, file: Path | None) -> Normali
 
 def load(net: Any, weights: str, hub_file: str, classifier: str) -> None:
     """All but the classifier, and strictly: timm's own loader lets any tensor be missing once the classes differ."""
-    state = pretrained.read(weights, hub_file)
-    # This renames the keys of the authors' checkpoints, and resamples position embeddings to the image size.
-    if convert := getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", None):
-        try:
-            state = convert(state, net)
-        except Exception as error:
-            raise pretrained.WeightsError(f"the weights {weights} do not fit this backbone: {error!r}") from error
-    heads = net.pretrained_cfg.get("classifier") or ()
-    prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
-    state = {key: value for key, value in state.items() if not key.startswith(prefixes)}
-    state |= {key: value for key, value in net.state_dict().items() if key.startswith(prefixes)}
-    pretrained.load_all_but_head(net, state, classifier, weights)
+    stated = net.pretrained_cfg.get("classifier") or ()
+    heads = classifier, *([stated] if isinstance(stated, str) else stated)
+    pretrained.load_all_but_head(
+        net, pretrained.read(weights, hub_file), heads, weights, partial(converted, net, weights)
+    )
+
+
+def converted(net: nn.Module, origin: str, state: State) -> State:
+    """With the keys of the authors' checkpoints renamed, and position embeddings resampled to the image size."""
+    convert = getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", None)
+    try:
+        return dict(convert(state, net)) if convert else state
+    except Exception as error:
+        raise pretrained.WeightsError(f"the weights {origin} do not fit this backbone: {error!r}") from error
+
+
+def require_own_activation(model: str, weights: str) -> None:
+    """timm builds CLIP with GELU under its plain name, and loads weights that were trained with QuickGELU into it."""
+    trained = full_name(weights) if weights.startswith("timm/") and weights != configuration(model).hf_hub_id else model
+    is_quick = "quickgelu" in trained or any("quickgelu" in note for note in configuration(trained).notes or ())
+    if is_quick != ("quickgelu" in model):
+        right = trained.replace("_clip_", "_clip_quickgelu_") if is_quick and "quickgelu" not in trained else trained
+        raise NetworkError(
+            f"the weights of {trained} were trained with {'QuickGELU' if is_quick else 'GELU'}, and {model} has "
+            f"another activation. Set timm.model to {right}."
+        )

@@ -1,8 +1,9 @@
 """Loading a whole trained network, with its classifier, from what training programs save."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,9 @@ from torch import Tensor
 
 from sdgbench.models import weights as pretrained
 from sdgbench.models.backbone import Backbone, Normalisation
+from sdgbench.models.key_names import State, from_transformers, is_for_training
+from sdgbench.models.timm_weights import converted
 from sdgbench.models.weights import WeightsError
-
-# Where DomainBed, Dassl and Lightning keep the network inside their own module.
-_BODIES = "featurizer.network.", "featurizer.", "backbone.", "model.", "net."
-# What DomainBed's algorithms keep for training, and do not predict with.
-_FOR_TRAINING = re.compile(r"(update_count|q|ema)$|(discriminator|class_embeddings|cdpl)\.")
 
 
 @dataclass(frozen=True)
@@ -38,28 +36,28 @@ class Saved:
         stated = self.others.get("args")
         return seed if isinstance(stated, dict) and isinstance(seed := stated.get("trial_seed"), int) else None
 
-    def trained_domains(self, dataset: str, domains: Collection[str]) -> list[str]:
-        """Those of the dataset that the file says it was trained on. DomainBed numbers its folders in sorted order."""
+    def trained_domains(self, dataset: str, numbered: Sequence[str]) -> list[str]:
+        """Those of the dataset that the file says it was trained on, given in the order of DomainBed's numbers."""
         stated = self.others.get("args")
-        if not isinstance(stated, dict) or not isinstance(stated.get("test_envs"), list):
+        if not isinstance(stated, dict) or str(stated.get("dataset")).lower() != dataset.replace("-", ""):
             return []
-        if str(stated.get("dataset")).lower() != dataset.replace("-", ""):
+        # SWAD's arguments list the held-out domains of all its runs, and the file's own stand beside them.
+        held_out = self.others.get("test_envs", stated.get("test_envs"))
+        if not isinstance(held_out, list) or not all(type(n) is int and 0 <= n < len(numbered) for n in held_out):
             return []
-        return [name for number, name in enumerate(sorted(domains)) if number not in stated["test_envs"]]
+        return [name for number, name in enumerate(numbered) if number not in held_out]
 
 
 def read_saved(file: Path, entry: str | None = None) -> Saved:
-    """Runs none of the file's code."""
+    """Runs none of the file's code. `entry` is a key of the file, or how the names of one network's tensors start."""
     content = pretrained.contents(file)
     others = content if isinstance(content, dict) else {}
-    if entry is not None:
-        if not isinstance(others.get(entry), dict):
-            raise WeightsError(
-                f"{file} has no entry {entry!r} with tensors. It has: {', '.join(map(str, [*others][:9]))}"
-            )
-        # torchvision's average of a model also counts its updates.
-        content = {name: value for name, value in others[entry].items() if name != "n_averaged"}
-    return Saved(file, pretrained.named_tensors(content, file), others)
+    if entry is None or isinstance(others.get(entry), dict):
+        return Saved(file, pretrained.named_tensors(content if entry is None else others[entry], file), others)
+    tensors = pretrained.named_tensors(content, file)
+    if not (chosen := {key: value for key, value in tensors.items() if key.startswith(f"{entry}.")}):
+        raise WeightsError(f"{file} has no entry {entry!r} with tensors. It has: {', '.join(map(str, [*others][:9]))}")
+    return Saved(file, chosen, others)
 
 
 def head_name(model: Backbone) -> str:
@@ -67,21 +65,45 @@ def head_name(model: Backbone) -> str:
     return next(str(name) for name, module in model.net.named_modules() if module is model.classifier)
 
 
-def own_names(model: Backbone, saved: Saved) -> dict[str, Tensor]:
-    """The tensors under the names that `model.net` has."""
-    state, own, head = saved.tensors, model.net.state_dict(), head_name(model)
-    first = next(name for name in own if not name.startswith(f"{head}."))
-    body = next((body for body in _BODIES if body + first in state and first not in state), None)
-    if body is None:
-        return state
-    renamed = {}
-    for name, tensor in state.items():
+def own_names(model: Backbone, saved: Saved) -> tuple[State, list[str]]:
+    """The tensors under the names that `model.net` has, and the file's names of those that are ignored.
+
+    A tensor that could be of a layer inside the network is never ignored, so that loading refuses it.
+    """
+    head, own, origin = f"{head_name(model)}.", model.net.state_dict(), str(saved.file)
+    find = partial(pretrained.network_in, saved.tensors, model.net, (head,), origin)
+    found = find() or find(partial(_renamed_by_timm, model, origin))
+    if found is None:
+        return from_transformers(saved.tensors), []
+    ignored = [found.prefix + key for key in found.tensors if key not in own and is_for_training(key)]
+    tensors = {key: value for key, value in found.tensors.items() if found.prefix + key not in ignored}
+    # DomainBed and Dassl keep the classifier beside the other layers.
+    beside = next((start for start in ("classifier.", head) if f"{start}weight" in found.outside), None)
+    if beside is None and f"{head}weight" in tensors:
+        return tensors, [*ignored, *found.outside]
+
+    inner, outer = tensors.get(f"{head}weight"), found.outside.get(f"{beside}weight")
+    if inner is not None and outer is not None:
+        if inner.shape[:1] == outer.shape[1:]:
+            raise WeightsError(f"{origin} has two linear layers in a row, {found.prefix}{head[:-1]} and {beside}weight")
+        ignored += [found.prefix + key for key in tensors if key.startswith(head)]
+        tensors = {key: value for key, value in tensors.items() if not key.startswith(head)}
+    for key, value in found.outside.items():
         # DomainBed registers the featurizer and the classifier again, as `network`.
-        twin = re.sub(r"^network\.1\.", "classifier.", re.sub(r"^network\.0\.", "featurizer.", name))
-        if not _FOR_TRAINING.match(name) and not (twin != name and twin in state and torch.equal(state[twin], tensor)):
-            new = f"{head}.{name.removeprefix('classifier.')}" if name.startswith("classifier.") else name
-            renamed[new.removeprefix(body)] = tensor
-    return renamed
+        twin = re.sub(r"^network\.1\.", "classifier.", re.sub(r"^network\.0\.", "featurizer.", key))
+        if beside and key.startswith(beside):
+            tensors[head + key.removeprefix(beside)] = value
+        elif is_for_training(key):
+            ignored.append(key)
+        elif not (twin != key and twin in saved.tensors and saved.tensors[twin].equal(value)):
+            tensors[key] = value
+    return tensors, ignored
+
+
+def _renamed_by_timm(model: Backbone, origin: str, state: State) -> State:
+    """Not resampled, since position embeddings of another size mean that the image size is wrong."""
+    renamed = converted(model.net, origin, dict(state))
+    return renamed | {key: state[key] for key in renamed if key in state and state[key].numel() != renamed[key].numel()}
 
 
 def class_count(model: Backbone, state: dict[str, Tensor]) -> int | None:

@@ -14,28 +14,13 @@ from torch import Tensor, nn
 
 from sdgbench.models import weights as pretrained
 from sdgbench.models.backbone import IMAGENET, Backbone, Normalisation, Trait, Weights
-from sdgbench.models.expected_inputs import expected_normalisation
+from sdgbench.models.expected_inputs import Expected, expected_normalisation, expected_of_name
 
 # The benchmark's normalisation would shift the inputs that the weights expect.
 NORMALISATIONS: dict[str, Normalisation] = {"half": ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)), "imagenet": IMAGENET}
 # The default checkpoint's value; timm's is 1e-6. It cannot follow the file's format, since stored weights are loaded
 # again without the file that they started from.
 LAYER_NORM_EPS = 1e-12
-
-TIMM_NAMES = {
-    "embeddings.cls_token": "cls_token",
-    "embeddings.position_embeddings": "pos_embed",
-    "embeddings.patch_embeddings.projection": "patch_embed.proj",
-    "encoder.layer.": "blocks.",
-    "attention.attention.": "attn.",
-    "attention.output.dense": "attn.proj",
-    "intermediate.dense": "mlp.fc1",
-    "output.dense": "mlp.fc2",
-    "layernorm_before": "norm1",
-    "layernorm_after": "norm2",
-    "layernorm.": "norm.",
-    "classifier.": "head.",
-}
 
 
 class ViT(Backbone):
@@ -80,9 +65,7 @@ class ViT(Backbone):
             norm_layer=partial(nn.LayerNorm, eps=LAYER_NORM_EPS),
         )
         if weights is not None:
-            pretrained.load_all_but_head(
-                self.net, _timm_state(pretrained.read(weights, self.hub_file)), "head", weights
-            )
+            pretrained.load_all_but_head(self.net, pretrained.read(weights, self.hub_file), "head", weights)
             if input_normalisation == "half":
                 _refuse_other_inputs(pretrained.locate(weights, self.hub_file))
 
@@ -140,21 +123,35 @@ class ViT(Backbone):
         return token
 
 
+def own_normalisation(weights: str, file: Path | None) -> str | None:
+    """The `input_normalisation` that a file or a Hugging Face model expects, if that can be told without a download."""
+    if file is None and weights.startswith("google/vit-"):
+        return "half"
+    expected = expected_normalisation(file) if file else expected_of_name(weights.rpartition("/")[2])
+    return _named(expected, str(file or weights)) if expected else None
+
+
 def _refuse_other_inputs(file: Path) -> None:
-    """The default must not pass for a choice. Nor can the file replace it, as stored weights are loaded without it."""
-    expected = expected_normalisation(file)
-    if expected is None or _same(expected.normalisation, NORMALISATIONS["half"]):
-        return
-    mean, std = map(list, expected.normalisation)
-    advice = (
-        "Add --set vit.input_normalisation=imagenet."
-        if _same(expected.normalisation, IMAGENET)
-        else "vit has only half and imagenet."
-    )
+    """The file cannot replace the setting, as stored weights are loaded without it."""
+    if (expected := expected_normalisation(file)) and _named(expected, str(file)) != "half":
+        raise pretrained.WeightsError(
+            f"{_expects(expected, str(file))}, but vit.input_normalisation is half (0.5). "
+            "Add --set vit.input_normalisation=imagenet."
+        )
+
+
+def _named(expected: Expected, weights: str) -> str:
+    for name, normalisation in NORMALISATIONS.items():
+        if _same(expected.normalisation, normalisation):
+            return name
     raise pretrained.WeightsError(
-        f"the weights {file} expect the mean {mean} and the deviation {std}, according to {expected.evidence}, "
-        f"but vit.input_normalisation is half (0.5). {advice}"
+        f"{_expects(expected, weights)}, and vit has only half and imagenet. The backbone timm takes any."
     )
+
+
+def _expects(expected: Expected, weights: str) -> str:
+    mean, std = map(list, expected.normalisation)
+    return f"the weights {weights} expect the mean {mean} and the deviation {std}, according to {expected.evidence}"
 
 
 def _same(one: Normalisation, other: Normalisation) -> bool:
@@ -168,19 +165,3 @@ def _grid(tokens: Tensor, rows: int) -> Tensor:
 
 def _sequence(features: Tensor) -> Tensor:
     return torch.cat([features[:, 0, :1], features[:, :, 1:].flatten(1, 2)], dim=1)
-
-
-def _timm_state(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Convert a checkpoint of Hugging Face's ViT. One of timm's needs no change."""
-    renamed = {}
-    for key, value in state.items():
-        key = key.removeprefix("vit.")
-        for theirs, ours in TIMM_NAMES.items():
-            key = key.replace(theirs, ours)
-        renamed[key] = value
-    for query in [key for key in renamed if ".query." in key]:
-        parts = [query.replace("query", part) for part in ("query", "key", "value")]
-        # An incomplete or uneven set is left as it is, for loading to refuse by name.
-        if all(part in renamed and renamed[part].shape == renamed[query].shape for part in parts):
-            renamed[query.replace("query", "qkv")] = torch.cat([renamed.pop(part) for part in parts])
-    return renamed

@@ -2,13 +2,16 @@
 
 import pickle
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from sdgbench.models.hub_revisions import REVISIONS
+from sdgbench.models.key_names import Network, State, from_transformers, is_for_training, networks_in
 
 FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
 
@@ -55,7 +58,8 @@ def cached(weights: str, hub_file: str) -> Path | None:
     """A Hugging Face model's file, if it was downloaded before. Contacts nothing."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = (try_to_load_from_cache(weights, file) for file in _hub_files(weights, hub_file))
+    revision = REVISIONS.get(weights)
+    found = (try_to_load_from_cache(weights, file, revision=revision) for file in _hub_files(weights, hub_file))
     return next((Path(file) for file in found if isinstance(file, str)), None)
 
 
@@ -100,11 +104,29 @@ def classifier_size(state: dict[str, Tensor]) -> int | None:
     return next((len(state[key]) for key in _CLASSIFIERS if key in state), None)
 
 
-def load_all_but_head(net: nn.Module, state: dict[str, Tensor], head: str, origin: str) -> None:
-    """Load `state`, which must match every tensor of `net` outside the module named `head`."""
-    load_whole(
-        net, state | {key: value for key, value in net.state_dict().items() if key.startswith(f"{head}.")}, origin
-    )
+def network_in(
+    state: State, net: nn.Module, heads: tuple[str, ...], origin: str, convert: Callable[[State], State] = dict
+) -> Network | None:
+    """The one part of a file that has all of `net` but its `heads`. Both `weights` and `score` read files by this."""
+    found = networks_in(state, net, heads, convert)
+    if len(found) > 1:
+        raise WeightsError(
+            f"{origin} holds several networks, under {_some(each.prefix.rstrip('.') or 'no name' for each in found)}. "
+            "To score one, name it as checkpoint.entry. To start training from one, save it alone."
+        )
+    return found[0] if found else None
+
+
+def load_all_but_head(
+    net: nn.Module, state: State, head: str | tuple[str, ...], origin: str, convert: Callable[[State], State] = dict
+) -> None:
+    """Load the network in `state`, which must match every tensor of `net` outside the module named `head`."""
+    heads = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
+    found = network_in(state, net, heads, origin, convert)
+    tensors = found.tensors if found else convert(from_transformers(state))
+    own = net.state_dict()
+    body = {k: v for k, v in tensors.items() if not k.startswith(heads) and (k in own or not is_for_training(k))}
+    load_whole(net, body | {key: value for key, value in own.items() if key.startswith(heads)}, origin)
 
 
 def load_whole(net: nn.Module, state: dict[str, Tensor], origin: str, backbone: str = "this backbone") -> None:
@@ -137,8 +159,8 @@ def _downloaded(weights: str, hub_file: str, folder: Path | None) -> Path:
     *preferred, last = _hub_files(weights, hub_file)
     for file in preferred:
         with suppress(RemoteEntryNotFoundError):
-            return Path(hf_hub_download(weights, file, cache_dir=folder))
-    return Path(hf_hub_download(weights, last, cache_dir=folder))
+            return Path(hf_hub_download(weights, file, revision=REVISIONS.get(weights), cache_dir=folder))
+    return Path(hf_hub_download(weights, last, revision=REVISIONS.get(weights), cache_dir=folder))
 
 
 def _unpickled(path: Path) -> object:

@@ -124,11 +124,11 @@ def score_file(
     dataset, place = Dataset(spec.benchmark, folder and absolute(folder)), _device(device)
     remarks = training_settings([each for each in point.stated if each.where.startswith("--set")])
 
-    model, saved = checkpoint_scores.load_checkpoint(spec, dataset)
+    model, saved, ignored = checkpoint_scores.load_checkpoint(spec, dataset)
     if spec.protocol and saved.trial is not None:
         spec = replace(spec, seed=saved.trial)
-    if seen := checkpoint_scores.seen_targets(spec, dataset, saved):
-        remarks.append(f"{seen} Their scores, and the mean over targets, do not measure generalization.")
+    if ignored:
+        remarks.append(f"{saved.file} has tensors outside the network, which are ignored: {some_names(ignored)}.")
     assert spec.checkpoint is not None
     if saved.other_models and not spec.checkpoint.settings["entry"]:
         remarks.append(f"{saved.file} also has an average. To score it, set checkpoint.entry={saved.other_models[0]}.")
@@ -138,6 +138,8 @@ def score_file(
     worker = WorkerConfig(None, replace(checked_cache(cache), workers=this_machine().cpus), place)
     *_, last = checkpoint_scores.scored(run, model, dataset, worker, Device.for_run(place, spec))
     assert isinstance(last, Finished)
+    if last.error:
+        raise InputError(last.error)
     return Scored(last.metrics, _conditions(block, spec, model, dataset), remarks)
 
 
@@ -153,7 +155,7 @@ def _block(
     named = checkpoint_file(file, source, "score")
     sweep = replace(load({}), name="score", assignments=_named("benchmark", benchmark))
     own = [] if backbone is None else _named("backbone", backbone)
-    origin = read_metadata(file).origin
+    origin = read_metadata(named.path).origin
     if origin:
         sweep.assignments.extend(_exported_network(origin.spec, str(file)))
     if origin and scale is None and origin.spec.benchmark.name == sweep.assignments[0].value:

@@ -40,7 +40,7 @@ class Origin:
 
 
 class Metadata(BaseModel):
-    """The first release wrote no `origin`, and other programs write none of it."""
+    """Other programs write none of it."""
 
     image_shape: Json[tuple[PositiveInt, PositiveInt]] | None = None
     classes: Json[list[str]] | None = None

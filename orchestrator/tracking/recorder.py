@@ -96,6 +96,7 @@ class Recorder(ABC):
             case Picture(path, png):
                 self._log_file(run_id, path, png)
             case Finished(step, metrics):
+                cleared = self._readout_errors(run_id, event)
                 new = {key: value for key, value in metrics.items() if self._logged[run_id].get((key, step)) != value}
                 self._log(run_id, new, step, now, {"outcome": "finished", "step": str(step)} | cleared)
                 self._end(run_id, "FINISHED", now)
@@ -126,13 +127,20 @@ class Recorder(ABC):
                 logged |= {(key, step): value for key, value in new.items()}
             case Finished(step, metrics):
                 new = {key: value for key, value in metrics.items() if key not in record.metrics}
-                self._log(record.id, new, step, now, {"error": ""} if record.id in self._failed else {})
+                self._log(record.id, new, step, now, self._readout_errors(record.id, event))
             case Diverged(step):
                 self._log(record.id, tags={"error": f"a further evaluation was not finite at step {step}"})
             case Failed(error, traceback):
                 self._log_file(record.id, "traceback.txt", traceback.encode())
                 self._log(record.id, tags={"error": f"a further evaluation failed: {error}"[:1000]})
                 self._failed.add(record.id)
+
+    def _readout_errors(self, run_id: str, event: Finished) -> dict[str, str]:
+        """The tag that tells the cells without a score why, or clears an earlier error."""
+        if event.error:
+            self._log_file(run_id, "traceback.txt", event.traceback.encode())
+            self._failed.add(run_id)
+        return {"error": event.error[:1000]} if run_id in self._failed else {}
 
     def _open(self, entry: SpooledEvent) -> History:
         spec = entry.spec

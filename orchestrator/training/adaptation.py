@@ -24,6 +24,7 @@ from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.batches import evaluation_batches
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Framed
+from sdgbench.orchestrator.training.readout_guards import contiguous, failing_alone, is_users
 
 _CHUNK = 128  # images that are decoded at a time
 
@@ -37,11 +38,16 @@ class Adaptation:
     def adapter(self, model: Backbone) -> Adapter:
         """A new one, which has seen nothing."""
         name = self.part.name
-        if "batch norm" in ADAPTERS[name].needs and not batch_norms(model):
-            raise InputError(f"{name} needs batch norm, and this run's network has none")
         own = self.copy(model).eval().requires_grad_(False)
+        if is_users(ADAPTERS[name]):
+            own = contiguous(own)
         seeding.seed_globally(self.seed, "adaptation")
-        adapter: Adapter = readouts.build(ADAPT, self.part, own)
+        with failing_alone(self.part):
+            if "batch norm" in ADAPTERS[name].needs and not batch_norms(model):
+                raise InputError("it needs batch norm, and this run's network has none")
+            adapter: Adapter = readouts.build(ADAPT, self.part, own)
+            if not isinstance(adapter.batch_size, int) or adapter.batch_size < 1:
+                raise InputError(f"its batch_size is {adapter.batch_size!r}, and not a count of images")
         return adapter
 
     def logits(self, model: Backbone, source: Framed, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
@@ -50,9 +56,13 @@ class Adaptation:
         # A last batch of one image would have no statistics, so it joins the one before.
         batches = np.split(order, range(adapter.batch_size, len(order) - 1, adapter.batch_size))
         for images, labels in evaluation_batches(source, cache, device, [(batch, "") for batch in batches]):
-            with torch.enable_grad(), device.autocast():
-                logits = adapter.predict(images)
-            yield logits.detach(), labels
+            shape = [len(images), model.classes, *(images.shape[2:] if model.segments else ())]
+            with failing_alone(self.part), torch.enable_grad(), device.autocast():
+                logits: object = adapter.predict(images.contiguous() if is_users(type(adapter)) else images)
+                if not isinstance(logits, Tensor) or list(logits.shape) != shape:
+                    found = f"the shape {list(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
+                    raise InputError(f"predict must return logits of the shape {shape}, and returned {found}")
+            yield logits.detach().to(images.device), labels
 
 
 def shuffled(source: Framed, cache: Cache, seed: int) -> Numbers:

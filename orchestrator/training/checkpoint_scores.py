@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sdgbench.models import trained_weights
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.trained_weights import Saved
 from sdgbench.models.weights import WeightsError, load_whole
+from sdgbench.orchestrator.benchmarks.domainbed import OffersDomainBed
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
@@ -19,7 +21,7 @@ from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
-from sdgbench.orchestrator.training.events import Event, Finished, Started
+from sdgbench.orchestrator.training.events import Event, Started
 from sdgbench.orchestrator.training.figure_data import exhibited
 from sdgbench.orchestrator.training.inputs import Dataset, has_checksum, worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
@@ -31,9 +33,15 @@ _NO_TRAINING = Timeline(0, frozenset([0]))
 _ORDER_SAMPLE = 2000
 
 
+class Loaded(NamedTuple):
+    model: Backbone
+    saved: Saved
+    ignored: list[str]  # the file's tensors that are no part of the network
+
+
 class _FromFile(Models):
     def copy(self, model: Backbone) -> Backbone:
-        copied, _ = load_checkpoint(self.spec, self.dataset)
+        copied = load_checkpoint(self.spec, self.dataset).model
         self.device.place(copied)
         return copied
 
@@ -41,9 +49,11 @@ class _FromFile(Models):
 def score_checkpoint(run: PlannedRun, worker: WorkerConfig) -> Iterator[Event]:
     """A checkpoint's job in a launch."""
     device = Device.for_run(worker.device, run.spec)
-    yield Started(device.environment(), trains=False)
     dataset = worker_dataset(run.spec, worker)
-    yield from scored(run, table_model(run.spec, dataset), dataset, worker, device)
+    model, _, ignored = table_model(run.spec, dataset)
+    named = {"ignored_tensors": some_names(ignored)} if ignored else {}
+    yield Started(device.environment() | named, trains=False)
+    yield from scored(run, model, dataset, worker, device)
 
 
 def scored(run: PlannedRun, model: Backbone, dataset: Dataset, worker: WorkerConfig, device: Device) -> Iterator[Event]:
@@ -54,29 +64,31 @@ def scored(run: PlannedRun, model: Backbone, dataset: Dataset, worker: WorkerCon
     if readouts.show_divergence(scores := readouts.take(0, model)):
         raise InputError(f"the model in {_file(run.spec)} gives logits that are not finite, so it has no scores")
     yield from exhibited(run.exhibits, model, scorer, {})
-    yield Finished(0, scores, class_tables=readouts.class_tables)
+    yield readouts.finished(0, scores)
 
 
-def table_model(spec: RunSpec, dataset: Dataset) -> Backbone:
-    model, saved = load_checkpoint(spec, dataset)
-    if seen := seen_targets(spec, dataset, saved):
-        raise InputError(f"{seen} It cannot stand in a table whose rows are trained on {spec.source} alone.")
+def table_model(spec: RunSpec, dataset: Dataset) -> Loaded:
+    saved = (loaded := load_checkpoint(spec, dataset)).saved
     if spec.protocol and saved.trial not in (None, spec.seed):
         raise InputError(
             f"{saved.file} was trained on the splits of DomainBed's trial {saved.trial}, and stands for the seed "
             f"{spec.seed}. List a source's files in the order of the table's seeds."
         )
-    return model
+    return loaded
 
 
-def seen_targets(spec: RunSpec, dataset: Dataset, saved: Saved) -> str | None:
+def _refuse_seen_targets(spec: RunSpec, dataset: Dataset, saved: Saved) -> None:
     benchmark = dataset.benchmark
-    trained = saved.trained_domains(benchmark.name, benchmark.domains)
-    seen = [name for name in dataset.splits.targets(spec.sources) if name in trained]
-    return f"{saved.file} says that it was trained on the targets {', '.join(seen)}." if seen else None
+    numbered = benchmark.numbered_domains() if isinstance(benchmark, OffersDomainBed) else sorted(benchmark.domains)
+    trained = saved.trained_domains(benchmark.name, numbered)
+    if seen := [name for name in dataset.splits.targets(spec.sources) if name in trained]:
+        raise InputError(
+            f"{saved.file} says that it was trained on the targets {', '.join(seen)}. So it is no model of "
+            f"{spec.source} alone. Give its source as {'+'.join(sorted(trained))}."
+        )
 
 
-def load_checkpoint(spec: RunSpec, dataset: Dataset) -> tuple[Backbone, Saved]:
+def load_checkpoint(spec: RunSpec, dataset: Dataset) -> Loaded:
     """Every tensor comes from the file, and the outputs are in the benchmark's order."""
     assert spec.checkpoint is not None
     settings, benchmark, file = spec.checkpoint.settings, dataset.benchmark, _file(spec)
@@ -88,8 +100,9 @@ def load_checkpoint(spec: RunSpec, dataset: Dataset) -> tuple[Backbone, Saved]:
         saved = trained_weights.read_saved(file, settings["entry"])
         if not has_checksum(file, settings["file"]):
             raise InputError(f"{file} has changed since it was planned. Plan again.")
+        _refuse_seen_targets(spec, dataset, saved)
         model = build_network(spec, expected or 2, benchmark.normalisation, shape)
-        state = trained_weights.own_names(model, saved)
+        state, ignored = trained_weights.own_names(model, saved)
         if (found := trained_weights.class_count(model, state)) not in (None, model.classes):
             if expected:
                 raise InputError(
@@ -105,7 +118,7 @@ def load_checkpoint(spec: RunSpec, dataset: Dataset) -> tuple[Backbone, Saved]:
     if settings["mean"]:
         trained_weights.normalise_with(model, (settings["mean"], settings["std"]))
     model.may_fold = settings["folds"]
-    return model, saved
+    return Loaded(model, saved, ignored)
 
 
 def swapped_classes(found: Predictions, classes: int) -> dict[int, int]:

@@ -59,9 +59,10 @@ class Device:
     @classmethod
     def for_run(cls, name: str, spec: RunSpec) -> "Device":
         device = cls.named(name)
-        # A user's code may `view` a map, which that layout does not allow.
-        is_ours = not any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts)
-        if has_large_batches(spec) and is_ours and BACKBONES[spec.backbone.name].gains_from_channels_last:
+        # A user's code may `view` a map, which channels-last does not allow.
+        if any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts):
+            return replace(device, memory_format=torch.contiguous_format)
+        if has_large_batches(spec) and BACKBONES[spec.backbone.name].gains_from_channels_last:
             bf16 = cpu_has_bf16() if name == "cpu" else device.bf16
             return replace(device, memory_format=torch.channels_last, bf16=bf16)
         return device

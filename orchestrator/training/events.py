@@ -99,6 +99,9 @@ class Finished:
     weights: bytes | None = field(default=None, repr=False)  # as safetensors
     averages: dict[str, bytes] = field(default_factory=dict, repr=False)  # the weights of each, by its key
     class_tables: dict[str, str] = field(default_factory=dict, repr=False)  # CSV, by names like those of scores
+    # Of the averages and adapters that failed, and so lack their scores. The run itself did not.
+    error: str = ""
+    traceback: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

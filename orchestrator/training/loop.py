@@ -16,7 +16,6 @@ from sdgbench.orchestrator.training.device import Device, compile_obstacle
 from sdgbench.orchestrator.training.events import (
     Diverged,
     Event,
-    Finished,
     Progress,
     Restarted,
     Resumed,
@@ -63,7 +62,7 @@ def train(
     _require_stages(run, timeline)
     models = Models(spec, dataset, worker, device)
     scores = RunScores(run, timeline, scorer, models)
-    scores.watch(TrainingRun(trainer, scorer, models), scored_network(method))
+    scores.watch(TrainingRun(trainer, scorer, models))
     curves = [exhibit for exhibit in run.exhibits if exhibit.is_curve]
     trainer.state.curves = {curve.name: [] for curve in curves}
     if checkpoint_file and checkpoint_file.exists():
@@ -101,7 +100,7 @@ def train(
                 metrics |= scores.kept | trainer.speed() | scorer.speed() | device.memory_use()
                 yield from exhibited(run.exhibits, model, scorer, state.curves)
                 weights = serialised(model.net) if run.keep_weights else None
-                yield Finished(step, metrics, weights, scores.averaged_weights(), scores.class_tables)
+                yield scores.finished(step, metrics, weights)
                 return
             yield Progress(step, total, metrics, share_of_work(trainer.phases, step))
 
@@ -138,7 +137,7 @@ def evaluate(
         yield Diverged(timeline.total)
         return
     yield from exhibited(run.exhibits, parts.method.model, scorer, {})
-    yield Finished(timeline.total, scores, class_tables=readouts.class_tables)
+    yield readouts.finished(timeline.total, scores)
 
 
 def _require_stages(run: PlannedRun, timeline: Timeline) -> None:

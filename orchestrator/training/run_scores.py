@@ -1,17 +1,20 @@
 """Scoring a run's readouts as it trains."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from traceback import format_exception
 from typing import Any
 
 from sdgbench.models.backbone import Backbone
-from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, in_readout
-from sdgbench.orchestrator.readouts.base import Average, ObservedRun, Timeline, evaluated_steps
-from sdgbench.orchestrator.registry.catalog import AVERAGE
+from sdgbench.orchestrator.evaluation.scores import Evaluation, ReadoutSpec, in_readout
+from sdgbench.orchestrator.readouts.base import ObservedRun, Timeline, evaluated_steps
 from sdgbench.orchestrator.runs import readouts
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.training.adaptation import Adaptation
+from sdgbench.orchestrator.training.events import Finished
 from sdgbench.orchestrator.training.observed_run import Models
+from sdgbench.orchestrator.training.readout_guards import GuardedAverage, ReadoutError
 from sdgbench.orchestrator.training.scorer import Scorer
 from sdgbench.orchestrator.training.trainer import serialised
 
@@ -24,23 +27,25 @@ class RunScores:
         self.kept: dict[str, float] = {}  # of readouts that end before the run does, for its last step to log
         self.class_tables: dict[str, str] = {}  # after the last step
         self._taken: dict[str, list[int]] = {}  # the steps of each evaluation so far
-        self._averages: dict[str, Average] = {}
+        self._averages: dict[str, GuardedAverage] = {}
+        self._failures: dict[str, list[str]] = {}  # the message and traceback of each readout that failed, by its key
         self._averaged: dict[str, Backbone] = {}  # the last models of the averages, by their keys
         self._derived = tuple({f"{each.readout.key}/" for each in run.evaluations if each.readout.is_derived})
 
-    def watch(self, observed: ObservedRun, trained: Backbone) -> None:
-        """Before training. An adapter that cannot be built then fails before the run's time is spent."""
-        self._averages = {part.key: readouts.build(AVERAGE, part, observed) for part in self._run.averages}
-        for part in dict.fromkeys(each.adapter for each in self._run.evaluations if each.adapter):
-            self._adaptation(part).adapter(trained)
+    def watch(self, observed: ObservedRun) -> None:
+        """Before training."""
+        for part in self._run.averages:
+            with self._noting_failure():
+                self._averages[part.key] = GuardedAverage(part, observed)
 
     def use_stored(self, averages: Mapping[str, bytes]) -> None:
         """In place of `watch`, for a run that has ended."""
         self._averaged = {key: self._models.stored(weights) for key, weights in averages.items()}
 
     def observe(self, step: int, trained: Backbone) -> None:
-        for average in self._averages.values():
-            average.observe(step, trained)
+        for average in list(self._averages.values()):
+            with self._noting_failure():
+                average.observe(step, trained)
 
     def take(self, step: int, trained: Backbone) -> dict[str, float]:
         """The scores to log at this step. Those of the trained model itself come from one pass, which all keep."""
@@ -49,8 +54,8 @@ class RunScores:
         groups = [[each for each in due if not each.is_derived], *([each] for each in due if each.is_derived)]
         for sharing in filter(None, groups):
             evaluations = list(dict.fromkeys(each for readout in sharing for each in due[readout]))
-            model, adapter = self._model(sharing[0], step, trained), sharing[0].adapter
-            scores = self._scorer.score(model, evaluations, self._adaptation(adapter) if adapter else None)
+            if (scores := self._scores(sharing[0], evaluations, step, trained)) is None:
+                continue
             for readout in sharing:
                 # MLflow would store an infinity as a number.
                 named = {in_readout(readout.key, k): v if math.isfinite(v) else math.nan for k, v in scores.items()}
@@ -63,9 +68,18 @@ class RunScores:
                     self.class_tables |= {in_readout(readout.key, name): table for name, table in tables.items()}
                 for each in evaluations:
                     self._taken.setdefault(in_readout(readout.key, each.key), []).append(step)
-        for key, average in self._averages.items() if step == self._timeline.total else ():
-            logged |= {in_readout(key, name): float(value) for name, value in average.findings().items()}
+        for key, average in list(self._averages.items()) if step == self._timeline.total else ():
+            with self._noting_failure():
+                logged |= {in_readout(key, name): value for name, value in average.findings().items()}
         return logged
+
+    def finished(self, step: int, metrics: dict[str, float], weights: bytes | None = None) -> Finished:
+        """With the averages' weights that the store is to keep, and the errors of the readouts that failed."""
+        new = self._run.kept_averages & self._averages.keys()
+        kept = {key: serialised(model.net) for key, model in self._averaged.items() if key in new}
+        error = "; ".join(message for message, _ in self._failures.values())
+        traceback = "\n".join(trace for _, trace in self._failures.values())
+        return Finished(step, metrics, weights, kept, self.class_tables, error, traceback)
 
     def at_rung(self, step: int, trained: Backbone) -> dict[str, float]:
         """The validation score for each of the run's groups. It joins no curve, and so changes no selection."""
@@ -77,26 +91,27 @@ class RunScores:
         """An average or an adapter that is not finite is its own row's result, and must not be the other rows'."""
         return not all(math.isfinite(value) or key.startswith(self._derived) for key, value in metrics.items())
 
-    def averaged_weights(self) -> dict[str, bytes]:
-        """After the last step, those that the store is to keep."""
-        return {key: serialised(model.net) for key, model in self._averaged.items() if key in self._run.kept_averages}
-
     def state_dict(self) -> dict[str, Any]:
-        observed = {key: average.state_dict() for key, average in self._averages.items()}
-        return {"kept": self.kept, "taken": self._taken, "readouts": observed}
+        observed = {}
+        for key, average in list(self._averages.items()):
+            with self._noting_failure():
+                observed[key] = average.state_dict()
+        return {"kept": self.kept, "taken": self._taken, "readouts": observed, "failures": self._failures}
 
     def missed(self, state: dict[str, Any], step: int) -> str | None:
         """A score that this run needs, and that the attempt which saved `state` went past."""
         timeline = self._timeline
         stated = evaluated_steps(self._run.stated_evaluation_counts, self._run.intervals, timeline.total)
         for evaluation in self._run.evaluations:
+            if _has_part_in(evaluation.readout, {*self._failures, *state.get("failures", ())}):
+                continue
             if evaluation.average and evaluation.average.key not in state.get("readouts", ()):
                 return f"{evaluation.key} at its average's first step"
             steps = readouts.scored_steps(evaluation.readout, timeline)
             steps = steps if evaluation.has_curve else frozenset([max(steps)])
             if max(steps) <= step and evaluation.key not in state["kept"]:
                 return f"{evaluation.key} at step {max(steps)}"
-            # The first release did not save which steps it had scored.
+            # A checkpoint of format 1 does not say which steps it had scored.
             lacking = (steps & stated).difference(state["taken"].get(evaluation.key, ())) if "taken" in state else ()
             if min(lacking, default=timeline.total) <= step:
                 return f"{evaluation.key} at step {min(lacking)}"
@@ -106,8 +121,30 @@ class RunScores:
         # The score of an adapter that is no longer asked for must not pass for a divergence of the run.
         self.kept = {key: value for key, value in state["kept"].items() if not self.show_divergence({key: value})}
         self._taken = state.get("taken", {})
-        for key, average in self._averages.items():
-            average.load_state_dict(state["readouts"][key])
+        wanted = {part.key for each in self._run.evaluations for part in (each.average, each.adapter) if part}
+        self._failures |= {key: texts for key, texts in state.get("failures", {}).items() if key in wanted}
+        self._averages = {key: average for key, average in self._averages.items() if key not in self._failures}
+        for key, average in list(self._averages.items()):
+            with self._noting_failure():
+                average.load_state_dict(state["readouts"][key])
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        """A readout that fails is left out from then on. Training and the other readouts go on."""
+        try:
+            yield
+        except ReadoutError as error:
+            self._failures[error.key] = [str(error), "".join(format_exception(error))]
+            self._averages.pop(error.key, None)
+
+    def _scores(
+        self, readout: ReadoutSpec, evaluations: list[Evaluation], step: int, trained: Backbone
+    ) -> dict[str, float] | None:
+        if not _has_part_in(readout, self._failures):
+            with self._noting_failure():
+                adaptation = readout.adapter and Adaptation(readout.adapter, self._models.copy, self._run.spec.seed)
+                return self._scorer.score(self._model(readout, step, trained), evaluations, adaptation or None)
+        return None
 
     def _model(self, readout: ReadoutSpec, step: int, trained: Backbone) -> Backbone:
         if readout.average is None:
@@ -119,5 +156,6 @@ class RunScores:
             self._averaged[key] = self._averages[key].model(trained)
         return self._averaged[key]
 
-    def _adaptation(self, part: ReadoutPart) -> Adaptation:
-        return Adaptation(part, self._models.copy, self._run.spec.seed)
+
+def _has_part_in(readout: ReadoutSpec, keys: Collection[str]) -> bool:
+    return any(part and part.key in keys for part in (readout.average, readout.adapter))

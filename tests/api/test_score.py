@@ -268,6 +268,7 @@ def as_domainbed(state, **stated):
     return {"args": stated, "model_hparams": {"lr": np.float64(0.1)}, "model_dict": twice | {"q": torch.ones(3)}}
 
 
+@pytest.mark.filterwarnings("ignore:.*are ignored. q")
 def test_what_other_programs_save_gets_their_accuracy(theirs, animals, tmp_path):
     net, optimiser = theirs
     state, expected = net.state_dict(), plain_scores(net, animals)

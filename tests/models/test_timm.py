@@ -167,7 +167,7 @@ def test_real_weights_give_timms_embeddings(name, size):
 
 
 def test_a_model_that_timm_publishes_only_in_the_older_format_is_found(monkeypatch, tmp_path):
-    def download(model, file, cache_dir):
+    def download(model, file, revision, cache_dir):
         if file != "pytorch_model.bin":
             raise RemoteEntryNotFoundError("no such file", response=mock.Mock())
         return tmp_path / file

@@ -11,6 +11,7 @@ from torchvision.transforms.v2.functional import normalize
 
 from sdgbench.models.vit import ViT
 from sdgbench.models.weights import WeightsError
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.export import export_weights
 from tests.support import record_launch
@@ -50,7 +51,7 @@ def saved(tmp_path):
         ("dino_vitbase16_pretrain.pth", {}, "'dino' in its name"),
         ("a.safetensors", {"metadata": {"mean": json.dumps(MEAN), "std": json.dumps(STD)}}, "its metadata"),
         ("model.safetensors", {"beside": {"config.json": {"pretrained_cfg": {"mean": MEAN, "std": STD}}}}, "config"),
-        ("model.safetensors", {"beside": {"preprocessor_config.json": {"image_mean": MEAN, "image_std": STD}}}, "pre"),
+        ("model.safetensors", {"beside": {"preprocessor_config.json": {"image_mean": MEAN, "image_std": STD}}}, "con"),
     ],
 )
 def test_weights_that_expect_imagenets_statistics_never_get_a_half(saved, name, said, evidence):
@@ -86,6 +87,20 @@ def test_other_weights_keep_a_half(saved, name, said):
 def test_a_configuration_that_cannot_be_followed_is_refused(saved, content, error):
     with pytest.raises(WeightsError, match=error):
         ViT(7, BENCHMARKS, weights=saved("model.safetensors", beside={"config.json": content}))
+
+
+def test_planning_takes_the_normalisation_from_the_weights_or_asks_for_it(saved):
+    def planned(weights, **stated):
+        sweep = {"benchmark": "demo", "method": "erm", "backbone": "vit", "weights": weights} | stated
+        return make_plan([sweep]).runs[0].spec.backbone.settings["input_normalisation"]
+
+    folder = saved("model.safetensors", beside={"config.json": {"pretrained_cfg": {"mean": MEAN, "std": STD}}})
+    assert planned(folder) == planned("facebook/dino-vitb16") == "imagenet"
+    assert planned("google/vit-base-patch16-224-in21k") == planned(None) == "half"
+    for unknown in (saved("mine.pth"), "someone/vit"):
+        with pytest.raises(InputError, match=r"nothing says how .* State vit\.input_normalisation"):
+            planned(unknown)
+        assert planned(unknown, input_normalisation="half") == "half"
 
 
 def test_captions_say_the_choice_and_only_the_new_one_is_in_the_id():

@@ -79,6 +79,31 @@ def test_weights_that_do_not_fit_show_the_keys_of_both_sides(prefix):
         assert fact in str(refusal.value)
 
 
+@pytest.mark.parametrize("prefix", ["backbone.", "model.encoder_q.", "resnet."])
+def test_a_start_is_found_under_any_prefix_unless_there_are_two(prefix):
+    net = torch.nn.ModuleDict({"stem": torch.nn.Linear(2, 3), "fc": torch.nn.Linear(3, 2)})
+    own = {"stem.weight": torch.ones(3, 2), "stem.bias": torch.ones(3), "fc.0.weight": torch.ones(9, 3)}
+    state = {prefix + key: value for key, value in own.items()} | {"queue": torch.ones(5)}
+    load_all_but_head(net, state, "fc", "mine.pth")
+    assert net["stem"].weight.equal(own["stem.weight"])
+    with pytest.raises(WeightsError, match=r"several networks, under .*teacher"):
+        load_all_but_head(net, state | {f"teacher.{key}": 2 * value for key, value in own.items()}, "fc", "mine.pth")
+
+
+def test_pinned_weights_are_taken_at_their_commit_and_not_from_the_main_branch(tmp_path, monkeypatch):
+    folder, pinned = tmp_path / "models--microsoft--resnet-18", "65a5785d9156231087c481e0c7dd33a5ff6f7e3e"
+    (folder / "refs").mkdir(parents=True)
+    (folder / "refs/main").write_text(later := "1" * 40)
+    for commit in (later, pinned):
+        (folder / "snapshots" / commit).mkdir(parents=True)
+    (folder / "snapshots" / later / "model.safetensors").touch()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *request, revision, cache_dir: f"new/{revision}")
+    assert str(locate("microsoft/resnet-18", "model.safetensors")) == f"new/{pinned}"
+    (file := folder / "snapshots" / pinned / "model.safetensors").touch()
+    assert locate("microsoft/resnet-18", "model.safetensors") == file
+
+
 def test_a_missing_file_is_an_error(tmp_path):
     with pytest.raises(WeightsError, match=r"absent\.pth: there is no such file"):
         locate(str(tmp_path / "absent.pth"), "unused")
@@ -91,11 +116,11 @@ def test_a_missing_file_is_an_error(tmp_path):
 def test_a_refused_download_is_an_error_and_nothing_else_is_tried(monkeypatch, part, name, file):
     asked = []
 
-    def refuse(*request, cache_dir):
+    def refuse(*request, revision, cache_dir):
         asked.append(request)
         raise OSError("403 Forbidden")
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *request: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *request, revision: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
     with pytest.raises(WeightsError, match=f"{name}.*{file}.*403 Forbidden"):
         part(7, IMAGENET)

@@ -57,6 +57,29 @@ def test_a_transformer_gets_its_own_recipe_which_gives_way_and_is_named_in_the_c
     assert "model test_vit.r160_in1k, image_size 64, optimiser adamw, lr 2e-05" in repr(plan("test_vit").layouts[0])
 
 
+def test_sgd_inherits_nothing_that_was_chosen_for_adam():
+    with pytest.raises(InputError, match=r"lr 2e-05 is meant for adamw.*State `lr` too"):
+        plan("test_convnext", optimiser="sgd")
+    with pytest.raises(InputError, match="is meant for adam,"):
+        make_plan({"benchmark": "digits", "method": "erm", "optimiser": "sgd"})
+    ours, resnets = (
+        spec(model, optimiser="sgd", lr=0.01).recipe.settings for model in ("test_convnext", "test_resnet")
+    )
+    assert (ours["lr"], ours["weight_decay"], ours["head_lr_factor"]) == (0.01, 5e-4, resnets["head_lr_factor"])
+
+
+def test_clip_is_refused_with_another_activation_than_its_weights_had():
+    openai, quick = "vit_base_patch32_clip_224.openai", "vit_base_patch32_clip_quickgelu_224.openai"
+    laion = "vit_base_patch32_clip_224.laion2b"
+    for model, weights, right in [(openai, {}, quick), (laion, {"weights": f"timm/{openai}"}, quick)]:
+        with pytest.raises(InputError, match=f"trained with QuickGELU.*Set timm.model to {right}"):
+            plan(model, **weights)
+    with pytest.raises(InputError, match=f"trained with GELU.*Set timm.model to {laion}"):
+        plan(quick, weights=f"timm/{laion}")
+    assert spec(quick).backbone.settings["weights"] == f"timm/{openai}"
+    assert spec(openai, weights="none").backbone.settings["model"] == openai
+
+
 def test_only_perturbed_tokens_are_an_adaptation():
     def marked(model, **settings):
         return plan(model, **settings).layouts[0].cells[0].adaptation

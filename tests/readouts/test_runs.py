@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 import math
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import evaluate, train
 from sdgbench.orchestrator.training.trainer import Trainer
 from tests import miniature
+from tests.support import in_process
 from tests.test_docs import blocks
 
 DEMO = {"benchmark": "demo", "method": "erm", "steps": 6, "batch_size": 8, "image_size": 8, "eval_images": 33}
@@ -226,6 +228,18 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
     assert selected["state"].tolist() == cells["state"].tolist()
     maintenance.prune(store, ["sweep"])
     assert not store.averaged_weights()
+
+
+def test_an_adapter_that_fails_is_trained_for_once_and_leaves_the_other_rows_their_cells(store, tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(PLUGIN.replace("* torch.nan", "[:, 1:]"))
+    rows = {"ERM": {}, "Broken": {"scoring.adapt": "broken"}}
+    (sweep := tmp_path / "mine.yaml").write_text(json.dumps(DEMO | {"evaluations": 1, "rows": rows}))
+    line = "run", sweep, "--plugin", plugin, "--store", store.folder, "--executor", "local"
+    done = in_process(*line, cwd=tmp_path, status=1)
+    assert "trying again" not in done.stderr
+    result = sdgbench.report(sweep, plugins=[plugin], store=store.folder)
+    assert result.cells.query("column == 'Avg'")["state"].tolist() == ["measured", "missing"]
+    assert "broken: predict must return logits of the shape [33, 10]" in " ".join(result.text.split())
 
 
 def test_a_later_row_has_the_curve_of_the_model_that_was_averaged_or_adapted(store, monkeypatch):

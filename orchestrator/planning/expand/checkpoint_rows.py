@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sdgbench.models.expected_inputs import expected_normalisation
-from sdgbench.models.weights import WeightsError
+from sdgbench.models.model_folder import Configuration, configuration_beside
+from sdgbench.models.timm_backbone import Timm
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.splits import Splits
 from sdgbench.orchestrator.data.folders import bare
@@ -17,6 +18,7 @@ from sdgbench.orchestrator.planning.expand.resolve import Resolved, last, settin
 from sdgbench.orchestrator.planning.expand.sources import Sources, named_sources
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, reached
 from sdgbench.orchestrator.planning.sweep.checkpoint_files import CheckpointFile
+from sdgbench.orchestrator.registry.catalog import as_input_errors
 from sdgbench.orchestrator.runs.exports import PLAIN_METHOD, Metadata, read_metadata
 from sdgbench.orchestrator.spec import Part, RunSpec
 
@@ -62,6 +64,10 @@ class CheckpointRow:
             (seed, source): spec for source in sources for seed, spec in zip(seeds, by_source[source], strict=False)
         }
 
+    def trained_on(self, sources: Sequence[str]) -> dict[Path, str]:
+        """The source of each file."""
+        return {file.path: self._source(file, read_metadata(file.path), sources) for file in self.files}
+
     def _source(self, file: CheckpointFile, metadata: Metadata, sources: Sequence[str]) -> str:
         """A model that is taken for another source's would be tested on the domain that it was trained on."""
         origin = metadata.origin.spec if metadata.origin else None
@@ -82,8 +88,11 @@ class CheckpointRow:
         assert self.spec.checkpoint is not None
         stated, spec, origin = self.spec.checkpoint.settings, self.spec, metadata.origin
         recipe = dict(spec.recipe.settings)
-        if metadata.image_shape and not any(("recipe", "image_size") in reached(each.key) for each in self.own):
-            recipe["image_size"] = metadata.image_shape[0]
+        with as_input_errors():
+            beside = configuration_beside(file.path)
+            expected = None if stated["mean"] else expected_normalisation(file.path)
+        if (shape := metadata.image_shape or beside.image_shape) and not self._states("recipe", "image_size"):
+            recipe["image_size"] = shape[0]
         if origin:
             network = origin.network_spec(file.path)
             self._refuse_other_backbone(file.path, network.backbone)
@@ -91,11 +100,15 @@ class CheckpointRow:
             # The batch decides the layout in memory, and so how sums are rounded.
             batch = {name: network.recipe.settings.get(name, 1) for name in ("batch_size", "accumulate")}
             recipe |= batch | {"replicas": 1}
-        names = stated["classes"] or metadata.classes
+        elif beside.timm_model and not last("backbone", self.own):
+            spec = replace(spec, backbone=_timm_backbone(file.path, beside))
+        names = stated["classes"] or metadata.classes or beside.classes
+        mean, std = expected.normalisation if expected else (stated["mean"], stated["std"])
         settings = {
             "file": file.checksum,
-            **self._normalisation(file.path, stated),
-            **self._framing(stated, recipe["image_size"]),
+            "mean": list(mean),  # empty for the backbone's own
+            "std": list(std),
+            **self._framing(stated, beside, recipe["image_size"]),
             "order": self._order(file.path, names) if names and self.benchmark.task == "classification" else [],
             "names_classes": bool(names),
             "entry": stated["entry"],
@@ -109,6 +122,9 @@ class CheckpointRow:
             checkpoint=Part(Checkpoint.name, Checkpoint.revision, settings, outside={"path": str(file.path)}),
         )
 
+    def _states(self, role: str, name: str) -> bool:
+        return any((role, name) in reached(each.key) for each in self.own)
+
     def _refuse_other_backbone(self, file: Path, exported: Part) -> None:
         named = last("backbone", self.own)
         if named and named.value != exported.name:
@@ -121,17 +137,12 @@ class CheckpointRow:
                 if (value := exported.settings.get(owner.setting.name, wanted)) != wanted:
                     raise InputError(f"{file} holds a network whose {owner.key} is {value}, and not {each.value}")
 
-    @staticmethod
-    def _normalisation(file: Path, stated: dict[str, Any]) -> dict[str, list[float]]:
-        """Empty lists stand for the backbone's own."""
-        try:
-            expected = None if stated["mean"] else expected_normalisation(file)
-        except WeightsError as error:
-            raise InputError(str(error)) from None
-        mean, std = expected.normalisation if expected else (stated["mean"], stated["std"])
-        return {"mean": list(mean), "std": list(std)}
-
-    def _framing(self, stated: dict[str, Any], size: int) -> dict[str, Any]:
+    def _framing(self, stated: dict[str, Any], beside: Configuration, size: int) -> dict[str, Any]:
+        if beside.interpolation and not self._states("checkpoint", "interpolation"):
+            stated = stated | {"interpolation": beside.interpolation}
+        may_crop = self.benchmark.task == "classification" and stated["crop"] != "whole" and not stated["resize"]
+        if may_crop and beside.resize and beside.image_shape:
+            stated = stated | {"resize": max(beside.resize * size // beside.image_shape[0], size)}
         crop, resize = "centre" if stated["resize"] else stated["crop"], stated["resize"]
         if crop == "centre" and self.benchmark.task != "classification":
             raise InputError(f"{self.benchmark.name} is scored on whole images, so they cannot be cropped")
@@ -154,6 +165,17 @@ class CheckpointRow:
         if order != sorted(order) and len(order) > _MOST_REORDERED:
             raise InputError(f"{file} has its classes in another order, and at most {_MOST_REORDERED:,} are reordered")
         return [] if order == sorted(order) else order
+
+
+def _timm_backbone(file: Path, beside: Configuration) -> Part:
+    if beside.timm_arguments:
+        raise InputError(
+            f"the model in {file.parent} was built with {', '.join(beside.timm_arguments)}, which the backbone timm "
+            "does not take. Name a backbone that builds it."
+        )
+    with as_input_errors():
+        settings = Timm.completed({"model": beside.timm_model, "weights": None, "mean": None, "std": None}, None)
+    return Part(Timm.name, Timm.revision, settings)
 
 
 def describe_row(label: str, specs: Sequence[RunSpec], files: int, benchmark: Benchmark) -> str:

@@ -8,7 +8,8 @@ from typing import cast
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.domainbed import OffersDomainBed
 from sdgbench.orchestrator.errors import choose
-from sdgbench.orchestrator.planning.expand.backbone_recipes import adapted
+from sdgbench.orchestrator.planning.expand.backbone_recipes import adapted, refuse_unsuited
+from sdgbench.orchestrator.planning.expand.checkpoint_rows import UNTRAINED
 from sdgbench.orchestrator.planning.expand.resolve import Resolved, required, resolve, stated_protocol
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, assign, keys
 from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS
@@ -29,7 +30,10 @@ class Defaults:
         protocol, sweep = stated_protocol(self._benchmark, stated), self._sweep
         backbone = required("backbone", self._common(protocol) + stated, sweep)
         recipe = adapted(self._benchmark, self._recipe(protocol, backbone), stated, sweep, protocol)
-        return resolve(recipe + self._presets(protocol, required("method", stated, sweep)) + stated, sweep, sources)
+        resolved = resolve(recipe + self._presets(protocol, required("method", stated, sweep)) + stated, sweep, sources)
+        if not any(each is UNTRAINED for each in stated):
+            refuse_unsuited(resolved.spec, recipe, stated, sweep)
+        return resolved
 
     def _for_any(self, protocol: str) -> list[Assignment]:
         if not protocol:

@@ -123,10 +123,12 @@ class Block:
             for name, spec in possible.items()
         }
 
-    def _checkpoint_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
+    def checkpoint_row(self, point: Point) -> CheckpointRow:
         own = point.stated[point.stated.index(UNTRAINED) :]
-        row = CheckpointRow(point.resolved.spec, point.row.checkpoints, own, self.splits)
-        return row.specs(self.source_sets, self.seeds)
+        return CheckpointRow(point.resolved.spec, point.row.checkpoints, own, self.splits)
+
+    def _checkpoint_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
+        return self.checkpoint_row(point).specs(self.source_sets, self.seeds)
 
     def specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
         """By seed and source; none if the point is impossible. Of the first candidate, if it has several."""
@@ -168,6 +170,7 @@ class Expansion:
         self.size = self._refuse_too_many(sum(len(block.sources) for block in self.blocks))
         if len(scales := {block.scale for block in self.blocks}) > 1:
             raise InputError(f"{sweep.name} would mix the scales {' and '.join(sorted(scales))}. Choose a --scale.")
+        _refuse_other_sources_alone(sweep.name, self.blocks)
 
     def _refuse_too_many(self, sources: int) -> int:
         count = (
@@ -256,6 +259,18 @@ class Expansion:
 def _first_possible(candidates: Candidates, sources: int) -> tuple[list[Assignment], Resolved]:
     found = candidates.at_points(sources)
     return next((each for each in found if not each[1].impossible), found[0])
+
+
+def _refuse_other_sources_alone(sweep: str, blocks: list[Block]) -> None:
+    """A table whose only rows are checkpoints, none of which was trained on one of its sources, would be empty."""
+    possible = [(block, point) for block in blocks for point in block.points if not point.resolved.impossible]
+    if all(point.row.checkpoints and not block.specs(point) for block, point in possible):
+        block, point = possible[0]
+        file, source = next(iter(block.checkpoint_row(point).trained_on(block.sources).items()))
+        raise InputError(
+            f"{file} was trained on {source}, and {sweep} has only the source {' or '.join(block.sources)}. "
+            f"Write `source: {source}`."
+        )
 
 
 def _refuse_unserved(benchmark: Benchmark, source_sets: list[Sources], points: list[Point], rule: Rule | None) -> None:

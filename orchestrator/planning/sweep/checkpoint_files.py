@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sdgbench.models.model_folder import weights_in
+from sdgbench.models.weights import WeightsError
 from sdgbench.orchestrator.errors import InputError, located
 from sdgbench.orchestrator.planning.sweep import yaml_reader
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
@@ -21,6 +23,10 @@ class CheckpointFile:
 
 
 def checkpoint_file(path: Path, source: str | None, where: str) -> CheckpointFile:
+    try:
+        path = weights_in(path)
+    except WeightsError as error:
+        raise InputError(str(error)) from None
     if (checksum := file_digest(str(path))) is None:
         raise InputError(f"cannot read the checkpoint {path}: there is no such file")
     return CheckpointFile(path, checksum, source, where)
