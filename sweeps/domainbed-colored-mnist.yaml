@@ -5,19 +5,19 @@ benchmark.protocol: domainbed
 source: leave-one-out
 search: {draws: 20}
 keep_weights: false
-rows:
+rows:  # their settings repeat the bugs of the code that made the published table
   ERM: {method: erm}
   IRM: {method: irm}
-  GroupDRO: {method: groupdro}
-  Mixup: {method: domain-mixup}
+  GroupDRO: {method: groupdro, divides_loss: true}
+  Mixup: {method: domain-mixup, search: {space: {concentration: [0.1]}}}
   MLDG: {method: mldg}
   CORAL: {method: coral}
   MMD: {method: mmd}
-  DANN: {method: dann}
-  CDANN: {method: cdann}
-  MTL: {method: mtl}
+  DANN: {method: dann, applies_penalty: false}
+  CDANN: {method: cdann, applies_penalty: false}
+  MTL: {method: mtl, noise_for_means: true}
   SagNet: {method: sagnet}
-  ARM: {method: arm}
+  ARM: {method: arm, trains_context: false}
   VREx: {method: vrex}
   RSC: {method: domainbed-rsc}
   Fishr: {method: fishr}

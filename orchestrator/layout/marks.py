@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-SYMBOLS = "‡§¶"  # of the marks below
+SYMBOLS = "‡§¶°"  # of the marks below
 
 
 @dataclass(frozen=True)
@@ -22,3 +22,7 @@ def trained_elsewhere(note: str) -> Mark:
 def saw_targets(note: str) -> Mark:
     """For a model that was adapted to unlabelled images of the target on which it is scored."""
     return Mark("saw-targets", "¶", note)
+
+
+def repeats_bug(effect: str) -> Mark:
+    return Mark("domainbed-bug", "°", f"{effect}, which repeats a bug behind DomainBed's published table.")

@@ -40,8 +40,7 @@ class ARM(DomainMethod):
 
     @classmethod
     def domainbed_defaults(cls, is_mnist: bool) -> Mapping[str, object]:
-        """By a slip, the context network kept its random weights in the published table."""
-        return {"trains_context": False} | ({} if is_mnist else {"recipe.batch_size": 8})
+        return {} if is_mnist else {"recipe.batch_size": 8}
 
     @classmethod
     def domainbed_space(cls, is_mnist: bool) -> Mapping[str, Distribution | None]:

@@ -55,8 +55,7 @@ class DANN(DomainMethod):
 
     @classmethod
     def domainbed_defaults(cls, is_mnist: bool) -> Mapping[str, object]:
-        """By a slip, the penalty behind the published table was that of a constant."""
-        return {"recipe.adam_betas": _BETAS, "discriminator_lr": 1e-3 if is_mnist else 5e-5, "applies_penalty": False}
+        return {"recipe.adam_betas": _BETAS, "discriminator_lr": 1e-3 if is_mnist else 5e-5}
 
     @classmethod
     def domainbed_space(cls, is_mnist: bool) -> Mapping[str, Distribution | None]:

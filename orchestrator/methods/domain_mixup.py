@@ -1,6 +1,5 @@
 """Mixup between domains, from Yan et al., "Improve Unsupervised Domain Adaptation with Mixup Training" (2020)."""
 
-from collections.abc import Mapping
 from typing import ClassVar
 
 import torch
@@ -8,7 +7,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from sdgbench.orchestrator.methods.base import Batch, Setup
-from sdgbench.orchestrator.methods.common.distributions import Choice, Distribution, LogUniform
+from sdgbench.orchestrator.methods.common.distributions import LogUniform
 from sdgbench.orchestrator.methods.common.domains import DomainMethod, ring
 
 
@@ -16,16 +15,11 @@ class DomainMixup(DomainMethod):
     """Blends the images and labels of one source with those of another."""
 
     name = "domain-mixup"
-    search_space: ClassVar = {"concentration": LogUniform(0.1, 10)}
+    search_space: ClassVar = {"concentration": LogUniform(0.1, 10, name="mixup_alpha")}
 
     def __init__(self, setup: Setup, *, concentration: PositiveFloat = 0.2) -> None:
         super().__init__(setup)
         self.concentration = concentration
-
-    @classmethod
-    def domainbed_space(cls, is_mnist: bool) -> Mapping[str, Distribution | None]:
-        """By a slip, every draw behind the published table had this value."""
-        return {"concentration": Choice((0.1,))}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images, labels = self.by_source(batch.images, batch), self.by_source(batch.labels, batch)

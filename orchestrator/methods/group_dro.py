@@ -1,6 +1,5 @@
 """GroupDRO, from Sagawa et al., "Distributionally Robust Neural Networks for Group Shifts" (ICLR 2020)."""
 
-from collections.abc import Mapping
 from typing import ClassVar
 
 import torch
@@ -25,10 +24,6 @@ class GroupDRO(DomainMethod):
         self.shift_rate = shift_rate
         self.divisor = self.sources if divides_loss else 1
         self.register_buffer("log_weights", torch.zeros(self.sources))
-
-    @classmethod
-    def domainbed_defaults(cls, is_mnist: bool) -> Mapping[str, object]:
-        return {"divides_loss": True}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         risks = self.risks(self.logits(self.features_by_source(batch)), self.by_source(batch.labels, batch))

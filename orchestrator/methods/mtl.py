@@ -18,7 +18,7 @@ _TEST_BATCH = 64
 class MTL(DomainMethod):
     """Its classifier also reads the mean features of the image's domain, which at test time are its batch's.
 
-    With `noise_for_means` it reads normal noise in their place, as it did by a slip in DomainBed's table.
+    With `noise_for_means` it reads normal noise in their place, as it did through a bug in DomainBed's table.
     """
 
     name = "mtl"
@@ -45,10 +45,6 @@ class MTL(DomainMethod):
         if context.fine_tunes:
             return f"{cls.name}'s classifier reads a domain's mean features, which fine-tuning would leave out"
         return super().obstacle(settings, context)
-
-    @classmethod
-    def domainbed_defaults(cls, is_mnist: bool) -> Mapping[str, object]:
-        return {"noise_for_means": True}
 
     @classmethod
     def reads_test_batches(cls, settings: Mapping[str, Any]) -> bool:

@@ -102,21 +102,26 @@ def test_the_draws_are_domainbeds(draw, trial, expected):
         ("arm", "trains_context", False, True),
     ],
 )
-def test_a_slip_is_the_default_only_under_the_protocol(method, setting, published, intended):
+def test_the_protocol_brings_no_bug_of_domainbeds(method, setting, published, intended):
     content = {"source": "photo+sketch", "method": method}
-    assert spec_of(content | {"protocol": "domainbed"}).method.settings[setting] is published
-    assert spec_of(content | {"protocol": "domainbed", setting: intended}).method.settings[setting] is intended
+    assert spec_of(content | {"protocol": "domainbed"}).method.settings[setting] is intended
+    assert spec_of(content | {"protocol": "domainbed", setting: published}).method.settings[setting] is published
     assert spec_of(content).method.settings[setting] is intended
 
 
-def test_arm_keeps_its_batch_and_mixup_its_published_draws():
+@pytest.mark.parametrize(
+    "name", ["pacs", "vlcs", "office-home", "terra-incognita", "domainnet", "colored-mnist", "rotated-mnist"]
+)
+def test_the_shipped_sweeps_state_domainbeds_bugs_and_mark_those_rows(name):
+    (layout,) = make_plan([f"domainbed-{name}"], seeds=1, overrides=["search.draws=1"]).layouts
+    marked = {cell.row for cell in layout.cells if "°" in [mark.symbol for mark in cell.marks]}
+    assert marked == {"GroupDRO", "Mixup", "DANN", "CDANN", "MTL", "ARM"}
+
+
+def test_arm_keeps_its_batch_and_mixup_draws_its_alpha():
     content = {"source": "photo+sketch", "protocol": "domainbed", "search": {"draws": 3}}
     assert {spec.recipe.settings["batch_size"] for spec in specs(content | {"method": "arm"})} == {8}
-    assert [spec.method.settings["concentration"] for spec in specs(content | {"method": "domain-mixup"})] == [
-        0.2,
-        0.1,
-        0.1,
-    ]
+    assert len({spec.method.settings["concentration"] for spec in specs(content | {"method": "domain-mixup"})}) == 3
 
 
 def test_every_methods_space_names_its_own_settings():

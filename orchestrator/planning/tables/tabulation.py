@@ -13,6 +13,7 @@ from sdgbench.orchestrator.layout.table import CellLayout, ColumnLayout, Layout,
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.sweep import published, quotes, table_block
+from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.captions import describe_method
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
 from sdgbench.orchestrator.planning.tables.searches import resembled_groups, search_layout
@@ -221,7 +222,8 @@ def _marks(point: Point) -> list[Mark]:
     adapts = adapter and ADAPTERS[adapter.name].learns_from_targets
     note = "Saw unlabelled images of each target at test time, so this is not domain generalization alone."
     saw = bool(adapts or METHODS[method.name].reads_test_batches(method.settings))
-    return [trained_elsewhere(_ELSEWHERE)] * bool(point.row.checkpoints) + [saw_targets(note)] * saw
+    marks = [trained_elsewhere(_ELSEWHERE)] if point.row.checkpoints else bug_marks(point)
+    return [*marks, saw_targets(note)] if saw else marks
 
 
 @cache
