@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.execution.resources import this_machine
+from sdgbench.orchestrator.methods.common.compiling import Compiler
 from sdgbench.orchestrator.support import defaults, disks
 from sdgbench.orchestrator.support.files import absolute, nearest_existing
 from sdgbench.orchestrator.tracking.files.locks import node_local_option
@@ -115,11 +116,19 @@ def try_compiling(device: str) -> Finding:
     if obstacle := compile_obstacle(device):
         return Finding("note", "compiling", f"It is not possible here, since {obstacle}. Long runs are slower.", cure)
     try:
-        values = torch.linspace(-1, 1, 64, device=device)
-        torch.testing.assert_close(torch.compile(_pointwise)(values), _pointwise(values))
+        _compile_and_descend(device)
     except Exception as error:  # each stage of the compiler has errors of its own
         return Finding("note", "compiling", f"It fails, so long runs are slower: {_first_line(error)}", cure)
     return Finding("ok", "compiling", "torch.compile works.")
+
+
+def _compile_and_descend(device: str) -> None:
+    """Through the compiler that training uses, which relies on more of torch than `torch.compile` does."""
+    compiler, values = Compiler(), torch.linspace(-1, 1, 64, device=device, requires_grad=True)
+    compiler.call(_pointwise, values).sum().backward()
+    if compiler.failure:
+        raise RuntimeError(compiler.failure)
+    torch.testing.assert_close(values.grad, 2.0 * (values > 0))
 
 
 def _pointwise(values: torch.Tensor) -> torch.Tensor:

@@ -38,6 +38,7 @@ class Machines:
         for line in replica_notes(jobs, share, request, self._nodes):
             say(line)
         worker = replace(worker, device=request.device_for(share), cache=replace(worker.cache, workers=share.cpus))
+        worker = replace(worker, on_ray=not request.is_local)
         worker = preflight.checked_config(worker, plan, jobs, available)
         preflight.check_folders(store.folder, None if request.address else worker.cache.folder)
         if not request.address:

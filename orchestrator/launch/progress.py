@@ -91,6 +91,8 @@ class LaunchProgress:
                 self._advance(run_id, share)
                 if not self._live and time.monotonic() - self._last_line > _QUIET_SECONDS:
                     self._line(self._summary())
+            case Finished(error=error) if error:
+                self._end(job, "failed", f" (only the scores of {error.splitlines()[0]})")
             case Finished():
                 self._advance(run_id, 1)
                 self._end(job, "finished", "")

@@ -41,6 +41,7 @@ class WorkerConfig:
     plugins: tuple[Plugin, ...] = ()
     checkpoint_seconds: float = math.inf
     compile: str = "auto"
+    on_ray: bool = False
     deadline: float = math.inf  # by `time.monotonic`: the first step to end after it is saved, and the launch stops
     # The driver's, for other nodes to compare theirs with.
     versions: dict[str, str] = field(default_factory=dict)

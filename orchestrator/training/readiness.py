@@ -13,6 +13,7 @@ from sdgbench.orchestrator.data import augmented
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
+from sdgbench.orchestrator.methods.common.compiling import GRAPHS_ON_THREADS
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of, pretrained_weights
 from sdgbench.orchestrator.runs.training_setup import training_setup
@@ -92,6 +93,11 @@ def check_packages(jobs: Sequence[Job]) -> None:
 def check_compiler(worker: WorkerConfig) -> None:
     if worker.compile == "graphs" and worker.device != "cuda":
         raise InputError("--compile graphs needs a GPU. On a CPU, use --compile on, or leave the option out.")
+    if worker.compile == "graphs" and worker.on_ray and torch.__version__ < GRAPHS_ON_THREADS:
+        raise InputError(
+            f"--compile graphs needs torch {GRAPHS_ON_THREADS} on Ray's workers, which give each trial a new thread, "
+            f"and this is {torch.__version__}. Upgrade torch, or use --compile on or --executor local."
+        )
     if worker.compile in ("on", "graphs") and (obstacle := compile_obstacle(worker.device)):
         raise InputError(
             f"--compile {worker.compile} cannot work, since {obstacle}. Mend that, or leave the option out."
@@ -132,11 +138,11 @@ def decode_images(jobs: Sequence[Job], dataset_of: Callable[[RunSpec], Dataset],
     for job in jobs:
         spec = job.run.spec
         dataset = dataset_of(spec)
-        source = dataset.training(spec)
         if not spec.checkpoint:
+            source = dataset.training(spec)
             training_setup(spec, dataset.benchmark).phases(len(source.images))  # refuses a batch larger than the source
-        if not job.from_weights:
-            needed[dataset.training_copies(spec) or source, cache] = None
+            if not job.from_weights:
+                needed[dataset.training_copies(spec) or source, cache] = None
         for evaluation in job.run.tested:
             sets, framing = dataset.testing(spec, evaluation)
             needed |= dict.fromkeys((Framed(images, framing), cache.shared_by(len(sets))) for images in sets.values())

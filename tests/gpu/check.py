@@ -27,6 +27,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.launch.machine_checks import card_findings
+from sdgbench.orchestrator.methods.common.compiling import GRAPHS_ON_THREADS
 from sdgbench.orchestrator.methods.common.download import Download
 from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.registry.catalog import METHODS
@@ -127,22 +128,24 @@ def check_uploads(scratch, device):
 def check_compiled(choice, scratch, device):
     if choice == "graphs" and device != "cuda":
         raise SkippedError("CUDA graphs need a GPU")
+    if choice == "graphs" and torch.__version__ < GRAPHS_ON_THREADS:
+        raise SkippedError(f"CUDA graphs on Ray's workers need torch {GRAPHS_ON_THREADS}")
     if not can_compile(device):
         raise SkippedError("this machine cannot compile. `sdgbench doctor` says why")
-    run, worker = planned({}, scratch)
-    expected = finished(train(run, replace(worker, device=device))).metrics["loss/total"]
     counts = torch._dynamo.utils.counters["inductor"]
     skips = counts["cudagraph_skips"]
-    # As on a worker, whose trials each have a new thread, and find what the last one compiled.
-    for _ in range(2):
+    # As on a worker, whose trials each have a new thread. The second compiles anew, and the third finds its passes.
+    for method in ("cperb", "erm", "cperb"):
+        run, worker = planned({"method": method}, scratch)
+        expected = finished(train(run, replace(worker, device=device))).metrics["loss/total"]
         with ThreadPoolExecutor(1) as thread:
             events = thread.submit(list, train(run, replace(worker, device=device, compile=choice))).result()
         problems = [event.reason for event in events if isinstance(event, Uncompiled)]
-        assert not problems, f"it was not compiled, since {problems[0]}"
-        loss = (last := finished(events)).metrics["loss/total"]
+        assert not problems, f"{method} was not compiled, since {problems[0]}"
+        loss = finished(events).metrics["loss/total"]
         assert math.isclose(loss, expected, rel_tol=LOSS_TOLERANCE), f"its loss is {loss}, and {expected} uncompiled"
     assert counts["cudagraph_skips"] == skips, "torch left out its CUDA graphs"
-    return f"twice {last.step} steps of CPerb, to a loss of {loss:.4f} ({expected:.4f} uncompiled)"
+    return f"CPerb, ERM and CPerb again, to a loss of {loss:.4f} ({expected:.4f} uncompiled)"
 
 
 def check_speed(scratch, device):

@@ -76,6 +76,15 @@ class OnCard(torch.Tensor):
     def __repr__(self):
         return f"OnCard({tuple(self.shape)}, {self.dtype})"
 
+    @property
+    def data(self):
+        return torch.Tensor.data.__get__(self)
+
+    @data.setter
+    def data(self, other):
+        torch.Tensor.data.__set__(self, other)
+        self.inner = other.inner
+
     def numpy(self, **_):
         raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
 

@@ -20,6 +20,7 @@ from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.methods import ada
 from sdgbench.orchestrator.methods.common.ascent import GROUP
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.training import batches, device
 from sdgbench.orchestrator.training.events import Resumed
 from sdgbench.orchestrator.training.job import WorkerConfig
@@ -27,6 +28,7 @@ from tests.gpu.cases import TINY, cases, planned
 from tests.gpu.counting import counted
 from tests.gpu.pretend import pretend_gpu
 from tests.speed.operators import paper_steps
+from tests.training.test_readout_guards import Meddling, Viewing, Wrong, adapter, average
 
 # How many of a run's steps may wait. Each of M-ADA's two phases fits a new auto-encoder, and reads back what it made.
 # SWAD reads a validation loss after the first step, and after each of its segments.
@@ -118,7 +120,18 @@ def check_ascent(scratch):
     assert resumed.events[-1].metrics["loss/total"] == pytest.approx(whole.events[-1].metrics["loss/total"], rel=1e-3)
 
 
+def check_plugins(scratch):
+    """A user's method, average and adapter may `view` what they are given."""
+    plugins.load_all([Viewing, Meddling, Wrong])
+    readouts = average("meddling", how="view") | adapter("view")
+    for case in ({"method": "viewing"}, {"method": "erm"} | readouts):
+        last = counted(*planned(case | {"steps": 2}, scratch)).events[-1]
+        assert not last.error, last.traceback
+        assert math.isfinite(last.metrics["loss/total"])
+
+
 CHECKS = {
+    "plugins": check_plugins,
     "faults": check_planted_faults,
     "operators": check_operator_counts,
     "uploads": check_images_that_are_not_held,

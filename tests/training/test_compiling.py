@@ -1,6 +1,7 @@
 """When a run is compiled, and what becomes of it when that cannot be done."""
 
 import sysconfig
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -8,12 +9,15 @@ import pytest
 import torch
 from functorch.compile import nop
 from torch._dynamo.backends.common import aot_autograd
+from torch.torch_version import TorchVersion
 
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.launch import machine_checks
 from sdgbench.orchestrator.launch.progress import LaunchProgress
 from sdgbench.orchestrator.methods.common import compiling
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.events import Uncompiled
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 from sdgbench.orchestrator.training.loop import train
@@ -73,6 +77,24 @@ def test_a_compiled_pass_keeps_the_gradients_of_a_float32_layer_in_float32(monke
 def test_graphs_are_refused_on_a_cpu(worker):
     with pytest.raises(InputError, match="--compile graphs needs a GPU"):
         check_compiler(replace(worker, compile="graphs"))
+
+
+@pytest.mark.parametrize(("version", "is_refused"), [("2.12.1+cu128", True), ("2.13.0", False)])
+def test_graphs_on_rays_workers_need_a_torch_that_keeps_them_for_each_thread(worker, monkeypatch, version, is_refused):
+    monkeypatch.setattr(torch, "__version__", TorchVersion(version))
+    monkeypatch.setattr(readiness, "compile_obstacle", lambda device: None)
+    graphs = replace(worker, device="cuda", compile="graphs")
+    check_compiler(graphs)
+    with pytest.raises(InputError, match=r"needs torch 2\.13.*--executor local") if is_refused else nullcontext():
+        check_compiler(replace(graphs, on_ray=True))
+
+
+def test_doctor_compiles_as_training_does(monkeypatch):
+    monkeypatch.setattr(machine_checks, "compile_obstacle", lambda device: None)
+    monkeypatch.setattr(compiling, "_compiled", lambda function, _: torch.compile(function, backend="aot_eager"))
+    assert machine_checks.try_compiling("cpu").verdict == "ok"
+    monkeypatch.setattr(compiling.Compiler, "call", lambda *_: torch.no_such_option)
+    assert "no_such_option" in machine_checks.try_compiling("cpu").text
 
 
 def test_a_run_whose_backward_pass_does_not_compile_ends_as_an_eager_one_and_says_so(

@@ -10,6 +10,8 @@ from torch import Tensor
 
 Pass = Callable[..., Tensor]
 
+GRAPHS_ON_THREADS = "2.13"  # an older torch asserts when a second thread records CUDA graphs
+
 
 class Compiler:
     """One for each run. With `graphs`, a card replays each compiled pass as one CUDA graph."""

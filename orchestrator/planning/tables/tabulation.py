@@ -13,8 +13,8 @@ from sdgbench.orchestrator.layout.table import CellLayout, ColumnLayout, Layout,
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.sweep import published, quotes, table_block
-from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.captions import describe_method
+from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
 from sdgbench.orchestrator.planning.tables.searches import resembled_groups, search_layout
 from sdgbench.orchestrator.registry import plugins
