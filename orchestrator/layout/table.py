@@ -8,7 +8,6 @@ from typing import Literal, cast, get_args
 from sdgbench.orchestrator.data.images import Fingerprint
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey
-from sdgbench.orchestrator.layout import labels
 from sdgbench.orchestrator.layout.labels import PlotPoint
 from sdgbench.orchestrator.layout.marks import ADAPTATION, Mark
 
@@ -161,7 +160,7 @@ class Layout:
     figure: FigureLayout | None = None
     cited_table: str | None = None  # where cited rows are from, if not from `published_table`
     style: TableStyle = field(default_factory=TableStyle)
-    # For a launch that lacks these, they are inferred.
+    # `tracking/upgrade.py` infers these for a launch that lacks them.
     columns: dict[str, ColumnLayout] = field(default_factory=dict)
     keys: dict[str, ScoreKey] = field(default_factory=dict)  # of the readings' scores
     plot_points: dict[str, PlotPoint] = field(default_factory=dict)  # by row
@@ -181,12 +180,6 @@ class Layout:
     is_merged: bool = False  # it came from another store, so a report runs no file that it names
     # Only in a report of a sweep that names its own images: what they are now, by dataset, domain and set.
     images: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if not self.columns:
-            _infer(self)
-        if self.components and not self.ticks:
-            self.ticks.update(_UNSTORED_TICKS)
 
     @property
     def address(self) -> str:
@@ -246,27 +239,3 @@ def _united(old: CellLayout, new: CellLayout) -> dict[int, list[Reading]]:
     if new.marks:
         return {seed: each for seed, each in old.seeds.items() if each not in new.seeds.values()} | new.seeds
     return old.seeds | new.seeds
-
-
-# Formats 1 and 2 ticked only these.
-_UNSTORED_TICKS = {"I": "I", "IF": "IF", "F": "F", "cons": "Cons."}
-
-
-def _infer(layout: Layout) -> None:
-    """Fill in what the first release did not store, from the names and keys that it read in its place."""
-    metrics: dict[str, str] = {}
-    for cell in layout.cells:
-        for stored in (key for readings in cell.seeds.values() for reading in readings for key in reading.scores):
-            if stored not in layout.keys:
-                layout.keys[stored] = ScoreKey.parse(stored)
-            metrics.setdefault(cell.column, layout.keys[stored].metric)
-    for cell in {cell.column: cell for cell in layout.cells}.values():
-        layout.columns[cell.column] = ColumnLayout(
-            labels.column_heading(cell.column, cell.panel, cell.group),
-            Metric.undeclared(metrics.get(cell.column, "accuracy")),
-            labels.names_average(cell.column),
-        )
-    trained = dict.fromkeys((cell.row for cell in layout.cells if not cell.cited), ())
-    layout.plot_points.update(labels.plot_points(trained, layout.points))
-    if layout.published_table in ("II", "III"):
-        layout.components.update(labels.components({cell.row for cell in layout.cells}, "O", _UNSTORED_TICKS))

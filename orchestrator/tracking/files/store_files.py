@@ -22,6 +22,7 @@ from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import absolute, replacing, safe_name
+from sdgbench.orchestrator.tracking import upgrade
 from sdgbench.orchestrator.tracking.files.inventory import Inventory
 from sdgbench.orchestrator.tracking.files.locks import held_elsewhere
 from sdgbench.orchestrator.tracking.upgrade import NEWEST_FORMAT, OLDEST_FORMAT
@@ -159,6 +160,9 @@ class StoreFiles(ABC):
     def weights(self, run_id: str) -> Path:
         return self.folder / "weights" / f"{run_id}.safetensors"
 
+    def weight_files(self) -> list[Path]:
+        return list(self.folder.glob("weights/[!.]*.safetensors"))
+
     def averaged_weights(self) -> dict[str, dict[str, Path]]:
         """The files of the runs' weight averages, by run id and by the average's key."""
         found: dict[str, dict[str, Path]] = {}
@@ -252,7 +256,7 @@ class StoreFiles(ABC):
             )
             try:
                 launch = read_json(path, _Launch, advice)
-                whole.append(replace(launch, layout=launch.layout.with_paths(self._absolute)))
+                whole.append(replace(launch, layout=upgrade.layout(launch.layout).with_paths(self._absolute)))
             except DamagedError as error:
                 damaged.append(DamagedLaunch(error, owner))
         return whole, damaged

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from mlflow.entities import Experiment
 
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, TARGET_MEAN
+from sdgbench.orchestrator.tracking import upgrade
 from sdgbench.orchestrator.tracking.files.store import TAG
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 DESCRIPTION = "mlflow.note.content"  # the UI shows this tag as Markdown
 
 _NO_EXAMPLES = "A run has a tag `sdgbench.table.<sweep>` for each launched sweep that uses it."
-# The first release wrote the second one, whatever the store held.
-_TO_REPLACE = (_NO_EXAMPLES, "To see one table's runs, search for ``tags.`sdgbench.table.table-02` != ''``.")
 
 
 def description(dataset: str) -> str:
@@ -28,8 +27,8 @@ def description(dataset: str) -> str:
 
 
 def lacks_examples(experiment: Experiment) -> bool:
-    text = experiment.tags.get(DESCRIPTION, _NO_EXAMPLES)
-    return experiment.lifecycle_stage == "active" and any(sentence in text for sentence in _TO_REPLACE)
+    text = upgrade.description(experiment.tags.get(DESCRIPTION, _NO_EXAMPLES), _NO_EXAMPLES)
+    return experiment.lifecycle_stage == "active" and _NO_EXAMPLES in text
 
 
 def with_examples(experiment: Experiment, tags: Iterable[str], metrics: Iterable[str]) -> str | None:
@@ -44,9 +43,7 @@ def with_examples(experiment: Experiment, tags: Iterable[str], metrics: Iterable
         f"To see the runs of a sweep that was launched, search as in ``tags.`{TAG}{table}` != ''``."
     )
     text: str = experiment.tags.get(DESCRIPTION) or description(experiment.tags[f"{TAG}dataset"])
-    for sentence in _TO_REPLACE:
-        text = text.replace(sentence, examples)
-    return text
+    return upgrade.description(text, _NO_EXAMPLES).replace(_NO_EXAMPLES, examples)
 
 
 def from_records(experiments: Mapping[str, Experiment], records: Iterable[RunRecord]) -> Iterator[tuple[str, str]]:
