@@ -15,8 +15,8 @@ import pytest
 from mlflow import MlflowClient
 
 from sdgbench.orchestrator.cli.app import main
-from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.mlflow import recovery
 from sdgbench.orchestrator.tracking.mlflow.address import Address
 from sdgbench.orchestrator.tracking.mlflow.writer import Writer
 from sdgbench.orchestrator.training.events import Finished, Started
@@ -58,7 +58,7 @@ def mlflow_runs(folder, benchmark):
 
 
 def open_writer(store):
-    return Writer(store, maintenance.recover(store))
+    return Writer(store, recovery.recover(store))
 
 
 def record_launch(store, plan, outcome, precision="float32"):

@@ -6,25 +6,21 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
-
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import counted
 from sdgbench.orchestrator.support.files import replacing
-from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.store import TAG, Store
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
-from sdgbench.orchestrator.tracking.merge_sources import Source, opened, read_whole_run
-from sdgbench.orchestrator.tracking.mlflow import database
-from sdgbench.orchestrator.tracking.mlflow.writer import Writer
+from sdgbench.orchestrator.tracking.merge_sources import Source, opened
+from sdgbench.orchestrator.tracking.mlflow import recovery
+from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunWriter
 from sdgbench.orchestrator.tracking.recorder import use_tags
-from sdgbench.orchestrator.tracking.records import MERGING, RUNG, STOPPED, RunRecord
+from sdgbench.orchestrator.tracking.records import RUNG, STOPPED, RunRecord
 from sdgbench.orchestrator.tracking.whole_run import Point
 
 
@@ -44,7 +40,7 @@ class MergeResult:
         counts = {"added": self.added, "replaced": self.replaced, "extended": self.extended, "already there": self.kept}
         total = sum(map(len, counts.values()))
         summary = ", ".join(f"{len(ids):,} {word}" for word, ids in counts.items() if ids)
-        lines = [f"{total:,} run{'s' * (total != 1)}: {summary or 'nothing to merge'}."]
+        lines = [f"{total:,} {'run' if total == 1 else 'runs'}: {summary or 'nothing to merge'}."]
         if self.unfinished:
             lines.append(f"{len(self.unfinished):,} of them did not end. `sdgbench status` lists them.")
         if self.differences:
@@ -76,12 +72,12 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
         if not store.exists:
             check_sources(sources, store, {})  # a new store is made only after every check has passed
         held.enter_context(store.write_lock())
-        records = maintenance.recover(store)
+        records = recovery.recover(store)
         check_sources(sources, store, records)
         result = MergeResult(messages=other_code(sources, records))
         for source in sources:
             _Merge(source, store, records, result).run()
-            records = maintenance.close_open_runs(store)
+            records = recovery.close_open_runs(store)
         merged = {run_id for source in sources for run_id in source.records}
         result.unfinished = [run_id for run_id in records if run_id in merged and not _rank(records[run_id])]
     return result
@@ -92,13 +88,11 @@ class _Merge:
 
     def __init__(self, source: Source, store: Store, records: dict[str, RunRecord], result: MergeResult) -> None:
         self._source, self._store, self._records, self._result = source, store, records, result
-        self._writer = Writer(store, records)
+        self._writer = WholeRunWriter(store, records)
         self._own_files = run_files(store)
         self._scores = {key for layout in source.layouts for key in layout.keys}
         self._copied: list[RunSpec] = []
         self._trained_twice: set[str] = set()
-        with database.explained(store):
-            self._client = database.connect(store)
 
     def run(self) -> None:
         source, store = self._source, self._store
@@ -125,7 +119,7 @@ class _Merge:
             self._copied += [theirs.spec] if theirs.has_ended else []
             return result.replaced if ours else result.added
         tables = {key: value for key, value in theirs.tags.items() if key.startswith("table.") and key not in ours.tags}
-        self._tag(ours.mlflow_id, tables | use_tags([], ours.tags | tables) | _stops(theirs, ours.tags))
+        self._writer.add_tags(ours.mlflow_id, tables | use_tags([], ours.tags | tables) | _stops(theirs, ours.tags))
         if ours.state == theirs.state == "finished":
             # A mean over targets changes when one side gains a domain.
             shared = {key for key in ours.metrics.keys() & theirs.metrics.keys() if f"/{TARGET_MEAN}" not in key}
@@ -144,20 +138,16 @@ class _Merge:
         return result.kept
 
     def _copy(self, theirs: RunRecord, ours: RunRecord | None) -> None:
-        """With its original times. Until the end it has the tag that marks it as half merged."""
+        """With its original times."""
         run, store = self._source.read(theirs), self._store
         delete_run_files(store, self._own_files[theirs.id])
-        maintenance.forget(store, [ours] if ours else [])
-        tags = _prefixed({"merged_from": str(self._source.store.folder)}) | run.tags | _prefixed({MERGING: "true"})
+        recovery.forget(store, [ours] if ours else [])
+        tags = _prefixed({"merged_from": str(self._source.store.folder)}) | run.tags
         tags |= _prefixed(_stops(ours, theirs.tags)) if ours else {}
-        with database.explained(store):
-            mlflow_id = self._writer.create_run(theirs.spec.dataset, run.name, run.start, tags)
-            self._client.log_batch(mlflow_id, params=[Param(*each) for each in run.parameters.items()])
+        mlflow_id = self._writer.begin_copy(theirs.spec.dataset, run.model_copy(update={"tags": tags}))
         self._log_points(theirs.id, mlflow_id, run.points)
         self._copy_files(theirs, mlflow_id, self._source.files[theirs.id])
-        with database.explained(store):
-            self._client.set_terminated(mlflow_id, "KILLED" if theirs.is_open else run.status, run.end)
-            self._client.delete_tag(mlflow_id, TAG + MERGING)
+        self._writer.end_copy(mlflow_id, "KILLED" if theirs.is_open else run.status, run.end)
 
     def _extend(self, theirs: RunRecord, ours: RunRecord) -> bool:
         """Add what the source has gained since this very run was merged. The scores go last, as in a launch."""
@@ -167,8 +157,7 @@ class _Merge:
         files = sorted(file for file in lacking if file.parts[0] != "checkpoints")
         if not (files or new_tags or theirs.metrics.keys() - ours.metrics.keys() or "retrained" in theirs.tags):
             return False
-        with database.explained(self._store):
-            own = read_whole_run(self._client, ours.mlflow_id)
+        own = self._writer.read(ours.mlflow_id)
         run, known = self._source.read(theirs), own.history()
         if theirs.metrics.keys() > ours.metrics.keys():  # its means over targets take in all of ours
             known = {(key, step): value for (key, step), value in known.items() if f"/{TARGET_MEAN}" not in key}
@@ -178,44 +167,20 @@ class _Merge:
             return False
         precision = "+".join(sorted({*ours.precisions, *theirs.precisions}))
         self._copy_files(theirs, ours.mlflow_id, files)
-        self._tag(ours.mlflow_id, new_tags | {"precision": precision})
+        self._writer.add_tags(ours.mlflow_id, new_tags | {"precision": precision})
         self._log_points(ours.id, ours.mlflow_id, sorted(points, key=lambda point: point[3]))
         return True
 
     def _copy_files(self, theirs: RunRecord, mlflow_id: str, files: Iterable[Path]) -> None:
-        with self._source.artifacts(theirs) as folder, database.explained(self._store):
-            # One by one, since MLflow would copy a folder over the stored files, which may be read-only.
-            for path in sorted(folder.rglob("[!.]*")):
-                if path.is_file() and path.suffix != ".partial":
-                    self._client.log_artifact(
-                        mlflow_id, str(path), "/".join(path.relative_to(folder).parts[:-1]) or None
-                    )
+        with self._source.artifacts(theirs) as folder:
+            self._writer.add_artifacts(mlflow_id, folder)
         for file in files:
             with replacing(self._store.folder / file) as partial:
                 shutil.copyfile(self._source.store.folder / file, partial)
 
-    def _tag(self, mlflow_id: str, tags: dict[str, str]) -> None:
-        with database.explained(self._store):
-            self._client.log_batch(mlflow_id, tags=[RunTag(*tag) for tag in _prefixed(tags).items()])
-
     def _log_points(self, run_id: str, mlflow_id: str, points: Sequence[Point]) -> None:
-        """`train` takes names that MLflow refuses, such as a plugin's `loss/a+b`. Those must not cost the rest."""
-        if not self._refusal_of(mlflow_id, points):
-            return
-        for key in dict.fromkeys(point[0] for point in points):
-            if refusal := self._refusal_of(mlflow_id, [point for point in points if point[0] == key]):
-                self._result.messages.append(f"The run {run_id} is merged without {key}: {refusal}")
-
-    def _refusal_of(self, mlflow_id: str, points: Sequence[Point]) -> str | None:
-        """None if they were stored."""
-        with database.explained(self._store):
-            try:
-                self._client.log_batch(mlflow_id, metrics=[Metric(*point) for point in points])
-            except MlflowException as error:
-                if error.error_code != "INVALID_PARAMETER_VALUE":
-                    raise
-                return str(error.message)
-        return None
+        for key, refusal in self._writer.add_points(mlflow_id, points).items():
+            self._result.messages.append(f"The run {run_id} is merged without {key}: {refusal}")
 
 
 def _rank(record: RunRecord) -> int:

@@ -3,13 +3,13 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from importlib.metadata import distributions
 
 from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
 from sdgbench.orchestrator.evaluation.scores import CALIBRATION_ERROR, PER_CLASS
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec, as_text
 from sdgbench.orchestrator.support.files import safe_name
+from sdgbench.orchestrator.tracking import upgrade
 from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.records import SPEC, STOPPED, RunRecord, exhibit_tag, rung_tags
 from sdgbench.orchestrator.training.events import (
@@ -37,8 +37,9 @@ class Recorder(ABC):
     """Keeps one run for each run id, however often it is attempted. Tags are named without our prefix."""
 
     def __init__(self, records: dict[str, RunRecord]) -> None:
-        installed = {name: next(iter(distributions(name=name)), None) for name in ("sdgbench", "ray", "mlflow")}
-        self._versions = {f"version.{name}": found.version for name, found in installed.items() if found}
+        # Of each run: the tags that it began its present attempt with, and those of the attempt before.
+        self._attempt = {record.id: record.tags for record in records.values()}
+        self._earlier_attempt: dict[str, dict[str, str]] = {}
         self._finished = {record.id: record for record in records.values() if record.state == "finished"}
         self._failed = {record.id for record in records.values() if record.error}
         self._logged: dict[str, History] = {}  # of runs in training, by their earlier attempts
@@ -79,11 +80,15 @@ class Recorder(ABC):
         cleared = {"error": ""} if run_id in self._failed else {}
         match event:
             case Started(environment):
-                self._log(run_id, tags=environment | self._versions)
+                self._earlier_attempt[run_id] = self._attempt.get(run_id, {})
+                self._attempt[run_id] = upgrade.environment(environment)
+                self._log(run_id, tags=self._attempt[run_id])
             case Uncompiled(reason):
                 self._log(run_id, tags={"compiled": "false", "compile_problem": reason[:_LONGEST]})
             case Resumed(step, precisions):
-                self._log(run_id, tags={"resumed_at": str(step), "precision": "+".join(precisions)})
+                code = _code_of_both(self._earlier_attempt.get(run_id, {}), self._attempt.get(run_id, {}))
+                self._attempt[run_id] = self._attempt.get(run_id, {}) | code
+                self._log(run_id, tags=code | {"resumed_at": str(step), "precision": "+".join(precisions)})
             case Progress(step, _, metrics):
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
                 self._log(run_id, new, step, now)
@@ -177,6 +182,16 @@ class Recorder(ABC):
 
     @abstractmethod
     def _set_status(self, run_id: str, status: str, now: int) -> None: ...
+
+
+def _code_of_both(earlier: dict[str, str], later: dict[str, str]) -> dict[str, str]:
+    """The tags that name every version and commit that trained a part of a resumed run, such as `0.1.0+0.2.0`."""
+    if "version.sdgbench" not in earlier:
+        return {}
+    return {
+        key: "+".join(dict.fromkeys(each for tags in (earlier, later) for each in tags.get(key, "unknown").split("+")))
+        for key in ("version.sdgbench", "commit")
+    }
 
 
 def parameters(spec: RunSpec) -> dict[str, str]:

@@ -5,9 +5,10 @@ from typing import Protocol
 
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.tracking.files.folder_tracker import FolderTracker
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
-from sdgbench.orchestrator.tracking.files.train_folder import FolderTracker, TrainFolder
+from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.mlflow.tracker import MlflowTracker
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.training.events import Event

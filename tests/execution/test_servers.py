@@ -16,10 +16,9 @@ import pytest
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.files.store import Store
-from sdgbench.orchestrator.tracking.mlflow import database
+from sdgbench.orchestrator.tracking.mlflow import database, recovery
 from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact, read_curves
 from sdgbench.orchestrator.tracking.mlflow.writer import Writer
 from sdgbench.orchestrator.tracking.records import read_records
@@ -203,7 +202,7 @@ def test_a_path_too_long_for_the_database_is_found_before_training_and_blocks_no
         with pytest.raises(database.RefusedError, match="value too long"):
             Writer(store).write(Spool(store.spool).first())
         with pytest.raises(InputError, match="move its folder"):
-            maintenance.recover(store)
+            recovery.recover(store)
     moved = Store(store.folder.rename(store_with(200).folder), postgres)
     with moved.write_lock():
-        assert maintenance.recover(moved)[run.spec.id].metrics == {"a": 1}
+        assert recovery.recover(moved)[run.spec.id].metrics == {"a": 1}

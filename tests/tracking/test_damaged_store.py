@@ -21,11 +21,11 @@ from sdgbench.orchestrator.execution.local import LocalRunFiles
 from sdgbench.orchestrator.launch.pending import missing_jobs
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.support import checksums
-from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.files.verification import verify
+from sdgbench.orchestrator.tracking.mlflow import recovery
 from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Finished, Picture, Progress, Started
@@ -51,7 +51,7 @@ def launched(empty_store, tmp_path_factory):
     store.weights(RUN.spec.id).parent.mkdir()
     for name in (RUN.spec.id, f"{RUN.spec.id}.ema"):
         store.weights(name).write_bytes(WEIGHTS)
-    maintenance.close_open_runs(store)
+    recovery.close_open_runs(store)
     return store.folder
 
 
@@ -93,7 +93,7 @@ def test_an_emptied_database_elsewhere_is_refused_too(tmp_path):
         store.weights(RUN.spec.id).write_bytes(WEIGHTS)
         shutil.copy(STORES / "format-1" / "store/mlflow.db", tmp_path / "runs.db")
         with pytest.raises(sdgbench.InputError, match=r"has no runs of .* which holds their weights"):
-            maintenance.recover(store)
+            recovery.recover(store)
 
 
 def test_a_score_with_a_changed_digit_is_not_reported(full):
@@ -197,7 +197,7 @@ def test_a_run_that_lost_a_waiting_result_is_not_finished_and_holds_up_no_other(
     store.checkpoint(RUN.spec.id).parent.mkdir()
     store.checkpoint(RUN.spec.id).write_text("past the lost step")
     with store.write_lock():
-        maintenance.recover(store)
+        recovery.recover(store)
     assert states(store) == {RUN.spec.id: "interrupted", OTHER.spec.id: "finished"}
     assert f"{RUN.spec.id} has to be trained again: {file}" in capsys.readouterr().err
     kept = {path.name for path in store.folder.glob("set-aside/*/*/*")}
@@ -228,7 +228,7 @@ def test_what_mlflow_refuses_for_good_holds_up_no_other_run(store, monkeypatch, 
         with monkeypatch.context() as patch:
             patch.setattr(MlflowClient, "set_experiment_tag", refuse)
             with pytest.raises(sdgbench.InputError, match="value too long"):
-                maintenance.recover(store)
+                recovery.recover(store)
         assert len(Spool(store.spool)) == 3
-        assert maintenance.recover(store).keys() == {OTHER.spec.id}
+        assert recovery.recover(store).keys() == {OTHER.spec.id}
     assert len(list(store.folder.glob("set-aside/*/spool/*"))) == 3

@@ -22,7 +22,7 @@ from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.files.verification import verify
-from sdgbench.orchestrator.tracking.merge_sources import read_whole_run
+from sdgbench.orchestrator.tracking.mlflow.whole_runs import read_whole_run
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Finished
 from tests.bare_machine import bare_python

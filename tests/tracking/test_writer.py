@@ -9,10 +9,9 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.mlflow import internals as mlflow_internals
-from sdgbench.orchestrator.tracking.mlflow import reader
+from sdgbench.orchestrator.tracking.mlflow import reader, recovery, run_listing
 from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Picture, Progress, Resumed, Saved, Started
@@ -27,7 +26,7 @@ def attempt(store, *events, run=RUN):
         writer = open_writer(store)
         for event in [Started({"precision": "float32"}), *events]:
             writer.write(SpooledEvent.of(run, event))
-        maintenance.close_open_runs(store)
+        recovery.close_open_runs(store)
     return read_records(store)[run.spec.id]
 
 
@@ -115,7 +114,7 @@ def test_a_run_stored_twice_is_an_error(store):
 def test_reading_follows_pages_and_skips_other_peoples_runs(store, monkeypatch):
     record_launch(store, PLAN, lambda run: 50)
     client(store.folder).create_run("0")
-    monkeypatch.setattr(reader, "_PAGE", 1)
+    monkeypatch.setattr(run_listing, "_PAGE", 1)
     assert read_records(store).keys() == {RUN.spec.id, OTHER.spec.id}
 
 
@@ -161,7 +160,7 @@ def test_results_that_waited_are_delivered_once_by_the_next_launch(store, comman
         Spool(store.spool).add(SpooledEvent.of(RUN, event))
     assert "3 results are not in MLflow yet" in command("status", "--store", store.folder).stderr
     with store.write_lock():
-        (record,) = maintenance.recover(store).values()
+        (record,) = recovery.recover(store).values()
     assert record.metrics == {"a": 1}
     assert sorted(point.step for point in client(store.folder).get_metric_history(record.mlflow_id, "a")) == [1, 2]
     assert not list(store.spool.iterdir())
@@ -192,4 +191,4 @@ def test_reading_the_file_directly_gives_what_mlflows_client_gives(store):
 
     direct = mlflow_internals.read_directly(store.database, "sdgbench.")
     assert [run.status for run in direct] == ["FINISHED", "KILLED", "FAILED"]
-    assert plain(direct) == plain(reader.all_runs(store))
+    assert plain(direct) == plain(run_listing.all_runs(store))

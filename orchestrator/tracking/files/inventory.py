@@ -6,7 +6,7 @@ from pathlib import Path
 class Inventory:
     """Of one folder. Each entry is an empty file `inventory/<folder>/<name>@<owner>`, so none can be damaged.
 
-    A file is listed after it is written, and taken off before it is deleted. The first release listed none.
+    A file is listed after it is written, and taken off before it is deleted. Format 1 may list none.
     """
 
     def __init__(self, folder: Path) -> None:

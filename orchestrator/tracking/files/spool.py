@@ -3,6 +3,8 @@
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Self
 
@@ -10,12 +12,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec
-from sdgbench.orchestrator.support import checksums
+from sdgbench.orchestrator.support import checksums, version
 from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.files.inventory import Inventory
 from sdgbench.orchestrator.tracking.files.store import Store
-from sdgbench.orchestrator.training.events import Event
+from sdgbench.orchestrator.training.events import Event, Started
 
 
 class SpooledEvent(BaseModel):
@@ -32,8 +34,18 @@ class SpooledEvent(BaseModel):
 
     @classmethod
     def of(cls, run: PlannedRun, event: Event) -> Self:
+        if isinstance(event, Started):  # now, since another version may deliver the event
+            event = replace(event, environment=event.environment | _versions())
         now = int(time.time() * 1000)
         return cls(spec=run.spec, name=run.name, scale=run.scale, time=now, event=event, rows=run.rows)
+
+
+def _versions() -> dict[str, str]:
+    """Those of the launching process. `train` may lack Ray and MLflow."""
+    installed = {
+        f"version.{name}": each.version for name in ("ray", "mlflow") for each in [*distributions(name=name)][:1]
+    }
+    return installed | {"version.sdgbench": version.VERSION, "commit": version.commit() or "unknown"}
 
 
 # Some events have the same fields, so a file's name says which kind it holds.
@@ -78,7 +90,7 @@ class Spool:
         raise DamagedError(path, problem or "is damaged (it holds no result)", advice)
 
     def first_owner(self) -> str | None:
-        """The id of the first event's run, even if its file is damaged. The first release did not list it."""
+        """The id of the first event's run, even if its file is damaged. None in format 1, which may list none."""
         return self._owners.get(self._files[0])
 
     def skip_first(self) -> Path:

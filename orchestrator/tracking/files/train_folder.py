@@ -1,30 +1,18 @@
-"""The folder that `train` writes: a store with plain files in place of MLflow. See docs/gpus.md."""
+"""The folder that `train` writes, with a JSON file for each run in place of MLflow. See docs/gpus.md."""
 
-import shutil
-from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ValidationError
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec, digest
 from sdgbench.orchestrator.support.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.support.files import absolute, replacing
-from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
-from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.files.store import TAG
 from sdgbench.orchestrator.tracking.files.store_files import STORE_MARKER, TRAIN_MARKER, StoreFiles
-from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
-from sdgbench.orchestrator.tracking.records import SPEC, Curves, RunRecord, state_of
+from sdgbench.orchestrator.tracking.records import SPEC, RunRecord, state_of
 from sdgbench.orchestrator.tracking.upgrade import NEWEST_FORMAT
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
-from sdgbench.orchestrator.training.events import Event
-
-if TYPE_CHECKING:  # they import torch, which `status --verify` does not wait for
-    from sdgbench.orchestrator.planning.plan import RunPlan
-    from sdgbench.orchestrator.training.job import Job
 
 
 class _RunFile(BaseModel):
@@ -80,110 +68,6 @@ class TrainFolder(StoreFiles):
     def write_run(self, run_id: str, run: WholeRun) -> None:
         with replacing(self.run_folder(run_id) / "run.json") as partial:
             partial.write_text(_RunFile(digest=digest(run.model_dump()), run=run).model_dump_json(), encoding="utf-8")
-
-
-class FolderTracker:
-    """`tracker.py` says what each method is for."""
-
-    def __init__(self, folder: TrainFolder) -> None:
-        self._folder = folder
-
-    def read_records(self) -> dict[str, RunRecord]:
-        """The earliest first. A run that has not ended counts as interrupted."""
-        records = [(run.start, record_of(run)) for run in map(self._folder.read_run, self._folder.run_ids())]
-        return {record.id: record for _, record in sorted(records, key=lambda each: each[0])}
-
-    def read_curves(self, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
-        curves: dict[str, Curves] = {record.id: {} for record in records if record.metrics}
-        for record in records:
-            for (key, step), value in self._folder.read_run(record.id).history().items():
-                if key in keys and key in record.metrics:
-                    curves[record.id].setdefault(key, {})[step] = value
-        return curves
-
-    def recover(self) -> dict[str, RunRecord]:
-        for partial in list(self._folder.folder.rglob(f"*.{'[0-9a-f]' * 8}.partial")):
-            partial.unlink()
-        return self.close_open_runs()
-
-    def begin(
-        self, plan: "RunPlan", jobs: Sequence["Job"], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
-    ) -> None:
-        folder, files = self._folder, run_files(self._folder)
-        for run_id in {*outdated, *(run.spec.id for run in plan.runs)} - records.keys():
-            if (old := folder.run_folder(run_id)).exists():
-                # Moved first, so that a kill leaves no run with only some of its files.
-                shutil.rmtree(deleted := folder.folder / ".deleted", ignore_errors=True)
-                shutil.rmtree(old.rename(deleted))
-            delete_run_files(folder, files[run_id])
-        # An attempt that was killed just before its end has left weights, which are not those of the next.
-        unended = [file for record in records.values() if not record.has_ended for file in files[record.id]]
-        delete_run_files(folder, [file for file in unended if file.parts[0] == "weights"])
-        self._recorder = _FolderRecorder(folder, records)
-        self._recorder.label(plan.runs, records)
-
-    def event_sink(self) -> "_FolderRecorder":
-        return self._recorder
-
-    def correct_scores(self, record: RunRecord, scores: dict[str, float]) -> None:
-        self._recorder.correct_scores(record, scores)
-
-    def close_open_runs(self) -> dict[str, RunRecord]:
-        records = self.read_records()
-        for record in records.values():
-            if record.is_open:
-                run = self._folder.read_run(record.id)
-                self._folder.write_run(record.id, run.model_copy(update={"status": "KILLED"}))
-        return records
-
-
-class _FolderRecorder(Recorder):
-    trouble: str | None = None
-
-    def __init__(self, folder: TrainFolder, records: dict[str, RunRecord]) -> None:
-        super().__init__(records)
-        self._folder = folder
-        self._known = set(records)
-
-    def record(self, run: PlannedRun, event: Event) -> None:
-        self.write(SpooledEvent.of(run, event))
-
-    def close(self, patience: float) -> int:
-        return 0
-
-    def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
-        if spec.id in self._known:
-            self._set_status(spec.id, "RUNNING", now)
-            return False
-        ours = {TAG + key: value for key, value in tags.items()}
-        run = WholeRun(name=name, status="RUNNING", start=now, tags=ours, parameters=parameters(spec))
-        self._folder.write_run(spec.id, run)
-        self._known.add(spec.id)
-        return True
-
-    def _history(self, run_id: str) -> History:
-        return self._folder.read_run(run_id).history()
-
-    def _log(
-        self,
-        run_id: str,
-        metrics: dict[str, float] | None = None,
-        step: int = 0,
-        now: int = 0,
-        tags: dict[str, str] | None = None,
-    ) -> None:
-        run = self._folder.read_run(run_id)
-        run.points += [(key, float(value), now, step) for key, value in (metrics or {}).items()]
-        run.tags |= {TAG + key: value for key, value in (tags or {}).items()}
-        self._folder.write_run(run_id, run)
-
-    def _log_file(self, run_id: str, path: str, content: bytes) -> None:
-        with replacing(self._folder.run_artifacts(run_id) / path) as partial:
-            partial.write_bytes(content)
-
-    def _set_status(self, run_id: str, status: str, now: int) -> None:
-        run = self._folder.read_run(run_id)
-        self._folder.write_run(run_id, run.model_copy(update={"status": status, "end": now}))
 
 
 def record_of(run: WholeRun) -> RunRecord:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.mlflow import recovery
 from sdgbench.orchestrator.tracking.recorder import use_tags
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord, read_records
 from sdgbench.orchestrator.training.job import Job
@@ -32,7 +33,7 @@ class MlflowTracker:
         return read_curves(self._store, records, keys)
 
     def recover(self) -> dict[str, RunRecord]:
-        return maintenance.recover(self._store)
+        return recovery.recover(self._store)
 
     def begin(
         self, plan: RunPlan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
@@ -40,7 +41,7 @@ class MlflowTracker:
         self._records = records
         for dataset in {job.run.spec.dataset for job in jobs}:
             self._writer.check(dataset)
-        maintenance.forget(self._store, outdated.values())
+        recovery.forget(self._store, outdated.values())
         maintenance.drop_stale_files(self._store, plan, {job.run.spec.id for job in jobs}, records)
         stored = [run for run in plan.runs if run.spec.id in records]
         if jobs or any(use_tags(run.rows, records[run.spec.id].tags) for run in stored):
@@ -58,7 +59,7 @@ class MlflowTracker:
             self._writer.correct_scores(record, scores)
 
     def close_open_runs(self) -> dict[str, RunRecord]:
-        return maintenance.close_open_runs(self._store)
+        return recovery.close_open_runs(self._store)
 
     @cached_property
     def _writer(self) -> "Writer":
