@@ -13,6 +13,8 @@ HUB_FILES = ("model.safetensors", "pytorch_model.bin")  # whose folder is the mo
 _Channels = tuple[float, float, float]
 # Arguments of a timm model that change no prediction, or that show in the names and shapes of its tensors.
 _HARMLESS = re.compile(r"(\w*drop\w*|img_size|num_classes|in_chans)=|global_pool=(avg|token|map)$")
+# transformers describes ImageNet's classes in words, in the usual order. The benchmark names them by their synsets.
+_FIRST_OF_IMAGENET = ["tench, Tinca tinca", "goldfish, Carassius auratus"]
 _PILLOW_FILTERS = {2: "bilinear", 3: "bicubic"}
 
 
@@ -104,6 +106,8 @@ def _classes(labels: list[str | int] | dict[int, str | int] | None) -> list[str]
     names = (
         [str(labels[number]) for number in sorted(labels)] if isinstance(labels, dict) else [*map(str, labels or ())]
     )
+    if len(names) == 1000 and names[:2] == _FIRST_OF_IMAGENET:
+        return None
     return None if all(name == f"LABEL_{number}" for number, name in enumerate(names)) else names
 
 

@@ -31,6 +31,7 @@ ADDED_SETTINGS: dict[str, dict[str, object]] = {
         "hue": 0,
         "grey_chance": 0,
         "augmented": "none",
+        "precision": "auto",
     },
     "sdgbench.perturbations.feature.mixpatch.MixPatch": {"detach": False},
 }

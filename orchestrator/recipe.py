@@ -45,6 +45,7 @@ class Recipe:
     label_smoothing: Share = 0
     freeze_batch_norm: bool = False  # its statistics; its scale and shift are still trained
     dropout: Share = 0  # of the vector that the classifier reads
+    precision: Literal["auto", "bf16", "float32"] = "auto"  # `auto` is float32 under DomainBed's protocol
 
     image_size: Annotated[int, Field(ge=8, le=1024)]  # the height
     crop_area: Annotated[float, Field(gt=0, le=1)] = 1  # the least area of a random resized crop; 1 for no crop

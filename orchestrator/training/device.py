@@ -61,11 +61,14 @@ class Device:
         device = cls.named(name)
         # A user's code may `view` a map, which channels-last does not allow.
         if any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts):
-            return replace(device, memory_format=torch.contiguous_format)
-        if has_large_batches(spec) and BACKBONES[spec.backbone.name].gains_from_channels_last:
+            device = replace(device, memory_format=torch.contiguous_format)
+        elif has_large_batches(spec) and BACKBONES[spec.backbone.name].gains_from_channels_last:
             bf16 = cpu_has_bf16() if name == "cpu" else device.bf16
-            return replace(device, memory_format=torch.channels_last, bf16=bf16)
-        return device
+            device = replace(device, memory_format=torch.channels_last, bf16=bf16)
+        precision = spec.recipe.settings.get("precision", "auto")
+        if precision == "auto" and not spec.protocol:
+            return device
+        return replace(device, bf16=precision == "bf16")
 
     def place(self, module: nn.Module) -> None:
         module.to(self.type, memory_format=self.memory_format)  # type: ignore[call-overload]

@@ -115,6 +115,9 @@ def test_a_resnet_of_transformers_is_scored_from_its_folder(resnet, birds, tmp_p
     assert configuration_beside(file)[:4] == (NAMES, (16, 16), 20, "bicubic")
     (tmp_path / "config.json").write_text(json.dumps({"id2label": {0: "LABEL_0", 1: "LABEL_1"}}))
     assert configuration_beside(file).classes is None
+    imagenet = ["tench, Tinca tinca", "goldfish, Carassius auratus", *map(str, range(998))]
+    (tmp_path / "config.json").write_text(json.dumps({"id2label": dict(enumerate(imagenet))}))
+    assert configuration_beside(file).classes is None
     assert scored({"state_dict": under("model.", state)}, birds, tmp_path) == 100
 
 

@@ -87,7 +87,9 @@ class CheckpointRow:
     def _spec(self, file: CheckpointFile, metadata: Metadata, sources: Sources, seed: int) -> RunSpec:
         assert self.spec.checkpoint is not None
         stated, spec, origin = self.spec.checkpoint.settings, self.spec, metadata.origin
-        recipe = dict(spec.recipe.settings)
+        # A table's precision is no part of a checkpoint's id, so it must not reach its scores.
+        precision = origin.spec.recipe.settings.get("precision", "auto") if origin else "auto"
+        recipe = spec.recipe.settings | {"precision": precision}
         with as_input_errors():
             beside = configuration_beside(file.path)
             expected = None if stated["mean"] else expected_normalisation(file.path)
