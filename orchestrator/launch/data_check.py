@@ -129,6 +129,6 @@ def _is_read_anew(then: PinnedDomain, now: PinnedDomain) -> bool:
 
 
 def _was_one_class(then: PinnedDomain, now: PinnedDomain) -> bool:
-    """As the first release read a tree with one more folder around its classes."""
+    """Stores of format 1 may have taken one more folder around the classes for the only class."""
     before, after = then.sets.get("test"), now.sets.get("test")
     return bool(before and after and before.is_of_one_class and not after.is_of_one_class)

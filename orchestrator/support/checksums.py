@@ -2,7 +2,7 @@
 
 Each file carries its own CRC-32, so the two are written and copied together. Zip archives (checkpoints and exhibits)
 and PNG files have theirs already. JSON and safetensors files get one under a key that other readers ignore. Those of
-the first release lack it, and only their structure can be checked.
+format 1 may lack it, and only their structure can be checked.
 """
 
 import io
