@@ -92,6 +92,9 @@ class Benchmark:
         usual = next(iter(self.sources.values()))
         return {name: self.official.get(name, {}).get("test", usual) * 9 // 10 for name in others}
 
+    def check_sources(self, sources: Sequence[str]) -> None:
+        """Raises InputError if a run on these would see the images of one of its targets."""
+
     def read_as_source(self, data: Path, domain: str) -> Domain:
         """The sets `train` and `val` of one of `further_sources`."""
         found = self.read(data, domain)

@@ -58,7 +58,9 @@ class Demo(Benchmark):
             return ImageArray(digits.target[chosen], (pixels.clip(0, 1) * 255).round().astype(np.uint8))
 
         if domain in self.sources:
-            return Domain({"train": images(ink[train], train), "val": images(ink[val], val)}, "scikit-learn's digits")
+            # Held out, it is tested on the digits of the other targets, which no source trains or validates on.
+            parts = {"train": train, "val": val, "test": test}
+            return Domain({name: images(ink[part], part) for name, part in parts.items()}, "scikit-learn's digits")
         if is_source:
             styled = _restyled(ink, random)[domain]
             return Domain({"train": images(styled[train], train), "val": images(styled[val], val)}, "computed")

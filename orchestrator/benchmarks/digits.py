@@ -3,7 +3,7 @@
 MNIST is by LeCun, Cortes and Burges; SVHN by Netzer et al.; MNIST-M and SYN by Ganin and Lempitsky; USPS by Hull.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,6 +12,7 @@ import numpy as np
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.data import digit_formats, digit_layouts
 from sdgbench.orchestrator.data.images import Domain
+from sdgbench.orchestrator.errors import InputError
 
 _GREY = ("mnist", "usps")
 
@@ -70,7 +71,10 @@ class Digits(Benchmark):
         notes = [copy.layout.note.format(self.domains[domain])] if copy.layout.note else []
         return Domain(sets, f"{copy.layout.title} in {copy.folder}", notes)
 
-    def read_as_source(self, data: Path, domain: str) -> Domain:
-        found = super().read_as_source(data, domain)
-        note = "MNIST-M's test set is made from MNIST's, so with it as a source, MNIST's digits are not unseen."
-        return replace(found, notes=found.notes + [note] * (domain == "mnist_m"))
+    def check_sources(self, sources: Sequence[str]) -> None:
+        if "mnist_m" in sources and "mnist" not in sources:
+            raise InputError(
+                "MNIST-M's images are MNIST's test digits in colour, so a run that trains on it cannot be tested on "
+                "MNIST. To hold each domain out, give `source: [svhn+syn+usps, mnist+mnist_m+syn+usps, "
+                "mnist+svhn+syn+usps, mnist+svhn+mnist_m+usps, mnist+svhn+mnist_m+syn]`."
+            )

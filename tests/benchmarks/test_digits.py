@@ -12,6 +12,7 @@ from PIL import Image
 from sdgbench.orchestrator.benchmarks.digits import Digits
 from sdgbench.orchestrator.data.images import AbsentError, ImageFiles
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.planning.plan import make_plan
 from tests.miniature_digits import digits, drawn, idx, matlab, signed, svhn, write
 
 GREY, COLOUR = drawn("grey", 20, side=28, channels=1), drawn("colour", 20)
@@ -91,6 +92,16 @@ def test_only_the_first_10000_digits_train(data):
     pixels, labels = np.zeros((10_010, 28, 28), np.uint8), np.random.RandomState(0).randint(0, 10, 10_010)
     idx(data / "MNIST/raw", "train", pixels, labels)
     assert read(data, "mnist").sets["train"].labels.tolist() == labels[:10_000].tolist()
+
+
+@pytest.mark.parametrize("source", ["leave-one-out", "svhn+mnist_m"])
+def test_mnist_is_never_a_target_of_a_run_that_trained_on_its_recoloured_test_set(source):
+    sweep = {"benchmark": "digits", "method": "erm", "seeds": 1}
+    with pytest.raises(InputError, match="cannot be tested on MNIST") as refusal:
+        make_plan([sweep | {"source": source}])
+    advised = str(refusal.value).partition("source: [")[2].partition("]")[0].split(", ")
+    runs = make_plan([sweep | {"source": advised}]).runs
+    assert set().union(*(run.tested_targets for run in runs)) == {"mnist", "svhn", "mnist_m", "syn", "usps"}
 
 
 def test_the_real_mnist_has_its_known_labels(real_data):

@@ -103,7 +103,7 @@ def test_a_further_source_of_the_demo_shows_none_of_the_targets_digits():
     trained, tested = dataset.training(run.spec).images.parts[0], dataset.domain("faded").sets["test"]
     assert len(trained) == 1100
     assert {image.tobytes() for image in trained.pixels}.isdisjoint(image.tobytes() for image in tested.pixels)
-    assert len(dataset.testing(run.spec, Evaluation("plain", None))[0]["test"]) == 200
+    assert len(dataset.testing(run.spec, Evaluation("plain", None))[0]["test"]) == 497
 
 
 def test_the_protocol_scores_after_the_first_step_and_validates_on_new_weak_views(tiny_pacs, cache):

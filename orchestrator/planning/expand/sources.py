@@ -24,6 +24,8 @@ def stated_sources(splits: Splits, stated: Axis | None) -> tuple[list[Sources], 
                 found, holds_out = found + _left_out(splits), True
             else:
                 found.append(named_sources(splits, assignment.value))
+            for sources in found:
+                splits.benchmark.check_sources(sources)
     alone: list[Sources] = [(name,) for name in _possible_alone(splits) if (name,) in found]
     if holds_out or any(len(sources) > 1 for sources in found):
         return list(dict.fromkeys(found)), True
