@@ -2,6 +2,7 @@ import dataclasses
 import functools
 import hashlib
 import http.server
+import io
 import re
 import shutil
 import threading
@@ -85,6 +86,23 @@ def test_download_fetches_once_and_prints_the_steps_for_the_rest(command, archiv
     assert "clean: found" in command("data", "check", "cifar10", "--data", "data").stdout
     shutil.rmtree(tmp_path / "served")
     assert "clean: ready" in command("data", "download", "cifar10", "--data", "data").stderr
+
+
+@pytest.mark.parametrize(("typed", "at_terminal"), [("y\n", True), ("\n", True), ("y\n", False)])
+def test_a_download_of_everything_asks_first(command, monkeypatch, typed, at_terminal):
+    fetched = []
+    monkeypatch.setattr(dataset_setup, "download", lambda benchmark, data: fetched.append(benchmark.name) or 0)
+    monkeypatch.setattr("sys.stdin", type("Input", (io.StringIO,), {"isatty": lambda self: at_terminal})(typed))
+    done = command("data", "download", "--data", "data")
+    agrees = at_terminal and typed == "y\n"
+    assert ("75 GB" in done.stderr) == at_terminal
+    assert (done.returncode, "domainnet" in fetched) == ((0, True) if agrees else (2, False))
+
+
+def test_computed_corruptions_are_not_offered_for_cifar_c(command, tmp_path):
+    told = command("data", "check", "cifar10", "--data", tmp_path).stdout
+    assert "corruptions=simple" in told
+    assert "corruptions=computed" not in told
 
 
 def test_a_wrong_checksum_fails_and_leaves_nothing(command, archive, tmp_path):

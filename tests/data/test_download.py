@@ -144,7 +144,9 @@ def test_an_archive_is_unpacked_and_a_rerun_skips_it(server, data, name):
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize("checksum", [None, f"sha256:{hashlib.sha256(b'a.jpg 0').hexdigest()}"])
+@pytest.mark.parametrize(
+    "checksum", [None, *(f"{kind}:{hashlib.sha256(b'a.jpg 0').hexdigest()}" for kind in ("sha256", "lines"))]
+)
 def test_a_plain_file_goes_into_a_new_data_folder(server, tmp_path, capsys, checksum):
     download = server.offer("list.txt", b"a.jpg 0", headers={}, checksum=checksum, size=None, into="")
     fetch(download, tmp_path / "new")
@@ -170,6 +172,7 @@ UNKNOWN = {"checksum": None, "size": None}
     ("name", "body", "options", "cause"),
     [
         ("a.tar", packed("a.tar"), {"checksum": "md5:" + "0" * 32}, "wrong checksum"),
+        ("a.txt", b"a.jpg 0", {"checksum": "lines:" + "0" * 64}, "wrong checksum"),
         ("a.txt", b"12345", {"headers": {"Content-Length": 9}, **UNKNOWN}, "broke off after 5 of 9"),
         ("a.txt", b"12345", {"headers": {}, "size": 9}, "broke off after 5 of 9"),
         ("a.txt", b"9\r\n12345", {"headers": {"Transfer-Encoding": "chunked"}, **UNKNOWN}, "broke off"),
@@ -315,4 +318,6 @@ def test_the_addresses_are_well_formed():
         assert bool(download.makes) == is_archive(download.name), download.url
         if download.checksum:
             algorithm, digest = download.checksum.split(":")
-            assert len(bytes.fromhex(digest)) == hashlib.new(algorithm).digest_size, download.url
+            assert len(bytes.fromhex(digest)) == hashlib.new(algorithm.replace("lines", "sha256")).digest_size, (
+                download.url
+            )
