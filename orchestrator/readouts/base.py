@@ -7,7 +7,10 @@ from typing import Any, ClassVar, Protocol
 from torch import Tensor, nn
 
 from sdgbench.models.backbone import Backbone, Trait
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Task
+
+_MOST_EVALUATIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,24 @@ class Timeline:
 def evenly(count: int, total: int) -> frozenset[int]:
     """At most `count` evenly spaced steps, the last of which is `total`."""
     count = min(count, total)
+    _refuse_too_many(count)
     return frozenset(total * i // count for i in range(1, count + 1))
 
 
 def evaluated_steps(counts: Iterable[int], intervals: Iterable[int], total: int) -> frozenset[int]:
     """For the values of `evaluations` and of `scoring.every`."""
     spaced = [range(1, total + 1, interval) for interval in intervals]
+    for steps in spaced:
+        _refuse_too_many(-(-total // steps.step))
     return frozenset[int]().union(*(evenly(count, total) for count in counts), *spaced)
+
+
+def _refuse_too_many(count: int) -> None:
+    if count > _MOST_EVALUATIONS:
+        raise InputError(
+            f"a run would be evaluated {count:,} times, and the most is {_MOST_EVALUATIONS:,}. "
+            "Raise scoring.every, or lower evaluations or steps."
+        )
 
 
 class Readout:
