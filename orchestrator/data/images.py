@@ -48,11 +48,10 @@ class Fingerprint(NamedTuple):
 
     def matches(self, other: "Fingerprint") -> bool:
         """Whether they agree in all that both cover."""
-        return self == other or self._of_sample == other or self == other._of_sample
+        return self.covers(other) or other.covers(self)
 
-    @property
-    def _of_sample(self) -> "Fingerprint":
-        return self._replace(content=self.content.partition(_WHOLE)[0])
+    def covers(self, other: "Fingerprint") -> bool:
+        return other in (self, self._replace(content=self.content.partition(_WHOLE)[0]))
 
     @property
     def of_files(self) -> "Fingerprint":

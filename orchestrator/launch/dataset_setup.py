@@ -9,6 +9,7 @@ from sdgbench.models import weights as pretrained
 from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.own_data import OwnData
+from sdgbench.orchestrator.data import copies
 from sdgbench.orchestrator.data.download import fetch, is_fetched
 from sdgbench.orchestrator.data.download_urls import DOWNLOADS, STEPS
 from sdgbench.orchestrator.data.images import AbsentError, Domain, ImageFiles
@@ -20,6 +21,7 @@ from sdgbench.orchestrator.registry.catalog import BACKBONES, BENCHMARKS, pretra
 from sdgbench.orchestrator.registry.settings import weights_setting
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import counted, say
+from sdgbench.orchestrator.support.wording import plural
 
 _MOST_NAMED = 20
 
@@ -38,10 +40,10 @@ def check(benchmark: Benchmark, data: Path, decode: bool = False) -> int:
     if not benchmark.official:
         print(f"  classes: {', '.join(benchmark.classes)}", flush=True)
     advice: dict[str, None] = {}
-    damaged = 0
+    damaged, found = 0, {}
     for name in benchmark.domains:
         try:
-            domain = benchmark.read(data, name)
+            domain = found[name] = benchmark.read(data, name)
         except AbsentError as error:
             print(f"  {name}: missing: {error}", flush=True)
             if (benchmark.name, name) in DOWNLOADS:
@@ -60,6 +62,9 @@ def check(benchmark: Benchmark, data: Path, decode: bool = False) -> int:
             print(f"    {_counts(benchmark, name, domain)}", flush=True)
             for note in domain.notes + benchmark.shortfalls(name, domain):
                 print(f"    {note}", flush=True)
+    if isinstance(benchmark, OwnData) and (pairs := list(copies.pairs(found))):
+        print(f"  {plural(len(pairs), 'pair')} of equal images. A target is not scored on those that its source has:")
+        print("\n".join(f"    {one} = {other}" for one, other in pairs), flush=True)
     for line in filter(None, advice):
         print(f"  To get it: {line}", flush=True)
     for weights, hub_file in _checkpoints(benchmark).items():

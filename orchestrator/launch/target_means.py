@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from statistics import fmean
 
-from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, Evaluation, ScoreKey, pooled
+from sdgbench.orchestrator.evaluation.scores import POOLED, TARGET_MEAN, pooled
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS
@@ -41,8 +41,7 @@ def _mean(key: str, record: RunRecord, spec: RunSpec, available: AvailableData) 
     if not available.found[spec.dataset].keys() >= set(targets):
         # The sizes are unknown, so the plain mean has to tell.
         return record.metrics[key] if _is_same(mean, record.metrics.get(start + _PLAIN, mean)) else math.nan
-    sample = ScoreKey.parse(start.rpartition("/")[2] + _PLAIN).images
-    return pooled(scores, [len(dataset.testing(spec, Evaluation(target, sample))[0]["test"]) for target in targets])
+    return pooled(scores, [dataset.whole_size(spec, target) for target in targets])
 
 
 def _is_same(one: float, other: float) -> bool:

@@ -26,8 +26,7 @@ def pooled_cell(table: Table, cell: Cell) -> Cell | None:
 
     def read(reading: Reading) -> tuple[int | None, float]:
         accuracies = [results.read(rule, cell.row, replace(reading, scores=[key]))[1] for key in reading.scores]
-        whole = [(sizes[keys[key].domain], keys[key].images) for key in reading.scores]
-        return cell.readings[reading.run][0], pooled(accuracies, [min(size, sample or size) for size, sample in whole])
+        return cell.readings[reading.run][0], pooled(accuracies, [sizes[keys[key].domain] for key in reading.scores])
 
     found = {reading.run: read(reading) for reading in readings}
     values = {seed: fmean(found[reading.run][1] for reading in of_seed) for seed, of_seed in seeds.items()}

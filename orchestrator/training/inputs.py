@@ -1,15 +1,20 @@
 """The data and the network of a run."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.weights import locate
+from sdgbench.orchestrator.benchmarks.own_data import OwnData
+from sdgbench.orchestrator.data import copies, digests
 from sdgbench.orchestrator.data.augmented import GROUPS, Augmented, groups_of
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import Domain, Fingerprint, ImageSet
@@ -26,6 +31,7 @@ from sdgbench.orchestrator.registry.revisions import file_digest
 from sdgbench.orchestrator.runs.training_setup import training_setup
 from sdgbench.orchestrator.spec import Part, RunSpec
 from sdgbench.orchestrator.support.checksums import CHECKSUM
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.job import WorkerConfig
 
@@ -39,7 +45,11 @@ class Dataset:
     """A benchmark's domains and samples, each read when it is first needed and hashed once."""
 
     def __init__(
-        self, part: Part, data: Path | None, expected: dict[str, dict[str, Fingerprint]] | None = None
+        self,
+        part: Part,
+        data: Path | None,
+        expected: dict[str, dict[str, Fingerprint]] | None = None,
+        cache_folder: Path | None = None,
     ) -> None:
         self.splits = build_splits(part)
         self.benchmark = self.splits.benchmark
@@ -49,25 +59,40 @@ class Dataset:
             if not data.is_dir():
                 raise InputError(f"there is no folder {data}, which --data or SDGBENCH_DATA names")
         self._data = data or Path()
-        self._expected = expected
+        self._expected, self._cache_folder = expected, cache_folder
         self.domains: dict[str, Domain] = {}
         self._training_set = cache(self._read_training_set)
         self._sample = cache(_sample)
         self._copies = cache(Augmented.of)
         self._test_sets = cache(self._read_test_sets)
+        self._unseen_sets = cache(self._read_unseen_sets)
+        self._pixel_digests = cache(copies.pixel_digests)
+        self._copy_count = cache(self._count_copies)
         self._shots = cache(self._draw_shots)
 
     def domain(self, name: str) -> Domain:
         if name not in self.domains:
-            try:
+            with self._reading():
                 domain = self.splits.read(self._data, name)
                 fingerprints = domain.fingerprints()
-            except OSError as error:
-                raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
             if self._expected is not None and self._expected.get(name) != fingerprints:
                 raise InputError(f"{self.benchmark.title}'s domain {name} is not the data that the launch found")
             self.domains[name] = domain
         return self.domains[name]
+
+    def left_out(self, sources: tuple[str, ...], target: str) -> str | None:
+        """What captions say if some of a user's target images equal the sources'. Raises if all of them do."""
+        if not (count := self._copy_count(sources, target)):
+            return None
+        headings, total = self.benchmark.domains, len(copies.tested_set(self.domain(target)))
+        return (
+            f"The score on {headings[target]} leaves out {count:,} of its {plural(total, 'image')}, as copies of "
+            f"training or validation images of {'+'.join(headings[name] for name in sources)}."
+        )
+
+    def whole_size(self, spec: RunSpec, target: str) -> int:
+        """How many images it is scored on without `eval_images`."""
+        return len(self.test_parts(spec, Evaluation(target, None))[""]["test"])
 
     def training(self, spec: RunSpec) -> Framed:
         setup = training_setup(spec, self.benchmark)
@@ -89,12 +114,14 @@ class Dataset:
         if not groups or spec.fine_tuning:
             return None
         parts = self._sources(spec, spec.recipe.settings["train_images"])
-        copies = [self._copies(part, group) for group in groups for part in parts]
-        return Framed(JoinedSet.of([*parts, *copies]), self.training(spec).framing)
+        augmented = [self._copies(part, group) for group in groups for part in parts]
+        return Framed(JoinedSet.of([*parts, *augmented]), self.training(spec).framing)
 
     def test_parts(self, spec: RunSpec, evaluation: Evaluation) -> dict[str, dict[str, ImageSet]]:
         """The sets of each part whose scores are averaged: a source, or a group of augmentations on one."""
         seed, names = spec.seed if self.splits.are_by_seed else 0, self.splits.tested(evaluation, spec.sources)
+        if not evaluation.is_of_sources and self._copy_count(spec.sources, names[0]):
+            return {"": self._unseen_sets(evaluation, names[0], seed, spec.sources)}
         plain = evaluation._replace(domain=SOURCE_VAL) if evaluation.is_of_sources else evaluation
         labels = spec.several if evaluation.is_of_sources and spec.several else [""]
         parts = {label: self._test_sets(plain, name, seed) for label, name in zip(labels, names, strict=True)}
@@ -149,6 +176,39 @@ class Dataset:
     def _read_test_sets(self, evaluation: Evaluation, domain: str, seed: int) -> dict[str, ImageSet]:
         return self.splits.test_sets(evaluation, domain, self.domain(domain), seed)
 
+    def _read_unseen_sets(
+        self, evaluation: Evaluation, target: str, seed: int, sources: tuple[str, ...]
+    ) -> dict[str, ImageSet]:
+        whole = self._test_sets(evaluation._replace(images=None), target, seed)["test"]
+        unseen = whole.subset(np.flatnonzero(~self._are_copies(whole, sources, target)))
+        return {"test": unseen.sample(evaluation.images)}
+
+    def _count_copies(self, sources: tuple[str, ...], target: str) -> int:
+        """The shipped benchmarks are scored on their official test sets, as their papers are."""
+        if not isinstance(self.benchmark, OwnData) or target in sources:
+            return 0
+        return int(self._are_copies(copies.tested_set(self.domain(target)), sources, target).sum())
+
+    def _are_copies(self, images: ImageSet, sources: tuple[str, ...], target: str) -> NDArray[np.bool_]:
+        seen = [part for name in sources for part in copies.seen_sets(self.domain(name))]
+        with self._reading():
+            known = [digest for part in seen for digest in self._pixel_digests(part).tolist()]
+            found = np.isin(self._pixel_digests(images), np.array(known, "S32"))
+        if found.all():
+            raise InputError(
+                f"every test image of {target} is a copy of a training or validation image of {'+'.join(sources)}, so "
+                f"none is left to score. `sdgbench data check {self.benchmark.name} --data PATH` lists the pairs."
+            )
+        return found
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with digests.kept_in(self._cache_folder):
+                yield
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
 
 def _sample(images: ImageSet, count: int | None) -> ImageSet:
     return images.sample(count)
@@ -196,7 +256,10 @@ def worker_dataset(spec: RunSpec, worker: WorkerConfig) -> Dataset:
     """The run's dataset, which a reused worker reads only once."""
     key = repr(spec.benchmark)
     if key not in _open or _open[key][0] != worker:
-        _open[key] = worker, Dataset(spec.benchmark, worker.data, worker.fingerprints.get(spec.dataset))
+        _open[key] = (
+            worker,
+            Dataset(spec.benchmark, worker.data, worker.fingerprints.get(spec.dataset), worker.cache.folder),
+        )
     return _open[key][1]
 
 

@@ -79,8 +79,8 @@ class Scorer:
                 named = self._mean_scores(asked, tested)
                 scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
                 self._images += 0 if adaptation else sum(map(len, sets.values()))
-                if evaluation.metric == "accuracy" and sets.keys() == {"test"}:
-                    images[evaluation.key] = len(sets["test"])
+                if evaluation.metric == "accuracy" and sets.keys() == {"test"} and not evaluation.is_of_sources:
+                    images[evaluation.key] = self._dataset.whole_size(self.spec, evaluation.domain)
         self._seconds += 0 if adaptation else time.perf_counter() - clock
         kinds = {(each.images, each.metric) for each in [*evaluations, *passes]}
         for size, metric in kinds if benchmark.averages_targets else ():

@@ -96,11 +96,11 @@ def test_rows_that_are_probably_pooled_are_compared_both_ways(store):
     assert "inferred" in view.caption
 
 
-def test_pooling_counts_the_sample_and_reads_the_selected_step(store):
+def test_pooling_weighs_a_sample_by_its_whole_set_and_reads_the_selected_step(store):
     plan = make_plan(["table-01"], seeds=1, overrides=["eval_images=2000"], only=["row=ERM", "source=art_painting"])
     table = stored_table(
         store, plan, lambda run: [Progress(1, 2, by_target(run)), Finished(2, by_target(run, 5))], "source-val"
     )
     assert pooled_cell(table, table.cells[0]) is None
     pin(store)
-    assert pooled_cell(table, table.cells[0]).mean == pytest.approx((55 * 2000 + 95 * 1670 + 36 * 2000) / 5670)
+    assert pooled_cell(table, table.cells[0]).mean == pytest.approx((55 * 2344 + 95 * 1670 + 36 * 3929) / 7943)
