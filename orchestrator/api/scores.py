@@ -22,7 +22,7 @@ from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.execution.resources import this_machine
-from sdgbench.orchestrator.planning.expand.checkpoint_rows import describe_inputs, some_names
+from sdgbench.orchestrator.planning.expand.checkpoint_rows import describe_inputs
 from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion
 from sdgbench.orchestrator.planning.sweep import python_values, yaml_reader
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, assign
@@ -37,6 +37,7 @@ from sdgbench.orchestrator.runs.networks import build_network
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec, as_text
 from sdgbench.orchestrator.support.files import absolute
+from sdgbench.orchestrator.support.wording import some_names
 from sdgbench.orchestrator.training import checkpoint_scores
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Finished

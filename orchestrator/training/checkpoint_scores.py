@@ -14,11 +14,11 @@ from sdgbench.orchestrator.benchmarks.domainbed import OffersDomainBed
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
-from sdgbench.orchestrator.planning.expand.checkpoint_rows import some_names
 from sdgbench.orchestrator.readouts.base import Timeline
 from sdgbench.orchestrator.runs.networks import build_network
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.support.wording import some_names
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Event, Started

@@ -113,7 +113,7 @@ def test_cuts_cover_the_papers_ranges(split, expected):
 
 def test_each_image_and_channel_has_its_own_permutation_and_noise():
     torch.manual_seed(0)
-    draw = MixPatch().draw(torch.zeros(60, 60, 4, 4))
+    draw = MixPatch(scope="image").draw(torch.zeros(60, 60, 4, 4))
     swapped = draw.order[..., 0].float()
     assert swapped.mean() == pytest.approx(0.5, abs=0.03)
     assert swapped.std(dim=0).min() > 0.3

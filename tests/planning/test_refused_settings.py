@@ -17,7 +17,7 @@ def test_a_number_of_400_digits_is_refused(key):
     ("typed", "meant"),
     [
         *[(far, None) for far in ("checkpoint", "grad_clip", "delta", "recipe.grad_clip", "patience")],
-        ("dropout", "recipe.dropout"),
+        ("drop_outs", "dropout"),
         *[("optimizer", "optimiser"), ("epoch", "epochs"), ("cperb.lamda", "cperb.lambda"), ("sorce", "source")],
     ],
 )

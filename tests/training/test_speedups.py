@@ -183,7 +183,7 @@ def test_channels_last_changes_nothing():
     torch.testing.assert_close(step(copy.deepcopy(model).to(memory_format=torch.channels_last)), step(model))
 
 
-@pytest.mark.parametrize("feature", [MixPatch(), MixPatch(split="p9-random", scope="batch"), DSU()])
+@pytest.mark.parametrize("feature", [MixPatch(scope="image"), MixPatch(split="p9-random"), DSU()])
 def test_a_step_never_waits_for_the_device(feature, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     # A tensor on the meta device has no values, so reading one raises.

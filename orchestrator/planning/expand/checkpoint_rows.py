@@ -21,11 +21,11 @@ from sdgbench.orchestrator.planning.sweep.checkpoint_files import CheckpointFile
 from sdgbench.orchestrator.registry.catalog import as_input_errors
 from sdgbench.orchestrator.runs.exports import PLAIN_METHOD, Metadata, read_metadata
 from sdgbench.orchestrator.spec import Part, RunSpec
+from sdgbench.orchestrator.support.wording import some_names
 
 UNTRAINED = Assignment("method", PLAIN_METHOD.name, "a checkpoint")
 
 _MOST_REORDERED = 1000  # classes, since MLflow keeps 8,000 characters of a spec
-_MOST_NAMED = 10
 
 
 def as_checkpoint(resolved: Resolved, files: Sequence[CheckpointFile], stated: Sequence[Assignment]) -> Resolved:
@@ -201,7 +201,3 @@ def describe_inputs(spec: RunSpec, benchmark: Benchmark) -> str:
     mean, std = (", ".join(f"{value:g}" for value in values) for values in stated)
     normalised = f"the mean ({mean}) and deviation ({std})" if mean else "the normalisation of runs trained here"
     return f"{own.get('model', spec.backbone.name)} on {framing} at {height} x {width} px{bicubic}, with {normalised}"
-
-
-def some_names(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
