@@ -48,6 +48,8 @@ PLUGINS = {
     "has the scope as a setting": (SUBCLASS.format("MixPatch", "*, scope: str = 'image'", "scope=scope"), False),
     "inherits the position": (SUBCLASS.format("CPerb", "setup", "setup"), True),
     "has the position": (SUBCLASS.format("CPerb", "s, *, position: Position = None", "s, position=position"), False),
+    "keeps the position to itself": (SUBCLASS.format("CPerb", "s, *, position: Position = None", "s"), True),
+    "keeps the scope to itself": (SUBCLASS.format("MixPatch", "*, scope: str = 'image'", ""), True),
     "uses neither": (WRAPPING.format("abs"), False),
 }
 

@@ -1,7 +1,9 @@
 """Whether a plugin may rely on a constructor's default that has changed. If in doubt it does, and is trained again."""
 
 import ast
+import inspect
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 
 from sdgbench.orchestrator.history import CHANGED_DEFAULTS
 from sdgbench.orchestrator.registry.settings import declared, is_shipped
@@ -10,14 +12,22 @@ from sdgbench.orchestrator.registry.settings import declared, is_shipped
 def relied_on(part: type, used: Collection[str]) -> list[str]:
     """As `Class.argument`. `used` are the names of the classes that the part's code may build.
 
-    A subclass relies on a default unless the argument is one of its settings, which are in the id.
+    A subclass relies on a default unless the argument is one of its settings, which are in the id, and is passed on.
     """
     bases = {cls.__name__ for cls in part.__mro__ if is_shipped(cls)}
     return [
         f"{cls}.{argument}"
         for cls, argument in CHANGED_DEFAULTS.items()
-        if cls in used or (cls in bases and argument not in declared(part))
+        if cls in used or (cls in bases and not (argument in declared(part) and _passes_on(part, argument)))
     ]
+
+
+def _passes_on(part: type, argument: str) -> bool:
+    """Whether each of the user's constructors has a call with this keyword. A notebook's class may have no source."""
+    own = takewhile(lambda cls: not is_shipped(cls), (cls for cls in part.__mro__ if "__init__" in vars(cls)))
+    constants = (inspect.unwrap(vars(cls)["__init__"]).__code__.co_consts for cls in own)
+    # A call's keywords are compiled to a tuple of names or, beside `**`, to single names.
+    return all(any(argument in (each if isinstance(each, tuple) else [each]) for each in found) for found in constants)
 
 
 def used_in(trees: Iterable[ast.AST]) -> set[str]:
