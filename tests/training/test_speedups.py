@@ -237,7 +237,8 @@ def test_the_benchmarks_baseline_computes_what_we_do(settings):
         [after(before(images)), after(plain.mixpatch(before(images), **settings))], batch.labels, 5
     )
     torch.manual_seed(0)
-    ours = CPerb(Setup(model, MixPatch(scope="batch", **settings), True), routes=("O", "F")).losses(batch)["total"]
+    method = CPerb(Setup(model, MixPatch(**settings), True), routes=("O", "F"), position="layer1")
+    ours = method.losses(batch)["total"]
     torch.testing.assert_close(ours, theirs)
 
 
