@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
-from sdgbench.orchestrator.api.launch_settings import LaunchOptions
+from sdgbench.orchestrator.api.launch_options import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, refuse_further_options, warn_of
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
 from sdgbench.orchestrator.launch.driver import launch

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sdgbench.orchestrator.api.launch_settings import LaunchOptions
+from sdgbench.orchestrator.api.launch_options import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan
 from sdgbench.orchestrator.launch.estimate import forecast
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs

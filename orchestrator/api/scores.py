@@ -15,7 +15,7 @@ from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.api.calls import isolated_call
-from sdgbench.orchestrator.api.launch_settings import checked_cache
+from sdgbench.orchestrator.api.launch_options import checked_cache
 from sdgbench.orchestrator.api.plans import Plugins
 from sdgbench.orchestrator.benchmarks.folder import Folder
 from sdgbench.orchestrator.data.images import AbsentError

@@ -10,7 +10,7 @@ from sdgbench.orchestrator.support import defaults
 from sdgbench.orchestrator.support.console import say
 
 if TYPE_CHECKING:
-    from sdgbench.orchestrator.api.launch_settings import LaunchOptions
+    from sdgbench.orchestrator.api.launch_options import LaunchOptions
     from sdgbench.orchestrator.api.plans import Plan
 
 
@@ -44,7 +44,7 @@ class GivenOptions:
     checkpoint_every: options.CheckpointEvery = defaults.CHECKPOINT_SECONDS
 
     def checked(self) -> tuple["Plan", "LaunchOptions"]:
-        from sdgbench.orchestrator.api.launch_settings import LaunchOptions
+        from sdgbench.orchestrator.api.launch_options import LaunchOptions
         from sdgbench.orchestrator.api.plans import plan_sweeps
 
         checked = LaunchOptions.checked(vars(self))

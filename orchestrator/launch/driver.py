@@ -64,7 +64,7 @@ def launch(
             records = tracker.recover()
             jobs = missing_jobs(plan, records, store, available.absent)
 
-        tracker.begin(plan, jobs, records, outdated)
+        tracker.begin(plan, [job.run for job in jobs], records, outdated)
         for dataset, domains in available.found.items():
             store.pin_data(dataset, domains)
         layouts = store.save_layouts(plan.layouts)

@@ -12,7 +12,6 @@ from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.mlflow.tracker import MlflowTracker
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.training.events import Event
-from sdgbench.orchestrator.training.job import Job
 
 
 class EventSink(Protocol):
@@ -36,9 +35,9 @@ class Tracker(Protocol):
         """Put right what the last writer left, however it ended."""
 
     def begin(
-        self, plan: RunPlan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+        self, plan: RunPlan, runs: Sequence[PlannedRun], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
     ) -> None:
-        """Get ready for these jobs, and delete the `outdated` runs, which `records` no longer has."""
+        """Get ready for these runs, and delete the `outdated` runs, which `records` no longer has."""
 
     def event_sink(self) -> EventSink:
         """After `begin`."""

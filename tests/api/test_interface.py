@@ -13,7 +13,7 @@ import pytest
 import typer.main
 
 import sdgbench
-from sdgbench.orchestrator.api.launch_settings import LaunchOptions
+from sdgbench.orchestrator.api.launch_options import LaunchOptions
 from sdgbench.orchestrator.cli.app import app
 from tests.support import record_launch
 

@@ -16,9 +16,8 @@ from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 from sdgbench.orchestrator.training.events import Event
 
-if TYPE_CHECKING:  # they import torch, which `status --verify` does not wait for
+if TYPE_CHECKING:  # it imports torch, which `status --verify` does not wait for
     from sdgbench.orchestrator.planning.plan import RunPlan
-    from sdgbench.orchestrator.training.job import Job
 
 
 class FolderTracker:
@@ -44,7 +43,7 @@ class FolderTracker:
         return self.close_open_runs()
 
     def begin(
-        self, plan: "RunPlan", jobs: Sequence["Job"], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+        self, plan: "RunPlan", runs: Sequence[PlannedRun], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
     ) -> None:
         folder, files = self._folder, run_files(self._folder)
         for run_id in {*outdated, *(run.spec.id for run in plan.runs)} - records.keys():

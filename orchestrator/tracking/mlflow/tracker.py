@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.planning.plan import RunPlan
+from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.mlflow import recovery
 from sdgbench.orchestrator.tracking.recorder import use_tags
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord, read_records
-from sdgbench.orchestrator.training.job import Job
 
 if TYPE_CHECKING:
     from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
@@ -36,15 +36,15 @@ class MlflowTracker:
         return recovery.recover(self._store)
 
     def begin(
-        self, plan: RunPlan, jobs: Sequence[Job], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
+        self, plan: RunPlan, runs: Sequence[PlannedRun], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
     ) -> None:
         self._records = records
-        for dataset in {job.run.spec.dataset for job in jobs}:
+        for dataset in {run.spec.dataset for run in runs}:
             self._writer.check(dataset)
         recovery.forget(self._store, outdated.values())
-        maintenance.drop_stale_files(self._store, plan, {job.run.spec.id for job in jobs}, records)
+        maintenance.drop_stale_files(self._store, plan, {run.spec.id for run in runs}, records)
         stored = [run for run in plan.runs if run.spec.id in records]
-        if jobs or any(use_tags(run.rows, records[run.spec.id].tags) for run in stored):
+        if runs or any(use_tags(run.rows, records[run.spec.id].tags) for run in stored):
             self._writer.label(plan.runs, records)
 
     def event_sink(self) -> "SpoolUploader":
