@@ -1,7 +1,6 @@
 """What a reader must know to trust a table."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from sdgbench.orchestrator.registry.catalog import ROLES
 from sdgbench.orchestrator.registry.revisions import is_revised
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.support.wording import plural
 
 _SCALE_REMARKS = {
     "medium": " (a shortened recipe, not comparable with published numbers)",
@@ -30,7 +30,7 @@ def caption(table: Table) -> str:
 def conditions(table: Table, spread: bool = True) -> str:
     """The part of the caption that every view and figure repeats."""
     seeds = table.layout.seeds()
-    count = f"{len(seeds)} seed{'s' * (len(seeds) > 1)}"
+    count = plural(len(seeds), "seed")
     count += "" if seeds == list(range(len(seeds))) else f" ({', '.join(map(str, seeds))})"
     sentences = [
         scale(table),
@@ -59,7 +59,7 @@ def circumstances(table: Table, selects: bool = False) -> list[str]:
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
     sentences += _mixed_downloads(table)
-    sentences += _flattered(table) if table.rule == "augmented-val" else []
+    sentences += _optimistic(table) if table.rule == "augmented-val" else []
     if selects or table.rules - {"last", "augmented-val"}:
         sentences += _retrained(table, "the steps to select from")
     elif any(key.readout and not key.is_of_stage for key in table.layout.keys.values()):
@@ -67,7 +67,7 @@ def circumstances(table: Table, selects: bool = False) -> list[str]:
     return [*sentences, *outdated_code(table), *data_notes(table), *_absent_data(table)]
 
 
-def _flattered(table: Table) -> list[str]:
+def _optimistic(table: Table) -> list[str]:
     """Folds spare a searched row the groups that it trains on, but not its method's own augmentations."""
     rows: dict[str, list[str]] = {}
     for row, groups in table.layout.resembled.items():
@@ -75,7 +75,9 @@ def _flattered(table: Table) -> list[str]:
     named = [
         f"{', '.join(own[:_MOST_NAMED])}{', ...' * (len(own) > _MOST_NAMED)} ({groups})" for groups, own in rows.items()
     ]
-    return [f"Augmented validation flatters rows that train on changes like its own: {'; '.join(named)}."] * bool(named)
+    return [
+        f"Augmented validation is optimistic for rows that train on changes like its own: {'; '.join(named)}."
+    ] * bool(named)
 
 
 def _mixed_downloads(table: Table) -> list[str]:
@@ -92,7 +94,7 @@ def _retrained(table: Table, affected: str) -> list[str]:
     """For whatever picks a step from the runs' curves, or compares an average or an adapter with its run."""
     count = sum("retrained" in table.results.records[run].tags for run in _runs(table))
     sentence = (
-        f"{count:,} run{' was' if count == 1 else 's were'} trained again to add scores, so {affected} "
+        f"{plural(count, 'run was', 'runs were')} trained again to add scores, so {affected} "
         "may belong to two trainings, which differ on a GPU."
     )
     return [sentence] * bool(count)
@@ -148,8 +150,10 @@ def _unranked(table: Table) -> list[str]:
     measured = sum(cell.state == "measured" and cell.column in columns for cell in table.cells)
     if measured == sum(len(table.ranked(column)) for column in columns):
         return []
-    cure = "Launch with" if table.rule == "augmented-val" else "To rank by the targets, leave out"
-    return [f"Points that lack the rule's validation score are not ranked. {cure} --select {table.rule}."]
+    fix = "Launch with --select augmented-val."
+    if table.rule != "augmented-val":
+        fix = "Only --select oracle ranks by the targets."
+    return [f"Points that lack the rule's validation score are not ranked. {fix}"]
 
 
 def cited_from(source: str) -> str:
@@ -173,7 +177,9 @@ def _failures(table: Table) -> list[str]:
     if not errors:
         return []
     rows = list(dict.fromkeys(cell.row for cell in table.cells if cell.failures))
-    named = "; ".join(rows[:_MOST_NAMED]) + f" and {len(rows) - _MOST_NAMED} more rows" * (len(rows) > _MOST_NAMED)
+    named = "; ".join(rows[:_MOST_NAMED])
+    if len(rows) > _MOST_NAMED:
+        named += f" and {plural(len(rows) - _MOST_NAMED, 'more row')}"
     first = next(iter(errors.values())).removesuffix(".")
     if len(errors) == 1:
         return [f"A run of {named} failed: {first}."]
@@ -261,6 +267,13 @@ def _absent_data(table: Table) -> list[str]:
 
 
 def _gaps(table: Table) -> list[str]:
-    counts = Counter("lack some seeds" if cell.lacks_seeds else f"are {cell.state}" for cell in table.cells)
-    kinds = ("are missing", "lack some seeds")
-    return [f"Incomplete: {counts[kind]} of {len(table.cells)} cells {kind}." for kind in kinds if counts[kind]]
+    cells = table.trainable_cells
+    counts = {
+        ("is missing", "are missing"): sum(cell.state == "missing" for cell in cells),
+        ("lacks some seeds", "lack some seeds"): sum(cell.lacks_seeds for cell in cells),
+    }
+    return [
+        f"Incomplete: {count:,} of {plural(len(cells), 'cell')} {one if count == 1 else several}."
+        for (one, several), count in counts.items()
+        if count
+    ]

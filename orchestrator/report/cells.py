@@ -8,6 +8,7 @@ from statistics import fmean, stdev
 from typing import Literal
 
 from sdgbench.orchestrator.layout.table import CellLayout, TableStyle
+from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.report.model_selection import Results, Rule, UnservedError
 from sdgbench.orchestrator.report.winners import Choice
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -159,5 +160,5 @@ def _failure(record: RunRecord) -> str | None:
     """A finished run has an error if a further evaluation of it failed."""
     if record.state != "failed" and not (record.state == "finished" and record.error):
         return None
-    error = " ".join((record.error or "no error was stored").split())
+    error = " ".join(without_paths(record.error or "no error was stored").split())
     return error if len(error) <= _LONGEST_ERROR else f"{error[:_LONGEST_ERROR]}..."

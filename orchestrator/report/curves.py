@@ -40,10 +40,13 @@ def training_curves(table: Table) -> TrainingCurves | None:
     column, results = table.summary_columns[0], table.results
     remarks = [f"Only the first {MOST_SEEDS} seeds are used."] * (len(seeds) > MOST_SEEDS)
     if len(trained) > MOST_ROWS:
-        ranked = dict.fromkeys([*(cell.row for cell in table.ranked(column) if cell.row in trained), *trained])
-        measure = "validation" if table.ranks_on_validation else column
-        remarks.append(f"These are the best {MOST_ROWS} of {len(trained):,} rows by {measure}.")
-        trained = {row: trained[row] for row in list(ranked)[:MOST_ROWS]}
+        best = [cell.row for cell in table.ranked(column) if cell.row in trained] if table.layout.points else []
+        which = f"the first {MOST_ROWS} of {len(trained):,} rows"
+        if best:
+            measure = "validation" if table.ranks_on_validation else column
+            which = f"the best {MOST_ROWS} of {len(trained):,} rows by {measure}"
+        remarks.append(f"These are {which}.")
+        trained = {row: trained[row] for row in list(dict.fromkeys([*best, *trained]))[:MOST_ROWS]}
     metric = table.layout.columns[column].metric.name
     targets = {(row, run): _target_keys(table, row, run, metric) for row, runs in trained.items() for run in runs}
     keys = {key for listed in targets.values() for key in listed}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sdgbench.orchestrator.report.anonymous import ELSEWHERE
 from sdgbench.orchestrator.report.cells import Cell
 
 Rank = Literal["best", "second"]
@@ -92,7 +93,11 @@ class DisplayTable:
 
 def placeholders(command: str | None) -> list[str]:
     """What the reader must put into a command."""
-    return ["DIR stands for the folder that holds your datasets."] * ("--data DIR" in (command or ""))
+    meanings = {
+        "--data DIR": "DIR stands for the folder that holds your datasets.",
+        ELSEWHERE: f"{ELSEWHERE} stands for the start of a path, which a report leaves out.",
+    }
+    return [meaning for sign, meaning in meanings.items() if sign in (command or "")]
 
 
 def signed(value: float, decimals: int = 1) -> str:

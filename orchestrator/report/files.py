@@ -30,7 +30,7 @@ def write_report(reports: list[SweepReport], records: Iterable[RunRecord], out: 
         Path("index.html"): page(reports, ui).encode(),
         Path("cells.parquet"): _parquet(cells, frames.CELL_SCHEMA),
         Path("comparisons.parquet"): _parquet(comparisons),
-        Path("runs.parquet"): _parquet(runs_frame(records)),
+        Path("runs.parquet"): _parquet(frames.without_absolute_paths(runs_frame(records))),
     }
     try:
         # No file gets its name until all are written, so a full disk leaves the earlier report as it was.

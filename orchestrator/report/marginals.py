@@ -46,12 +46,13 @@ class Grid:
         return [cell for cell in self.table.ranked(column) if cell.row in self.table.layout.points]
 
     def margin(self, column: str, *axes: str) -> Margin:
-        """Every mean is over the same settings of the other axes, so that a gap or a divergence favours no value."""
-        found: dict[tuple[str, ...], dict[tuple[str, ...], float]] = {}
+        """Every mean is over the same seeds and settings of the other axes, so that a gap favours no value."""
+        found: dict[tuple[str, ...], dict[tuple[tuple[str, ...], int], float]] = {}
         for row, point in self.table.layout.points.items():
-            if (mean := self.table.rows[row][column].mean) is not None:
+            if (cell := self.table.rows[row][column]).state == "measured":
                 others = tuple(value for axis, value in point.items() if axis not in axes)
-                found.setdefault(tuple(point[axis] for axis in axes), {})[others] = mean
+                scores = found.setdefault(tuple(point[axis] for axis in axes), {})
+                scores.update({(others, seed): score for seed, score in cell.values.items()})
         shared = set.intersection(*map(set, found.values())) if found else set()
-        means = {values: fmean(scores[others] for others in shared) for values, scores in found.items() if shared}
-        return Margin(axes, column, means, len(shared))
+        means = {values: fmean(scores[each] for each in shared) for values, scores in found.items() if shared}
+        return Margin(axes, column, means, len({others for others, _ in shared}))

@@ -1,8 +1,9 @@
 """Everything that a report says about one sweep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.report.display_table import DisplayTable
 from sdgbench.orchestrator.report.formats.text import plain
 from sdgbench.orchestrator.report.marginals import Grid
@@ -34,6 +35,21 @@ class SweepReport:
 
 
 def compose(table: Table) -> SweepReport:
+    """For the files of a report, which hold no absolute path."""
+    # First in the layout, whose names become the labels of every view and figure.
+    if (layout := without_paths(table.layout)) is not table.layout:
+        row_rules = {row: rule for row, rule in layout.row_rules.items() if table.row_rules and rule != table.rule}
+        table = replace(table, results=replace(table.results, layout=layout), row_rules=row_rules)
+    report = _composed(table)
+    return replace(
+        report,
+        display=without_paths(report.display),
+        views=without_paths(report.views),
+        lacking=without_paths(report.lacking),
+    )
+
+
+def _composed(table: Table) -> SweepReport:
     from sdgbench.orchestrator.report.figures.catalog import draw  # `run` prints a summary, and needs no matplotlib
 
     if table.layout.figure and table.layout.figure.shown:  # its scores are beside the point

@@ -16,16 +16,14 @@ from sdgbench.orchestrator.report.model_selection import Results, Rule
 class Table:
     results: Results
     rule: Rule = "last"
-    is_rule_stated: bool = False  # or else it is only the default
     row_rules: Mapping[str, Rule] = field(default_factory=dict)  # of the rows that depart from `rule`
 
     @classmethod
     def of(cls, results: Results, asked: Rule | None) -> "Table":
         layout = results.layout
-        stated = asked or layout.select or ("source-val" if layout.protocol else None)
-        rule = stated or "last"
+        rule = asked or layout.select or ("source-val" if layout.protocol else "last")
         own = {} if asked else {row: each for row, each in layout.row_rules.items() if each != rule}
-        return cls(results, rule, stated is not None, own)
+        return cls(results, rule, own)
 
     def rule_of(self, row: str) -> Rule:
         return self.row_rules.get(row, self.rule)
@@ -45,7 +43,12 @@ class Table:
     @property
     def ranks_on_validation(self) -> bool:
         """Whether it is a grid whose settings the targets must not choose among."""
-        return bool(self.layout.points) and not self.has_oracle and (self.is_rule_stated or self.rule != "last")
+        return bool(self.layout.points) and not self.rules.issubset(ORACLES)
+
+    @property
+    def is_smoke(self) -> bool:
+        """Whether its numbers only check the wiring, so that no row is shown as better than another."""
+        return self.layout.scale == "smoke"
 
     def planned(self, cell: Cell) -> CellLayout:
         """Its place before any candidate was chosen."""
@@ -71,9 +74,16 @@ class Table:
         rule = self.rule_of(cell.row)
         if rule not in ORACLES and cell.state == "measured":
             choices = {s: [self.results.chosen(rule, each)[1] for each in cell.place.seeds[s]] for s in cell.values}
-            scores = {seed: [c.score for c in own if c and c.score is not None] for seed, own in choices.items()}
-            if all(len(scores[seed]) == len(own) for seed, own in choices.items()):
-                return replace(cell, values={seed: fmean(own) for seed, own in scores.items()}, readings={})
+            won = {
+                reading.run: (choice.step, choice.score)
+                for seed, own in choices.items()
+                for reading, choice in zip(cell.place.seeds[seed], own, strict=True)
+                if choice and choice.score is not None
+            }
+            runs = {seed: [reading.run for reading in cell.place.seeds[seed]] for seed in cell.values}
+            if all(run in won for own in runs.values() for run in own):
+                values = {seed: fmean(won[run][1] for run in own) for seed, own in runs.items()}
+                return replace(cell, values=values, readings={**won})
         key = self.results.augmented_key if rule == "augmented-val" else self.results.validation_key
         seeds = {
             seed: [replace(reading, scores=[key(reading.scores[0])]) for reading in readings]
@@ -91,6 +101,11 @@ class Table:
     @cached_property
     def cells(self) -> list[Cell]:
         return [self.measure(place) for place in self.layout.cells]
+
+    @cached_property
+    def trainable_cells(self) -> list[Cell]:
+        """Those that runs can fill, and so the ones that every count of cells is out of."""
+        return [cell for cell in self.cells if cell.place.seeds]
 
     @cached_property
     def rows(self) -> dict[str, dict[str, Cell]]:

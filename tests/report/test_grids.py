@@ -4,6 +4,7 @@ from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.best_settings import best_settings_view, effects_view
 from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.training.events import Finished, Progress
@@ -39,13 +40,30 @@ def test_a_point_that_cannot_exist_favours_no_value(sweep_file):
     )
 
 
-def test_the_best_settings_say_that_the_targets_picked_them(store, sweep_file):
+def test_a_seed_that_one_point_lacks_favours_no_value():
+    def score(run):
+        rate = run.spec.recipe.settings["lr"]
+        return None if rate == 2 and run.spec.seed else rate + 10 * run.spec.seed
+
+    plan = make_plan({"benchmark": "pacs", "method": "erm", "source": "photo", "grid": {"lr": [1, 2]}}, seeds=3)
+    assert Grid(unstored_table(plan, score)).margin("Photo", "lr").means == {("1",): 1, ("2",): 2}
+
+
+def test_only_an_oracle_ranks_the_best_settings_by_the_targets(store, sweep_file):
     def outcome(run):
         return Finished(
             1, {e.key: 100 - additive(run) if e.domain == "source_val" else additive(run) for e in run.evaluations}
         )
 
-    display = best_settings_view(Grid(stored_table(store, make_plan([sweep_file(GRID)], scale="small"), outcome)))
+    results = stored_table(store, make_plan([sweep_file(GRID)], scale="small"), outcome).results
+    display = best_settings_view(Grid(Table.of(results, None)))
+    assert texts(display.panels[0])[1] == ["p4-equal", "1", "layer4", "31.0", "69.0"]
+    assert "ranked by source validation" in display.caption
+    # One row under an oracle does not let the targets rank the others.
+    mixed = Table(results, "last", {"split=p4-equal, lambda=5, position=layer1": "oracle"})
+    assert mixed.ranked("Photo")[0].mean == 31
+
+    display = best_settings_view(Grid(Table.of(results, "oracle")))
     assert texts(display.panels[0])[:2] == [
         ["split", "lambda", "position", "Photo", "Source validation"],
         ["p9-equal", "5", "layer1", "47.0", "53.0"],
@@ -82,7 +100,8 @@ def test_a_stage_is_picked_by_its_own_validation_score(store, sweep_file):
 
 
 def test_a_lower_error_is_better_at_a_stage_too(store, sweep_file):
-    plan = make_plan([sweep_file("benchmark: imagenet\nmethod: pden\ngenerators: 3\ngrid: {stage: [2, 1]}")])
+    rows = "rows: {Second: {stage: 2}, First: {stage: 1}}"
+    plan = make_plan([sweep_file("benchmark: imagenet\nmethod: pden\ngenerators: 3\n" + rows)])
     table = stored_table(store, plan, lambda run: Finished(1, {e.key: 10 * (e.stage or 3) for e in run.evaluations}))
     assert [cell.mean for cell in table.ranked("ImageNet-C mCE")] == [10, 20]
 

@@ -77,7 +77,7 @@ def test_in_html_markdown_csv_and_the_shell(out, tmp_path):
         (command, *_) = [
             line[line.index("sdgbench run") :] for line in page.text.splitlines() if "sdgbench run" in line
         ]
-        assert shlex.split(command)[2] == str(tmp_path / f"{SWEEP}.yaml")
+        assert shlex.split(command)[2] == f"{SWEEP}.yaml"
     with (out / f"{SWEEP}.csv").open() as file:
         assert {line["row"] for line in csv.DictReader(file)} == {
             "'" * (name[0] == "=") + name.strip() for name in NAMES

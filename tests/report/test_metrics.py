@@ -27,8 +27,11 @@ ERROR = Metric("error", higher_is_better=False)
 
 def test_the_lowest_error_is_bold_and_is_picked_by_validation(monkeypatch):
     monkeypatch.setattr(Demo, "metrics", [ERROR])
-    table = unstored_table(make_plan([RATES]), lambda run: 100 * run.spec.recipe.settings["lr"])
-    assert "| lr=0.1 | **10.0** |" in " ".join(markdown(paper_view(table)).split())
+    rows = {"benchmark": "demo", "method": "erm", "rows": {"Fast": {"lr": 0.2}, "Slow": {"lr": 0.1}}}
+    plain, table = (
+        unstored_table(make_plan([sweep]), lambda run: 100 * run.spec.recipe.settings["lr"]) for sweep in (rows, RATES)
+    )
+    assert "| Slow | **10.0 ± 0.0** ↓10.0 |" in " ".join(markdown(paper_view(plain)).split())
     assert "picks lr=0.1, which scores 10.0" in best_settings_view(Grid(table)).caption
     assert "Error (%) on each target domain" in words(table)
 

@@ -9,11 +9,16 @@ from sdgbench.orchestrator.layout.table import FigureLayout
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.report import curves
 from sdgbench.orchestrator.report.figures import exhibits
+from sdgbench.orchestrator.report.figures.scores import bars
 from sdgbench.orchestrator.report.formats.charts import charts
+from sdgbench.orchestrator.report.formats.page import page
+from sdgbench.orchestrator.report.formats.text import markdown
+from sdgbench.orchestrator.report.sweep_report import compose, summary
+from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.tracking.mlflow import reader, ui
 from sdgbench.orchestrator.tracking.mlflow.descriptions import DESCRIPTION
 from sdgbench.orchestrator.training.events import Finished, Progress
-from tests.report.support import stored_table
+from tests.report.support import stored_table, unstored_table
 from tests.support import PAIR, client, free_port, record_launch
 
 
@@ -39,8 +44,40 @@ def test_curves_are_means_over_seeds_and_only_shown_runs_are_read(store, monkeyp
     monkeypatch.setattr(curves, "MOST_ROWS", 1)
     monkeypatch.setattr(reader, "read_curves", lambda s, runs, keys: read.extend(runs) or read_curves(s, runs, keys))
     found = curves.training_curves(table)
-    assert (list(found.rows), found.remarks) == (["CPerb"], ["These are the best 1 of 2 rows by Photo."])
-    assert [record.spec.method.name for record in read] == ["cperb"] * 2
+    assert (list(found.rows), found.remarks) == (["ERM"], ["These are the first 1 of 2 rows."])
+    assert [record.spec.method.name for record in read] == ["erm"] * 2
+
+
+def test_a_numbers_panel_is_headed_by_its_place_in_its_own_view(store):
+    def outcome(run):
+        return Finished(1, {each.key: 17.2 if each.domain == "source_val" else 40 for each in run.evaluations})
+
+    plan = make_plan({"benchmark": "pacs", "method": "erm", "source": "photo", "grid": {"lr": [1, 2]}}, seeds=1)
+    html = page([compose(stored_table(store, plan, outcome))], "")
+    assert set(re.findall(r"<b>lr=1</b>, (.*)<br>", html)) == {
+        "Photo: 40.0",
+        "Source validation: 17.2",
+        *(f"Photo, {column}: 40.0" for column in ("Target Art", "Target Cartoon", "Target Sketch", "Mean")),
+        *(f"Photo, {column}: 40.0" for column in ("Last step", "Source-val", "Oracle")),
+    }
+
+
+def test_the_contents_and_the_caption_count_the_same_cells():
+    table = unstored_table(make_plan(["table-01"]), lambda run: None)
+    trained = 5 * sum(not row["Avg"].place.cited for row in table.rows.values())
+    assert trained < len(table.cells)
+    assert set(re.findall(r"of (\d+) cells", page([compose(table)], ""))) == {str(trained)}
+
+
+def test_a_smoke_table_shows_no_row_as_better():
+    def shown(scale):
+        plan = make_plan([PAIR], scale=scale, seeds=3)
+        table = unstored_table(plan, lambda run: (50 + run.spec.seed) * (run.spec.method.name == "cperb"))
+        colours = {bar.get_facecolor() for bar in bars(table)[0].axes[0].patches}
+        return "**" in markdown(paper_view(table)), "better" in summary(table), len(colours) > 1
+
+    assert shown("small") == (True, True, True)
+    assert shown("smoke") == (False, False, False)
 
 
 def test_a_class_without_images_is_marked_in_a_confusion_matrix():

@@ -126,7 +126,7 @@ def test_empty_tables_compile_and_say_how_to_fill_them(store, command, tmp_path)
     assert command("report", *further, "--store", store.folder).returncode == 0
     text = compiled(out, sorted(out.rglob("*.tex")))
     assert text.count("position=layer4") == 48
-    filling = f"sdgbench run table-07 --scale paper --seeds 5 --store {store.folder} --data DIR"
+    filling = "sdgbench run table-07 --scale paper --seeds 5 --store store --data DIR"
     assert all(filling in (out / f"table-07.{suffix}").read_text() for suffix in ("md", "tex"))
 
 

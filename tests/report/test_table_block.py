@@ -77,6 +77,18 @@ def test_every_key_changes_what_is_printed(table_of):
     ]
 
 
+def test_a_difference_is_over_the_seeds_that_both_rows_have(table_of):
+    def first_seed_only(run):
+        return None if run.spec.method.name == "cperb" and run.spec.seed else score(run)
+
+    table = table_of(SWEEP + BLOCK, first_seed_only)
+    assert [line[-2:] for line in grid(table)[2:]] == [
+        ["50.00 ± 1.73", "-"],
+        ["49.13 (1/3 seeds)", "+2.13 (1/3 seeds)"],
+    ]
+    assert compare(table)[0].difference.mean == pytest.approx(2.125)
+
+
 def test_ranks_follow_the_printed_digits(table_of):
     def close(run):
         return 50.01 + 0.02 * (run.spec.method.name == "cperb")
@@ -119,7 +131,7 @@ def test_no_style_removes_a_mark(store, sweep_file):
     assert r"{\color{white}}$^\ddagger$ & " in tex
     assert r"\caption{Mine $x$}" in tex
     for text in (tex, markdown(display).partition("<!--")[0], " ".join(plain(display).split())):
-        for mark in ("Selection: oracle", "Incomplete: 8 of 15", "(1/2 seeds)", "An adaptation", "Cited from Their"):
+        for mark in ("Selection: oracle", "Incomplete: 8 of 10", "(1/2 seeds)", "An adaptation", "Cited from Their"):
             assert mark in text
 
 
@@ -178,7 +190,7 @@ def test_a_grids_effects_keep_the_marks_and_follow_the_decimals():
 def test_a_grids_row_stands_for_its_lines(table_of):
     block = r"table: {rules_after: ERM, difference_from: 'ERM, lr=0.1', columns: Photo, latex: {ERM: '\sc Erm'}}"
     tex = latex(paper_view(table_of(f"{SWEEP}grid: {{lr: [0.1, 0.2]}}\n{block}")))
-    assert "{\\sc Erm}, lr=0.2 & \\underline{40.0 $\\pm$ 3.0} & +0.0 \\\\\n\\midrule\nCPerb, lr=0.1" in tex
+    assert "{\\sc Erm}, lr=0.2 & 40.0 $\\pm$ 3.0 & +0.0 \\\\\n\\midrule\nCPerb, lr=0.1" in tex
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,24 @@ def test_a_cell_waits_until_all_its_candidates_have_ended(store, ends, expected)
     assert ("no memory" in words(table)) == any(isinstance(each, Failed) for each in ends.get(2, []))
 
 
+def test_the_winners_give_the_values_of_draw_0_and_a_row_that_has_none(store):
+    def outcome(run):
+        scores = {"source_val": [90 - draw(run)], "targets": [10]}
+        return curves(run, [10], scores) if run.spec.method.name == "erm" else Diverged(3)
+
+    search = {"draws": 2, "space": {"lr": {"factor": 10}}}
+    rows = {"ERM": {"method": "erm"}, "DSU": {"method": "dsu"}}
+    table = stored_table(store, make_plan(SEARCH | {"rows": rows, "search": search, "lr": 0.25}), outcome)
+    summary, chosen = map(texts, winners_view(table).panels)
+    assert summary[2] == ["DSU", "Photo", "N/A", "N/A", "N/A", "-"]
+    assert chosen[1:] == [
+        ["ERM", "Photo", "0", "lr=0.25", "0", "10", "90.0", "10.0", "0", "0"],
+        ["DSU", "Photo", "0", "no winner", "-", "-", "-", "N/A", "0", "2"],
+    ]
+    validation = table.on_validation(table.rows["ERM"]["Photo"])
+    assert list(validation.readings.values()) == [(10, 90)]
+
+
 def test_domainbeds_three_rules(store):
     # The last step is past those that its table looked at, and would win under every rule.
     main = [
@@ -151,7 +169,7 @@ def test_a_candidate_that_trains_on_the_groups_is_judged_on_those_that_its_folds
     plan = make_plan(SEARCH | {"recipe.augmented": "all", "brightness": 0.1}, select="augmented-val")
     table = stored_table(store, plan, outcome, "augmented-val")
     assert shown(table, "augmented-val") == 10
-    assert "flatters rows that train on changes like its own: ERM (color)" in words(table)
+    assert "optimistic for rows that train on changes like its own: ERM (color)" in words(table)
 
 
 def test_candidates_may_be_readouts_of_one_run(store):
@@ -169,7 +187,7 @@ def test_candidates_may_be_readouts_of_one_run(store):
     assert table.label("ERM") == "ERM"  # it saw no batch of a target
 
 
-def test_a_grid_is_ranked_by_targets_only_if_no_other_rule_is_asked_for(store):
+def test_a_grid_is_ranked_by_targets_only_under_an_oracle(store):
     plan = make_plan({"benchmark": "pacs", "source": "photo", "method": "erm", "grid": {"lr": [1, 2, 3]}})
     stored = stored_table(store, plan, lambda run: curves(run, [5, 10], OWN[int(run.spec.recipe.settings["lr"]) - 1]))
     results = Results(stored.layout, read_records(store), store)
@@ -179,8 +197,8 @@ def test_a_grid_is_ranked_by_targets_only_if_no_other_rule_is_asked_for(store):
         is_bold = any(cell.rank for row in paper_view(table).panels[0].rows for cell in row)
         return [line[0] for line in texts(best_settings_view(Grid(table)).panels[0])[1:]], is_bold
 
-    assert ranking(None) == ranking("oracle") == (["3", "2", "1"], True)
-    assert ranking("last") == (["2", "3", "1"], False)
+    assert ranking("oracle") == (["3", "2", "1"], True)
+    assert ranking(None) == ranking("last") == (["2", "3", "1"], False)
     assert ranking("source-val") == (["1", "2", "3"], False)
 
 
@@ -203,10 +221,8 @@ def test_points_without_a_validation_score_are_not_ranked():
     table = unstored_table(plan, lambda run: 5)
     for record in table.results.records.values():
         record.metrics.update(dict.fromkeys(table.layout.keys, record.spec.recipe.settings["lr"]))
-    stated = Table.of(table.results, "last")
-    assert (len(table.ranked(table.summary_columns[0])), stated.ranked(table.summary_columns[0])) == (2, [])
-    assert "are not ranked" in words(stated)
-    assert "are not ranked" not in words(table)
+    assert table.ranked(table.summary_columns[0]) == []
+    assert "are not ranked. Only --select oracle" in words(table)
 
 
 def test_the_caption_counts_the_candidates_that_differ():

@@ -71,7 +71,9 @@ class Candidates:
             if (resolved := self._resolved(*key, len(sources), "")).impossible:
                 continue
             stated, (values, own) = self._stated(*key, len(sources)), self.points[point]
-            settings = values | {each.key: as_text(each.value) for each in stated[len(own) :]}
+            drawn = {each.key: each.value for each in stated[len(own) :]}
+            drawn = drawn or self.space(point, len(sources)).usual_values()
+            settings = values | {name: as_text(value) for name, value in drawn.items() if name not in values}
             spec, stand_ins = resolved.spec.on(sources, seed), dict(self._without_a_source(key, sources, seed))
             has_folds = len(self) > 1 and spec.recipe.settings["augmented"] == "all"
             folds = {

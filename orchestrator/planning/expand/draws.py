@@ -37,6 +37,10 @@ class Space:
         """None in draw 0. A setting's value does not depend on which others are drawn."""
         return [made for each in self.drawn if draw for made in each.assigned(self._value(each, draw, training_seed))]
 
+    def usual_values(self) -> dict[str, object]:
+        """What draw 0 has in place of the drawn values."""
+        return {each.key: _in_effect(each.key, self.usual)[1] for each in self.drawn}
+
     def describe(self) -> str:
         return "; ".join(f"{each.key} {each.distribution.describe()}" for each in self.drawn)
 

@@ -12,6 +12,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from sdgbench.orchestrator.layout.marks import SYMBOLS
+from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.support import version
 
 _STYLE: Any = {
@@ -61,6 +62,7 @@ def short(name: str) -> str:
 
 
 def finished(figure: Figure, name: str, caption: str) -> Drawing:
+    caption = without_paths(caption)
     made_by = f"sdgbench {version.describe()}"
     figure.savefig(
         pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None, "Subject": caption, "Creator": made_by}

@@ -31,7 +31,7 @@ def bars(table: Table) -> tuple[Figure, str]:
     rows = [row for row in table.rows.values() if next(iter(row.values())).state != "cited"]
     figure, axes = panels(1, len(columns), 3.4, 0.7 + 0.24 * len(rows), sharey=True)
     for ax, column in zip(axes[0], columns, strict=True):
-        cells, best = [row[column] for row in rows], table.ranked(column)[:1]
+        cells, best = [row[column] for row in rows], [] if table.is_smoke else table.ranked(column)[:1]
         colours = ["C1" if cell in best else "C0" for cell in cells]
         spreads = [cell.spread or math.nan for cell in cells]
         ax.barh(range(len(cells)), [cell.mean or 0 for cell in cells], xerr=spreads, color=colours)
@@ -41,7 +41,8 @@ def bars(table: Table) -> tuple[Figure, str]:
         ax.set_yticks(range(len(cells)), [short(cell.row) + table.symbols(cell.row) for cell in cells])
         ax.set(xlabel=score_label(table, column), ylim=(len(cells) - 0.4, -0.6))
         ax.margins(x=0.25)
-    return figure, f"The best{' on validation' * table.ranks_on_validation} is orange."
+    best_by = "best on validation" if table.ranks_on_validation else "best"
+    return figure, "" if table.is_smoke else f"The {best_by} is orange."
 
 
 def lines(table: Table, target: str | None) -> tuple[Figure, str]:

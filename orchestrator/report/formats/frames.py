@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 import pyarrow as pa
 
+from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.comparisons import Comparison
 from sdgbench.orchestrator.support import version
@@ -59,6 +60,14 @@ def comparisons_frame(by_sweep: dict[str, list[Comparison]]) -> pd.DataFrame:
     numbers = ["difference", "low", "high", "p", "p_corrected"]
     frame = pd.DataFrame(rows, columns=["table", "column", "row", "against", "kind", "seeds", *numbers, "verdict"])
     return frame.astype(dict.fromkeys(numbers, float))
+
+
+def without_absolute_paths(frame: pd.DataFrame) -> pd.DataFrame:
+    texts = {name: [each for each in frame[name].dropna().unique() if isinstance(each, str)] for name in frame}
+    shortened = {name: dict(zip(own, without_paths(own), strict=True)) for name, own in texts.items()}
+    return frame.assign(
+        **{name: frame[name].replace(own) for name, own in shortened.items() if list(own) != list(own.values())}
+    )
 
 
 def csv(table: Table) -> str:

@@ -8,15 +8,18 @@ from itertools import count
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.report import caption
+from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.report.curves import training_curves
-from sdgbench.orchestrator.report.display_table import placeholders
+from sdgbench.orchestrator.report.display_table import Panel, placeholders
 from sdgbench.orchestrator.report.formats import charts
 from sdgbench.orchestrator.report.formats.run_lists import RunLists
 from sdgbench.orchestrator.report.sweep_report import SweepReport
 from sdgbench.orchestrator.support import version
+from sdgbench.orchestrator.support.wording import plural
 
 _VIEW_NAMES = {
     "winners": "Winners of the search",
@@ -62,10 +65,25 @@ def page(reports: list[SweepReport], ui: str) -> str:
         ui=ui,
         version=version.describe(),
         run_lists=RunLists(ui),
-        command=caption.command,
+        command=lambda table: without_paths(caption.command(table)),
+        unbroken=_unbroken,
+        longest_word=_longest_word,
         quote=quote,
         inline=lambda png: f"data:image/png;base64,{b64encode(png).decode()}",
     )
+
+
+def _unbroken(text: str) -> Markup:
+    """A browser would otherwise break `1e-05` or `p4-equal` after the hyphen."""
+    return Markup(" ").join(
+        Markup('<span class="word">{}</span>').format(word) if "-" in word[1:] else word for word in text.split(" ")
+    )
+
+
+def _longest_word(panel: Panel) -> int:
+    """In the first column, which stays in place while the others scroll."""
+    texts = [panel.headings[0].text, *(row[0].text for row in panel.rows)]
+    return max((len(word) for text in texts for word in text.split()), default=0)
 
 
 def _order(report: SweepReport) -> tuple[int, list[str]]:
@@ -78,13 +96,13 @@ def _order(report: SweepReport) -> tuple[int, list[str]]:
 
 def _progress(report: SweepReport) -> str:
     """Of the cells that runs can fill."""
-    cells = [cell for cell in report.table.cells if cell.place.seeds]
+    cells = report.table.trainable_cells
     begun, partial = sum(cell.state != "missing" for cell in cells), sum(cell.lacks_seeds for cell in cells)
     if begun == len(cells) and not partial:
         return "its figure is incomplete" if report.lacking else "complete"
     if not begun:
         return "no results yet"
-    return f"{begun:,} of {len(cells):,} cells" + f", {partial:,} with only some seeds" * bool(partial)
+    return f"{begun:,} of {plural(len(cells), 'cell')}" + f", {partial:,} with only some seeds" * bool(partial)
 
 
 def _gap(report: SweepReport) -> str:
@@ -92,12 +110,13 @@ def _gap(report: SweepReport) -> str:
     parts = list(report.lacking)
     if not caption.is_complete(table):
         lacking = sum(cell.state == "missing" or cell.lacks_seeds for cell in table.cells)
-        cells = sum(bool(cell.place.seeds) for cell in table.cells)
+        cells = plural(len(table.trainable_cells), "cell")
         states = Counter(
             records[run].state if run in records else "new"
             for run in table.layout.run_ids() | table.layout.stand_in_ids(table.rule)
         )
         runs = ", ".join(f"{number:,} {_RUN_STATES.get(state, state)}" for state, number in sorted(states.items()))
-        needed = f"It needs {states.total():,} run{'s' * (states.total() > 1)}: {runs}."
-        parts.insert(0, f"{lacking:,} of {cells:,} cells are incomplete at {table.layout.scale} scale. {needed}")
+        needed = f"It needs {plural(states.total(), 'run')}: {runs}."
+        verb = "is" if lacking == 1 else "are"
+        parts.insert(0, f"{lacking:,} of {cells} {verb} incomplete at {table.layout.scale} scale. {needed}")
     return " ".join(parts)

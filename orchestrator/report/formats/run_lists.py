@@ -13,8 +13,9 @@ class RunLists:
         self._ui = ui
         self._links: dict[str, str] = {}
 
-    def of(self, cell: Cell, records: dict[str, RunRecord], name: str) -> Markup:
-        """Every text from a store or a sweep is escaped here."""
+    def of(self, cell: Cell, records: dict[str, RunRecord], name: str, title: list[str]) -> Markup:
+        """`title` says where the cell stands, after its row. Every text from a store or a sweep is escaped here."""
+        place = ", ".join(filter(None, title))
         seeds = "; ".join(f"seed {seed}: {value:.2f}" for seed, value in cell.values.items())
         lines = []
         for seed, readings in sorted(cell.place.seeds.items()):
@@ -25,7 +26,7 @@ class RunLists:
         return Markup(
             f'<div class="runs" id="{name}" popover>\n'
             f'<button class="close" popovertarget="{name}" aria-label="Close">&times;</button>\n'
-            f"<p><b>{escape(cell.row)}</b>, {escape(cell.column)}: {escape(cell.text)}<br>\n{seeds}</p>\n"
+            f"<p><b>{escape(cell.row)}</b>, {escape(place)}: {escape(cell.text)}<br>\n{seeds}</p>\n"
             f"<ul>\n{''.join(lines)}</ul>\n</div>\n"
         )
 

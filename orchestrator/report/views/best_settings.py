@@ -7,7 +7,7 @@ from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.table import Table
 
-BALANCED = "Each mean is over the same settings of the other axes: those that were measured for every value."
+BALANCED = "Each mean is over the same seeds and settings of the other axes: those that were measured for every value."
 
 _BEST_SHOWN = 10
 
@@ -74,7 +74,7 @@ def effects_view(grid: Grid) -> DisplayTable | None:
 
 def _picked_without_targets(table: Table, column: str) -> list[str]:
     # The targets chose the oracle's steps, so even validation scores at those steps owe something to them.
-    honest, when = (table.under("last"), " at the last step") if table.has_oracle else (table, "")
+    honest, when = (table, "") if table.ranks_on_validation else (table.under("last"), " at the last step")
     # In the table's order, lest a tie be broken by the targets.
     cells = [row[column] for name, row in honest.rows.items() if name in table.layout.points]
     cells = [cell for cell in cells if cell.state == "measured"]

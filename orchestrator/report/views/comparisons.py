@@ -8,6 +8,7 @@ from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable
 from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, Difference, corrected, paired
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.names import row_name
+from sdgbench.orchestrator.support.wording import plural
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Comparison:
 
 
 def compare(table: Table) -> list[Comparison]:
+    if table.is_smoke:
+        return []
     pairs = []
     for column in table.summary_columns:
         base, ranked = table.rows[table.layout.baseline][column], table.ranked(column)
@@ -65,8 +68,8 @@ def comparisons_view(table: Table, comparisons: list[Comparison]) -> DisplayTabl
     sentences = ["Differences in points, paired by seed."]
     if tested:
         sentences.append(
-            f"Two-sided t-tests. The p-values, not the intervals, are corrected for this table's {len(tested)} "
-            f"comparison{'s' * (len(tested) > 1)} (Benjamini-Hochberg), and a verdict needs p < 0.05. "
+            f"Two-sided t-tests. The p-values, not the intervals, are corrected for this table's "
+            f"{plural(len(tested), 'comparison')} (Benjamini-Hochberg), and a verdict needs p < 0.05. "
             "Within seed noise does not mean equal: more seeds may tell."
         )
     if any(each.difference.seeds < LEAST_SEEDS for each in comparisons):

@@ -6,7 +6,8 @@ from dataclasses import replace
 from sdgbench.orchestrator.layout.table import DIFFERENCE, ROW_HEADING, CellLayout
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
-from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, Rank, signed
+from sdgbench.orchestrator.report.differences import change, change_text
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, Rank
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.names import given_latex, heading, named_heading, row_name
 
@@ -14,7 +15,7 @@ from sdgbench.orchestrator.report.views.names import given_latex, heading, named
 def paper_view(table: Table, marks: bool = True) -> DisplayTable:
     """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
     layout, style = table.layout, table.layout.style
-    is_contest = not table.ranks_on_validation and len(table.rules) == 1
+    is_contest = not table.ranks_on_validation and len(table.rules) == 1 and not table.is_smoke
     ranks = _ranks(table) if marks and is_contest else {}
     ticks = marks and bool(layout.components)
     base = next((words[0] for words in layout.components.values()), "")
@@ -79,8 +80,8 @@ def _panel(
         for cell in (cells[place.column] for place in columns):
             line.append(DisplayCell(cell.text, ranks.get((row, cell.column)), _gain(table, cell), cell))
             if style.difference_from and cell.column in compared:
-                change = _change(cell, table.rows[style.difference_from][cell.column])
-                line.append(DisplayCell("-" if change is None else signed(change, style.decimals)))
+                base = table.rows[style.difference_from][cell.column]
+                line.append(DisplayCell("-" if cell is base else change_text(cell, base)))
         rows.append(line)
     # Without their names, rows would lose their marks and their LaTeX.
     are_plain = not any(table.symbols(row) or row in style.latex for row in table.rows)
@@ -94,18 +95,13 @@ def _compared(table: Table, shown: list[str]) -> list[str]:
     return [column for column in shown if table.layout.columns[column].is_average] or shown[-1:]
 
 
-def _change(cell: Cell, base: Cell) -> float | None:
-    """Of the printed values, so that a reader's own subtraction agrees."""
-    if cell is base or cell.mean is None or base.mean is None:
-        return None
-    return round(cell.mean, cell.style.decimals) - round(base.mean, cell.style.decimals)
-
-
 def _gain(table: Table, cell: Cell) -> str:
     if not table.errors or cell.style.difference_from:
         return ""
-    change = _change(cell, table.rows[table.layout.baseline][cell.column])
-    return f"{'↓' if change < 0 else '↑'}{abs(change):.{cell.style.decimals}f}" if change else ""
+    found = change(cell, table.rows[table.layout.baseline][cell.column])
+    if found is None or not found.points:
+        return ""
+    return f"{'↓' if found.points < 0 else '↑'}{abs(found.points):.{cell.style.decimals}f}{found.remark}"
 
 
 def _hidden_parts(table: Table) -> list[str]:

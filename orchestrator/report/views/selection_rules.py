@@ -4,8 +4,9 @@ from typing import get_args
 
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.report import caption
-from sdgbench.orchestrator.report.cells import Cell, measure
-from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
+from sdgbench.orchestrator.report.cells import measure
+from sdgbench.orchestrator.report.differences import change_text
+from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.names import row_name
 
@@ -28,7 +29,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
             row_name(table, cells[0].row),
             DisplayCell(cells[0].column),
             *map(DisplayCell.of, cells),
-            DisplayCell(_gain(cells[rules.index("oracle")], cells[0])),
+            DisplayCell(change_text(cells[rules.index("oracle")], cells[0])),
         ]
         for cells in by_rule
     ]
@@ -60,7 +61,3 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         " ".join(sentences),
         " ".join([*caption.footnotes(table), *reasons]),
     )
-
-
-def _gain(oracle: Cell, last: Cell) -> str:
-    return "-" if oracle.mean is None or last.mean is None else signed(oracle.mean - last.mean, last.style.decimals)
