@@ -10,7 +10,7 @@ from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, Evaluation
 from sdgbench.orchestrator.layout.table import Layout, Rule
 from sdgbench.orchestrator.planning.expand.candidates import Candidate
 from sdgbench.orchestrator.planning.expand.expansion import MOST_RUNS, Block, Expansion, Point
-from sdgbench.orchestrator.planning.expand.key_warnings import key_warnings, search_warnings
+from sdgbench.orchestrator.planning.expand.key_checks import check_keys
 from sdgbench.orchestrator.planning.expand.resolve import Resolved
 from sdgbench.orchestrator.planning.expand.run_filter import Selection
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, reached
@@ -77,7 +77,7 @@ def make_plan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
         layouts=[tabulate(expansion) for expansion in expansions],
         weight_files=needed.weight_files | _weight_files(a for point in variants for a in point.stated),
-        warnings=key_warnings(variants) + search_warnings([(block, point) for _, block, point in points]),
+        warnings=check_keys([(block, point) for _, block, point in points], [each.overrides for each in expansions]),
         datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},
     )
 

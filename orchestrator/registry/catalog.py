@@ -93,7 +93,8 @@ class Catalog(Generic[T]):
 
     def build_as(self, cls: Any, part: Part, /, *arguments: object, **replaced: object) -> T:
         settings = all_settings(cls, part) | replaced
-        built: T = cls(*arguments, **{declared(cls)[name].argument: value for name, value in settings.items()})
+        given = [(declared(cls)[name], value) for name, value in settings.items()]
+        built: T = cls(*arguments, **{setting.argument: setting.as_argument(value) for setting, value in given})
         if issubclass(cls, nn.Module) and not hasattr(built, "_modules"):
             code = cls.__init__.__code__
             raise InputError(

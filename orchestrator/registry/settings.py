@@ -45,6 +45,14 @@ class Setting:
         return _alternatives(self.annotation) - {NoneType} == {int}
 
     @cached_property
+    def holds_paths(self) -> bool:
+        return _holds_paths(self.annotation)
+
+    def as_argument(self, value: Any) -> Any:
+        """What the constructor gets for a parsed value, in which a path is text."""
+        return self._adapter.validate_python(value) if self.holds_paths else value
+
+    @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.annotation, config=ConfigDict(allow_inf_nan=False))
 
@@ -145,6 +153,10 @@ def _kind(setting: Setting, part: type[Any]) -> Kind:
     if "length" in marks:
         return "length"
     return "position" if "position" in marks else "plain"
+
+
+def _holds_paths(annotation: object) -> bool:
+    return annotation is Path or any(map(_holds_paths, get_args(annotation)))
 
 
 def _alternatives(annotation: Any) -> set[Any]:

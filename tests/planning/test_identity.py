@@ -5,14 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdgbench import MixPatch
-from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
+from sdgbench.orchestrator.planning.sweep.loading import load
 
 
 def run_id(*overrides, scale="small"):
     """The id of one point of the full grid, with the overrides applied."""
     point = ["source=photo", "split=p2-ud-random", "lambda=5", "position=layer1", "scope=image"]
-    (run,) = make_plan(["full-grid"], scale=scale, overrides=[*point, *overrides]).runs
-    return run.spec.id
+    (block,) = Expansion(load("full-grid"), scale, None, [*point, *overrides]).blocks  # a plan refuses unused keys
+    (spec,) = block.specs(*block.points).values()
+    return spec.id
 
 
 def test_ids_are_pinned():

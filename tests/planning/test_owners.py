@@ -1,5 +1,7 @@
 """Users' parts beside the shipped ones: whose setting a key is, and which names are taken."""
 
+import re
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -81,11 +83,10 @@ def test_a_qualified_key_sets_the_plugins_setting_and_nothing_else(stated, scale
     assert replace(spec, method=plain.method) == plain
 
 
-def test_a_bare_key_sets_both_and_says_so():
+def test_a_bare_key_that_would_set_the_recipe_and_a_plugin_is_refused():
     plug(Mine)
-    plan = make_plan(PACS | {"method": "mine"}, scale="paper", overrides=["steps=7"])
-    assert plan.runs[0].spec.parameters().items() >= {"steps": 7, "epochs": None, "mine.steps": 7}.items()
-    assert plan.warnings == ["--set steps=7: steps sets recipe.steps and mine.steps. To set only one, use that key."]
+    with pytest.raises(InputError, match=r"--set steps=7: steps could mean recipe\.steps or mine\.steps"):
+        make_plan(PACS | {"method": "mine"}, scale="paper", overrides=["steps=7"])
     assert make_plan(PACS | {"method": "erm", "steps": 7}).warnings == []
     with pytest.raises(InputError, match=r"also sets resnet18\.weights.*PART\.weights"):
         spec_of({"method": "mine", "weights": [3, 4]})
@@ -94,9 +95,9 @@ def test_a_bare_key_sets_both_and_says_so():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        (["steps=7", "mine.steps=5"], (7, 5)),
-        (["mine.steps=5", "steps=7"], (7, 7)),
-        (["steps=7", "epochs=2"], (None, 7)),
+        (["recipe.steps=7", "mine.steps=5"], (7, 5)),
+        (["mine.steps=5", "recipe.steps=7", "mine.steps=7"], (7, 7)),
+        (["recipe.steps=7", "mine.steps=7", "recipe.epochs=2"], (None, 7)),
     ],
 )
 def test_an_override_undoes_only_what_it_sets_and_its_text_can_be_given_again(options, expected):
@@ -109,8 +110,8 @@ def test_an_override_undoes_only_what_it_sets_and_its_text_can_be_given_again(op
 
 def test_captions_and_only_go_by_the_owner():
     plug(Mine)
-    content = PACS | {"method": "mine", "lr": 0.25, "mine.steps": 9, "grid": {"mine.lr": [0.25, 1]}}
-    assert "changes the scale's recipe: lr=0.25." in make_plan(content).layouts[0].description
+    content = PACS | {"method": "mine", "recipe.lr": 0.25, "mine.steps": 9, "grid": {"mine.lr": [0.25, 1]}}
+    assert "changes the scale's recipe: recipe.lr=0.25." in make_plan(content).layouts[0].description
     assert len(make_plan(content, only={"recipe.lr": 0.25}).runs) == 2
     assert len(make_plan(content, only={"method.lr": 0.25}).runs) == 1
 
@@ -223,7 +224,7 @@ def test_a_benchmarks_default_goes_on_to_the_method_if_nothing_before_declares_i
 
 
 @pytest.mark.parametrize(
-    ("content", "warning"),
+    ("content", "refusal"),
     [
         ({"method": "erm", "warm_up": 0.1}, "sweep['warm_up']: warm_up has no effect. It is a setting of alt, aba,"),
         ({"method": "erm", "grid": {"split": ["p4-equal", "p9-equal"]}}, "split has no effect"),
@@ -232,8 +233,19 @@ def test_a_benchmarks_default_goes_on_to_the_method_if_nothing_before_declares_i
         ({"lambda": 1, "split": "p4-equal", "rows": {"A": {"method": "erm"}, "B": {"method": "cperb"}}}, None),
     ],
 )
-def test_a_key_that_reaches_no_part_is_named_with_its_owners(content, warning):
-    assert [warning in each for each in make_plan(PACS | content).warnings] == ([True] if warning else [])
+def test_a_key_that_reaches_no_part_is_refused_with_its_owners(content, refusal):
+    with pytest.raises(InputError, match=re.escape(refusal)) if refusal else nullcontext():
+        assert make_plan(PACS | content).warnings == []
+
+
+def test_an_option_that_reaches_no_row_is_refused():
+    with pytest.raises(InputError, match=r"--set warm_up=0\.5: warm_up has no effect.*Remove it"):
+        make_plan("demo", overrides=["warm_up=0.5"])
+
+
+def test_an_option_may_replace_the_owner_of_a_files_key():
+    plan = make_plan(PACS | {"method": "cperb", "lambda": 1}, overrides=["method=erm"])
+    assert {run.spec.method.name for run in plan.runs} == {"erm"}
 
 
 def test_an_option_is_judged_over_all_sweeps():
@@ -247,10 +259,11 @@ def test_a_shipped_sweep_gives_no_warning(name):
     assert make_plan(name, scale="smoke", seeds=1).warnings == []
 
 
-def test_a_bare_key_sets_a_shipped_setting_and_a_users():
+def test_a_bare_key_of_a_shipped_perturbation_and_a_users_is_refused():
     plug(Detached)
     both = {"method": "cperb", "feature": ["mixpatch", "detached"], "detach": True}
-    assert [part.settings["detach"] for part in spec_of(both).features] == [True, True]
+    with pytest.raises(InputError, match=r"detach could mean mixpatch\.detach or detached\.detach"):
+        spec_of(both)
 
 
 def test_no_shipped_part_shares_a_bare_key_with_the_recipe_or_the_scoring():

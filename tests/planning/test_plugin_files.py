@@ -78,10 +78,6 @@ def output(name="mine"):
     return PERTURBATIONS[name]().perturb(torch.ones(1)).item()
 
 
-def is_outdated(plan):
-    return any(plugins.is_edited(path, code) for path, code in plan.layouts[0].plugins.items())
-
-
 @pytest.mark.parametrize(("given", "files"), LAYOUTS.values(), ids=LAYOUTS)
 def test_every_file_of_a_plugin_counts_in_its_ids_and_travels(tmp_path, plan_with, given, files):
     write(folder := tmp_path / "one", files)
@@ -90,18 +86,15 @@ def test_every_file_of_a_plugin_counts_in_its_ids_and_travels(tmp_path, plan_wit
     assert output() == 2
 
     write(folder, {"unrelated.py": "x = 1", list(files)[-1]: f"# A comment.\n{FACTOR}"})
-    assert not is_outdated(first)
     assert plan_with(shutil.copytree(folder, tmp_path / "two") / given).runs[0].spec.id == first.runs[0].spec.id
 
     write(folder, {list(files)[-1]: FACTOR.replace("2", "3")})
-    assert is_outdated(first)
     assert plan_with(folder / given).runs[0].spec.id != first.runs[0].spec.id
     assert output() == 3
 
     shutil.rmtree(folder)
     plugins.require(pickle.loads(carried), [first.runs[0].spec])
     assert output() == 2
-    assert not is_outdated(first)
 
 
 def test_a_file_beside_a_plugin_counts_although_it_is_on_the_path_and_imported(tmp_path, plan_with, monkeypatch):
@@ -146,14 +139,41 @@ def test_two_plugins_with_one_name_are_refused_together(tmp_path):
         plugins.load_all([tmp_path / "a.py", tmp_path / "b.py"])
 
 
-def test_code_that_is_reached_by_changing_the_path_is_said_not_to_count(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    start = f"import sys\nsys.path.append({str(tmp_path / 'lib')!r})\nfrom far_helper import factor"
-    write(tmp_path, {"mine.py": start + PART, "lib/far_helper.py": FACTOR})
-    plugins.load_all([tmp_path / "mine.py"])
-    del sys.modules["far_helper"]
-    assert "imports far_helper, which is neither installed nor imported from beside it" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("start", "file", "is_on_path"),
+    [
+        ("from far_helper import factor", "far_helper.py", True),
+        ("from far_package.inner import factor", "far_package/inner.py", True),
+        ("def factor():\n import far_helper\n return far_helper.factor()", "far_helper.py", True),
+        ("import importlib\nfactor = importlib.import_module('far_' + 'helper').factor", "far_helper.py", True),
+        ("import sys\nsys.path.append(LIB)\nfrom far_helper import factor", "far_helper.py", False),
+    ],
+)
+def test_a_module_from_elsewhere_counts_and_travels(tmp_path, monkeypatch, plan_with, start, file, is_on_path):
+    def planned_id():
+        monkeypatch.setattr(sys, "path", [*path, str(tmp_path / "lib")] if is_on_path else list(path))
+        return plan_with(tmp_path / "mine.py").runs[0].spec.id
+
+    path = list(sys.path)
+    write(tmp_path, {"mine.py": start.replace("LIB", repr(str(tmp_path / "lib"))) + PART, f"lib/{file}": FACTOR})
+    try:
+        first, carried = planned_id(), pickle.dumps(plugins.load_all([tmp_path / "mine.py"]))
+        write(tmp_path, {f"lib/{file}": FACTOR.replace("2", "3")})
+        assert (planned_id() == first, output()) == (False, 3)
+        write(tmp_path, {f"lib/{file}": FACTOR})
+        assert planned_id() == first
+    finally:
+        sys.modules.pop("far_helper", None)
+    shutil.rmtree(tmp_path / "lib")
+    plugins.load_all(pickle.loads(carried))
     assert output() == 2
+
+
+def test_a_library_that_pip_put_on_the_path_does_not_count(tmp_path, monkeypatch):
+    files = {"lib/far_library.py": FACTOR, "lib/far-1.dist-info/RECORD": "far_library.py,,"}
+    write(tmp_path, files | {"mine.py": f"def factor():\n import far_library{PART}"})
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    assert plugins.load_all([tmp_path / "mine.py"])[0].filenames == [str(tmp_path / "mine.py")]
 
 
 @pytest.mark.parametrize(
@@ -172,21 +192,23 @@ def test_a_faulty_package_is_refused(tmp_path, files, message):
 
 
 @pytest.mark.parametrize("annotation", ["Path", "Path | None", "tuple[Path, ...]"])
-def test_the_file_that_a_setting_names_counts_in_the_ids(tmp_path, plan_with, annotation):
-    constructor = f"    def __init__(self, *, table: {annotation}):\n        super().__init__()"
-    write(tmp_path, {"mine.py": f"from pathlib import Path{PART}{constructor}", "table.txt": "1"})
-    more = f"feature: {{name: mine, table: {tmp_path / 'table.txt'}}}"
+@pytest.mark.parametrize(("named", "file"), [("table.txt", "table.txt"), ("tables", "tables/deep/table.txt")])
+def test_what_a_setting_names_counts_in_the_ids_and_arrives_as_a_path(tmp_path, plan_with, annotation, named, file):
+    constructor = (
+        f"    def __init__(self, *, table: {annotation}):\n        super().__init__()\n        self.got = table"
+    )
+    write(tmp_path, {"mine.py": f"from pathlib import Path{PART}{constructor}", file: "1"})
+    more = f"feature: {{name: mine, table: {tmp_path / named}}}"
     first, loaded = plan_with(tmp_path / "mine.py", more=more), plugins.load_all([tmp_path / "mine.py"])
-    assert not is_outdated(first)
-    assert "table.txt" not in " ".join(first.layouts[0].arguments)
+    assert named not in " ".join(first.layouts[0].given("--plugin")).replace(str(tmp_path), "")
+    assert PERTURBATIONS.build(first.runs[0].spec.features[0]).got in (tmp_path / named, (tmp_path / named,))
 
-    write(tmp_path, {"table.txt": "2"})
-    assert is_outdated(first)
+    write(tmp_path, {file: "2"})
     assert plan_with(*loaded, more=more).runs[0].spec.id != first.runs[0].spec.id
-    with pytest.raises(InputError, match=r"or the file .*table\.txt, is not what this run was planned with"):
+    with pytest.raises(InputError, match=f"or the content of .*{named}, is not what this run was planned with"):
         plugins.require(loaded, [first.runs[0].spec])
 
-    write(tmp_path, {"table.txt": "1"})
+    write(tmp_path, {file: "1", "tables/.DS_Store": "", "tables/__pycache__/a.pyc": ""})
     plugins.require(loaded, [first.runs[0].spec])
 
 

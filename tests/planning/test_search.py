@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.registry.settings import declared
-from tests.planning.support import PACS, plug, spec_of
+from tests.planning.support import PACS, spec_of
 
 
 def specs(content, **options):
@@ -154,24 +153,11 @@ def test_what_cannot_be_is_refused(stated, message):
         specs({"method": "erm"} | stated)
 
 
-def test_a_setting_that_no_row_has_is_warned_of():
-    plan = make_plan(PACS | {"method": "erm", "search": {"draws": 3, "space": {"lambda": [1, 2]}}})
-    assert "lambda is not drawn" in plan.warnings[0]
-    assert "has 1 of its 3 candidates" in plan.warnings[1]
-
-
-def test_a_plugin_keeps_its_settings_called_search_and_grid():
-    class Mine(ERM):
-        name = "mine"
-
-        def __init__(self, setup, *, search: int = 1, grid: int = 1):
-            super().__init__(setup)
-
-    plug(Mine)
-    assert spec_of({"search": 2, "rows": {"A": {"method": "mine", "grid": 3}}}).method.settings == {
-        "search": 2,
-        "grid": 3,
-    }
+def test_a_setting_that_no_row_has_is_refused():
+    sweep = PACS | {"method": "cperb", "search": {"draws": 3, "space": {"lambda": [1, 2]}}}
+    with pytest.raises(InputError, match="lambda is not drawn"):
+        make_plan(sweep | {"method": "erm"})
+    assert "has 1 of its 3 candidates" in make_plan(sweep, overrides=["method=erm"]).warnings[1]
 
 
 def test_a_run_that_a_table_needs_whole_is_never_stopped():

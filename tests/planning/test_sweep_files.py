@@ -164,7 +164,8 @@ def test_two_files_with_one_name_are_refused(sweep_file):
 
 def test_set_never_replaces_another_parts_axis(sweep_file):
     path = sweep_file(HEAD + "feature: mixstyle\ngrid: {mixstyle.alpha: [0.1, 0.3]}")
-    assert settings(path, "mixstyle.alpha", overrides=["efdmix.alpha=0.5"]) == settings(path, "mixstyle.alpha")
+    options = ["feature=mixstyle+efdmix", "efdmix.alpha=0.5"]
+    assert settings(path, "mixstyle.alpha", overrides=options) == settings(path, "mixstyle.alpha")
 
 
 def test_a_file_extends_a_shipped_sweep(sweep_file):

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark, Column
 from sdgbench.orchestrator.benchmarks.splits import Splits
-from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation, ReadoutSpec
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.planning.expand.candidates import Candidate, Candidates, checked
@@ -152,17 +153,24 @@ class Block:
 
 class Expansion:
     def __init__(
-        self, sweep: Sweep, scale: str | None, seeds: int | None, options: Sequence[str], select: Rule | None = None
+        self,
+        sweep: Sweep,
+        scale: str | None,
+        seeds: int | list[int] | None,
+        options: Sequence[str],
+        select: Rule | None = None,
+        folder: Path = Path(),
     ) -> None:
+        """`seeds` is their number, or those that a stored launch has gathered."""
         self._rule = select or sweep.select
-        self.overrides = Overrides(options, sweep.axes)
+        self.overrides = Overrides(options, sweep.axes, folder)
         self._scale = sweep.scale if scale is None else scale
         if sweep.at_scale or any(row.at_scale for row in sweep.rows):
             first = next(iter((sweep.axes | self.overrides.axes).get("benchmark", {"": []}).values()))
             sweep = sweep.at(self._scale_of(sweep.assignments + first + self.overrides.assignments, sweep.name)[1])
         self.sweep = self.overrides.applied_to(sweep)
         self.rows = sweep.rows or [Row("")]
-        self.names_seeds = seeds is None and "seed" in self.sweep.axes
+        self.names_seeds = not isinstance(seeds, int) and "seed" in self.sweep.axes
         self._seeds = self._chosen_seeds(seeds)
         self._axes = {name: axis for name, axis in self.sweep.axes.items() if name not in _NOT_ROWS}
         self._refuse_too_many(1)
@@ -188,7 +196,15 @@ class Expansion:
         draws = search.draws if search and not (search.is_off or row.cited or row.checkpoints) else None
         return (draws or 1) * math.prod(map(len, row.grid.values()))
 
-    def _chosen_seeds(self, count: int | None) -> list[int]:
+    @property
+    def declared_scale(self) -> str:
+        """The one that the sweep has without --scale."""
+        scales = self.blocks[0].benchmark.scales
+        return next((name for name in scales if fold(name) == fold(self.sweep.scale or name)), str(self.sweep.scale))
+
+    def _chosen_seeds(self, count: int | list[int] | None) -> list[int]:
+        if isinstance(count, list):
+            return count
         if count is not None and "seed" in self.overrides.axes:
             raise InputError("--seeds and --set seed=... both give the seeds. Keep one.")
         if self.names_seeds:

@@ -107,6 +107,7 @@ class Sweep:
     search: Search | None = None
     select: Rule | None = None
     at_scale: AtScale = field(default_factory=dict)
+    content: str = field(default="", compare=False)  # of a dict, as JSON, since it has no file to read again
 
     def at(self, scale: str) -> "Sweep":
         """With what it states for that scale alone."""
@@ -127,7 +128,7 @@ def load_all(sources: Iterable[SweepSource]) -> list[Sweep]:
 def load(source: SweepSource) -> Sweep:
     """A shipped sweep by its name, a file by its path, or a dict."""
     if isinstance(source, Mapping):
-        return _from_dict(source)
+        return from_dict(source, Path.cwd())
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a sweep is a shipped name, a path or a dict, not {source!r}")
     if isinstance(source, str) and not is_path(source):
@@ -138,14 +139,15 @@ def load(source: SweepSource) -> Sweep:
     return _sweep(yaml_reader.read(path, typed), path.parent, typed, file_sweep_name(typed), str(path))
 
 
-def _from_dict(source: Mapping[str, Any]) -> Sweep:
-    """Its key `name` stands for a file's name, and its relative paths start at the working folder."""
+def from_dict(source: Mapping[str, Any], folder: Path) -> Sweep:
+    """Its key `name` stands for a file's name, and its relative paths start at `folder`."""
     content = yaml_reader.mapping(python_values.read(source, "sweep"), "sweep")
+    text = python_values.flow_style(content)
     named = content.pop("name", Entry("sweep", ""))
     name = yaml_reader.text(named.value, named.where)
     if not re.fullmatch(r"\w[\w .+-]{0,199}", name) or is_path(name):
         raise InputError(f"{named.where}: {name!r} cannot name a table's files. Use letters, digits, - and _.")
-    return _sweep(content, Path.cwd(), "sweep", own_sweep_name(name), "")
+    return replace(_sweep(content, folder, "sweep", own_sweep_name(name), ""), content=text)
 
 
 def axis(key: str, values: Value, where: str, folder: Path) -> Axis:

@@ -25,8 +25,9 @@ def split_option(flag: str, option: str) -> tuple[str, str]:
 class Overrides:
     """The `--set` options, read for a sweep with the given axes. A later one replaces an earlier one."""
 
-    def __init__(self, options: Sequence[str], axes: Collection[str]) -> None:
+    def __init__(self, options: Sequence[str], axes: Collection[str], folder: Path = Path()) -> None:
         self.typed = options
+        self.folder = folder  # where their relative paths start
         self.axes: dict[str, Axis] = {}
         self.assignments: list[Assignment] = []
         self.search: dict[str, Any] = {}
@@ -42,9 +43,9 @@ class Overrides:
             replaced = [name for name in (*axes, "source", "seed") if reached(name) == reached(key)]
             if replaced:
                 values = [item.strip() for item in parsed.split(",")] if isinstance(parsed, str) else parsed
-                self.axes[replaced[0]] = axis(key, list(values) if isinstance(values, list) else values, where, Path())
+                self.axes[replaced[0]] = axis(key, list(values) if isinstance(values, list) else values, where, folder)
             else:
-                for new in assign(key, parsed, where, Path()):
+                for new in assign(key, parsed, where, folder):
                     self.assignments = [old for old in self.assignments if not new.replaces(old)] + [new]
 
     def text(self) -> list[str]:

@@ -25,7 +25,7 @@ def set_options(overrides: Options) -> list[str]:
     if not isinstance(overrides, Mapping):
         return _typed(overrides)
     return [
-        f"{key}={entry.value if isinstance(entry.value, str) else _flow_style(entry.value)}"
+        f"{key}={entry.value if isinstance(entry.value, str) else flow_style(entry.value)}"
         for key, entry in yaml_reader.mapping(read(overrides, "overrides"), "overrides").items()
     ]
 
@@ -47,7 +47,7 @@ def _typed(options: Sequence[str]) -> list[str]:
     return [options] if isinstance(options, str) else list(options)
 
 
-def _flow_style(value: Value) -> str:
+def flow_style(value: Value) -> str:
     return json.dumps(value, default=lambda entry: entry.value, ensure_ascii=False)
 
 

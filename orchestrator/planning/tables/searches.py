@@ -1,10 +1,10 @@
 """A line's candidates as the layout stores them, and what they need from their runs."""
 
-from sdgbench.orchestrator.benchmarks.base import declared_metrics
 from sdgbench.orchestrator.data.augmented import groups_of
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation, Metric
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.layout.table import CandidateLayout, SearchLayout
 from sdgbench.orchestrator.planning.expand.expansion import Block, Point
+from sdgbench.orchestrator.planning.tables.shown_metric import metric_named
 from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.runs.early_stopping import Group
 from sdgbench.orchestrator.spec import RunSpec, digest
@@ -45,7 +45,7 @@ def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group 
     key = digest(
         [first.spec.id, validation.key, [values for values, _ in point.candidates.points], drawn, search.seed or 0]
     )
-    metric = declared_metrics(block.benchmark).get(validation.metric) or Metric.undeclared(validation.metric)
+    metric = metric_named(validation.metric, block.benchmark, block.metric)
     return Group(key, validation, metric.higher_is_better)
 
 

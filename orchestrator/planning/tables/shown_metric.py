@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sdgbench.orchestrator.benchmarks.base import Benchmark, Column, declared_metrics
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.class_scores import renamed
-from sdgbench.orchestrator.evaluation.scores import Evaluation, capitalised, common_name
+from sdgbench.orchestrator.evaluation.scores import Evaluation, Metric, capitalised, common_name
 from sdgbench.orchestrator.registry.settings import definer, is_shipped
 
 ACCURACY = "accuracy"
@@ -36,6 +36,16 @@ def shared_metric(benchmark: Benchmark, stated: Collection[str]) -> str:
             "wherever it returns accuracy, and the class must list it in `metrics`."
         )
     return metric
+
+
+def metric_named(name: str, benchmark: Benchmark, shown: str) -> Metric:
+    """`shown` takes the place of accuracy. Which way any other score is better, only the benchmark can say."""
+    if metric := ({shown: Metric(shown)} | declared_metrics(benchmark)).get(name):
+        return metric
+    raise InputError(
+        f"{benchmark.name} has the score {name}, and does not say whether higher is better. Add "
+        f'`Metric("{name}", higher_is_better=...)` to the `metrics` of its class.'
+    )
 
 
 def with_metric(column: Column, metric: str) -> Column:

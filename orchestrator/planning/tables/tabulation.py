@@ -4,9 +4,9 @@ from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
 
-from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column, declared_metrics
+from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column
 from sdgbench.orchestrator.errors import InputError, choose, located
-from sdgbench.orchestrator.evaluation.scores import Metric, ScoreKey, stage_readout
+from sdgbench.orchestrator.evaluation.scores import ScoreKey, stage_readout
 from sdgbench.orchestrator.layout import labels
 from sdgbench.orchestrator.layout.marks import Mark, saw_targets, trained_elsewhere
 from sdgbench.orchestrator.layout.table import CellLayout, ColumnLayout, Layout, Quote, Reading, SearchLayout
@@ -17,10 +17,12 @@ from sdgbench.orchestrator.planning.tables.captions import describe_method
 from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
 from sdgbench.orchestrator.planning.tables.searches import resembled_groups, search_layout
+from sdgbench.orchestrator.planning.tables.shown_metric import metric_named
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of
 from sdgbench.orchestrator.runs import readouts
 from sdgbench.orchestrator.spec import RunSpec, as_text, digest
+from sdgbench.orchestrator.support.files import absolute
 
 _ELSEWHERE = "Trained elsewhere, and only scored here. Its recipe, its data and how it was selected are not checked."
 _QUOTING = "To quote another paper, write cited: {from: ..., values: {...}}."
@@ -84,7 +86,7 @@ def tabulate(expansion: Expansion) -> Layout:
         definition=sweep.definition,
         variant=digest([sweep.name, blocks[0].scale, overrides, list(sweep.axes.get("seed", [])), shape, content]),
         title=sweep.title,
-        description=" ".join([describe_method(expansion), *_undeclared(blocks, described), *citation.remarks]),
+        description=" ".join([describe_method(expansion), *citation.remarks]),
         domains=_domains(blocks),
         scale=blocks[0].scale,
         overrides=overrides,
@@ -99,6 +101,9 @@ def tabulate(expansion: Expansion) -> Layout:
             *(["--data", "DIR"] if any(block.benchmark.needs_data for block in blocks) else []),
         ],
         plugins=used,
+        declared_scale=expansion.declared_scale,
+        content=sweep.content,
+        folder=str(absolute(expansion.overrides.folder)) if expansion.overrides.typed or sweep.content else "",
         headings=headings,
         points=points,
         figure=figure_layout(expansion),
@@ -191,19 +196,9 @@ def _column_layout(block: Block, column: Column) -> ColumnLayout:
     name = ScoreKey.named(next(iter(column.scores.values()))[0]).metric
     return ColumnLayout(
         labels.column_heading(column.name, column.panel, column.group),
-        declared_metrics(block.benchmark).get(name) or Metric.undeclared(name),
+        metric_named(name, block.benchmark, block.metric),
         labels.names_average(column.name) if column.is_average is None else column.is_average,
     )
-
-
-def _undeclared(blocks: list[Block], columns: dict[str, ColumnLayout]) -> list[str]:
-    declared = {name for block in blocks for name in [*declared_metrics(block.benchmark), block.metric]}
-    return [
-        f"The benchmark's `metrics` do not list {metric.name}, so {'higher' if metric.higher_is_better else 'lower'} "
-        "is taken to be better."
-        for metric in dict.fromkeys(column.metric for column in columns.values())
-        if metric.name not in declared
-    ]
 
 
 def _readout(point: Point) -> str:

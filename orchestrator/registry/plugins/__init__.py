@@ -12,7 +12,7 @@ from sdgbench.orchestrator.registry.class_caches import catalog_cache, class_cac
 from sdgbench.orchestrator.registry.plugins import changed_defaults, importer
 from sdgbench.orchestrator.registry.plugins.classes import ClassPlugin
 from sdgbench.orchestrator.registry.plugins.files import FilePlugin
-from sdgbench.orchestrator.registry.revisions import REVISIONS, file_digest, named_files, revision
+from sdgbench.orchestrator.registry.revisions import FOLDER_DIGESTS, REVISIONS, file_digest, named_files, revision
 from sdgbench.orchestrator.registry.settings import is_shipped, shipped_base
 from sdgbench.orchestrator.spec import Part, RunSpec, digest
 from sdgbench.orchestrator.support.checksums import CHECKSUM
@@ -61,6 +61,7 @@ def require(plugins: Sequence[Plugin], specs: Iterable[RunSpec]) -> None:
     """Before training: load the plugins, and refuse a run whose id stands for other code or other files."""
     if list(plugins) != _LOADED:
         load_all(plugins)
+    FOLDER_DIGESTS.clear()
     for role, part in (each for spec in specs for each in spec.named_parts):
         cls = ROLES[role][part.name]
         if revision(cls, part.settings) != part.revision:
@@ -68,11 +69,11 @@ def require(plugins: Sequence[Plugin], specs: Iterable[RunSpec]) -> None:
 
 
 def _not_as_planned(part: type[Any], files: dict[str, str]) -> str:
-    named = "".join(f", or the file {file}," for file in files)
+    named = "".join(f", or the content of {file}," for file in files)
     message = f"the code of {part.name}{named} is not what this run was planned with. Plan it again."
     for key in dict.fromkeys(files.values()):
         fix = "list the setting in the class's `outside_id`"
-        message += f" The content of the file that {key} names counts in run ids. If {part.name} writes it, {fix}."
+        message += f" The content of what {key} names counts in run ids. If {part.name} writes it, {fix}."
     return message
 
 
@@ -112,7 +113,7 @@ def _plugin(item: object) -> Plugin:
     if isinstance(item, FilePlugin | ClassPlugin):
         return item
     if isinstance(item, str | os.PathLike):
-        return FilePlugin.read(Path(item))
+        return importer.with_all_imports(Path(item))
     raise InputError(f"a plugin is a path or a class, not an object of the type {type(item).__name__}")
 
 
@@ -156,5 +157,6 @@ def _unload() -> None:
         catalog.remove_added()
     ORIGINS.clear()
     REVISIONS.clear()
+    FOLDER_DIGESTS.clear()
     _LOADED.clear()
     catalog_cache.clear()

@@ -2,19 +2,20 @@
 
 import ast
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.registry.plugins.libraries import is_library
+from sdgbench.orchestrator.registry.plugins.libraries import is_library, users_folders
 from sdgbench.orchestrator.support.files import absolute
 
 
 class Source(NamedTuple):
-    module: str  # its dotted name, from the folder in which the plugin lies
+    module: str  # its dotted name, from the folder in which it was found
     path: str
     text: bytes
     is_package: bool
@@ -28,30 +29,30 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class FilePlugin:
-    """A file or a package, with the files and the whole packages beside it that it imports."""
+    """A file or a package, with the files and the whole packages that it imports, unless they are installed."""
 
     path: str
     sources: tuple[Source, ...] = field(repr=False)  # the first is the one that is run
     code: str = field(repr=False)  # what run ids hold of it
 
     @classmethod
-    def read(cls, given: Path) -> "FilePlugin":
-        """Nothing is run."""
+    def read(cls, given: Path, names: Collection[str] = (), folders: Sequence[str] = ()) -> "FilePlugin":
+        """Nothing is run. Running it may show further `names` that it imports, and `folders` to import from."""
         path = absolute(given).resolve()
         try:
-            first, *others = sources = _with_imports(_own_sources(path), path.parent)
+            first, *others = sources = _with_imports(_own_sources(path), path.parent, names, folders)
         except OSError as error:
             raise InputError(f"cannot read the plugin {error.filename or given}: {error.strerror}") from None
         if not others:
             return cls(str(path), sources, _code(first))
         # The plugin's own name is left out, so that renaming it changes nothing.
-        names = [
+        modules = [
             f"{source.module}.".removeprefix(f"{first.module}")
             if _top(source.module) == first.module
             else source.module
             for source in sources
         ]
-        return cls(str(path), sources, json.dumps(dict(zip(names, map(_code, sources), strict=True)), sort_keys=True))
+        return cls(str(path), sources, json.dumps(dict(zip(modules, map(_code, sources), strict=True)), sort_keys=True))
 
     @property
     def filenames(self) -> list[str]:
@@ -103,21 +104,26 @@ def _initial(folder: Path, name: str) -> Source:
     return Source(name, str(file), file.read_bytes() if exists else b"", is_package=True, is_namespace=not exists)
 
 
-def _with_imports(own: list[Source], folder: Path) -> tuple[Source, ...]:
+def _with_imports(
+    own: list[Source], beside: Path, names: Collection[str], folders: Sequence[str]
+) -> tuple[Source, ...]:
     found: dict[str, Source] = {}
     queue = list(own)
     tops = {own[0].module}
     for source in queue:
         if found.setdefault(source.module, source) is source:
-            for name in _imports(source):
-                if _top(name) not in tops and (located := _located(name, folder)):
+            for name in [*_imports(source), *(sorted(names) if source is own[0] else ())]:
+                if _top(name) in tops:
+                    continue
+                places = chain([beside], () if is_library(name) else users_folders(_top(name), folders))
+                if located := next(filter(None, (_located(name, place) for place in places)), None):
                     tops.add(_top(name))
                     queue += located
     return tuple(found.values())
 
 
 def _imports(source: Source) -> Iterator[str]:
-    """The dotted names that its import statements may mean in the plugin's folder, those in functions too.
+    """The dotted names that its import statements may mean in the user's code, those in functions too.
 
     As at the end of the import path, a file there hides no library.
     """

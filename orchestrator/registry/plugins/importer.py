@@ -17,9 +17,10 @@ from importlib import import_module
 from importlib.abc import MetaPathFinder, PathEntryFinder
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from importlib.util import decode_source
+from itertools import filterfalse
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.catalog import ROLES
@@ -36,12 +37,32 @@ _HOW_TO_IMPORT = {
 }
 
 
+class _Ran(NamedTuple):
+    parts: dict[type[Any], str]
+    imported: frozenset[str]  # what it imported that is neither a library nor among its sources
+    folders: tuple[str, ...]  # the import path as it left it
+
+
+def with_all_imports(path: Path) -> FilePlugin:
+    """The plugin with the code that only running it reveals, as when it changes `sys.path` or computes a name."""
+    plugin, names, folders = FilePlugin.read(path), set[str](), list[str]()
+    while True:
+        parts(plugin)
+        ran = _run(plugin.sources)
+        names |= ran.imported
+        folders += ran.folders
+        whole = FilePlugin.read(path, names, folders)
+        if set(whole.filenames) <= set(plugin.filenames):
+            return plugin
+        plugin = whole
+
+
 def parts(plugin: FilePlugin) -> dict[type[Any], str]:
     """Each with the file and line that define it. The same text is run once in a process."""
     for source in plugin.sources:
         with suppress(SyntaxError, UnicodeError):  # running it says so
             show_lines(source.path, decode_source(source.text))
-    found = _run(plugin.sources)
+    found = _run(plugin.sources).parts
     if not found:
         verb = "imports" if plugin.sources[0].is_package else "defines"
         raise InputError(
@@ -57,8 +78,8 @@ def show_lines(filename: str, text: str) -> None:
 
 
 @cache
-def _run(sources: tuple[Source, ...]) -> dict[type[Any], str]:
-    importer, before = _Importer(sources), set(sys.modules)
+def _run(sources: tuple[Source, ...]) -> _Ran:
+    importer = _Importer(sources)
     sys.meta_path.insert(0, importer)  # it stays, for imports inside functions
     try:
         first = import_module(f"{importer.root}.{sources[0].module}")
@@ -67,7 +88,6 @@ def _run(sources: tuple[Source, ...]) -> dict[type[Any], str]:
         for name in [importer.root, *importer.sources]:
             sys.modules.pop(name, None)
         raise InputError(_reason(error, sources)) from None
-    _note_uncounted(set(sys.modules) - before - {importer.root}, sources[0])
     modules = [
         first,
         *(
@@ -77,12 +97,13 @@ def _run(sources: tuple[Source, ...]) -> dict[type[Any], str]:
         ),
     ]
     members = [member for module in modules for member in vars(module).values()]
-    return {
+    found = {
         member: _where(member, importer.sources[member.__module__])
         for catalog in ROLES.values()
         for member in members
         if catalog.is_part(member) and member.__module__ in importer.sources
     }
+    return _Ran(found, frozenset(filterfalse(is_library, importer.others)), tuple(sys.path))
 
 
 class _Importer(MetaPathFinder):
@@ -92,6 +113,7 @@ class _Importer(MetaPathFinder):
         self._beside = {
             source.module for source in sources if "." not in source.module and not is_library(source.module)
         }
+        self.others: set[str] = set()  # the names that its code imported from elsewhere
         self._importlib = ModuleType("importlib")
         vars(self._importlib).update(
             vars(importlib), import_module=self._import_module, __getattr__=partial(getattr, importlib)
@@ -116,6 +138,8 @@ class _Importer(MetaPathFinder):
         def own(each: str) -> str:
             return f"{self.root}.{each}" if each.partition(".")[0] in self._beside else each
 
+        if own(name) == name and not name.startswith((".", self.root)):
+            self.others.add(name)
         return import_module(own(name), package and own(package))
 
     def _import(
@@ -128,6 +152,7 @@ class _Importer(MetaPathFinder):
     ) -> ModuleType:
         top = name.partition(".")[0]
         if level or top not in self._beside:
+            self.others.update([] if level else [name])
             module = builtins.__import__(name, globals, locals, fromlist or (), level)
             return self._importlib if module is importlib else module
         return builtins.__import__(name, {"__package__": self.root}, None, fromlist or (), 1)
@@ -195,16 +220,6 @@ def _reason(error: BaseException, sources: tuple[Source, ...]) -> str:
         )
     path, line = next((place for place in reversed(places) if place[0] in paths), (paths[0], None))
     return f"{path}, line {line}: {what}" if line else f"{path}: {what}"
-
-
-def _note_uncounted(imported: set[str], first: Source) -> None:
-    """Such as those that it reaches by changing `sys.path`."""
-    packages = {name.partition(".")[0] for name in imported if getattr(sys.modules.get(name), "__spec__", None)}
-    for name in sorted(name for name in packages if name in imported and not is_library(name)):
-        say(
-            f"{first.path} imports {name}, which is neither installed nor imported from beside it. That code is not in "
-            "run ids, so raise the class's `revision` when it changes."
-        )
 
 
 def _where(part: type[Any], source: Source) -> str:
