@@ -12,6 +12,7 @@ from sdgbench.orchestrator.registry.revisions import is_revised
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.support.wording import plural
+from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 
 _SCALE_REMARKS = {
     "medium": " (a shortened recipe, not comparable with published numbers)",
@@ -193,14 +194,15 @@ def command(table: Table) -> str:
     sweep, *options = layout.arguments or stored
     if not sweep:
         return "sdgbench.run(plan)  # in Python, since this sweep has no file"
-    words = ["sdgbench", "run", sweep, "--scale", layout.scale]
+    verb, into = ("train", "--out") if isinstance(store, TrainFolder) else ("run", "--store")
+    words = ["sdgbench", verb, sweep, "--scale", layout.scale]
     if "seed" not in layout.axes:
         # A gap comes from launching a file that names its seeds both with and without --seeds.
         gapless = seeds == list(range(len(seeds)))
         words += ["--seeds", str(len(seeds))] if gapless else ["--set", f"seed={','.join(map(str, seeds))}"]
     if table.rule in ("augmented-val", "leave-one-out") and table.rule != layout.select:
         words += ["--select", table.rule]
-    return shlex.join([*words, "--store", str(store.folder), *options])
+    return shlex.join([*words, into, str(store.folder), *options])
 
 
 def is_complete(table: Table) -> bool:

@@ -14,7 +14,6 @@ from sdgbench.orchestrator.support.console import counted
 from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.store import TAG, Store
-from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
 from sdgbench.orchestrator.tracking.merge_sources import Source, opened
 from sdgbench.orchestrator.tracking.mlflow import recovery
@@ -59,8 +58,8 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
         if store.folder in others:
             raise InputError(f"{store.folder} is the store to merge into. Name another with --store.")
         for other in others.values():
-            has_server = not isinstance(other, TrainFolder) and other.address.is_server
-            if has_server and store.address.login and other.address.public != store.address.public:
+            server = other.address.public if isinstance(other, Store) and other.address.is_server else None
+            if server and store.address.login and server != store.address.public:
                 raise InputError(
                     f"{other.folder} keeps its runs on another server, which would be sent the password in "
                     "--tracking-uri. Merge it into a store without a server first."
