@@ -173,8 +173,6 @@ def _block(
     if expansion.overrides.axes:
         raise InputError(f"score takes no --set {next(iter(expansion.overrides.axes))}. A source is given by --source.")
     (block,) = expansion.blocks
-    if source is None and len(block.sources) > 1 and not (origin and origin.spec.source in block.sources):
-        raise InputError(f"say with --source which domain {file.name} was trained on: {', '.join(block.sources)}")
     return block
 
 

@@ -45,7 +45,7 @@ def is_users(readout: type[Readout]) -> bool:
 
 def contiguous(model: Backbone) -> Backbone:
     """A user's code may `view` weights and maps, which channels-last does not allow."""
-    model.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    model.to(memory_format=torch.contiguous_format)
     return model
 
 

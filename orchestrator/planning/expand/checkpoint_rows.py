@@ -80,7 +80,7 @@ class CheckpointRow:
         if known is None and len(sources) > 1:
             raise InputError(
                 f"{file.path.name} does not say which of {', '.join(sources)} it was trained on. "
-                f"Name the source, as in `checkpoint: {{{sources[0]}: {file.path.name}}}`."
+                f"In a sweep, write `checkpoint: {{{sources[0]}: {file.path.name}}}`. To `score`, say with --source."
             )
         return known or sources[0]
 
@@ -89,7 +89,7 @@ class CheckpointRow:
         stated, spec, origin = self.spec.checkpoint.settings, self.spec, metadata.origin
         # A table's precision is no part of a checkpoint's id, so it must not reach its scores.
         precision = origin.spec.recipe.settings.get("precision", "auto") if origin else "auto"
-        recipe = spec.recipe.settings | {"precision": precision}
+        recipe: dict[str, Any] = spec.recipe.settings | {"precision": precision}
         with as_input_errors():
             beside = configuration_beside(file.path)
             expected = None if stated["mean"] else expected_normalisation(file.path)
