@@ -8,16 +8,16 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, Evaluation
 from sdgbench.orchestrator.layout.table import Layout, Rule
-from sdgbench.orchestrator.planning.expand.candidates import Candidate
 from sdgbench.orchestrator.planning.expand.expansion import MOST_RUNS, Block, Expansion, Point
 from sdgbench.orchestrator.planning.expand.key_checks import check_keys
 from sdgbench.orchestrator.planning.expand.resolve import Resolved
 from sdgbench.orchestrator.planning.expand.run_filter import Selection
+from sdgbench.orchestrator.planning.expand.search_candidates import Candidate
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, reached
 from sdgbench.orchestrator.planning.sweep.loading import Sweep, SweepSource, load_all
 from sdgbench.orchestrator.planning.sweep.python_values import Options, only_options, set_options
 from sdgbench.orchestrator.planning.tables.figures import subjects
-from sdgbench.orchestrator.planning.tables.searches import stopping_group
+from sdgbench.orchestrator.planning.tables.search_layout import stopping_group
 from sdgbench.orchestrator.planning.tables.tabulation import tabulate
 from sdgbench.orchestrator.runs.cost import core_seconds
 from sdgbench.orchestrator.runs.early_stopping import Group

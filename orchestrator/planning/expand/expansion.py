@@ -13,10 +13,10 @@ from sdgbench.orchestrator.benchmarks.splits import Splits
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation, ReadoutSpec
 from sdgbench.orchestrator.layout.table import Rule
-from sdgbench.orchestrator.planning.expand.candidates import Candidate, Candidates, checked
 from sdgbench.orchestrator.planning.expand.checkpoint_rows import UNTRAINED, CheckpointRow, as_checkpoint
 from sdgbench.orchestrator.planning.expand.defaults import Defaults
 from sdgbench.orchestrator.planning.expand.resolve import Resolved, benchmark_part, last, required
+from sdgbench.orchestrator.planning.expand.search_candidates import Candidate, Candidates, checked
 from sdgbench.orchestrator.planning.expand.sources import Sources, heading, held_out_columns, stated_sources
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.loading import SEED_COUNT, Row, Sweep

@@ -7,7 +7,7 @@ from sdgbench.orchestrator.planning.expand.expansion import Block, Point
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.planning.sweep.overrides import Overrides
-from sdgbench.orchestrator.planning.sweep.search import Drawn
+from sdgbench.orchestrator.planning.sweep.search_block import Drawn
 
 _MOST_NAMED = 6
 Parts = frozenset[tuple[str, str]]

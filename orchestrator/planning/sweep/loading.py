@@ -13,8 +13,7 @@ from pydantic import Field
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.layout.labels import one_line
 from sdgbench.orchestrator.layout.table import FigureKind, RowRule, Rule
-from sdgbench.orchestrator.planning.sweep import published, python_values, quotes, yaml_reader
-from sdgbench.orchestrator.planning.sweep import search as searches
+from sdgbench.orchestrator.planning.sweep import cited_rows, published, python_values, search_block, yaml_reader
 from sdgbench.orchestrator.planning.sweep.assignments import (
     Assignment,
     assign,
@@ -24,7 +23,7 @@ from sdgbench.orchestrator.planning.sweep.assignments import (
 )
 from sdgbench.orchestrator.planning.sweep.checkpoint_files import CheckpointFile, named_files
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
-from sdgbench.orchestrator.planning.sweep.search import Search
+from sdgbench.orchestrator.planning.sweep.search_block import Search
 from sdgbench.orchestrator.planning.sweep.yaml_reader import Entry, Value
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES
 from sdgbench.orchestrator.registry.settings import REQUIRED, Setting
@@ -64,7 +63,7 @@ class Row:
     name: str
     assignments: list[Assignment] = field(default_factory=list)
     cited: bool = False
-    quoted: quotes.QuotedRow | None = None  # for a cited row that is not the CPerb paper's
+    quoted: cited_rows.QuotedRow | None = None  # for a cited row that is not the CPerb paper's
     checkpoints: list[CheckpointFile] = field(default_factory=list)  # which it scores, in place of training
     grid: dict[str, Axis] = field(default_factory=dict)  # whose points are candidates, and not lines
     search: Search | None = None
@@ -216,7 +215,7 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         ticks=_ticks(own["ticks"]) if "ticks" in own else {},
         figure=_figure(own["figure"]) if "figure" in own else None,
         table=own.get("table"),
-        search=searches.read(own["search"], folder) if "search" in own else None,
+        search=search_block.read(own["search"], folder) if "search" in own else None,
         select=stated("select", Rule, None),
         at_scale=_at_scale(own, folder),
     )
@@ -309,7 +308,7 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
         names.add(name)
         entries = _entries(row.value, f"{row.where}: a row", ROW_KEYS)
         is_quoted = "cited" in entries and isinstance(entries["cited"].value, dict)
-        quoted = quotes.read(entries.pop("cited")) if is_quoted else None
+        quoted = cited_rows.read(entries.pop("cited")) if is_quoted else None
         with located(row.where):
             if fixed := sorted(entries.keys() & {"benchmark", "source", "seed"}):
                 raise InputError(f"all rows share the {fixed[0]}; state it above them")
@@ -325,7 +324,7 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             stated = _assignments(entries, folder)
             yield Row(name, stated, checkpoints=named_files(files, stated, folder))
             continue
-        search = searches.read(own["search"], folder) if "search" in own else None
+        search = search_block.read(own["search"], folder) if "search" in own else None
         stated, grid = _assignments(entries, folder), _row_grid(own, folder)
         for earlier, later in combinations([stated, *map(flattened, grid.values())], 2):
             _refuse_overlap(later, earlier)
@@ -361,7 +360,7 @@ def _at_scale(own: dict[str, Entry], folder: Path) -> AtScale:
 def _row_grid(own: dict[str, Entry], folder: Path) -> dict[str, Axis]:
     for key, entry in (entries := _grid(own)).items():
         with located(entry.where):
-            searches.refuse_shared(key)
+            search_block.refuse_shared(key)
     return {key: axis(key, entry.value, entry.where, folder) for key, entry in entries.items()}
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from sdgbench.orchestrator.errors import InputError, located
-from sdgbench.orchestrator.planning.sweep import search, yaml_reader
+from sdgbench.orchestrator.planning.sweep import search_block, yaml_reader
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, assign, choose_key, keys, reached
 from sdgbench.orchestrator.planning.sweep.loading import Axis, Row, Sweep, axis, flattened
-from sdgbench.orchestrator.planning.sweep.search import Search
+from sdgbench.orchestrator.planning.sweep.search_block import Search
 from sdgbench.orchestrator.spec import as_text
 
-_SEARCH_KEYS = {f"search.{name}": setting for name, setting in search.SETTINGS.items()}
+_SEARCH_KEYS = {f"search.{name}": setting for name, setting in search_block.SETTINGS.items()}
 
 
 def split_option(flag: str, option: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import json
 from typing import Any, get_args
 
 from sdgbench.orchestrator.layout.table import FigureKind, RowRule, Rule
-from sdgbench.orchestrator.planning.sweep import published, search, table_block
+from sdgbench.orchestrator.planning.sweep import published, search_block, table_block
 from sdgbench.orchestrator.planning.sweep.assignments import REPEATS, keys, qualified_key
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
 from sdgbench.orchestrator.planning.sweep.names import shipped
@@ -84,7 +84,7 @@ def _search(settings: list[str]) -> Schema:
     kinds = {"log-uniform": bounds, "uniform": bounds, "factor": _TEXT, "choice": {"type": "array"}}
     drawn = {"anyOf": [{"type": "array"}, _mapping(kinds)]}
     space = {"type": "object", "propertyNames": {"enum": settings}, "additionalProperties": drawn}
-    own = {name: setting.json_schema() for name, setting in search.SETTINGS.items()}
+    own = {name: setting.json_schema() for name, setting in search_block.SETTINGS.items()}
     return {"anyOf": [{"const": False}, _mapping(own | {"space": space})]}
 
 

@@ -12,11 +12,11 @@ from sdgbench.orchestrator.layout.marks import Mark, saw_targets, trained_elsewh
 from sdgbench.orchestrator.layout.table import CellLayout, ColumnLayout, Layout, Quote, Reading, SearchLayout
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
-from sdgbench.orchestrator.planning.sweep import published, quotes, table_block
+from sdgbench.orchestrator.planning.sweep import cited_rows, published, table_block
 from sdgbench.orchestrator.planning.tables.captions import describe_method
 from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
-from sdgbench.orchestrator.planning.tables.searches import resembled_groups, search_layout
+from sdgbench.orchestrator.planning.tables.search_layout import resembled_groups, search_layout
 from sdgbench.orchestrator.planning.tables.shown_metric import metric_named
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of
@@ -301,8 +301,8 @@ def _cells(
 def _quoted(expansion: Expansion, columns: list[str], headings: dict[str, str]) -> dict[str, dict[str, Quote]]:
     rows = {row.name: row.quoted for row in expansion.rows if row.quoted}
     beside_cperb = any(row.cited and not row.quoted for row in expansion.rows)
-    symbols = quotes.symbols([row.source for row in rows.values()], beside_cperb)
-    return {name: quotes.by_column(row, symbols[row.source], columns, headings) for name, row in rows.items()}
+    symbols = cited_rows.symbols([row.source for row in rows.values()], beside_cperb)
+    return {name: cited_rows.by_column(row, symbols[row.source], columns, headings) for name, row in rows.items()}
 
 
 class _Citation(NamedTuple):
