@@ -21,6 +21,7 @@ class Part:
     settings: dict[str, Any] = field(default_factory=dict)
     unhashed: tuple[str, ...] = ()  # settings that were added later, and hold the value that older runs had
     outside: dict[str, Any] = field(default_factory=dict)  # settings that cannot change training, such as a path
+    data: str = ""  # a digest of what a user's dataset decides besides its images, such as the classes
 
     @property
     def hashed(self) -> dict[str, Any]:
@@ -30,7 +31,8 @@ class Part:
         return {name: value for name, value in self.settings.items() if name not in self.unhashed}
 
     def identity(self) -> list[object]:
-        return [self.name, self.revision, self.hashed]
+        identity: list[object] = [self.name, self.revision, self.hashed]
+        return [*identity, self.data] if self.data else identity
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Benchmark:
     name: ClassVar[str]
     revision: ClassVar[int] = 1
     outside_id: ClassVar[tuple[str, ...]] = ()  # settings that cannot change training
+    finds_classes: ClassVar[bool] = False  # in its data, so that they are part of its runs' ids
     needs_data: ClassVar[bool] = True  # whether it reads from `--data`
 
     title: str
@@ -57,6 +58,7 @@ class Benchmark:
     few_shot_domain: ClassVar[str | None] = None  # whose `train` set runs are fine-tuned on; it is no target
     scores_every_stage: ClassVar[bool] = False  # whether that is cheap enough to do unasked
     has_source_val: ClassVar[bool] = True
+    has_search_set: ClassVar[bool] = False  # whether searches validate on the source's set `search`, and not on `val`
     splits_by_seed: ClassVar[bool] = False
     averages_targets: ClassVar[bool] = True  # whether a mean accuracy over targets means anything
     cited_table: ClassVar[str | None] = None  # where cited rows are looked up when a sweep names no table
@@ -122,7 +124,7 @@ class Benchmark:
         notes = [f"{heading} is not the official data: {'; '.join(odd[:2])}{more}."] if odd else []
         for part, images in domain.sets.items():
             lacking = np.setdiff1d(self.expected_labels(name), images.labels)
-            if len(lacking) and part != "val":
+            if len(lacking) and part not in ("val", "search"):
                 named = ", ".join(self.classes[label] for label in lacking[:5]) + (", ..." if len(lacking) > 5 else "")
                 return [*notes, f"{heading} lacks {len(lacking)} of its classes in {part} ({named})."]
         return notes
@@ -156,9 +158,9 @@ class Benchmark:
         """The images that `score` is given."""
         if evaluation.domain == SOURCE_VAL:
             return {"test": domain.sets["val"].sample(evaluation.images)}
-        return {
-            name: part.sample(evaluation.images) for name, part in domain.sets.items() if name not in ("train", "val")
-        }
+        unscored = ("train", "val", "search") if self.has_search_set else ("train", "val")
+        tested = {name: part for name, part in domain.sets.items() if name not in unscored}
+        return {name: part.sample(evaluation.images) for name, part in tested.items()}
 
     def expected_test_images(self, source: str, evaluation: Evaluation) -> int:
         """About how many `test_sets` gives, for estimates. It reads no data."""

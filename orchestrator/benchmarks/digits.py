@@ -15,6 +15,7 @@ from sdgbench.orchestrator.data.images import Domain
 from sdgbench.orchestrator.errors import InputError
 
 _GREY = ("mnist", "usps")
+_SEARCH_DIGITS = 10_000
 
 
 class Digits(Benchmark):
@@ -42,6 +43,7 @@ class Digits(Benchmark):
     classes = tuple("0123456789")
     few_shot_domain = "svhn_train"
     scores_every_stage = True
+    has_search_set = True  # `val` is MNIST's test set, as in the papers, and the target MNIST-M is made from that
 
     normalisation = (0, 0, 0), (1, 1, 1)
     # PDEN's, for its baseline and its pre-training.
@@ -65,7 +67,11 @@ class Digits(Benchmark):
         copy = digit_layouts.find(data, domain)
         sets = copy.read()
         if domain in self.sources:
-            sets["train"] = sets["train"].subset(np.arange(min(len(sets["train"]), self.sources[domain])))
+            digits = sets["train"]
+            trained, unused = np.split(np.arange(len(digits)), [self.sources[domain]])
+            sets["train"] = digits.subset(trained)
+            if len(unused):
+                sets["search"] = digits.subset(unused[-_SEARCH_DIGITS:])
         if domain in _GREY:
             sets = {name: digit_formats.enlarged(images) for name, images in sets.items()}
         notes = [copy.layout.note.format(self.domains[domain])] if copy.layout.note else []

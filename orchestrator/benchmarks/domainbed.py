@@ -20,6 +20,7 @@ from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import OUT_SPLIT, Evaluation
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.spec import digest
 
 DOMAINBED = "domainbed"
 Protocol = Literal["own", "domainbed"]
@@ -97,6 +98,11 @@ class DomainBedSplits(Splits):
     @property
     def domains(self) -> list[str]:
         return self.benchmark.numbered_domains()
+
+    @property
+    def data_id(self) -> str:
+        """A domain's number among the others decides its splits."""
+        return digest([super().data_id, self.domains]) if self.benchmark.finds_classes else ""
 
     @property
     def are_by_seed(self) -> bool:

@@ -24,6 +24,7 @@ _MOST_NAMED = 10
 
 class OwnData(Transfer):
     needs_data = False
+    finds_classes = True
 
     def further_sources(self) -> dict[str, int]:
         """A domain whose rows are all for testing is never trained on."""

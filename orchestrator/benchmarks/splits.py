@@ -9,8 +9,9 @@ from sdgbench.orchestrator.data.augmented import GROUPS
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import Domain, ImageSet
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation
+from sdgbench.orchestrator.evaluation.scores import SEARCH_VAL, SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.spec import digest
 
 _AS_SOURCE = ".source"  # ends the name under which a store knows a further source's images
 
@@ -33,6 +34,11 @@ class Splits:
     def domains(self) -> list[str]:
         """In the order of a table's columns."""
         return list(dict.fromkeys([*self.benchmark.domains, *self.benchmark.sources]))
+
+    @property
+    def data_id(self) -> str:
+        """What the data decides about training, besides the images. Empty where the code states it."""
+        return digest(list(self.benchmark.classes)) if self.benchmark.finds_classes else ""
 
     @property
     def are_by_seed(self) -> bool:
@@ -73,6 +79,10 @@ class Splits:
         return self.benchmark.training_framing(recipe)
 
     def test_sets(self, evaluation: Evaluation, name: str, domain: Domain, seed: int) -> dict[str, ImageSet]:
+        if evaluation.domain == SEARCH_VAL and "search" in domain.sets:
+            return {"test": domain.sets["search"].sample(evaluation.images)}
+        if evaluation.domain == SEARCH_VAL:
+            evaluation = evaluation._replace(domain=SOURCE_VAL)
         sets = self.benchmark.test_sets(evaluation, domain, seed)
         if not sets and "val" in domain.sets and self.benchmark.further_sources():
             # A benchmark's only source, which is now held out.
@@ -80,10 +90,10 @@ class Splits:
         return sets
 
     def expected_test_images(self, sources: Sequence[str], evaluation: Evaluation) -> int:
-        if evaluation.domain == AUGMENTED_VAL:
+        if evaluation.is_augmented:
             return len(GROUPS) * self.expected_test_images(sources, evaluation._replace(domain=SOURCE_VAL))
-        if evaluation.domain == SOURCE_VAL:
-            return sum(self._expected(source, evaluation) for source in sources)
+        if evaluation.is_of_sources:
+            return sum(self._expected(source, evaluation._replace(domain=SOURCE_VAL)) for source in sources)
         return self._expected(sources[0], evaluation)
 
     def require_several(self) -> None:

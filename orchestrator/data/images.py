@@ -27,8 +27,6 @@ Names = NDArray[np.bytes_]
 
 UNREADABLE = OSError, SyntaxError, ValueError, Image.DecompressionBombError  # what Pillow raises for a damaged file
 
-AS_SHOWN = "shown-"  # starts the fingerprint of images whose pixels the first release read otherwise
-
 # Some stores know a larger set of files only by every size and the bytes of a sample. Its fingerprint starts with that.
 _LARGE_SET = 20_000
 _SAMPLE = 1000
@@ -52,15 +50,6 @@ class Fingerprint(NamedTuple):
 
     def covers(self, other: "Fingerprint") -> bool:
         return other in (self, self._replace(content=self.content.partition(_WHOLE)[0]))
-
-    @property
-    def of_files(self) -> "Fingerprint":
-        """The same for the same files and labels, whichever release read them."""
-        return self._replace(content=self.content.removeprefix(AS_SHOWN))
-
-    @property
-    def is_of_one_class(self) -> bool:
-        return self.labels == _digest([np.zeros(self.images, "<i8").tobytes()])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
-from sdgbench.orchestrator.data.images import AS_SHOWN, UNREADABLE, Fingerprint, ImageFiles, as_rgb, decoding, opened
+from sdgbench.orchestrator.data.images import UNREADABLE, ImageFiles, as_rgb, decoding, opened
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import counted
 
@@ -24,7 +24,6 @@ _DAMAGED_EXIF = SyntaxError, TypeError, struct.error
 @dataclass(frozen=True, eq=False)
 class OwnImages(ImageFiles):
     bits: int  # how many the domain's 16-bit images use
-    differs: bool  # whether plain ImageFiles would give other pixels for any image of the domain
 
     def open(self, index: int) -> Image.Image:
         with decoding(self.path(index)), opened(self.read(index)) as image:
@@ -33,29 +32,23 @@ class OwnImages(ImageFiles):
             return _as_shown(image, self.bits)
 
     @cached_property
-    def fingerprint(self) -> Fingerprint:
-        plain = super().fingerprint
-        return plain._replace(content=AS_SHOWN + plain.content) if self.differs else plain
-
-    @cached_property
     def cache_key(self) -> str:
         """Not that of the same files read in another way."""
-        return f"own{self.bits}{super().cache_key.removeprefix(AS_SHOWN)}"
+        return f"own{self.bits}{super().cache_key}"
 
 
 def own_images(files: ImageFiles) -> OwnImages:
     """A whole domain. Its images share one depth, since by itself a dark image looks like one of fewer bits."""
-    differs, peak, deep_colour = False, -1, None
+    peak, deep_colour = -1, None
     surveyed = files.sample(_MOST_SURVEYED)
     for index in counted(range(len(surveyed)), f"Inspecting {files.root}", len(surveyed)):
         # A damaged file is named when it is decoded for use.
-        with suppress(*UNREADABLE, *_DAMAGED_EXIF), opened(content := surveyed.read(index)) as image:
+        with suppress(*UNREADABLE, *_DAMAGED_EXIF), opened(surveyed.read(index)) as image:
             is_grey = image.mode.startswith("I")
             if peak < 1 << _DEPTHS[-2] and (is_grey or _has_16_bit_colour(image)):
                 highest = int(np.asarray(image if is_grey else image.convert("RGB")).max())
                 peak = max(peak, highest if is_grey else highest << 8)  # of colour, Pillow keeps only the high bytes
                 deep_colour = deep_colour if is_grey else surveyed.path(index)
-            differs = differs or _is_shown_otherwise(content, image)
     bits = next((bits for bits in _DEPTHS if 0 <= peak < 1 << bits), 16)
     if bits < 16 and deep_colour:
         raise InputError(
@@ -63,7 +56,7 @@ def own_images(files: ImageFiles) -> OwnImages:
             "Convert such images to 8 bits."
         )
     bits = bits if peak else 16  # black at any depth
-    return OwnImages(files.labels, files.root, files.names, bits, differs or bits < 16)
+    return OwnImages(files.labels, files.root, files.names, bits)
 
 
 def _as_shown(image: Image.Image, bits: int) -> Image.Image:
@@ -73,15 +66,6 @@ def _as_shown(image: Image.Image, bits: int) -> Image.Image:
     if image.has_transparency_data and not image.mode.startswith("I"):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return as_rgb(image, bits)
-
-
-def _is_shown_otherwise(content: bytes, image: Image.Image) -> bool:
-    """Every worker asks this of every image, so only those are decoded whose header leaves it open."""
-    # Pillow would decode a whole PNG to look for EXIF behind its pixels.
-    may_have_exif = image.format != "PNG" or any(word in content for word in (b"eXIf", b"exif", b"adobe.xmp"))
-    if image.has_transparency_data or (may_have_exif and image.getexif().get(ExifTags.Base.Orientation, 1) != 1):
-        return not np.array_equal(np.asarray(as_rgb(image)), np.asarray(_as_shown(image, 16)))
-    return False
 
 
 def _has_16_bit_colour(image: ImageFile.ImageFile) -> bool:

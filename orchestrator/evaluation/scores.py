@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 SOURCE_VAL = "source_val"
 AUGMENTED_VAL = f"{SOURCE_VAL}.augmented"
+# After either of those: on the set `search`, which a source has where its `val` would give a target away.
+FOR_SEARCH = ".search"
+SEARCH_VAL = SOURCE_VAL + FOR_SEARCH
 OUT_SPLIT = ".out"  # after a target's name: the fifth of it that DomainBed's oracle looks at
 TARGET_MEAN = "target_mean"
 POOLED = "pooled"  # the detail of a mean over targets that weighs each by its images
@@ -77,6 +80,11 @@ class ScoreKey:
     def on_validation(self) -> Self:
         """The score of the same metric, sample size and readout on the source's validation set."""
         return replace(self, domain=SOURCE_VAL, detail=())
+
+
+def on_domain(validation: str, domain: str) -> str:
+    """The name of a validation score, for a domain that is held out in its place."""
+    return validation.replace(SEARCH_VAL, SOURCE_VAL).replace(SOURCE_VAL, domain)
 
 
 def stage_readout(stage: int | None) -> str:
@@ -149,12 +157,25 @@ class Evaluation(NamedTuple):
 
     @property
     def is_of_sources(self) -> bool:
-        return self.domain in (SOURCE_VAL, AUGMENTED_VAL)
+        return self.domain.removesuffix(FOR_SEARCH) in (SOURCE_VAL, AUGMENTED_VAL)
+
+    @property
+    def is_augmented(self) -> bool:
+        return self.domain.removesuffix(FOR_SEARCH) == AUGMENTED_VAL
+
+    @property
+    def augmented(self) -> Self:
+        """Of a validation set."""
+        return self._replace(domain=self.domain.replace(SOURCE_VAL, AUGMENTED_VAL))
+
+    @property
+    def unaugmented(self) -> Self:
+        return self._replace(domain=self.domain.replace(AUGMENTED_VAL, SOURCE_VAL))
 
     @property
     def has_curve(self) -> bool:
         """Augmented validation chooses between finished runs, so it is taken only once."""
-        return self.domain != AUGMENTED_VAL
+        return not self.is_augmented
 
     @property
     def plain(self) -> Self:

@@ -26,8 +26,15 @@ class AvailableData:
     Data that is given is read even with nothing to train, lest stored tables pass for results on it.
     """
 
-    def __init__(self, plan: RunPlan, records: dict[str, RunRecord], data: Path | None, store: StoreFiles) -> None:
-        self._plan, self._data = plan, data
+    def __init__(
+        self,
+        plan: RunPlan,
+        records: dict[str, RunRecord],
+        data: Path | None,
+        store: StoreFiles,
+        cache: Path | None = None,
+    ) -> None:
+        self._plan, self._data, self._cache = plan, data, cache
         self._datasets: dict[str, Dataset] = {}
         self.found: dict[str, dict[str, PinnedDomain]] = {}  # by dataset and domain
         self.absent: set[tuple[str, str]] = set()
@@ -36,41 +43,35 @@ class AvailableData:
         splits = {key: build_splits(part) for key, part in parts.items()}
         sources: set[tuple[str, str]] = set()
         needed: dict[tuple[str, str], RunSpec] = {}
+        targets: dict[tuple[str, tuple[str, ...], str], RunSpec] = {}
         for run in plan.runs:
             spec, own = run.spec, splits[key := repr(run.spec.benchmark)]
             trained = trained_domains(spec, own)
             sources |= {(spec.dataset, domain) for domain in trained}
             tested = (name for evaluation in run.tested for name in own.tested(evaluation, spec.sources))
             needed |= {(key, domain): spec for domain in [*trained, *tested]}
+            targets |= {(key, spec.sources, target): spec for target in run.tested_targets}
         for (_, domain), spec in needed.items():
             if data is None and spec.dataset not in untrained and BENCHMARKS[spec.benchmark.name].needs_data:
                 if domain not in store.pinned_data(spec.dataset):
                     self.absent.add((spec.dataset, domain))
             else:
                 self._read(spec, domain, is_source=(spec.dataset, domain) in sources)
+        for (_, _, target), spec in targets.items():
+            if target in self.found.get(spec.dataset, ()) and (
+                note := self.dataset(spec).left_out(spec.sources, target)
+            ):
+                self.found[spec.dataset][target].left_out[spec.source] = note
 
     def dataset(self, spec: RunSpec) -> Dataset:
         key = repr(spec.benchmark)
         if key not in self._datasets:
-            self._datasets[key] = Dataset(spec.benchmark, self._data)
+            self._datasets[key] = Dataset(spec.benchmark, self._data, cache_folder=self._cache)
         return self._datasets[key]
 
     def refuse_other_data(self, store: StoreFiles) -> None:
         for dataset, domains in self.found.items():
-            pinned = store.pinned_data(dataset)
-            if reread := [name for name in domains if name in pinned and _is_read_anew(pinned[name], domains[name])]:
-                raise InputError(
-                    f"the runs in {store.folder} read the images of {dataset} ({', '.join(reread)}) as an earlier "
-                    "release did. Images are now turned upright by their EXIF orientation, laid over white where they "
-                    "are transparent, and keep their levels if they have 16 bits. That changes the pixels of these, so "
-                    "use another --store. `sdgbench report` still shows the stored results."
-                )
-            if any(_was_one_class(pinned[name], domains[name]) for name in domains if name in pinned):
-                raise InputError(
-                    f"the runs in {store.folder} took all of {dataset}'s images for one class, so their scores mean "
-                    "nothing. Its classes are found now: use another --store."
-                )
-            if differences := fingerprints.differences(pinned, domains):
+            if differences := fingerprints.differences(store.pinned_data(dataset), domains):
                 raise InputError(
                     f"this is not the {dataset} data that the runs in {store.folder} used: "
                     f"{'; '.join(differences)}. Give the same data again, or use another --store."
@@ -78,7 +79,8 @@ class AvailableData:
 
     def notes(self) -> list[str]:
         """What to say before training, about the images and the user's own weights."""
-        notes = [note for domains in self.found.values() for domain in domains.values() for note in domain.notes]
+        found = [domain for domains in self.found.values() for domain in domains.values()]
+        notes = [note for domain in found for note in [*domain.notes, *domain.left_out.values()]]
         return list(dict.fromkeys(notes + _replaced_classifiers(self._plan)))
 
     def _read(self, spec: RunSpec, name: str, is_source: bool) -> None:
@@ -95,7 +97,8 @@ class AvailableData:
             self.absent.add((spec.dataset, name))
             return
         notes = domain.notes + dataset.splits.shortfalls(name, domain)
-        self.found.setdefault(spec.dataset, {})[name] = PinnedDomain(domain.fingerprints(), notes)
+        pinned = PinnedDomain(domain.fingerprints(), notes, has_classes_in_ids=bool(spec.benchmark.data))
+        self.found.setdefault(spec.dataset, {})[name] = pinned
 
 
 def _is_settled(run: PlannedRun, record: RunRecord | None) -> bool:
@@ -121,14 +124,3 @@ def _replaced_classifiers(plan: RunPlan) -> list[str]:
                         "To test the file as it is, use `sdgbench score`, or a row with `checkpoint:`."
                     )
     return notes
-
-
-def _is_read_anew(then: PinnedDomain, now: PinnedDomain) -> bool:
-    """Whether the files are the same, and only their reading has changed."""
-    return then.sets != now.sets and then.sets == {name: each.of_files for name, each in now.sets.items()}
-
-
-def _was_one_class(then: PinnedDomain, now: PinnedDomain) -> bool:
-    """Stores of format 1 may have taken one more folder around the classes for the only class."""
-    before, after = then.sets.get("test"), now.sets.get("test")
-    return bool(before and after and before.is_of_one_class and not after.is_of_one_class)

@@ -49,7 +49,7 @@ def launch(
 
         # A finished sweep needs no cluster, no GPU, and none of the code that trains.
         machines = _find_machines(request, held) if missing_jobs(plan, records, store) else None
-        available = AvailableData(plan, records, worker.data, store)
+        available = AvailableData(plan, records, worker.data, store, worker.cache.folder)
         available.refuse_other_data(store)
         jobs = missing_jobs(plan, records, store, available.absent)
         for line in edited_parts(plan, records):

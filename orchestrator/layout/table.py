@@ -163,6 +163,7 @@ class Layout:
     # `tracking/upgrade.py` infers these for a launch that lacks them.
     columns: dict[str, ColumnLayout] = field(default_factory=dict)
     keys: dict[str, ScoreKey] = field(default_factory=dict)  # of the readings' scores
+    searched_keys: list[str] = field(default_factory=list)  # those of a grid that validates on the set `search`
     plot_points: dict[str, PlotPoint] = field(default_factory=dict)  # by row
     components: dict[str, list[str]] = field(default_factory=dict)  # those that are ticked, by row
     ticks: dict[str, str] = field(default_factory=dict)  # the heading of each component's column

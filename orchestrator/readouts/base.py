@@ -25,7 +25,7 @@ class Timeline:
 def evenly(count: int, total: int) -> frozenset[int]:
     """At most `count` evenly spaced steps, the last of which is `total`."""
     count = min(count, total)
-    _refuse_too_many(count)
+    limit_evaluations(count)
     return frozenset(total * i // count for i in range(1, count + 1))
 
 
@@ -33,11 +33,11 @@ def evaluated_steps(counts: Iterable[int], intervals: Iterable[int], total: int)
     """For the values of `evaluations` and of `scoring.every`."""
     spaced = [range(1, total + 1, interval) for interval in intervals]
     for steps in spaced:
-        _refuse_too_many(-(-total // steps.step))
+        limit_evaluations(-(-total // steps.step))
     return frozenset[int]().union(*(evenly(count, total) for count in counts), *spaced)
 
 
-def _refuse_too_many(count: int) -> None:
+def limit_evaluations(count: int) -> None:
     if count > _MOST_EVALUATIONS:
         raise InputError(
             f"a run would be evaluated {count:,} times, and the most is {_MOST_EVALUATIONS:,}. "

@@ -125,9 +125,10 @@ def data_notes(table: Table) -> list[str]:
         for dataset, used in table.layout.domains.items()
         if dataset not in results.other_images
     ]
-    return list(
-        dict.fromkeys(n for domains, used in pinned for name in domains if name in used for n in domains[name].notes)
-    )
+    shown = [domains[name] for domains, used in pinned for name in domains if name in used]
+    sources = {results.records[run].spec.source for run in _runs(table)}
+    copies = [note for domain in shown for source, note in domain.left_out.items() if source in sources]
+    return list(dict.fromkeys([*(note for domain in shown for note in domain.notes), *copies]))
 
 
 def legend(table: Table) -> list[str]:

@@ -15,7 +15,7 @@ from sdgbench.models.trained_weights import class_count
 from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator.errors import InputError, nearest
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
-from sdgbench.orchestrator.registry.catalog import BENCHMARKS, backbone_of, build_backbone
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS, backbone_of, build_backbone, build_splits
 from sdgbench.orchestrator.report.averaged_weights import averaged_file
 from sdgbench.orchestrator.runs.exports import Origin
 from sdgbench.orchestrator.runs.networks import build_network
@@ -109,10 +109,11 @@ def _sample_size(store: Store, record: RunRecord) -> int | None:
 
 
 def _class_names(spec: RunSpec, count: int) -> dict[str, str]:
-    """None if they come from a user's folder that is gone."""
+    """None if they come from a user's folder that is gone, or whose classes may have changed."""
     with suppress(InputError):
-        benchmark = BENCHMARKS.build(spec.benchmark)
-        if benchmark.task != "retrieval" and len(benchmark.classes) == count:
+        splits = build_splits(spec.benchmark)
+        benchmark, is_same = splits.benchmark, splits.data_id == spec.benchmark.data
+        if is_same and benchmark.task != "retrieval" and len(benchmark.classes) == count:
             return {"classes": json.dumps(list(benchmark.classes))}
     return {}
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, Metric, in_readout
+from sdgbench.orchestrator.evaluation.scores import (
+    AUGMENTED_VAL,
+    OUT_SPLIT,
+    SEARCH_VAL,
+    SOURCE_VAL,
+    Metric,
+    in_readout,
+    on_domain,
+)
 from sdgbench.orchestrator.layout.table import Layout, Reading, Rule, rule_named
 from sdgbench.orchestrator.report.winners import Choice, Contest, UnservedError
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
@@ -36,7 +44,7 @@ class Results:
             for dataset, domains in self.layout.images.items()
             for name, pinned in self.store.pinned_data(dataset).items()
             for part, found in domains.get(name, {}).items()
-            if pinned.sets.get(part, found).of_files != found.of_files
+            if not found.matches(pinned.sets.get(part, found))
         }
 
     @cached_property
@@ -59,7 +67,8 @@ class Results:
         for search in self.layout.searches.values():
             sources = search.candidates[0].without_source
             for readout in {each.readout for each in search.candidates}:
-                keys |= {in_readout(readout, search.validation.replace(SOURCE_VAL, name)) for name in sources}
+                keys |= {in_readout(readout, on_domain(search.validation, name)) for name in sources}
+                keys.add(in_readout(readout, search.validation))
         runs = self.layout.run_ids() | self.layout.stand_in_ids("leave-one-out")
         return tracker_of(self.store).read_curves([self.records[run] for run in runs if run in self.records], keys)
 
@@ -129,14 +138,16 @@ class Results:
         return targets
 
     def augmented_key(self, key: str) -> str:
-        return str(replace(self.layout.keys[key].on_validation, domain=AUGMENTED_VAL))
+        return self.validation_key(key).replace(SOURCE_VAL, AUGMENTED_VAL)
 
     def validation_key(self, key: str) -> str:
         return self._validation_keys[key]
 
     @cached_property
     def _validation_keys(self) -> dict[str, str]:
-        return {key: str(parsed.on_validation) for key, parsed in self.layout.keys.items()}
+        keys = {key: parsed.on_validation for key, parsed in self.layout.keys.items()}
+        keys |= {key: replace(keys[key], domain=SEARCH_VAL) for key in self.layout.searched_keys}
+        return {key: str(validation) for key, validation in keys.items()}
 
     def has(self, reading: Reading) -> bool:
         record = self.records.get(reading.run)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from sdgbench.orchestrator.data.augmented import FOLDS
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, in_readout
+from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, OUT_SPLIT, SOURCE_VAL, in_readout, on_domain
 from sdgbench.orchestrator.layout.table import CandidateLayout, Rule, SearchLayout
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 
@@ -91,7 +91,7 @@ class Contest:
         elif self.rule == "leave-one-out":
             if not candidate.without_source:
                 raise UnservedError("leave-one-out needs runs with one source fewer, which this row cannot have")
-            needed = [(run, validation.replace(SOURCE_VAL, name)) for name, run in candidate.without_source.items()]
+            needed = [(run, on_domain(validation, name)) for name, run in candidate.without_source.items()]
         elif self.rule == "augmented-val":
             augmented = validation.replace(SOURCE_VAL, AUGMENTED_VAL)
             unseen = [(run, FOLDS[other]) for own, run in candidate.on_fold.items() for other in FOLDS if other != own]

@@ -20,7 +20,7 @@ from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import Domain, Fingerprint, ImageSet
 from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation
+from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.registry.catalog import (
     BACKBONES,
     build_backbone,
@@ -53,6 +53,10 @@ class Dataset:
     ) -> None:
         self.splits = build_splits(part)
         self.benchmark = self.splits.benchmark
+        if part.data not in ("", self.splits.data_id):
+            raise InputError(
+                f"the classes or domains of {self.benchmark.title} have changed since planning. Run again."
+            )
         if self.benchmark.needs_data:
             if data is None:
                 raise InputError(f"{self.benchmark.title} needs --data or SDGBENCH_DATA: the folder that holds it")
@@ -122,10 +126,10 @@ class Dataset:
         seed, names = spec.seed if self.splits.are_by_seed else 0, self.splits.tested(evaluation, spec.sources)
         if not evaluation.is_of_sources and self._copy_count(spec.sources, names[0]):
             return {"": self._unseen_sets(evaluation, names[0], seed, spec.sources)}
-        plain = evaluation._replace(domain=SOURCE_VAL) if evaluation.is_of_sources else evaluation
+        plain = evaluation.unaugmented
         labels = spec.several if evaluation.is_of_sources and spec.several else [""]
         parts = {label: self._test_sets(plain, name, seed) for label, name in zip(labels, names, strict=True)}
-        if evaluation.domain != AUGMENTED_VAL:
+        if not evaluation.is_augmented:
             return parts
         return {
             f"{group}/{label}".rstrip("/"): {name: self._copies(images, group) for name, images in sets.items()}

@@ -12,7 +12,6 @@ from sdgbench.models import weights as pretrained
 from sdgbench.orchestrator.data import augmented
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL
 from sdgbench.orchestrator.methods.common.compiling import GRAPHS_ON_THREADS
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of, pretrained_weights
@@ -85,7 +84,7 @@ def check_packages(jobs: Sequence[Job]) -> None:
         ADAPTERS[adapter].check_installed()
     for run in (job.run for job in jobs):
         trains_on_copies = run.spec.recipe.settings.get("augmented", "none") != "none"
-        if trains_on_copies or any(each.domain == AUGMENTED_VAL for each in run.tested):
+        if trains_on_copies or any(each.is_augmented for each in run.tested):
             augmented.library_version()
             break
 

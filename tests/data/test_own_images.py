@@ -1,6 +1,5 @@
 """Images as cameras, scanners and drawing programs write them."""
 
-import hashlib
 import struct
 import zlib
 
@@ -38,13 +37,6 @@ def grey(images, index=0):
     return np.asarray(images.open(index))[..., 1]
 
 
-def keeps_its_fingerprint(folder):
-    """The first release's was the SHA-256 of its files' SHA-256s."""
-    digests = b"".join(hashlib.sha256(path.read_bytes()).digest() for path in sorted(folder.glob("*/*")))
-    found = Folder(path=folder.parent).read(None, folder.name).sets["test"].fingerprint
-    return found.content == hashlib.sha256(digests).hexdigest()
-
-
 def strokes(mode):
     if mode == "P":
         image = Image.fromarray(STROKE).convert("P")
@@ -68,8 +60,6 @@ def chunk(kind, content):
 def test_black_strokes_on_nothing_are_laid_over_white(birds, first, mode):
     strokes(mode).save(first)
     assert np.array_equal(grey(day(birds)), 255 - 255 * STROKE)
-    assert not keeps_its_fingerprint(birds / "day")
-    assert keeps_its_fingerprint(birds / "night")
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "PNG with EXIF last"])
@@ -83,7 +73,6 @@ def test_photos_are_upright(birds, first, kind):
         left_lit.save(first, kind, exif=oriented(6))
     # Orientation 6 is shown turned clockwise, which takes the left side to the top.
     assert (grey(day(birds)) > 127).tolist() == [[True] * 16] * 8 + [[False] * 16] * 24
-    assert keeps_its_fingerprint(birds / "day") == (kind == "TIFF")  # Pillow always turned those
 
 
 @pytest.mark.parametrize(
@@ -97,10 +86,9 @@ def test_photos_are_upright(birds, first, kind):
     ],
     ids=["opaque", "upright", "damaged EXIF", "large profile", "16 bits"],
 )
-def test_what_changes_no_pixel_changes_no_fingerprint(birds, first, save):
+def test_other_metadata_and_full_depth_change_no_pixel(birds, first, save):
     save(Image.fromarray(RAMP.astype(np.uint8)), first)
     assert np.array_equal(grey(day(birds)), RAMP)
-    assert keeps_its_fingerprint(birds / "day")
 
 
 @pytest.mark.parametrize(("bits", "factor"), [(8, 1), (12, 16), (16, 256)])
@@ -109,7 +97,6 @@ def test_16_bit_grey_keeps_its_levels_and_dark_images_stay_dark(birds, first, bi
     Image.fromarray((RAMP * factor).astype(np.uint16)).save(birds / "day/tit/01.png")
     assert np.array_equal(grey(day(birds), 3), RAMP)
     assert np.array_equal(grey(day(birds), 0), RAMP // 32)
-    assert keeps_its_fingerprint(birds / "day") == (bits == 16)
     assert any(f"holding {bits} bits" in note for note in Folder(path=birds).read(None, "day").notes) == (bits < 16)
 
 

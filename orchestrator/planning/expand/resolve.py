@@ -14,6 +14,7 @@ from sdgbench.orchestrator.evaluation.scores import ReadoutPart, ReadoutSpec, Ta
 from sdgbench.orchestrator.methods.base import Context, Method, count_stages
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.owners import SHARED_ROLES, position_settings
+from sdgbench.orchestrator.readouts.base import limit_evaluations
 from sdgbench.orchestrator.recipe import FineTuning, Recipe, Scoring
 from sdgbench.orchestrator.registry.catalog import (
     BACKBONES,
@@ -136,6 +137,9 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
     position = next(iter(positions.values()), method.default_position(backbone))
     height, width = (backbone.map_size(position, side) for side in shape)
     scoring = _scoring(assignments)
+    with located(sweep):
+        least_steps = recipe["steps"] or recipe["epochs"]
+        limit_evaluations(least_steps // scoring.every if scoring.every else min(scoring.evaluations, least_steps))
     impossible = method.obstacle(settings, context) or _misfit(features, position, height, width)
     parts = [(role, role) for role in SHARED_ROLES] + [(role, part.name) for role, part in spec.named_parts]
     parts.append(("method", stated_method.name))

@@ -10,8 +10,10 @@ def differences(then: dict[str, PinnedDomain], now: dict[str, PinnedDomain]) -> 
 
 
 def _differences(domain: str, then: PinnedDomain, now: PinnedDomain) -> list[str]:
-    changed = [name for name, fingerprint in now.sets.items() if then.sets.get(name, fingerprint) != fingerprint]
-    if not changed:
+    changed = [
+        name for name, fingerprint in now.sets.items() if not fingerprint.matches(then.sets.get(name, fingerprint))
+    ]
+    if not changed or not then.shares_runs_with(now):
         return []
     differences = [f"{domain}/{name} {_difference(then.sets[name], now.sets[name])}" for name in changed[:3]]
     return differences + [

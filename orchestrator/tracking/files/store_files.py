@@ -5,7 +5,7 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -58,6 +58,19 @@ class PinnedDomain:
 
     sets: dict[str, Fingerprint]
     notes: list[str]
+    left_out: dict[str, str] = field(default_factory=dict)  # what captions say of its copies of each run's `source`
+    has_classes_in_ids: bool = False  # as today's runs on a user's dataset have
+
+    def shares_runs_with(self, other: "PinnedDomain") -> bool:
+        """Runs on a user's dataset whose ids lack its classes never stand in one table with those that have them."""
+        return self.has_classes_in_ids == other.has_classes_in_ids
+
+    def joined(self, later: "PinnedDomain") -> "PinnedDomain":
+        """With what a later launch on the same images knows besides."""
+        if not self.shares_runs_with(later):
+            return later if later.has_classes_in_ids else self
+        fuller = {name: new for name, new in later.sets.items() if new.covers(self.sets.get(name, new))}
+        return replace(self, sets=self.sets | fuller, left_out=later.left_out | self.left_out)
 
 
 @dataclass(frozen=True)
@@ -214,10 +227,11 @@ class StoreFiles(ABC):
         return self._pins_in(self._pin_path(dataset))
 
     def pin_data(self, dataset: str, domains: dict[str, PinnedDomain]) -> None:
-        """Pin the domains that are new to the store."""
+        """Pin what is new to the store."""
         pinned = self.pinned_data(dataset)
-        if domains.keys() - pinned.keys():
-            write_json(self._pin_path(dataset), _Pins(domains | pinned))
+        joined = pinned | {name: pinned[name].joined(new) if name in pinned else new for name, new in domains.items()}
+        if joined != pinned:
+            write_json(self._pin_path(dataset), _Pins(joined))
         if domains:
             self._listed_pins.add(self._pin_path(dataset))
 
