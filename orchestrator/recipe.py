@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.support.wording import plural
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Chance = Annotated[float, Field(ge=0, le=1)]
@@ -97,7 +98,8 @@ class Recipe:
         if share % parts:
             fitting = -(-share // parts) * parts * (1 if self.batch_per_source else count)
             raise InputError(
-                f"batch_size {self.batch_size} gives each of {count} sources {share} images, which accumulate and "
+                f"batch_size {self.batch_size} gives each of {count} sources {plural(share, 'image')}, "
+                "which accumulate and "
                 f"recipe.replicas cannot cut into {parts} equal parts. {fitting} would do."
             )
         return replace(self, batch_size=share * count)
@@ -106,7 +108,7 @@ class Recipe:
         """An epoch drops its last, partial batch."""
         if train_images < self.batch_size and not (self.steps and self.sampler == "with-replacement"):
             raise InputError(
-                f"batch_size {self.batch_size} is more than the source's {train_images} training images. "
+                f"batch_size {self.batch_size} is more than the source's {plural(train_images, 'training image')}. "
                 "Lower it, as with --set batch_size=8."
             )
         return self.steps or (self.epochs or 0) * (train_images // self.batch_size)

@@ -19,6 +19,7 @@ from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
@@ -81,7 +82,7 @@ def run(
     if was_stopped:
         raise KeyboardInterrupt("the same call goes on from here")
     if result.unfinished:
-        counted = f"{len(result.unfinished)} of {len(plan.runs)} runs did not finish"
+        counted = f"{len(result.unfinished)} of {plural(len(plan.runs), 'run')} did not finish"
         message = f"{counted}, and the same call tries them again. The first is {result.unfinished[0]}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return result

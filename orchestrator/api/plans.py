@@ -18,6 +18,7 @@ from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS, SweepSource
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.support.console import columns
+from sdgbench.orchestrator.support.wording import plural
 
 Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
 Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]
@@ -93,7 +94,7 @@ class Plan:
         count = len(self.runs)
         scales = " and ".join(dict.fromkeys(layout.scale for layout in self.planned.layouts))
         cut = f" The first {_RUNS_SHOWN} are shown, and `.runs` has them all." * (count > _RUNS_SHOWN)
-        return f"{count:,} run{'s' * (count != 1)} at {scales} scale, for {', '.join(self.sweeps)}.{cut}"
+        return f"{plural(count, 'run')} at {scales} scale, for {', '.join(self.sweeps)}.{cut}"
 
 
 def plan(

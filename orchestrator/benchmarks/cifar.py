@@ -16,6 +16,7 @@ from sdgbench.orchestrator.data.simple_corruptions import SIMPLE, SimplyCorrupte
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.corruption import mean_accuracy
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation, Tested
+from sdgbench.orchestrator.support.wording import plural
 
 _CLEAN = "clean"
 # The domains that are computed from the clean test set, and what their captions say.
@@ -157,7 +158,7 @@ class CIFAR(Benchmark):
         ]
 
     def describe_columns(self) -> str:
-        sentence = f"Mean accuracy (%) over {len(self._corruptions)} corruptions at each severity."
+        sentence = f"Mean accuracy (%) over {plural(len(self._corruptions), 'corruption')} at each severity."
         if self.held_out:
             sentence += f" {self.held_out:,} training images are held out for validation."
         return f"{sentence} {_CAVEATS[self._target]}" if self._target in _CAVEATS else sentence

@@ -7,6 +7,7 @@ import typer
 
 from sdgbench.orchestrator.cli import options
 from sdgbench.orchestrator.cli.completion import sweep_names
+from sdgbench.orchestrator.support.wording import plural
 
 
 def doctor(
@@ -38,6 +39,6 @@ def doctor(
             if finding.cure:
                 print(f"{'':11}{finding.cure}", flush=True)
     problems = verdicts["problem"]
-    print(f"{problems} problem{'s' * (problems != 1)} would stop a launch." if problems else "A launch can start.")
+    print(f"{plural(problems, 'problem')} would stop a launch." if problems else "A launch can start.")
     if problems:
         raise typer.Exit(1)

@@ -15,6 +15,7 @@ from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support import defaults
 from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.wording import plural
 
 # The options of `run` that are about a store, MLflow or Ray.
 NOT_FOR_TRAIN = (
@@ -58,7 +59,9 @@ def train(
             say(f"{run}. Its traceback is in {out / 'runs' / run.id / 'artifacts'}")
     if result.unfinished:
         cause = "The time is up. " if was_stopped and time.monotonic() >= deadline else ""
-        say(f"{cause}{len(result.unfinished)} of {len(plan.runs)} runs are left. The same command goes on with them.")
+        left = f"{len(result.unfinished)} of {plural(len(plan.runs), 'run')}"
+        left += " is" if len(result.unfinished) == 1 else " are"
+        say(f"{cause}{left} left. The same command resumes the launch.")
     say(f"To take the results into a store: sdgbench merge {shlex.quote(str(out))} --store {defaults.STORE}")
     if result.unfinished:
         raise typer.Exit(1)

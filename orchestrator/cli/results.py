@@ -14,6 +14,7 @@ from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.support.defaults import UI_PORT
+from sdgbench.orchestrator.support.wording import plural
 
 
 def status(
@@ -48,7 +49,7 @@ def status(
         if record.error:
             print(f"{record.id}: {record.error}")
     states = Counter(record.state for record in records)
-    print(", ".join([f"{len(records):,} runs", *(f"{count:,} {state}" for state, count in sorted(states.items()))]))
+    print(", ".join([plural(len(records), "run"), *(f"{count:,} {state}" for state, count in sorted(states.items()))]))
 
 
 def _verify(store: Path, tracking_uri: str | None, as_json: bool) -> None:
@@ -61,7 +62,8 @@ def _verify(store: Path, tracking_uri: str | None, as_json: bool) -> None:
     else:
         for each in found.damaged:
             print(f"{each.path} {each.problem}.\n  {each.advice}")
-        print("\n".join([*found.notes, f"Checked {found.files:,} files: {len(found.damaged):,} damaged or missing."]))
+        checked = f"Checked {plural(found.files, 'file')}: {len(found.damaged):,} damaged or missing."
+        print("\n".join([*found.notes, checked]))
     if found.damaged:
         raise typer.Exit(1)
 

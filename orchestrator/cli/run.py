@@ -13,6 +13,7 @@ from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.cli.launch_options import GivenOptions
 from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
 from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.wording import plural
 
 
 def run(given: GivenOptions) -> None:
@@ -31,7 +32,8 @@ def run(given: GivenOptions) -> None:
         say(f"`sdgbench report` draws the figures of {', '.join(drawn)}.")
     if result.unfinished:
         say(
-            f"{len(result.unfinished)} of {len(plan.runs)} runs did not finish. `sdgbench status` lists them, "
+            f"{len(result.unfinished)} of {plural(len(plan.runs), 'run')} did not finish. "
+            "`sdgbench status` lists them, "
             "and the same command tries them again."
         )
         raise typer.Exit(1)
@@ -70,7 +72,7 @@ def prune(
     from sdgbench.orchestrator.api import stores
 
     files, size = stores.prune(stores.open_store(store), sweeps or ())
-    print(f"Deleted the weights of {files:,} runs: {size / 2**20:,.1f} MiB")
+    print(f"Deleted the weights of {plural(files, 'run')}: {size / 2**20:,.1f} MiB")
 
 
 def node(

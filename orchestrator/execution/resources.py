@@ -8,6 +8,7 @@ import torch
 
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.support.wording import plural
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class TrialResources:
     replicas: int = 1  # each holds that much
 
     def __str__(self) -> str:
-        each = f"{self.cpus} CPU{'s' * (self.cpus != 1)}" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+        each = plural(self.cpus, "CPU") + (f" and {self.gpus:g} GPU" if self.gpus else "")
         return each if self.replicas == 1 else f"{self.replicas} times {each}"
 
     def slots(self, nodes: Sequence[Node]) -> int:
@@ -107,5 +108,6 @@ def share_for(request: ResourceRequest, nodes: Sequence[Node]) -> TrialResources
         raise InputError(f"{option} asks for a GPU, and {absence}. Use --device cpu.{advice}")
     largest = max(cards if gpus else nodes, key=lambda node: node.cpus)
     raise InputError(
-        f"a trial of {share} is more than the {largest.cpus} CPUs of {largest.name}, and fits no node.{advice}"
+        f"a trial of {share} is more than the {plural(largest.cpus, 'CPU')} of {largest.name}, "
+        f"and fits no node.{advice}"
     )

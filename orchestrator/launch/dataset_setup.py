@@ -135,7 +135,8 @@ def _counts(benchmark: Benchmark, name: str, domain: Domain) -> str:
     if len(domain.sets) > 3:
         found = sum(map(len, domain.sets.values()))
         return (
-            f"{len(domain.sets)} sets with {found:,} images (official: {len(official)} with {sum(official.values()):,})"
+            f"{plural(len(domain.sets), 'set')} with {plural(found, 'image')} "
+            f"(official: {len(official)} with {sum(official.values()):,})"
         )
     return ", ".join(
         f"{part} {len(images):,}" + (f" (official: {official[part]:,})" if part in official else "")

@@ -11,6 +11,7 @@ from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.launch.machine_checks import Finding, Needs, machine_findings, store_findings
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, pretrained_weights
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.training import readiness
 
 Section = tuple[str, Iterable[Finding]]
@@ -33,7 +34,8 @@ def examine(plan: RunPlan, store: Path, cache: Path, address: str | None) -> Ite
         yield "The driver", [*store_findings(store), *_mlflow(), joined]
         answers = ask_nodes(nodes, machine_findings, replace(needs, versions=readiness.versions()))
     for node, answer in answers.items():
-        title = f"{node.name[0].upper()}{node.name[1:]}, with {node.cpus} CPUs and {node.gpus} GPUs for trials"
+        share = f"{plural(node.cpus, 'CPU')} and {plural(node.gpus, 'GPU')}"
+        title = f"{node.name[0].upper()}{node.name[1:]}, with {share} for trials"
         if isinstance(answer, str):
             answer = [Finding("problem", "software", answer, "Install sdgbench's packages there, as on the driver.")]
         elif node.gpus and any(each.subject == "cards" and each.verdict == "note" for each in answer):

@@ -21,6 +21,7 @@ from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.training_setup import training_setup
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import duration
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.device import hardware
@@ -231,8 +232,8 @@ def _sentence(each: Duration, jobs: int) -> str:
             "No run is stored to time it by, and --probe times a few steps on this machine."
         )
     time = f"{total} of trials" if each.seconds is None else f"{duration(each.seconds)} here, for {total} of trials"
-    grounds = "a probe" if each.basis == "probe" else f"{each.timings:,} stored runs"
-    scaled = f" {jobs - each.timed_jobs:,} runs are unlike those timed, so their part is rough." * (
+    grounds = "a probe" if each.basis == "probe" else plural(each.timings, "stored run")
+    scaled = f" {plural(jobs - each.timed_jobs, 'run is', 'runs are')} unlike those timed, so that part is rough." * (
         each.timed_jobs < jobs
     )
     return f"Time: about {time}, from {grounds} on {each.hardware}.{scaled}"

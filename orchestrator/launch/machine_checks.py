@@ -18,6 +18,7 @@ from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.methods.common.compiling import Compiler
 from sdgbench.orchestrator.support import defaults, disks
 from sdgbench.orchestrator.support.files import absolute, nearest_existing
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.locks import node_local_option
 from sdgbench.orchestrator.training import cards, readiness
 from sdgbench.orchestrator.training.device import compile_obstacle
@@ -55,7 +56,8 @@ def machine_findings(needs: Needs) -> list[Finding]:
 def _software(drivers: dict[str, str] | None) -> Iterator[Finding]:
     versions = readiness.versions()
     found = ", ".join(f"{name} {number}" for name, number in versions.items())
-    yield Finding("ok", "software", f"Python {platform.python_version()}, {found}, on {this_machine().cpus} cores.")
+    cores = plural(this_machine().cpus, "core")
+    yield Finding("ok", "software", f"Python {platform.python_version()}, {found}, on {cores}.")
     for difference in readiness.other_versions(versions, drivers or {}):
         yield Finding("problem", "software", f"{difference.capitalize()}.", "Install the same version on both.")
 

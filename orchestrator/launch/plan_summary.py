@@ -8,6 +8,7 @@ from sdgbench.orchestrator.launch.estimate import Forecast
 from sdgbench.orchestrator.launch.pending import planned_state
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.support.console import columns
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.job import Job
@@ -64,7 +65,8 @@ class PlanSummary:
         runs, evaluated = self.plan.runs, sum(job.from_weights for job in self.jobs)
         scales = " and ".join(dict.fromkeys(layout.scale for layout in self.plan.layouts))
         return (
-            f"{len(runs):,} runs at {scales} scale, {sum(len(run.rows) > 1 for run in runs):,} of them shared between "
+            f"{plural(len(runs), 'run')} at {scales} scale, "
+            f"{sum(len(run.rows) > 1 for run in runs):,} of them shared between "
             f"rows: {len(runs) - len(self.jobs):,} stored, {len(self.jobs) - evaluated:,} to train, "
             f"{evaluated:,} to evaluate from stored weights."
         )
@@ -72,7 +74,8 @@ class PlanSummary:
     def _on_finished_runs(self) -> Iterator[str]:
         finished = [job for job in self.jobs if planned_state(job.run.spec, self.records) == "finished"]
         if again := sum(not job.from_weights for job in finished):
-            yield f"{again:,} finished runs are trained again: no stored weights give what is needed."
+            finished = plural(again, "finished run is", "finished runs are")
+            yield f"{finished} trained again: no stored weights give what is needed."
         lacking = {(job.run.spec.dataset, name) for job in finished for name in job.run.tested_targets}
         if unseen := sorted(f"{data} {name}" for data, name in lacking if name not in self.store.pinned_data(data)):
             yield f"Finished runs are scored on {', '.join(unseen)} only once `run` finds that data."

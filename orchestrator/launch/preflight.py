@@ -17,6 +17,7 @@ from sdgbench.orchestrator.support import defaults, disks
 from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import absolute, checksum
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.cards import card_problems
 from sdgbench.orchestrator.training.checkpoint_scores import table_model
@@ -65,7 +66,7 @@ def prepare_cluster(nodes: Sequence[Node], jobs: Sequence[Job], worker: WorkerCo
         for name, file in worker.weight_files.items()
     }
     worker = replace(worker, versions=readiness.versions(), weight_sums=sums)
-    counted = f"{len(nodes)} node{'s' * (len(nodes) != 1)}"
+    counted = plural(len(nodes), "node")
     say(f"Checking {counted}, and preparing the decoded images in {worker.cache.folder}")
     check_nodes(nodes, jobs, worker)
     return worker

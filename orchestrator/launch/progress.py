@@ -12,6 +12,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from sdgbench.orchestrator.launch.running import RunningTrials
+from sdgbench.orchestrator.launch.stopwatch import Stopwatch
 from sdgbench.orchestrator.support.console import duration, say
 from sdgbench.orchestrator.training.events import (
     Diverged,
@@ -46,7 +47,7 @@ class LaunchProgress:
         self._outcomes: Counter[str] = Counter()
         self._resumed: set[str] = set()
         self._compile_problems: set[str] = set()
-        self._start: float | None = None
+        self._worked: Stopwatch | None = None  # since the first trial started
         self._last_line = time.monotonic()
         self._live = may_redraw and sys.stderr.isatty()
         self._bar = bars.Progress(
@@ -66,6 +67,8 @@ class LaunchProgress:
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         if self._live:
             self._bar.stop()
+        if self._worked:
+            self._worked.stop()
         if self._running:
             self._running.close()
 
@@ -73,7 +76,7 @@ class LaunchProgress:
         run_id = job.run.spec.id
         match event:
             case Started():
-                self._start = self._start or time.monotonic()
+                self._worked = self._worked or Stopwatch()
             case Resumed(step):
                 self._resumed.add(run_id)
                 self._line(f"resumed at step {step}: {job.run.name}")
@@ -126,9 +129,9 @@ class LaunchProgress:
     def _summary(self) -> str:
         done = self._outcomes.total() - self._outcomes["failed"]
         summary = f"{done}/{len(self._cost)} done, {self._outcomes['failed']} failed"
-        if self._start is None or not self._done or self._outcomes.total() == len(self._cost):
+        if self._worked is None or not self._done or self._outcomes.total() == len(self._cost):
             return summary
-        return f"{summary}, about {duration((time.monotonic() - self._start) * max(self._left, 0) / self._done)} left"
+        return f"{summary}, about {duration(self._worked.seconds * max(self._left, 0) / self._done)} left"
 
     def _line(self, text: str) -> None:
         self._last_line = time.monotonic()

@@ -14,6 +14,7 @@ from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.launch.progress import LaunchProgress
 from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.tracker import EventSink, Tracker
@@ -71,7 +72,8 @@ def run_trials(
                 tracker.close_open_runs()
         raise halt
     if waiting:
-        raise HaltError(f"{waiting:,} results wait in {store.spool} for the next `run`: {uploader.trouble}")
+        results = plural(waiting, "result waits", "results wait")
+        raise HaltError(f"{results} in {store.spool} for the next `run`: {uploader.trouble}")
     return not queue.is_done
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.files import absolute
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.folder_tracker import FolderTracker
 from sdgbench.orchestrator.tracking.files.run_files import run_files
 from sdgbench.orchestrator.tracking.files.spool import Spool
@@ -32,7 +33,7 @@ class Source:
             )
         if waiting := len(Spool(store.spool)):
             raise InputError(
-                f"{store.folder} has {waiting:,} results that its MLflow has not taken yet. Repeat its last "
+                f"{store.folder} has {plural(waiting, 'result')} that its MLflow has not taken yet. Repeat its last "
                 "`sdgbench run`, which delivers them."
             )
         refuse_damaged(store)

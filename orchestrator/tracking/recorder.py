@@ -97,6 +97,7 @@ class Recorder(ABC):
             case Stopped(step, rung, scores):
                 tags = rung_tags(rung, scores) | {f"{STOPPED}{group}": str(step) for group in scores}
                 self._log(run_id, tags=tags | {"outcome": "stopped", "step": str(step)} | cleared)
+                self._rename(run_id, f"[stopped at step {step}] {entry.name}")
                 self._end(run_id, "FINISHED", now)
             case Picture(path, png):
                 self._log_file(run_id, path, png)
@@ -107,6 +108,7 @@ class Recorder(ABC):
                 self._end(run_id, "FINISHED", now)
             case Diverged(step):
                 self._log(run_id, tags={"outcome": "diverged", "step": str(step)} | cleared)
+                self._rename(run_id, f"[diverged by step {step}] {entry.name}")
                 self._end(run_id, "FINISHED", now)
             case Failed(error, traceback):
                 self._log_file(run_id, "traceback.txt", traceback.encode())
@@ -152,6 +154,8 @@ class Recorder(ABC):
         tags = {"id": spec.id, "spec": SPEC.dump_json(spec).decode(), "scale": entry.scale}
         tags |= {"revisions": later} if (later := spec.later_revisions()) else {}
         is_new = self._start(spec, entry.name, entry.time, tags | use_tags(entry.rows, {}))
+        if not is_new:
+            self._rename(spec.id, entry.name)
         self._log_file(spec.id, "spec.json", SPEC.dump_json(spec, indent=2))
         return {} if is_new else self._history(spec.id)
 
@@ -163,6 +167,10 @@ class Recorder(ABC):
     @abstractmethod
     def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
         """Make the run with these tags, or mark the one that exists as running. Returns whether it is new."""
+
+    @abstractmethod
+    def _rename(self, run_id: str, name: str) -> None:
+        """MLflow's UI shows every run that has ended without an error as finished, so its name must say how."""
 
     @abstractmethod
     def _history(self, run_id: str) -> History: ...

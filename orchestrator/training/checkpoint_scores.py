@@ -18,7 +18,7 @@ from sdgbench.orchestrator.readouts.base import Timeline
 from sdgbench.orchestrator.runs.networks import build_network
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec
-from sdgbench.orchestrator.support.wording import some_names
+from sdgbench.orchestrator.support.wording import plural, some_names
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Event, Started
@@ -106,7 +106,8 @@ def load_checkpoint(spec: RunSpec, dataset: Dataset) -> Loaded:
         if (found := trained_weights.class_count(model, state)) not in (None, model.classes):
             if expected:
                 raise InputError(
-                    f"the classifier in {file} has {found:,} classes, and {benchmark.title} has {expected:,} "
+                    f"the classifier in {file} has {plural(found, 'class', 'classes')}, "
+                    f"and {benchmark.title} has {expected:,} "
                     f"({some_names(benchmark.classes)})"
                 )
             model = build_network(spec, found or 2, benchmark.normalisation, shape)

@@ -10,6 +10,7 @@ from sdgbench.orchestrator.methods.phases import share_of_work
 from sdgbench.orchestrator.readouts.base import Timeline, evenly
 from sdgbench.orchestrator.runs.early_stopping import rung_steps
 from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.training import checkpoint
 from sdgbench.orchestrator.training.checkpoint import UnusableCheckpointError
 from sdgbench.orchestrator.training.device import Device, compile_obstacle
@@ -145,4 +146,4 @@ def _require_stages(run: PlannedRun, timeline: Timeline) -> None:
     name, ends = run.spec.method.name, timeline.stage_ends
     for stage in sorted({each.stage for each in run.evaluations if each.stage}):
         if stage > len(ends) or not ends[stage - 1]:
-            raise InputError(f"{name}'s stage {stage} is not reached in a run of {timeline.total} steps")
+            raise InputError(f"{name}'s stage {stage} is not reached in a run of {plural(timeline.total, 'step')}")

@@ -64,7 +64,7 @@ def test_scoring_counts_once_for_each_stage_that_is_scored(sweep_file, stage, sc
 def test_other_hardware_and_other_workloads_are_named(store, command):
     timed(store, {"hardware.device": "cuda", "hardware.processor": "Some Card"}, {"erm": 64})
     said = command("plan", *LINE, "--store", store.folder).stdout
-    assert "of trials, from 1 stored runs on Some Card. 3 runs are unlike those timed" in said
+    assert "of trials, from 1 stored run on Some Card. 3 runs are unlike those timed" in said
     assert " here" not in said
 
 

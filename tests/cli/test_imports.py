@@ -29,5 +29,5 @@ def test_status_and_logs_import_no_torch(store):
     line = [sys.executable, "-c", SCRIPT, store.folder, plan.runs[0].spec.id]
     done = subprocess.run(line, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert "1 runs, 1 finished" in done.stdout
+    assert "1 run, 1 finished" in done.stdout
     assert f"{plan.runs[0].name}: finished" in done.stderr

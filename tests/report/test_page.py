@@ -17,7 +17,7 @@ from sdgbench.orchestrator.report.sweep_report import compose, summary
 from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.tracking.mlflow import reader, ui
 from sdgbench.orchestrator.tracking.mlflow.descriptions import DESCRIPTION
-from sdgbench.orchestrator.training.events import Finished, Progress
+from sdgbench.orchestrator.training.events import Diverged, Finished, Progress, Stopped
 from tests.report.support import stored_table, unstored_table
 from tests.support import PAIR, client, free_port, record_launch
 
@@ -107,3 +107,20 @@ def test_an_experiments_examples_are_what_its_runs_have(store):
     mlflow.set_experiment_tag("1", DESCRIPTION, f"{old} My own note.")
     ui.get_ready(store, free_port())
     assert check().endswith("My own note.")
+
+
+def test_an_experiment_names_a_score_for_each_sample_that_its_runs_have(store):
+    for seed, key in enumerate(["accuracy/target_mean", "accuracy_32/target_mean", "accuracy/target_mean"]):
+        plan = make_plan(["demo"], overrides=[f"seed={seed}"], only=["row=ERM"])
+        record_launch(store, plan, lambda run, key=key: Finished(4, {key: 1.0}))
+    text = client(store.folder).get_experiment("1").tags[DESCRIPTION]
+    assert "such as `accuracy/target_mean` or `accuracy_32/target_mean`. To see" in text
+
+
+def test_the_name_of_a_run_that_did_not_train_to_its_end_says_so(store):
+    plan = make_plan(["demo"], seeds=1, only=["row=ERM"])
+    ends = [(Diverged(3), "[diverged by step 3] "), (Stopped(5, 1, {}), "[stopped at step 5] "), (Finished(9, {}), "")]
+    for end, said in ends:
+        record_launch(store, plan, lambda run, end=end: end)
+        (run,) = client(store.folder).search_runs(["1"])
+        assert run.info.run_name == f"{said}ERM, plain, seed 0 (demo)"

@@ -221,7 +221,7 @@ def undelivered(out):
     [
         (other_data, "has other image content"),
         (changed_digit, "run.json is damaged"),
-        (undelivered, "1 results that its MLflow has not taken"),
+        (undelivered, "1 result that its MLflow has not taken"),
         (lambda out: shutil.rmtree(out / "datasets"), "is missing. It says which images"),
         (lambda out: [shutil.rmtree(out / name) for name in ("datasets", "inventory")], "lacks the fingerprints"),
         (lambda out: next(out.glob("launches/*")).unlink(), "is missing. Nothing was merged"),

@@ -14,6 +14,7 @@ from ray._common.utils import get_default_system_temp_dir
 from ray._private import node
 
 from sdgbench.orchestrator.errors import HaltError, InputError
+from sdgbench.orchestrator.support.wording import plural
 
 _raylet: Any = ray._raylet  # its stubs lack what we use
 
@@ -73,7 +74,7 @@ def starting_a_node(advice: str) -> Iterator[None]:
         for each in started:
             each.kill_all_processes(check_alive=False, allow_graceful=False)
         cause = str(error).strip().partition("\n")[0].partition(". ")[0].removesuffix(".")
-        load = f"This machine has a load of {os.getloadavg()[0]:.0f} on {os.cpu_count()} cores."
+        load = f"This machine has a load of {os.getloadavg()[0]:.0f} on {plural(os.cpu_count() or 1, 'core')}."
         raise HaltError(f"Ray did not start: {cause}. {load} {advice}") from None
 
 

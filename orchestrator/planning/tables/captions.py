@@ -16,6 +16,7 @@ from sdgbench.orchestrator.registry.catalog import AVERAGE as AVERAGED
 from sdgbench.orchestrator.registry.settings import weights_setting
 from sdgbench.orchestrator.runs import readouts
 from sdgbench.orchestrator.spec import as_text
+from sdgbench.orchestrator.support.wording import plural
 
 _MOST_NAMED = 4
 
@@ -125,7 +126,7 @@ def _fine_tuning(block: Block, point: Point) -> str:
         return ""
     return (
         f"Rows with shots are fine-tuned on that many images per class of {block.benchmark.domains[domain]}, "
-        f"for {part.settings['tuning_steps']} steps at the rate {as_text(part.settings['tuning_lr'])}."
+        f"for {plural(part.settings['tuning_steps'], 'step')} at the rate {as_text(part.settings['tuning_lr'])}."
     )
 
 
@@ -163,11 +164,12 @@ def _twins(block: Block) -> list[str]:
     groups = [labels for labels in rows.values() if len(labels) > 1]
     sentences = [f"The same runs stand behind {_listed(labels)}." for labels in groups[:_MOST_NAMED]]
     if len(groups) > _MOST_NAMED:
-        sentences.append(f"{len(groups) - _MOST_NAMED} more groups of rows share their runs.")
+        more = plural(len(groups) - _MOST_NAMED, "more group of rows shares its", "more groups of rows share their")
+        sentences.append(f"{more} runs.")
     return sentences
 
 
 def _listed(labels: list[str]) -> str:
     labels = list(dict.fromkeys(labels))
-    more = f" and {len(labels) - _MOST_NAMED} more rows" if len(labels) > _MOST_NAMED else ""
+    more = f" and {plural(len(labels) - _MOST_NAMED, 'more row')}" if len(labels) > _MOST_NAMED else ""
     return "; ".join(labels[:_MOST_NAMED]) + more

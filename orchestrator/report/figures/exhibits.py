@@ -12,6 +12,7 @@ from PIL import Image
 from sdgbench.orchestrator.evaluation.exhibits import LOW_PASS_RADII
 from sdgbench.orchestrator.layout.table import FigureLayout
 from sdgbench.orchestrator.report.figures.canvas import panels, short
+from sdgbench.orchestrator.support.wording import plural
 
 _TREATMENTS = {
     "route-statistics": {"O": "O", "I": "I", "F": "F", "IF": "IF"},
@@ -88,7 +89,7 @@ def confusion(layout: FigureLayout, runs: list[Found]) -> tuple[Figure, str]:
         has_empty |= not totals.all()
         colours = colormaps["viridis"].with_extremes(bad="0.85")
         image = ax.imshow(shares, vmin=0, vmax=100, cmap=colours, interpolation="nearest")
-        sizes.append(f"{counts.sum():,.0f} images of {target}")
+        sizes.append(f"{plural(int(counts.sum()), 'image')} of {target}")
         title = f"{short(run.row)}, {short(run.source)} → {short(target)}: {100 * counts.trace() / counts.sum():.1f}%"
         ax.set(title=title, xlabel="Predicted", ylabel="True")
         if len(layout.classes) <= _MOST_CLASSES_NAMED:

@@ -97,6 +97,11 @@ class _FolderRecorder(Recorder):
         self._known.add(spec.id)
         return True
 
+    def _rename(self, run_id: str, name: str) -> None:
+        run = self._folder.read_run(run_id)
+        run.name = name
+        self._folder.write_run(run_id, run)
+
     def _history(self, run_id: str) -> History:
         return self._folder.read_run(run_id).history()
 

@@ -15,6 +15,7 @@ from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support import checksums, version
 from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.files import replacing
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.inventory import Inventory
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.training.events import Event, Started
@@ -109,4 +110,5 @@ class Spool:
 def waiting_note(store: Store) -> list[str]:
     """While a driver lives, a few events are always on their way."""
     waiting = 0 if store.has_driver() else len(Spool(store.spool))
-    return [f"{waiting:,} results are not in MLflow yet, and not counted here. `run` delivers them."] if waiting else []
+    results = plural(waiting, "result is", "results are")
+    return [f"{results} not in MLflow yet, and not counted here until the next `run`."] if waiting else []

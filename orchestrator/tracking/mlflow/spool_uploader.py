@@ -11,6 +11,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.mlflow import database, database_check
@@ -55,7 +56,7 @@ def deliver_waiting(store: Store) -> None:
     """What an earlier launch left in the spool. Needs the store's lock."""
     if not (spool := Spool(store.spool)):
         return
-    say(f"Delivering {len(spool):,} results that an earlier launch left waiting.")
+    say(f"Delivering {plural(len(spool), 'result')} that an earlier launch left waiting.")
     database_check.check(store, curves=True)
     writer = Writer(store)
     held: dict[str, _Held] = {}
@@ -98,7 +99,7 @@ class SpoolUploader:
         """Wait until all is delivered, or nothing was for `patience` seconds. Returns how many events still wait."""
         try:
             if self.trouble:
-                say(f"Waiting up to {patience:g} s for MLflow to take {len(self._spool):,} results.")
+                say(f"Waiting up to {patience:g} s for MLflow to take {plural(len(self._spool), 'result')}.")
             waiting, since = len(self._spool), time.monotonic()
             while self._spool and time.monotonic() - since < patience:
                 time.sleep(0.05)

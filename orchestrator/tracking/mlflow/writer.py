@@ -43,7 +43,7 @@ class Writer(Recorder):
     def label(self, runs: Iterable[PlannedRun], records: dict[str, RunRecord]) -> None:
         """Also describes the experiments."""
         with database.explained(self._store):
-            for dataset, text in list(descriptions.from_records(self._experiments, records.values())):
+            for dataset, text in descriptions.from_records(self._experiments, records.values()).items():
                 self._describe(dataset, text)
             super().label(runs, records)
 
@@ -54,10 +54,11 @@ class Writer(Recorder):
 
     def _add_examples(self, entry: SpooledEvent) -> None:
         experiment = self._experiments[entry.spec.dataset]
-        if isinstance(entry.event, Finished) and descriptions.lacks_examples(experiment):
+        tags = use_tags(entry.rows, {})
+        if isinstance(entry.event, Finished) and descriptions.with_examples(experiment, tags, entry.event.metrics):
             # A user may have edited it since the launch began.
             experiment = self._client.get_experiment(experiment.experiment_id)
-            if text := descriptions.with_examples(experiment, use_tags(entry.rows, {}), entry.event.metrics):
+            if text := descriptions.with_examples(experiment, tags, entry.event.metrics):
                 self._describe(entry.spec.dataset, text)
 
     def write(self, entry: SpooledEvent) -> None:
@@ -88,6 +89,9 @@ class Writer(Recorder):
     def create_run(self, dataset: str, name: str, now: int, tags: dict[str, str]) -> str:
         """Returns MLflow's id for it."""
         return str(self._client.create_run(self._experiment(dataset).experiment_id, now, tags, name).info.run_id)
+
+    def _rename(self, run_id: str, name: str) -> None:
+        self._client.update_run(self._mlflow_ids[run_id], name=name)
 
     def _history(self, run_id: str) -> History:
         mlflow_id = self._mlflow_ids[run_id]
