@@ -21,6 +21,7 @@ from sdgbench.orchestrator.evaluation.scores import (
     common_name,
 )
 from sdgbench.orchestrator.recipe import Recipe
+from sdgbench.orchestrator.support.wording import plural
 
 AVERAGE = "Avg"
 NO_LISTS = "No official lists: a fixed 90/10 split by class and sorted name."
@@ -119,7 +120,7 @@ class Benchmark:
             split = [size for size in sizes if size[0] != "test"]
             whole = "train with val", sum(size[1] for size in split), sum(size[2] for size in split)
             sizes = [size for size in sizes if size[0] == "test"] or [whole]
-        odd = [f"{part} has {found:,} images, not {count:,}" for part, found, count in sizes if found != count]
+        odd = [f"{part} has {plural(found, 'image')}, not {count:,}" for part, found, count in sizes if found != count]
         more = f"; {len(odd)} sets differ in all" if len(odd) > 2 else ""
         notes = [f"{heading} is not the official data: {'; '.join(odd[:2])}{more}."] if odd else []
         for part, images in domain.sets.items():

@@ -21,6 +21,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import OUT_SPLIT, Evaluation
 from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.spec import digest
+from sdgbench.orchestrator.support.wording import plural
 
 DOMAINBED = "domainbed"
 Protocol = Literal["own", "domainbed"]
@@ -127,7 +128,7 @@ class DomainBedSplits(Splits):
     def read(self, data: Path, name: str) -> Domain:
         found = self.benchmark.read_whole(data, name)
         if len(images := found.sets["all"]) < 5:
-            raise InputError(f"{name} has {len(images)} images, too few to hold a fifth of them out")
+            raise InputError(f"{name} has {plural(len(images), 'image')}, too few to hold a fifth of them out")
         return Domain({"all": _as_image_folder(images)}, found.layout, found.notes)
 
     def shortfalls(self, name: str, domain: Domain) -> list[str]:

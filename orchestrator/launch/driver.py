@@ -13,6 +13,7 @@ from sdgbench.orchestrator.launch.target_means import corrected_means
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.tracker import tracker_of
@@ -54,7 +55,7 @@ def launch(
         jobs = missing_jobs(plan, records, store, available.absent)
         for line in edited_parts(plan, records):
             say(line)
-        say(f"{len(plan.runs)} runs: {len(plan.runs) - len(jobs)} stored, {len(jobs)} to do.")
+        say(f"{plural(len(plan.runs), 'run')}: {len(plan.runs) - len(jobs)} stored, {len(jobs)} to do.")
         if machines and jobs:
             worker = machines.prepare(worker, plan, jobs, available, store)
         if not existed:

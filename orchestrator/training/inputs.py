@@ -108,7 +108,7 @@ class Dataset:
         for name, part in zip(spec.several, parts, strict=False):
             if len(part) < share and recipe.sampler in ("shuffled", "class-balanced"):
                 raise InputError(
-                    f"{name} has {len(part)} training images, and a batch takes {share}. Lower batch_size."
+                    f"{name} has {plural(len(part), 'training image')}, and a batch takes {share}. Lower batch_size."
                 )
         return Framed(JoinedSet.of(parts) if spec.several else parts[0], self.splits.training_framing(recipe))
 
@@ -174,7 +174,10 @@ class Dataset:
         chosen = [order[images.labels[order] == label][:shots] for label in range(len(self.benchmark.classes))]
         for name, found in zip(self.benchmark.classes, chosen, strict=True):
             if len(found) < shots:
-                raise InputError(f"{domain} has {len(found)} images of the class {name}, too few for {shots} shots")
+                raise InputError(
+                    f"{domain} has {plural(len(found), 'image')} of the class {name}, "
+                    f"too few for {plural(shots, 'shot')}"
+                )
         return images.subset(np.sort(np.concatenate(chosen)))
 
     def _read_test_sets(self, evaluation: Evaluation, domain: str, seed: int) -> dict[str, ImageSet]:

@@ -34,6 +34,7 @@ from sdgbench.orchestrator.registry.subclasses import simplified
 from sdgbench.orchestrator.runs import readouts
 from sdgbench.orchestrator.runs.replicas import require_replicable
 from sdgbench.orchestrator.spec import Part, RunSpec
+from sdgbench.orchestrator.support.wording import plural
 
 
 @dataclass(frozen=True)
@@ -264,7 +265,7 @@ def _lacking_stage(method: type[Method], spec: RunSpec, stage: int | None) -> st
     if spec.parent:
         return "fine-tuning has no stages"
     count = count_stages(method, spec.method.settings)
-    return f"{method.name} has {count or 'no'} stages here" if stage > count else None
+    return f"{method.name} has {plural(count, 'stage') if count else 'no stages'} here" if stage > count else None
 
 
 def _positions(

@@ -1,6 +1,7 @@
 """Comparing a dataset's domains as two launches saw them."""
 
 from sdgbench.orchestrator.data.images import Fingerprint
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 
 
@@ -23,5 +24,5 @@ def _differences(domain: str, then: PinnedDomain, now: PinnedDomain) -> list[str
 
 def _difference(then: Fingerprint, now: Fingerprint) -> str:
     if then.images != now.images:
-        return f"has {now.images} images and had {then.images}"
+        return f"has {plural(now.images, 'image')} and had {then.images:,}"
     return "has other labels" if then.labels != now.labels else "has other image content"
