@@ -17,13 +17,13 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
 from sdgbench.orchestrator.planning.sweep.python_values import Options, set_options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
-from sdgbench.orchestrator.report.caption import outdated_code
 from sdgbench.orchestrator.report.damage import without_damaged
 from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.replanning import Request
 from sdgbench.orchestrator.report.runs import edited_between, runs_frame
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.report.variants import Request, choose_layouts, planned_layouts
+from sdgbench.orchestrator.report.variants import choose_layouts, planned_layouts
 from sdgbench.orchestrator.support import defaults, host
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import absolute
@@ -48,8 +48,9 @@ def report(
 ) -> Report:
     """Read tables from the store. With `out`, also write the files of the command `report` to that folder.
 
-    `sweeps` is a plan, or what `sdgbench.plan` takes. By default it is every launch and every shipped table. `scale`,
-    `seeds` and `overrides` choose among a sweep's launches, of which the latest is shown otherwise. `store` is by
+    `sweeps` is a plan, or what `sdgbench.plan` takes. By default it is every launch and every shipped table. Each is
+    planned again with today's code and files. Its launch supplies whichever of `scale`, `seeds` and `overrides` is not
+    given, and a launch at the declared scale comes first. `store` is by
     default SDGBENCH_STORE, or else ./sdgbench-store. Raises `InputError` for bad input.
     """
     with isolated_call():
@@ -79,18 +80,20 @@ def report_store(
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
         rule = rule or sweeps.select
         sweeps.load_plugins()
-        layouts, messages = planned_layouts(sweeps.selecting(rule).planned, records)
+        layouts, messages = planned_layouts(sweeps.selecting(rule).planned.layouts, sweeps.plugins, records)
     else:
         launched, damaged = store.read_launches()
-        plugin_loading.load_all(arguments.listed(plugins))
         request = Request(
             arguments.optional_text("scale", scale),
             arguments.optional_count("seeds", seeds, MOST_SEEDS),
             set_options(arguments.options("overrides", overrides)),
+            plugin_loading.load_all(arguments.listed(plugins)),
+            store.folder,
         )
         named = [sweep if isinstance(sweep, Mapping) else _name(sweep) for sweep in arguments.listed(sweeps)]
         choose = partial(choose_layouts, request=request, launched=launched, stored_runs=records)
         layouts, messages = without_damaged(choose, named, damaged, store)
+    plugin_loading.load_all(())  # each sweep was planned with its own, and its table needs none
     shown = {
         records[run].mlflow_id
         for layout in layouts
@@ -102,7 +105,7 @@ def report_store(
     lacking = _write(tables, records, store, out, port) if out else {}
     for table in tables:
         name = table.layout.sweep
-        messages += [f"{name}: {line}" for line in [*outdated_code(table), *lacking.get(name, [])]]
+        messages += [f"{name}: {line}" for line in lacking.get(name, [])]
     return Report(tables, [*messages, *waiting_note(store)], hides_empty=not sweeps)
 
 
@@ -124,9 +127,10 @@ def _write(
     return {each.table.layout.sweep: each.lacking for each in composed}
 
 
-def load_runs(store: PathArgument = "sdgbench-store", tracking_uri: str | None = None) -> pd.DataFrame:
+def load_runs(store: PathArgument | None = None, tracking_uri: str | None = None) -> pd.DataFrame:
     """A row for each run in the store, and a column for each setting and each score at the last step.
 
+    `store` is by default SDGBENCH_STORE, or else ./sdgbench-store.
     Runs that did not finish are there too, with their `state` and no scores. `tracking_uri` is needed only to give a
     password, since a store remembers where its runs are. Raises `InputError` if there is no such store, and warns if
     a part's code changed between runs.

@@ -179,8 +179,20 @@ class Layout:
     content: str = ""  # of a sweep that was given as a dict, as JSON
     folder: str = ""  # where the relative paths of `content` and of --set start
     is_merged: bool = False  # it came from another store, so a report runs no file that it names
+    # Only in a report: what sets its files apart from those of the sweep as it is declared, such as `@smoke`.
+    suffix: str = ""
+    is_as_launched: bool = False  # only in a report: today's code and files may not give it
     # Only in a report of a sweep that names its own images: what they are now, by dataset, domain and set.
     images: dict[str, dict[str, dict[str, Fingerprint]]] = field(default_factory=dict)
+
+    @property
+    def file_name(self) -> str:
+        return self.sweep + self.suffix
+
+    @property
+    def launch_name(self) -> str:
+        """What asks a report for this very launch."""
+        return f"{self.sweep}@{self.variant[:8]}"
 
     @property
     def address(self) -> str:

@@ -13,7 +13,7 @@ from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.data.digests import Memo, file_key
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.settings import declared
-from sdgbench.orchestrator.spec import Part, digest
+from sdgbench.orchestrator.spec import digest
 from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.support.files import checksum
 
@@ -30,12 +30,6 @@ def revision(part: type[Any], settings: Mapping[str, Any]) -> int:
     of_folder = (lambda path: None) if issubclass(part, Benchmark) else _folder_digest
     contents = [file_digest(path) or of_folder(path) for path in named_files(part, settings)]
     return int(digest([code, contents])[:12], 16) if any(contents) else code
-
-
-def is_revised(part: type[Any], stored: Part) -> bool:
-    """Of a file that is gone, nothing is known."""
-    is_known = all(Path(file).exists() for file in named_files(part, stored.settings))
-    return is_known and revision(part, stored.settings) != stored.revision
 
 
 def named_files(part: type[Any], settings: Mapping[str, Any]) -> dict[str, str]:

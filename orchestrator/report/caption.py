@@ -2,13 +2,8 @@
 
 import shlex
 from collections.abc import Iterable
-from pathlib import Path
 
 from sdgbench.orchestrator.layout.table import Rule
-from sdgbench.orchestrator.recipe import FineTuning, Recipe
-from sdgbench.orchestrator.registry import plugins
-from sdgbench.orchestrator.registry.catalog import ROLES
-from sdgbench.orchestrator.registry.revisions import is_revised
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.support.wording import plural
@@ -46,7 +41,7 @@ def warnings(table: Table) -> list[str]:
     sentences = [scale(table)] * (table.layout.scale == "smoke")
     if table.has_oracle or len(table.rules) > 1:
         sentences.append(f"Selection: {_selection(table)}.")
-    return [*sentences, *outdated_code(table), *_absent_data(table), *_gaps(table)]
+    return [*sentences, *_as_launched(table), *_absent_data(table), *_gaps(table)]
 
 
 def scale(table: Table) -> str:
@@ -65,7 +60,7 @@ def circumstances(table: Table, selects: bool = False) -> list[str]:
         sentences += _retrained(table, "the steps to select from")
     elif any(key.readout and not key.is_of_stage for key in table.layout.keys.values()):
         sentences += _retrained(table, "rows that share them")
-    return [*sentences, *outdated_code(table), *data_notes(table), *_absent_data(table)]
+    return [*sentences, *_as_launched(table), *data_notes(table), *_absent_data(table)]
 
 
 def _optimistic(table: Table) -> list[str]:
@@ -101,21 +96,10 @@ def _retrained(table: Table, affected: str) -> list[str]:
     return [sentence] * bool(count)
 
 
-def outdated_code(table: Table) -> list[str]:
-    """A stored layout outlives edits, so its numbers must not pass for those of today's code."""
-    if not table.has_results:
+def _as_launched(table: Table) -> list[str]:
+    if not table.layout.is_as_launched:
         return []
-    specs = [table.results.records[run].spec for run in _runs(table)]
-    parts = [(role, part) for spec in specs for role, part in spec.named_parts]
-    if not plugins.ORIGINS:  # only a plugin's revision depends on its settings
-        parts = [*{(role, part.name, part.revision): (role, part) for role, part in parts}.values()]
-    used = [(ROLES[role].classes.get(part.name), part) for role, part in parts]
-    revised = {part.name for cls, part in used if cls and is_revised(cls, part)}
-    revised |= {"the training loop" for spec in specs if spec.recipe.revision != Recipe.revision}
-    revised |= {part.name for spec in specs if (part := spec.fine_tuning) and part.revision != FineTuning.revision}
-    edited = {Path(path).name for path, code in table.layout.plugins.items() if plugins.is_edited(path, code)}
-    changed = sorted(revised or edited)
-    return [f"These results are of earlier code: {' and '.join(changed)} changed after they were run."] * bool(changed)
+    return ["Shown as it was launched: today's code and files may give other numbers."]
 
 
 def data_notes(table: Table) -> list[str]:

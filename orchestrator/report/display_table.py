@@ -78,6 +78,11 @@ class DisplayTable:
     latex_title: str | None = None
     latex_caption: str | None = None
     latex_notes: dict[str, Latex] = field(default_factory=dict)  # by a phrase of the notes
+    suffix: str = ""  # its layout's
+
+    @property
+    def file_name(self) -> str:
+        return self.sweep + self.suffix
 
     @property
     def named_title(self) -> str:

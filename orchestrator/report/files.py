@@ -38,7 +38,7 @@ def write_report(reports: list[SweepReport], records: Iterable[RunRecord], out: 
             for name, content in files.items():
                 named.enter_context(replacing(out / name)).write_bytes(content)
             for report in reports:
-                _remove_earlier(report.table.layout.sweep, out)
+                _remove_earlier(report.table.layout.file_name, out)
     except OSError as error:
         cause = "its disk is full" if error.errno in FULL_DISK else error.strerror or error
         raise InputError(f"cannot write the report to {out}: {cause}") from None
@@ -56,7 +56,7 @@ def _signed(text: str, suffix: str) -> bytes:
 
 
 def _files(report: SweepReport) -> dict[Path, bytes]:
-    sweep = report.table.layout.sweep
+    sweep = report.table.layout.file_name
     files = {Path(f"{sweep}.csv"): frames.csv(report.table).encode()}
     for display in (report.display, *report.views):
         files |= {
@@ -70,7 +70,7 @@ def _files(report: SweepReport) -> dict[Path, bytes]:
 
 
 def _remove_earlier(sweep: str, out: Path) -> None:
-    """A view or figure of another variant must not stay beside this one's table."""
+    """A view or figure of an earlier report must not stay beside this one's table."""
     earlier = [out / view / f"{sweep}.{suffix}" for view in VIEWS for suffix in _FORMATS]
     for suffix in ("pdf", "png", "txt"):
         earlier += [out / _FIGURES / f"{sweep}.{suffix}", out / _FIGURES / sweep / f"effects.{suffix}"]

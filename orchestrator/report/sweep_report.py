@@ -43,8 +43,8 @@ def compose(table: Table) -> SweepReport:
     report = _composed(table)
     return replace(
         report,
-        display=without_paths(report.display),
-        views=without_paths(report.views),
+        display=replace(without_paths(report.display), suffix=layout.suffix),
+        views=[replace(view, suffix=layout.suffix) for view in without_paths(report.views)],
         lacking=without_paths(report.lacking),
     )
 

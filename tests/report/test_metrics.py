@@ -73,12 +73,12 @@ def test_metrics_of_another_type_are_refused(monkeypatch, metrics):
         make_plan([RATES])
 
 
-def test_a_score_that_the_metrics_do_not_list_counts_as_higher_is_better(monkeypatch):
+def test_a_score_that_the_metrics_do_not_list_is_refused(monkeypatch):
     columns = Demo().columns(list(Demo.sources))
     renamed = [column._replace(scores=dict.fromkeys(Demo.sources, ("error/colour",))) for column in columns]
     monkeypatch.setattr(Demo, "columns", lambda self, sources: renamed)
-    (layout,) = make_plan([RATES]).layouts
-    assert "do not list error, so higher is taken to be better" in layout.description
+    with pytest.raises(InputError, match=r'Add `Metric\("error", higher_is_better=\.\.\.\)` to the `metrics`'):
+        make_plan([RATES])
 
 
 def test_a_domain_whose_name_ends_with_avg_is_no_average(tmp_path):

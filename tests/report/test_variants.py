@@ -29,17 +29,17 @@ def report(store, command):
     return first_photo_cell
 
 
-def test_the_latest_variant_is_shown_unless_one_is_picked(launch, report):
+def test_the_latest_real_launch_without_options_is_shown_unless_one_is_picked(launch, report):
     launch(10)
     launch(20, overrides=["lr=0.01"])
     launch(40, scale="medium")
     launch(30, scale="smoke")
     cell, messages = report("table-01")
-    assert cell["mean"] == 30
+    assert cell["mean"] == 40
     assert "left out --scale small\n" in messages
     assert "left out --scale small --set lr=0.01\n" in messages
     assert report("table-01", "--scale", "small")[0]["mean"] == 10
-    assert report("table-01", "--scale", "medium")[0]["mean"] == 40
+    assert report("table-01", "--scale", "smoke")[0]["mean"] == 30
     assert report("table-01", "--set", "lr=1e-2")[0]["mean"] == 20
     assert report("table-01", "--scale", "paper")[0]["state"] == "missing"
 
@@ -60,7 +60,7 @@ def test_the_command_that_fills_a_table_keeps_its_seeds(sweep_file, seeds):
 
 def test_a_table_that_was_never_launched_shows_the_runs_it_shares(launch, report):
     launch(10)
-    assert report("table-02")[0][["row", "mean", "scale", "planned_seeds"]].tolist() == ["O", 10, "small", 1]
+    assert report("table-02", "--scale", "small")[0][["row", "mean", "seeds"]].tolist() == ["O", 10, 1]
 
 
 def test_a_table_outlives_its_file_and_a_revision(launch, report, sweep_file, monkeypatch):
@@ -81,5 +81,5 @@ def test_a_file_never_shows_the_numbers_of_another_with_its_name(launch, report,
     launch(10, sweep=sweep_file("benchmark: pacs\nmethod: erm"))
     assert report(sweep_file("benchmark: pacs\nmethod: erm\nlr: 0.5"))[0]["state"] == "missing"
     launch(20, sweep=sweep_file("benchmark: pacs\nmethod: erm\nlr: 0.5", "table-01.yaml"))
-    assert report("table-01")[0]["mean"] == 10
+    assert report("table-01", "--scale", "small")[0]["mean"] == 10
     assert report("table-01-custom")[0]["mean"] == 20

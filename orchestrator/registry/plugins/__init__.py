@@ -15,7 +15,6 @@ from sdgbench.orchestrator.registry.plugins.files import FilePlugin
 from sdgbench.orchestrator.registry.revisions import FOLDER_DIGESTS, REVISIONS, file_digest, named_files, revision
 from sdgbench.orchestrator.registry.settings import is_shipped, shipped_base
 from sdgbench.orchestrator.spec import Part, RunSpec, digest
-from sdgbench.orchestrator.support.checksums import CHECKSUM
 
 Plugin = FilePlugin | ClassPlugin
 Given = str | os.PathLike[str] | type | Plugin
@@ -78,7 +77,7 @@ def _not_as_planned(part: type[Any], files: dict[str, str]) -> str:
 
 
 def used_by(specs: Iterable[RunSpec], readouts: Iterable[tuple[str, Part]] = ()) -> tuple[list[str], dict[str, str]]:
-    """The paths that --plugin needs for these runs. Then those and the files that settings name, for `is_edited`."""
+    """The paths that --plugin needs for these runs. Then those and the files that settings name, with digests."""
     parts = [*(each for spec in specs for each in spec.named_parts), *readouts] if ORIGINS else []
     used = [(ROLES[role][part.name], part) for role, part in parts]
     classes = {cls for cls, _ in used}
@@ -92,14 +91,9 @@ def used_by(specs: Iterable[RunSpec], readouts: Iterable[tuple[str, Part]] = ())
     return list(code), files | code
 
 
-def is_edited(path: str, code: str) -> bool:
-    """Whether what is at `path` no longer has that digest. It is not run. Of a file that is gone, nothing is known."""
-    if code.startswith(CHECKSUM):
-        return file_digest(path) not in (None, code)
-    try:
-        return code != digest(FilePlugin.read(Path(path)).code)
-    except InputError:
-        return False
+def as_given(loaded: Iterable[Plugin]) -> list[Given]:
+    """The files and classes that they were made of, which may have been edited since."""
+    return [item for each in loaded for item in ([each.path] if isinstance(each, FilePlugin) else each.originals)]
 
 
 def blamed(error: BaseException) -> str | None:

@@ -28,7 +28,7 @@ _OF_EXHIBITS: dict[FigureKind, Callable[[FigureLayout, list[exhibits.Found]], tu
 
 def draw(table: Table) -> tuple[list[Drawing], list[str]]:
     """The sweep's own figure and a grid's plots; and sentences on what the figure lacks."""
-    layout, name = table.layout.figure, table.layout.sweep
+    layout, name = table.layout.figure, table.layout.file_name
     with styled():
         if layout and layout.kind in _OF_EXHIBITS:
             return _of_exhibits(table, layout)
@@ -56,7 +56,7 @@ def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], lis
     seed = next(records[shown.run].spec.seed for shown in layout.shown if shown.run in records)
     sentences = [f"{table.layout.title}.", text, f"Seed {seed}{step}.", caption.scale(table)]
     sentences += [*caption.circumstances(table), *caption.footnotes(table), *lacking]
-    return [finished(figure, table.layout.sweep, " ".join(sentences))], lacking + damaged
+    return [finished(figure, table.layout.file_name, " ".join(sentences))], lacking + damaged
 
 
 def _found(table: Table, shown: Shown, damaged: list[str]) -> exhibits.Found | None:

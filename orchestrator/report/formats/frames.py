@@ -30,6 +30,7 @@ CELL_SCHEMA = pa.schema(
         "reason": pa.string(),
         "marks": pa.string(),
         "cited_from": pa.string(),
+        "launch": pa.string(),
     }
 )
 
@@ -42,6 +43,7 @@ def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
         | {"published": cell.place.printed, "adaptation": cell.place.adaptation, "selection": t.rule_of(cell.row)}
         | {"marks": " ".join(dict.fromkeys(mark.name for mark in cell.place.all_marks))}
         | {"cited_from": cell.place.quote and cell.place.quote.source}
+        | {"launch": t.layout.launch_name if t.layout.is_as_launched else ""}
         for t in tables
         for cell in t.cells
     ]
@@ -74,7 +76,7 @@ def csv(table: Table) -> str:
     """A line per cell."""
     frame = cells_frame([table]).assign(sdgbench=version.describe())
     frame["run_ids"] = frame["run_ids"].map(lambda ids: f"[{' '.join(ids)}]")  # an id like 123e45 is no number
-    for column in ("table", "row", "column", "scale", "overrides", "reason", "cited_from"):
+    for column in ("table", "row", "column", "scale", "overrides", "reason", "cited_from", "launch"):
         # A spreadsheet would run text that starts like a formula.
         frame[column] = frame[column].astype("string").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
     return frame.to_csv(index=False, lineterminator="\n")

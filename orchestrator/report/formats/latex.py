@@ -30,7 +30,7 @@ def latex(display: DisplayTable) -> str:
     caption = title + (display.latex_caption or escaped(start))
     notes = " ".join(filter(None, [*overflow, display.warnings * is_own, display.notes]))
     first, *further = _pages(display.panels, (len(caption) + len(notes)) // _LINE_CHARACTERS + 2)
-    label = ":".join(filter(None, ["tab", safe_name(display.sweep), display.view]))
+    label = ":".join(filter(None, ["tab", safe_name(display.file_name), display.view]))
     head = [f"% {escaped(generated)}"] * is_own + [rf"\caption{{{caption}}}", rf"\label{{{label}}}"]
     floats = [_float(head, first, _notes(notes, display.latex_notes))]
     # Without a page break, LaTeX would run out of room for floats that wait.
