@@ -10,10 +10,10 @@ from sdgbench.orchestrator.readouts.base import evaluated_steps
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.readouts import has_curve
 from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.tracking.curves import read_curves
 from sdgbench.orchestrator.tracking.figure_files import has_exhibit
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
-from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, average_name
 
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
@@ -95,7 +95,7 @@ def _stated_curves(plan: RunPlan, records: dict[str, RunRecord], store: StoreFil
     if not runs:
         return {}
     keys = {evaluation.key for run in runs for evaluation in run.evaluations}
-    return tracker_of(store).read_curves([records[run.spec.id] for run in runs], keys)
+    return read_curves(store, [records[run.spec.id] for run in runs], keys)
 
 
 def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, curves: Curves) -> set[int]:

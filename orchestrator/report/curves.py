@@ -7,8 +7,8 @@ from typing import Literal
 
 from sdgbench.orchestrator.evaluation.scores import capitalised
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.tracking.curves import read_curves
 from sdgbench.orchestrator.tracking.records import Curves
-from sdgbench.orchestrator.tracking.tracker import tracker_of
 
 MOST_ROWS = 48
 MOST_SEEDS = 10
@@ -51,7 +51,7 @@ def training_curves(table: Table) -> TrainingCurves | None:
     targets = {(row, run): _target_keys(table, row, run, metric) for row, runs in trained.items() for run in runs}
     keys = {key for listed in targets.values() for key in listed}
     records = {run: results.records[run] for _, run in targets}
-    curves = tracker_of(results.store).read_curves(records.values(), {_LOSS, *keys, *map(results.validation_key, keys)})
+    curves = read_curves(results.store, records.values(), {_LOSS, *keys, *map(results.validation_key, keys)})
 
     rows = {}
     for row, runs in trained.items():

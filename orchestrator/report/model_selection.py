@@ -16,9 +16,9 @@ from sdgbench.orchestrator.evaluation.scores import (
 )
 from sdgbench.orchestrator.layout.table import Layout, Reading, Rule, rule_named
 from sdgbench.orchestrator.report.winners import Choice, Contest, UnservedError
+from sdgbench.orchestrator.tracking.curves import read_curves
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
-from sdgbench.orchestrator.tracking.tracker import tracker_of
 
 __all__ = ["Results", "Rule", "UnservedError", "rule_named"]
 
@@ -70,7 +70,7 @@ class Results:
                 keys |= {in_readout(readout, on_domain(search.validation, name)) for name in sources}
                 keys.add(in_readout(readout, search.validation))
         runs = self.layout.run_ids() | self.layout.stand_in_ids("leave-one-out")
-        return tracker_of(self.store).read_curves([self.records[run] for run in runs if run in self.records], keys)
+        return read_curves(self.store, [self.records[run] for run in runs if run in self.records], keys)
 
     def with_draws(self, count: int) -> "Results":
         """As if every search had had only so many."""

@@ -1,6 +1,6 @@
 """What a launch asks of the place that keeps its runs: MLflow for `run`, and plain files for `train`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from sdgbench.orchestrator.planning.plan import RunPlan
@@ -10,7 +10,7 @@ from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.mlflow.tracker import MlflowTracker
-from sdgbench.orchestrator.tracking.records import Curves, RunRecord
+from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.events import Event
 
 
@@ -25,11 +25,9 @@ class EventSink(Protocol):
 
 
 class Tracker(Protocol):
-    """All but the first two need the store's lock. Records are by run id."""
+    """All but the first need the store's lock. Records are by run id."""
 
     def read_records(self) -> dict[str, RunRecord]: ...
-
-    def read_curves(self, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]: ...
 
     def recover(self) -> dict[str, RunRecord]:
         """Put right what the last writer left, however it ended."""

@@ -1,7 +1,7 @@
 """A launch's use of a `train` folder. `tracking/tracker.py` says what each method is for."""
 
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.runs.planned import PlannedRun
@@ -12,7 +12,7 @@ from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.files.store import TAG
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder, record_of
 from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
-from sdgbench.orchestrator.tracking.records import Curves, RunRecord
+from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 from sdgbench.orchestrator.training.events import Event
 
@@ -28,14 +28,6 @@ class FolderTracker:
         """The earliest first. A run that has not ended counts as interrupted."""
         records = [(run.start, record_of(run)) for run in map(self._folder.read_run, self._folder.run_ids())]
         return {record.id: record for _, record in sorted(records, key=lambda each: each[0])}
-
-    def read_curves(self, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
-        curves: dict[str, Curves] = {record.id: {} for record in records if record.metrics}
-        for record in records:
-            for (key, step), value in self._folder.read_run(record.id).history().items():
-                if key in keys and key in record.metrics:
-                    curves[record.id].setdefault(key, {})[step] = value
-        return curves
 
     def recover(self) -> dict[str, RunRecord]:
         for partial in list(self._folder.folder.rglob(f"*.{'[0-9a-f]' * 8}.partial")):

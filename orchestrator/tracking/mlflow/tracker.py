@@ -3,7 +3,7 @@
 MLflow takes seconds to import, so it is imported late. Repeating a finished sweep writes nothing, and does without it.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.mlflow import recovery
 from sdgbench.orchestrator.tracking.recorder import use_tags
-from sdgbench.orchestrator.tracking.records import Curves, RunRecord, read_records
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 
 if TYPE_CHECKING:
     from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
@@ -26,11 +26,6 @@ class MlflowTracker:
 
     def read_records(self) -> dict[str, RunRecord]:
         return read_records(self._store)
-
-    def read_curves(self, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
-        from sdgbench.orchestrator.tracking.mlflow.reader import read_curves
-
-        return read_curves(self._store, records, keys)
 
     def recover(self) -> dict[str, RunRecord]:
         return recovery.recover(self._store)
