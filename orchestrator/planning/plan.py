@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, Evaluation
+from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.layout.table import Layout, Rule
 from sdgbench.orchestrator.planning.expand.expansion import MOST_RUNS, Block, Expansion, Point
 from sdgbench.orchestrator.planning.expand.key_checks import check_keys
@@ -104,7 +104,7 @@ class _Runs:
         self._costs: dict[tuple[int, str, bool], float] = {}  # a row's seeds cost the same
 
     def add_shown(self, sweep: Sweep, block: Block, point: Point, resolved: Resolved, spec: RunSpec) -> PlannedRun:
-        run = self._add(sweep, block, point, resolved, spec, block.evaluations_of(resolved, spec.sources))
+        run = self._add(sweep, block, point, resolved, spec, block.evaluations_of(point, resolved, spec.sources))
         run.keep_weights |= sweep.keep_weights and block.scale != "smoke"
         if (average := resolved.readout.average) and sweep.keep_weights and block.scale != "smoke":
             run.kept_averages |= {average.key}
@@ -129,8 +129,8 @@ class _Runs:
         stand_ins = candidate.without_source if block.rule == "leave-one-out" else {}
         folds = candidate.on_fold if block.rule == "augmented-val" else {}
         for name, spec in [*stand_ins.items(), *folds.items()]:
-            domain, is_new = AUGMENTED_VAL if folds else name, spec.id not in self.runs
-            scored = [each for each in block.evaluations_of(resolved, spec.sources) if each.domain == domain]
+            every, is_new = block.evaluations_of(point, resolved, spec.sources), spec.id not in self.runs
+            scored = [each for each in every if (each.is_augmented if folds else each.domain == name)]
             stand_in = self._add(sweep, block, point, resolved, spec, scored)
             stand_in.is_needed_whole = True
             if is_new:

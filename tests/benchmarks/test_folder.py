@@ -5,6 +5,7 @@ import pytest
 from sdgbench.orchestrator.benchmarks.folder import Folder
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.training.inputs import Dataset
 from tests import miniature
 
 
@@ -35,6 +36,23 @@ def test_the_label_enters_the_id_and_the_path_does_not(birds, tmp_path):
     renamed = shutil.copytree(birds, tmp_path / "fowl")
     assert ids(f"path={birds}") == ids(f"path={moved}") == ids(f"path={renamed}", "label=birds")
     assert ids(f"path={birds}").isdisjoint(ids(f"path={renamed}"))
+
+
+def test_the_classes_enter_the_id_and_another_domain_does_not(birds):
+    before = ids(f"path={birds}")
+    shutil.copytree(birds / "day", birds / "dusk")
+    assert before < ids(f"path={birds}")
+    miniature.image(birds / "dusk/wren/0.png")
+    assert before.isdisjoint(ids(f"path={birds}"))
+
+
+def test_under_domainbeds_protocol_the_domains_enter_the_id_since_they_number_the_splits(birds):
+    sweep = {"benchmark": {"name": "folder", "path": birds, "protocol": "domainbed"}, "method": "erm", "source": "day"}
+    before = make_plan([sweep]).runs[0].spec
+    shutil.copytree(birds / "day", birds / "dawn")
+    assert make_plan([sweep]).runs[0].spec.id != before.id
+    with pytest.raises(InputError, match="changed since planning"):
+        Dataset(before.benchmark, None)
 
 
 def test_a_shipped_table_runs_on_it_without_the_papers_numbers(tiny_pacs):

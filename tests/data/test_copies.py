@@ -10,6 +10,7 @@ from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.training.inputs import Dataset
 from tests import miniature
+from tests.support import LOCAL
 
 SWEEP = {"method": "erm", "source": "day", "backbone": "convnet", "image_size": 16, "seeds": 1}
 
@@ -62,6 +63,17 @@ def test_a_copy_of_what_the_source_only_tests_on_is_scored(with_copies):
     (file := with_copies / "images.csv").write_text("\n".join(["path,domain,label,split", *rows]))
     spec = spec_of(file, name="manifest")
     assert Dataset(spec.benchmark, None).whole_size(spec, "night") == 41
+
+
+def test_the_table_has_the_score_without_them_and_counts_them(with_copies, command, sweep_file, store):
+    recipe = "backbone: convnet\nimage_size: 16\nsteps: 30\nlr: 0.05\nbatch_size: 8\nseeds: 1\nscale: small"
+    sweep = sweep_file(f"benchmark: {{name: folder, path: birds}}\nmethod: erm\nsource: day\n{recipe}")
+    for done in (
+        command("run", sweep, "--store", store.folder, *LOCAL),
+        command("report", sweep, "--store", store.folder),
+    ):
+        assert "100.0" in done.stdout
+        assert "The score on night leaves out 3 of its 43 images" in " ".join(done.stdout.split())
 
 
 def test_the_check_lists_each_pair_once(with_copies, command):

@@ -11,7 +11,7 @@ from pathlib import Path
 from sdgbench.orchestrator.benchmarks.base import Benchmark, Column
 from sdgbench.orchestrator.benchmarks.splits import Splits
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation, ReadoutSpec
+from sdgbench.orchestrator.evaluation.scores import SEARCH_VAL, SOURCE_VAL, Evaluation, ReadoutSpec
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.planning.expand.checkpoint_rows import UNTRAINED, CheckpointRow, as_checkpoint
 from sdgbench.orchestrator.planning.expand.defaults import Defaults
@@ -136,18 +136,29 @@ class Block:
         return self._specs.get(point, {})
 
     def evaluations(self, point: Point, source: str) -> list[Evaluation]:
-        return self.evaluations_of(point.resolved, self.source_sets[source])
+        return self.evaluations_of(point, point.resolved, self.source_sets[source])
 
-    def evaluations_of(self, resolved: Resolved, sources: Sources) -> list[Evaluation]:
-        if (key := (sources, resolved.scoring.eval_images, resolved.readout)) not in self._evaluations:
+    @cached_property
+    def is_grid(self) -> bool:
+        return any(point.values for point in self.points)
+
+    def validation(self, point: Point) -> str:
+        """The domain by whose scores it is chosen."""
+        return SEARCH_VAL if self.benchmark.has_search_set and (point.is_searched or self.is_grid) else SOURCE_VAL
+
+    def evaluations_of(self, point: Point, resolved: Resolved, sources: Sources) -> list[Evaluation]:
+        validation = self.validation(point)
+        if (key := (sources, resolved.scoring.eval_images, resolved.readout, validation)) not in self._evaluations:
             own = self.splits.evaluations(sources, resolved.scoring.eval_images)
+            if validation != SOURCE_VAL:
+                own += [each._replace(domain=validation) for each in own if each.domain == SOURCE_VAL]
             if self.rule == "augmented-val":
-                own += [each._replace(domain=AUGMENTED_VAL) for each in own if each.domain == SOURCE_VAL]
+                own += [each.augmented for each in own if each.domain == validation]
             self._evaluations[key] = [evaluated_by(each, self.metric).of(resolved.readout) for each in own]
         return self._evaluations[key]
 
     @cached_property
-    def _evaluations(self) -> dict[tuple[Sources, int | None, ReadoutSpec], list[Evaluation]]:
+    def _evaluations(self) -> dict[tuple[Sources, int | None, ReadoutSpec, str], list[Evaluation]]:
         return {}
 
 
@@ -220,12 +231,20 @@ class Expansion:
     def _block(self, choice: list[Assignment]) -> Block:
         name, shared, overrides = self.sweep.name, self.sweep.assignments + choice, self.overrides.assignments
         cls, scale = self._scale_of(shared + overrides, name)
-        resolver, lines = Defaults(cls, scale, name).resolve, list(self._lines())
+        defaults, lines = Defaults(cls, scale, name), list(self._lines())
         if not lines:
             raise InputError(f"{name} has no run that can exist: every row is cited")
         splits = build_splits(benchmark_part(shared + lines[0][2] + lines[0][0].stated + overrides, name))
         source_sets, holds_out = stated_sources(splits, self.sweep.axes.get("source"))
         most = max(map(len, source_sets))
+
+        data_id = splits.data_id
+
+        def resolver(stated: list[Assignment], sources: int) -> Resolved:
+            found = defaults.resolve(stated, sources)
+            if not data_id:
+                return found
+            return replace(found, spec=replace(found.spec, benchmark=replace(found.spec.benchmark, data=data_id)))
 
         points = []
         for row, values, varied in lines:

@@ -1,7 +1,7 @@
 """A line's candidates as the layout stores them, and what they need from their runs."""
 
 from sdgbench.orchestrator.data.augmented import groups_of
-from sdgbench.orchestrator.evaluation.scores import AUGMENTED_VAL, SOURCE_VAL, Evaluation
+from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.layout.table import CandidateLayout, SearchLayout
 from sdgbench.orchestrator.planning.expand.expansion import Block, Point
 from sdgbench.orchestrator.planning.tables.shown_metric import metric_named
@@ -40,7 +40,7 @@ def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group 
     assert point.candidates is not None
     # A model that trains on the groups would be judged by what it has learnt by heart.
     if block.stops_on_augmented and not any(groups_of(c.spec.recipe.settings["augmented"]) for c in candidates):
-        validation = validation._replace(domain=AUGMENTED_VAL)
+        validation = validation.augmented
     drawn = repr([(each.key, each.distribution) for each in point.candidates.space(0, len(first.spec.sources)).drawn])
     key = digest(
         [first.spec.id, validation.key, [values for values, _ in point.candidates.points], drawn, search.seed or 0]
@@ -59,4 +59,6 @@ def resembled_groups(spec: RunSpec, has_folds: bool) -> list[str]:
 
 
 def _validation(block: Block, point: Point, source: str) -> Evaluation | None:
-    return next((each.plain for each in block.evaluations(point, source) if each.domain == SOURCE_VAL), None)
+    return next(
+        (each.plain for each in block.evaluations(point, source) if each.domain == block.validation(point)), None
+    )

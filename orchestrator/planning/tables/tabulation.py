@@ -39,9 +39,12 @@ def tabulate(expansion: Expansion) -> Layout:
     by_block = _columns(blocks, sweep.further_columns)
     headings = {name: heading for block in blocks for name, heading in block.benchmark.domains.items()}
     quoted = _quoted(expansion, [column.name for columns in by_block for column in columns], headings)
+    searched_keys: list[str] = []
     for block, columns in zip(blocks, by_block, strict=True):
         described |= {column.name: _column_layout(block, column) for column in columns}
-        keys |= _keys(block, columns)
+        keys |= (own_keys := _keys(block, columns))
+        if block.is_grid and block.benchmark.has_search_set:
+            searched_keys += own_keys
         for row in (row for row in expansion.rows if row.cited):
             if row.quoted:
                 cells = [_cell(row.name, c, {}, cited=True, quote=quoted[row.name][c.name]) for c in columns]
@@ -106,6 +109,7 @@ def tabulate(expansion: Expansion) -> Layout:
         folder=str(absolute(expansion.overrides.folder)) if expansion.overrides.typed or sweep.content else "",
         headings=headings,
         points=points,
+        searched_keys=searched_keys,
         figure=figure_layout(expansion),
         cited_table=citation.table,
         columns=described,
