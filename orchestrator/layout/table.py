@@ -175,6 +175,7 @@ class Layout:
     searches: dict[str, SearchLayout] = field(default_factory=dict)
     spaces: dict[str, str] = field(default_factory=dict)  # what each searched row draws
     resembled: dict[str, list[str]] = field(default_factory=dict)  # the groups of augmented validation, by row
+    departures: list[str] | None = None  # the sentences of `description` on the sample and on changes to the recipe
     declared_scale: str = ""  # the one that the sweep has without --scale
     content: str = ""  # of a sweep that was given as a dict, as JSON
     folder: str = ""  # where the relative paths of `content` and of --set start

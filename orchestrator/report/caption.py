@@ -38,10 +38,12 @@ def conditions(table: Table, spread: bool = True) -> str:
 
 def warnings(table: Table) -> list[str]:
     """The part of the caption that stays under a table with a caption of its own."""
-    sentences = [scale(table)] * (table.layout.scale == "smoke")
+    layout = table.layout
+    sentences = [] if layout.scale == "paper" else [scale(table)]
+    sentences += [layout.description] if layout.departures is None else layout.departures
     if table.has_oracle or len(table.rules) > 1:
         sentences.append(f"Selection: {_selection(table)}.")
-    return [*sentences, *_as_launched(table), *_absent_data(table), *_gaps(table)]
+    return [*sentences, *circumstances(table), *_gaps(table)]
 
 
 def scale(table: Table) -> str:

@@ -17,7 +17,7 @@ from selenium.webdriver.common.by import By
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.training.events import Exhibited, Finished, Progress
+from sdgbench.orchestrator.training.events import Diverged, Exhibited, Finished, Progress
 from tests.support import PAIR, client, free_port, in_process, record_launch, started, wait_for
 
 pytestmark = [
@@ -130,12 +130,51 @@ def test_the_page(made, browser):
     check_narrow_window(browser)
 
 
+def test_the_winners_are_in_view_and_a_phone_breaks_no_word(store, browser, tmp_path):
+    search = {"name": "search", "benchmark": "pacs", "source": "photo", "search": {"draws": 2}}
+    search["rows"] = {"CPerb with a long name": {"method": "cperb"}, "DSU": {"method": "dsu"}}
+    grid = {"name": "grid", "benchmark": "pacs", "source": "photo", "method": "cperb"}
+    grid["grid"] = {"lambda": [0.1, 5], "weight_decay": [0.00001, 0.001], "split": ["p4-equal"]}
+    plan = make_plan([search, grid], seeds=1)
+    record_launch(store, plan, lambda run: Diverged(3) if run.spec.method.name == "dsu" else outcome(run))
+    in_process("report", "search", "grid", "--store", store.folder, "--out", "out", cwd=tmp_path, status=0)
+    browser.get((tmp_path / "out/index.html").as_uri())
+
+    resize(browser, 1280)
+    box = browser.find_element(By.XPATH, "//div[table//th='Chosen by']")
+    assert "cperb.lambda=" in box.text
+    assert box.get_property("scrollWidth") == box.get_property("clientWidth")
+
+    resize(browser, 390)
+    words = browser.execute_script("""
+        const found = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+        while (texts.nextNode()) {
+            const node = texts.currentNode, range = new Range();
+            const isShown = node.parentElement.closest("[id^=sweep] :is(td, th, .caption, figcaption)");
+            for (const word of isShown ? node.data.matchAll(/\\S+/g) : []) {
+                range.setStart(node, word.index);
+                range.setEnd(node, word.index + word[0].length);
+                found.push([word[0], range.getClientRects().length]);
+            }
+        }
+        return found;
+    """)
+    assert {"lambda=0.1,", "weight_decay=1e-05,"} <= {word for word, _ in words}
+    assert [word for word, lines in words if lines > 1] == []
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 390
+
+
+def resize(browser, width):
+    size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+
+
 def check_contents(browser):
     first, *items, _ = browser.find_elements(By.CSS_SELECTOR, "nav li")
     assert first.text == "confusion complete"
     assert [item.text for item in items[:2]] == ["grid complete", "pair 2 of 10 cells"]
     assert [item.text[:8] for item in items[2:]] == [f"table-{number:02}" for number in range(1, 13)]
-    assert re.search(r" 2 of \d+ cells$", items[2].text)
+    assert re.search(r" 2 of 75 cells\b", items[2].text)
     assert items[8].text.endswith("no results yet")
     items[8].find_element(By.TAG_NAME, "a").click()
     assert "sdgbench run table-07" in browser.find_element(By.CSS_SELECTOR, ":target").text
@@ -157,8 +196,7 @@ def check_panel(browser):
 
 
 def check_narrow_window(browser):
-    size = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    resize(browser, 390)
     found = browser.execute_script("""
         const all = selector => [...document.querySelectorAll(selector)];
         all(".scroll").forEach(box => box.scrollLeft = 9999);

@@ -121,6 +121,20 @@ def test_a_number_is_read_as_people_type_it(sweep_file, typed):
     assert make_plan([sweep_file(SWEEP + rows)]).layouts[0].cells[-5].printed == 60.1
 
 
+def test_a_caption_of_ones_own_leaves_the_scale_the_sample_and_the_recipe_visible(sweep_file):
+    def visible(content, **options):
+        plan = make_plan([sweep_file(f"benchmark: pacs\nmethod: erm\ntable: {{caption: Mine}}\n{content}")], **options)
+        display = paper_view(unstored_table(plan, score))
+        tex = "\n".join(line for line in latex(display).splitlines() if not line.startswith("%"))
+        return display.text_below, tex
+
+    for text in visible("steps: 4", scale="small", overrides=["lr=0.5"]):
+        for fact in ("Scale: small", "sample of at most 500 images", "recipe: steps=4", "Overrides: lr=0.5"):
+            assert fact in text
+        assert "Backbone" not in text
+    assert visible("")[0] == "Mine"
+
+
 def test_no_style_removes_a_mark(store, sweep_file):
     content = SWEEP.replace("CPerb: {method: cperb}", "PDEN: {method: pden}") + (
         r"table: {columns: Photo, error: none, caption: Mine, latex: {PDEN: '\color{white}', caption: 'Mine $x$'}}"

@@ -33,13 +33,29 @@ def describe_method(expansion: Expansion) -> str:
         for point in block.points
         if point.row.checkpoints and block.specs(point)
     ]
-    sentences += _by_value(points, [_sample(block, point) for block in expansion.blocks for point in block.variants])
+    sentences += _samples(expansion)
     sentences += _deviations([point for point in points if not point.resolved.impossible])
     sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.variants]
     sentences += _searches(expansion.blocks[0])
     if any(point.resolved.scoring.stage for point in points):
         sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
     sentences += _readouts([point for point in points if not point.resolved.impossible])
+    sentences += _changed_recipes(expansion)
+    return " ".join(dict.fromkeys(filter(None, [*sentences, *_twins(expansion.blocks[0]), expansion.sweep.note])))
+
+
+def describe_departures(expansion: Expansion) -> list[str]:
+    """The sentences on the sample and on changes to the scale's recipe, which no caption may leave out."""
+    return list(dict.fromkeys([*_samples(expansion), *_changed_recipes(expansion)]))
+
+
+def _samples(expansion: Expansion) -> list[str]:
+    pairs = [(block, point) for block in expansion.blocks for point in block.variants]
+    return _by_value([point for _, point in pairs], [_sample(*pair) for pair in pairs])
+
+
+def _changed_recipes(expansion: Expansion) -> list[str]:
+    points, sentences = [point for block in expansion.blocks for point in block.variants], []
     parts = {("recipe", "recipe"), ("scoring", "scoring")}
     parts |= {("backbone", point.resolved.spec.backbone.name) for point in points}
     overridden = _slots(expansion.overrides.assignments)
@@ -48,7 +64,7 @@ def describe_method(expansion: Expansion) -> str:
     for row in expansion.rows:
         if not row.checkpoints and (changes := _recipe_changes(row.assignments, parts, overridden)):
             sentences.append(f"The row {row.name} has its own recipe: {changes}.")
-    return " ".join(dict.fromkeys(filter(None, [*sentences, *_twins(expansion.blocks[0]), expansion.sweep.note])))
+    return sentences
 
 
 def _columns(block: Block) -> Iterator[str]:

@@ -13,7 +13,7 @@ from sdgbench.orchestrator.layout.table import CellLayout, ColumnLayout, Layout,
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.sweep import cited_rows, published, table_block
-from sdgbench.orchestrator.planning.tables.captions import describe_method
+from sdgbench.orchestrator.planning.tables.captions import describe_departures, describe_method
 from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
 from sdgbench.orchestrator.planning.tables.search_layout import resembled_groups, search_layout
@@ -90,6 +90,7 @@ def tabulate(expansion: Expansion) -> Layout:
         variant=digest([sweep.name, blocks[0].scale, overrides, list(sweep.axes.get("seed", [])), shape, content]),
         title=sweep.title,
         description=" ".join([describe_method(expansion), *citation.remarks]),
+        departures=describe_departures(expansion),
         domains=_domains(blocks),
         scale=blocks[0].scale,
         overrides=overrides,
