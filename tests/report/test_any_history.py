@@ -174,7 +174,7 @@ def project(tmp_path_factory):
             found = means(cells)
             if found:
                 assert found == pytest.approx({cell: fresh(state)[1][cell] for cell in found})
-            assert state not in self.trained or ("Fixed", "Avg") in found
+            assert state not in self.trained or ("Fixed", "day") in found
 
     return Project
 
@@ -183,16 +183,16 @@ def project(tmp_path_factory):
 def test_each_kind_of_step(project):
     one = project()
     one.start()
-    assert means(one.shown())["Fixed", "Avg"] == pytest.approx(10)
+    assert means(one.shown())["Fixed", "day"] == pytest.approx(10)
     steps = [step for what in EDITED for step in (("edit", what), ("revert",))]
     steps += [("move",), ("edit", "helper"), ("merge", 1), ("prune",), ("add_a_domain",), ("run", 2), ("rerun",)]
     for name, *arguments in steps:
         getattr(one, name)(*arguments)
         one.current_cells_are_those_of_a_fresh_store()
-    assert means(one.shown())["Fixed", "Avg"] == pytest.approx((30 + 25) / 2)
+    assert means(one.shown())["Fixed", "day"] == pytest.approx((30 + 25) / 2)
 
 
 @pytest.mark.slow
 def test_random_steps(project):
-    few = settings(max_examples=5, stateful_step_count=10, phases=[Phase.generate], suppress_health_check=HealthCheck)
+    few = settings(max_examples=12, stateful_step_count=10, phases=[Phase.generate], suppress_health_check=HealthCheck)
     run_state_machine_as_test(seed(26)(project), settings=few)
