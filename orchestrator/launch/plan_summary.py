@@ -74,8 +74,8 @@ class PlanSummary:
     def _on_finished_runs(self) -> Iterator[str]:
         finished = [job for job in self.jobs if planned_state(job.run.spec, self.records) == "finished"]
         if again := sum(not job.from_weights for job in finished):
-            finished = plural(again, "finished run is", "finished runs are")
-            yield f"{finished} trained again: no stored weights give what is needed."
+            subject = plural(again, "finished run is", "finished runs are")
+            yield f"{subject} trained again: no stored weights give what is needed."
         lacking = {(job.run.spec.dataset, name) for job in finished for name in job.run.tested_targets}
         if unseen := sorted(f"{data} {name}" for data, name in lacking if name not in self.store.pinned_data(data)):
             yield f"Finished runs are scored on {', '.join(unseen)} only once `run` finds that data."

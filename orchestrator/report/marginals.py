@@ -14,6 +14,7 @@ class Margin:
     column: str
     means: dict[tuple[str, ...], float]  # by the values on those axes
     combinations: int  # of the other axes, over which each mean is taken
+    is_of_validation: bool
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,22 @@ class Grid:
         """Without the rows that no axis applies to, as those of checkpoints."""
         return [cell for cell in self.table.ranked(column) if cell.row in self.table.layout.points]
 
-    def margin(self, column: str, *axes: str) -> Margin:
+    def margins(self, column: str, *axes: str) -> list[Margin]:
+        """That of validation, by which to choose a value, if there is one. Then that of the targets."""
+        validation = self.margin(column, *axes, of_validation=True) if self.table.ranks_on_validation else None
+        return [*([validation] if validation and validation.means else []), self.margin(column, *axes)]
+
+    def margin(self, column: str, *axes: str, of_validation: bool = False) -> Margin:
         """Every mean is over the same seeds and settings of the other axes, so that a gap favours no value."""
         found: dict[tuple[str, ...], dict[tuple[tuple[str, ...], int], float]] = {}
         for row, point in self.table.layout.points.items():
-            if (cell := self.table.rows[row][column]).state == "measured":
+            cell = self.table.rows[row][column]
+            if of_validation and cell.state == "measured":
+                cell = self.table.on_validation(cell)
+            if cell.state == "measured":
                 others = tuple(value for axis, value in point.items() if axis not in axes)
                 scores = found.setdefault(tuple(point[axis] for axis in axes), {})
                 scores.update({(others, seed): score for seed, score in cell.values.items()})
         shared = set.intersection(*map(set, found.values())) if found else set()
         means = {values: fmean(scores[each] for each in shared) for values, scores in found.items() if shared}
-        return Margin(axes, column, means, len({others for others, _ in shared}))
+        return Margin(axes, column, means, len({others for others, _ in shared}), of_validation)

@@ -1,6 +1,7 @@
 import pytest
 
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.report.figures.effects import grid_figures
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.marginals import Grid
@@ -27,7 +28,7 @@ def additive(run):
 def test_a_point_that_cannot_exist_favours_no_value(sweep_file):
     # At small scale nine patches do not fit layer4. A plain mean would give p9 a lead of 7, where it has 2.
     grid = Grid(unstored_table(make_plan([sweep_file(GRID)], scale="small"), additive))
-    assert texts(effects_view(grid).panels[0])[1:] == [
+    assert [line[:2] + line[4:] for line in texts(effects_view(grid).panels[0])[1:]] == [
         ["split", "p4-equal", "43.0", "-1.0", "2"],
         ["", "p9-equal", "45.0", "+1.0", "2"],
         ["lambda", "1", "38.3", "-2.0", "3"],
@@ -59,6 +60,13 @@ def test_only_an_oracle_ranks_the_best_settings_by_the_targets(store, sweep_file
     display = best_settings_view(Grid(Table.of(results, None)))
     assert texts(display.panels[0])[1] == ["p4-equal", "1", "layer4", "31.0", "69.0"]
     assert "ranked by source validation" in display.caption
+    assert texts(effects_view(Grid(Table.of(results, None))).panels[0])[:2] == [
+        ["Axis", "Value", "Source validation", "Effect", "Photo", "Effect", "Settings"],
+        ["split", "p4-equal", "57.0", "+1.0", "43.0", "-1.0", "2"],
+    ]
+    for _, figure, _ in grid_figures(Grid(Table.of(results, None))):
+        labels = [ax.get_ylabel() for ax in figure.axes if "%" in ax.get_ylabel()]
+        assert labels == ["Source validation (%), Photo", "Target accuracy (%), from Photo"]
     # One row under an oracle does not let the targets rank the others.
     mixed = Table(results, "last", {"split=p4-equal, lambda=5, position=layer1": "oracle"})
     assert mixed.ranked("Photo")[0].mean == 31

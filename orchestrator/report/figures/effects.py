@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sdgbench.orchestrator.report.figures.canvas import panels, short
 from sdgbench.orchestrator.report.figures.scores import score_label, ticks
 from sdgbench.orchestrator.report.marginals import Grid, Margin
-from sdgbench.orchestrator.report.views.best_settings import BALANCED
+from sdgbench.orchestrator.report.views.best_settings import BALANCED, validation_name
 from sdgbench.orchestrator.support.files import safe_name
 
 _MOST_MAPS = 15
@@ -21,12 +21,17 @@ _MOST_LABELLED = 12  # values of an axis
 def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure, str]]:
     """Each with its name and what it shows."""
     columns = grid.table.summary_columns
-    effects = [[grid.margin(column, axis) for axis in grid.axes] for column in columns]
+    effects: list[list[Margin]] = []
+    for column in columns:
+        by_kind: dict[bool, list[Margin]] = {}
+        for margin in (margin for axis in grid.axes for margin in grid.margins(column, axis)):
+            by_kind.setdefault(margin.is_of_validation, []).append(margin)
+        effects += [margins for margins in by_kind.values() if len(margins) == len(grid.axes)]
     if not any(margin.means for row in effects for margin in row):
         return
-    figure, axes = panels(len(columns), len(grid.axes), 2.6 if len(grid.axes) > 1 else 4, 2.3, sharey="row")
+    figure, axes = panels(len(effects), len(grid.axes), 2.6 if len(grid.axes) > 1 else 4, 2.3, sharey="row")
     for row, margins in zip(axes, effects, strict=True):
-        row[0].set_ylabel(score_label(grid.table, margins[0].column))
+        row[0].set_ylabel(_label(grid, margins[0]))
         for ax, margin in zip(row, margins, strict=True):
             values = grid.axes[margin.axes[0]]
             ax.plot([margin.means.get((value,), math.nan) for value in values], marker="o")
@@ -35,7 +40,7 @@ def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure, str]]:
     yield "effects", figure, f"The effect of each axis. {BALANCED}"
 
     for pair in islice(combinations(grid.axes, 2), _MOST_MAPS):
-        margins = [margin for column in columns if (margin := grid.margin(column, *pair)).means]
+        margins = [margin for column in columns for margin in grid.margins(column, *pair) if margin.means]
         if margins:
             height, width = (min(len(grid.axes[axis]), _MOST_LABELLED) for axis in pair)
             figure, axes = panels(len(margins), 1, 2.4 + 0.5 * width, 1.1 + 0.3 * height)
@@ -45,11 +50,17 @@ def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure, str]]:
             yield "-by-".join(map(safe_name, pair)), figure, text
 
 
+def _label(grid: Grid, margin: Margin) -> str:
+    if margin.is_of_validation:
+        return f"{validation_name(grid.table)} (%), {short(margin.column)}"
+    return score_label(grid.table, margin.column)
+
+
 def _heat_map(grid: Grid, margin: Margin, ax: Any) -> None:
     down, across = (grid.axes[axis] for axis in margin.axes)
     means = np.array([[margin.means.get((y, x), math.nan) for x in across] for y in down])
     image = ax.imshow(means, aspect="auto", cmap="viridis", interpolation="nearest")
-    ax.figure.colorbar(image, label=score_label(grid.table, margin.column))
+    ax.figure.colorbar(image, label=_label(grid, margin))
     ax.set(ylabel=short(margin.axes[0]), xlabel=short(margin.axes[1]))
     every = math.ceil(len(down) / _MOST_LABELLED)
     ax.set_yticks(range(0, len(down), every), [short(value) for value in grid.labels(margin.axes[0])[::every]])

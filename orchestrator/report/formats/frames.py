@@ -67,9 +67,8 @@ def comparisons_frame(by_sweep: dict[str, list[Comparison]]) -> pd.DataFrame:
 def without_absolute_paths(frame: pd.DataFrame) -> pd.DataFrame:
     texts = {name: [each for each in frame[name].dropna().unique() if isinstance(each, str)] for name in frame}
     shortened = {name: dict(zip(own, without_paths(own), strict=True)) for name, own in texts.items()}
-    return frame.assign(
-        **{name: frame[name].replace(own) for name, own in shortened.items() if list(own) != list(own.values())}
-    )
+    changed = {str(name): own for name, own in shortened.items() if list(own) != list(own.values())}
+    return frame.assign(**{name: frame[name].replace(own) for name, own in changed.items()})
 
 
 def csv(table: Table) -> str:

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
-from sdgbench.orchestrator.report.marginals import Grid
+from sdgbench.orchestrator.report.marginals import Grid, Margin
 from sdgbench.orchestrator.report.table import Table
 
 BALANCED = "Each mean is over the same seeds and settings of the other axes: those that were measured for every value."
@@ -23,7 +23,7 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
             + [DisplayCell.of(cell), *([DisplayCell.of(validation[cell.row])] if scored else [])]
             for cell in ranked[:_BEST_SHOWN]
         ]
-        headings = [Heading(text) for text in [*grid.axes, column, *([_validation_name(table)] if scored else [])]]
+        headings = [Heading(text) for text in [*grid.axes, column, *([validation_name(table)] if scored else [])]]
         panels += [Panel(headings, rows, labels=len(grid.axes))] if rows else []
         honest += _picked_without_targets(table, column)
     if not panels:
@@ -33,13 +33,13 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
         "optimistic, and no fair rival to a method that was not tuned on the targets."
     )
     if table.ranks_on_validation:
-        warning = f"These settings are ranked by {_validation_name(table).lower()}, and not by the targets."
+        warning = f"These settings are ranked by {validation_name(table).lower()}, and not by the targets."
     text = " ".join([warning, *honest, caption.conditions(table)])
     title = f"{table.layout.title}: the best settings"
     return DisplayTable(table.layout.sweep, "best", title, panels, text, " ".join(caption.footnotes(table)))
 
 
-def _validation_name(table: Table) -> str:
+def validation_name(table: Table) -> str:
     names = {"augmented-val": "Augmented validation", "leave-one-out": "Leave-one-out validation"}
     return names.get(table.rule, "Source validation")
 
@@ -52,24 +52,30 @@ def _settings(grid: Grid, row: str) -> list[str]:
 def effects_view(grid: Grid) -> DisplayTable | None:
     table, panels, decimals = grid.table, [], grid.table.layout.style.decimals
     for column in table.summary_columns if len(grid.axes) > 1 else []:
+        by_axis = [grid.margins(column, axis) for axis in grid.axes]
+        if len(set(map(len, by_axis))) > 1:  # gaps leave some axis without a mean on validation
+            by_axis = [margins[-1:] for margins in by_axis]
         rows = []
-        for axis, values in grid.axes.items():
-            margin = grid.margin(column, axis)
+        for (axis, values), margins in zip(grid.axes.items(), by_axis, strict=True):
             for value, label in zip(values, grid.labels(axis), strict=True):
-                mean = margin.means.get((value,))
-                texts = ["-", "-", "0"]
-                if mean is not None:
-                    effect = signed(mean - fmean(margin.means.values()), decimals)
-                    texts = [f"{mean:.{decimals}f}", effect, str(margin.combinations)]
-                rows.append([DisplayCell(text) for text in [axis * (value == values[0]), label, *texts]])
-        panels.append(
-            Panel([Heading(text) for text in ("Axis", "Value", column, "Effect", "Settings")], rows, labels=2)
-        )
+                texts = [text for margin in margins for text in _mean_and_effect(margin, value, decimals)]
+                count = margins[-1].combinations if (value,) in margins[-1].means else 0
+                name = axis if value == values[0] else ""
+                rows.append([DisplayCell(text) for text in [name, label, *texts, str(count)]])
+        names = [validation_name(table) if margin.is_of_validation else column for margin in by_axis[0]]
+        headings = ["Axis", "Value", *(text for name in names for text in (name, "Effect")), "Settings"]
+        panels.append(Panel(list(map(Heading, headings)), rows, labels=2))
     if not panels:
         return None
     text = f"{BALANCED} An effect is the distance from the axis's own mean. {caption.conditions(table, spread=False)}"
     title = f"{table.layout.title}: the effect of each axis"
     return DisplayTable(table.layout.sweep, "effects", title, panels, text, " ".join(caption.footnotes(table)))
+
+
+def _mean_and_effect(margin: Margin, value: str, decimals: int) -> list[str]:
+    if (mean := margin.means.get((value,))) is None:
+        return ["-", "-"]
+    return [f"{mean:.{decimals}f}", signed(mean - fmean(margin.means.values()), decimals)]
 
 
 def _picked_without_targets(table: Table, column: str) -> list[str]:
@@ -82,5 +88,5 @@ def _picked_without_targets(table: Table, column: str) -> list[str]:
     if not scored:
         return []
     _, chosen = (min if column in table.errors else max)(scored, key=lambda pair: pair[0])
-    judge = _validation_name(table).replace("Source validation", "The source's validation set")
+    judge = validation_name(table).replace("Source validation", "The source's validation set")
     return [f"{judge} alone picks {chosen.row}, which scores {chosen.text} in {column}{when}."]
