@@ -232,4 +232,5 @@ def _conditions(block: Block, spec: RunSpec, model: Backbone, dataset: Dataset) 
     lines += [
         note for name, domain in dataset.domains.items() for note in domain.notes + benchmark.shortfalls(name, domain)
     ]
+    lines += [note for name in list(dataset.domains) if (note := dataset.left_out(spec.sources, name))]
     return list(dict.fromkeys(lines))

@@ -20,7 +20,6 @@ from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import OUT_SPLIT, Evaluation
 from sdgbench.orchestrator.recipe import Recipe
-from sdgbench.orchestrator.spec import digest
 from sdgbench.orchestrator.support.wording import plural
 
 DOMAINBED = "domainbed"
@@ -100,10 +99,9 @@ class DomainBedSplits(Splits):
     def domains(self) -> list[str]:
         return self.benchmark.numbered_domains()
 
-    @property
-    def data_id(self) -> str:
+    def _decisive_names(self) -> list[list[str]]:
         """A domain's number among the others decides its splits."""
-        return digest([super().data_id, self.domains]) if self.benchmark.finds_classes else ""
+        return [*super()._decisive_names(), self.domains]
 
     @property
     def are_by_seed(self) -> bool:

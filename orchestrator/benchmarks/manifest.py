@@ -64,7 +64,8 @@ class Manifest(OwnData):
     def read_whole(self, data: Path, domain: str) -> Domain:
         files, splits = self._listing.images(self._numbers[domain])
         images, heading = own_images(files), self.domains[domain]
-        notes = ["DomainBed's protocol draws its own splits, so the manifest's are not used."] * (splits[0] != UNSPLIT)
+        unused = "DomainBed's protocol draws its own splits, so the manifest's are not used."
+        notes = [] if splits[0] == UNSPLIT else [unused]
         layout = f"rows of {heading} in {self._listing.file}"
         return Domain({"all": images}, layout, [*notes, *self.depth_notes(domain, images)])
 

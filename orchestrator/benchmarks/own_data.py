@@ -90,5 +90,5 @@ def refuse_other_spellings(classes: Mapping[str, Collection[str]]) -> None:
 
 
 def _the_classes(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    return f"the class{'es' * (len(names) > 1)} {', '.join(map(repr, names[:_MOST_NAMED]))}{more}"
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"the {'classes' if len(names) > 1 else 'class'} {', '.join(map(repr, names[:_MOST_NAMED]))}{more}"

@@ -1,5 +1,7 @@
 """Which images a run trains on, validates on and is tested on, given its sources."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +13,6 @@ from sdgbench.orchestrator.data.images import Domain, ImageSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SEARCH_VAL, SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.recipe import Recipe
-from sdgbench.orchestrator.spec import digest
 
 _AS_SOURCE = ".source"  # ends the name under which a store knows a further source's images
 
@@ -38,7 +39,12 @@ class Splits:
     @property
     def data_id(self) -> str:
         """What the data decides about training, besides the images. Empty where the code states it."""
-        return digest(list(self.benchmark.classes)) if self.benchmark.finds_classes else ""
+        if not self.benchmark.finds_classes:
+            return ""
+        return hashlib.sha256(json.dumps(self._decisive_names()).encode()).hexdigest()[:16]
+
+    def _decisive_names(self) -> list[list[str]]:
+        return [list(self.benchmark.classes)]
 
     @property
     def are_by_seed(self) -> bool:

@@ -29,7 +29,7 @@ _LONGEST_PATH = 4096
 # What programs write in a cell that has no value.
 _NO_VALUE = {"nan", "n/a", "null", "<na>", "#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
 _NO_VALUE_IN_R = "NA"  # `Na` and `na` can be names
-_NO_NUMBER = {"na", "none", "missing", ".", "-", "--", "?"}
+_NO_NUMBER = {"na", "none", "missing", "inf", "-inf", ".", "-", "--", "?"}
 _ON_WINDOWS = re.compile(r"[A-Za-z]:/|//")  # a drive or a share
 
 
@@ -221,6 +221,9 @@ def _numbered(values: list[str], file: Path, column: str) -> tuple[list[str], Nu
     if unreadable := [name for name in names if re.search(r"[\x00-\x1f\x7f\u200b\ufeff]", name)]:
         raise InputError(f"{file}: the {column} {unreadable[0]!r} has an invisible character. Remove it.")
     places = {class_key(name): place for place, name in enumerate(names)}
+    for name in names:
+        if (stem := name.rstrip(".,;:")) != name and places.get(class_key(stem)) not in (None, places[class_key(name)]):
+            raise InputError(f"{file} has the {column}s {stem!r} and {name!r}. Write them alike, or rename one.")
     return names, np.array([places[class_key(value)] for value in values])
 
 

@@ -106,9 +106,13 @@ def test_whole_numbers_are_classes_in_the_order_of_their_values(birds):
 
 
 def test_labels_that_are_equal_as_numbers_are_one_class(birds):
-    spellings = {"möwe, grau": ["1", "01", "1.00"], "owl": ["0.5", ".50", "0,5"], "tit": ["1e+01", "10", "+10.0"]}
+    spellings = {
+        "möwe, grau": ["1", "0\N{FULLWIDTH DIGIT ONE}", "1.00"],
+        "owl": ["0.5", ".50", "0,5"],
+        "tit": ["1e+01", "1.0E+01", "+10.0"],
+    }
     benchmark = Manifest(path=saved(birds, [HEADER, *([p, d, spellings[c][int(p[-5])]] for p, d, c in ROWS)]))
-    assert list(map(float, benchmark.classes[1:])) == [1, 10]
+    assert benchmark.classes[1:] == ["1", "10"]
     assert benchmark.read(None, "day").sets["test"].labels.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
 
 
@@ -178,6 +182,7 @@ def test_one_long_path_takes_no_room_in_other_rows(tmp_path):
         ([HEADER, *ROWS, ["x.png", "day", "owl"]], "line 20: there is no file .*x.png"),
         ([HEADER, *ROWS, ["x", "y.png", "day", "owl"]], "line 20: this row has more cells"),
         ([HEADER, *ROWS, ["./day/owl/0.png", "night", "owl"]], "lines 5 and 20: day/owl/0.png is listed twice"),
+        ([HEADER, *ROWS, ["x.png", "day.", "owl"]], "the domains 'day' and 'day.'"),
         ([HEADER, *ROWS, ["x.png", "day", "NA"]], "line 20: the label is NA"),
         ([HEADER, *ROWS, ["x.png", "NA", "owl"]], "line 20: the domain is NA.*write it as Na"),
         *(
