@@ -12,6 +12,7 @@ from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.launch_options import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, refuse_further_options, warn_of
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.launch.driver import launch
 from sdgbench.orchestrator.launch.pending import planned_state
 from sdgbench.orchestrator.planning.sweep.python_values import Options
@@ -81,8 +82,10 @@ def run(
         result, was_stopped = launch_plan(plan, options, opened)
     if was_stopped:
         raise KeyboardInterrupt("the same call goes on from here")
+    for message in result.messages:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     if result.unfinished:
-        counted = f"{len(result.unfinished)} of {plural(len(plan.runs), 'run')} did not finish"
+        counted = f"{len(result.unfinished)} of {plural(result.run_count, 'run')} did not finish"
         message = f"{counted}, and the same call tries them again. The first is {result.unfinished[0]}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return result
@@ -99,13 +102,19 @@ def launch_plan(
     """Also returns whether the launch was stopped before its end."""
     plan.load_plugins()
     worker = replace(options.worker, plugins=plan.plugins, deadline=deadline)
-    outcome = launch(plan.planned, store, worker, options.request, options.rerun)
+    planned = plan.in_store(store).planned
+    if not planned.runs:
+        raise InputError("\n".join(planned.awaited))
+    outcome = launch(planned, store, worker, options.request, options.rerun)
+    # The launch may have ended a search that other rows or a figure waited for.
+    if not outcome.was_stopped and (decided := plan.in_store(store).planned).layouts != planned.layouts:
+        planned, outcome = decided, launch(decided, store, worker, options.request)
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
     if isinstance(store, Store):
         shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
         database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
     tables = [Table.of(Results(layout, outcome.records, store), plan.select) for layout in outcome.layouts]
-    return RunResult(tables, [], unfinished), outcome.was_stopped
+    return RunResult(tables, planned.awaited, unfinished, len(planned.runs)), outcome.was_stopped
 
 
 def _described(run: PlannedRun, records: dict[str, RunRecord]) -> UnfinishedRun:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
@@ -19,6 +19,9 @@ from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.support.wording import plural
+
+if TYPE_CHECKING:
+    from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
 Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
 Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]
@@ -75,8 +78,18 @@ class Plan:
         same.select = rule
         return same
 
-    def _made_again(self, select: Rule | None) -> "Plan":
-        again = Plan(self._make, self.plugins, select)
+    def in_store(self, store: "StoreFiles") -> "Plan":
+        """With the runs that the winners of the store's searches decide: those of `settings_from`, and of figures."""
+        if not self.planned.rests_on_winners:
+            return self
+        from sdgbench.orchestrator.report.judge import StoreJudge
+        from sdgbench.orchestrator.tracking.tracker import tracker_of
+
+        judge = StoreJudge(store, tracker_of(store).read_records, self.select)
+        return self._made_again(self.select, judge=judge)
+
+    def _made_again(self, select: Rule | None, **further: object) -> "Plan":
+        again = Plan(partial(self._make, **further), self.plugins, select)
         if [each.definition for each in again.planned.layouts] != [each.definition for each in self.planned.layouts]:
             raise InputError("a sweep has changed since this plan was made. Plan it again.")
         return again
@@ -94,7 +107,8 @@ class Plan:
         count = len(self.runs)
         scales = " and ".join(dict.fromkeys(layout.scale for layout in self.planned.layouts))
         cut = f" The first {_RUNS_SHOWN} are shown, and `.runs` has them all." * (count > _RUNS_SHOWN)
-        return f"{plural(count, 'run')} at {scales} scale, for {', '.join(self.sweeps)}.{cut}"
+        more = " The winners of a search will decide further runs." if self.planned.awaited else ""
+        return f"{plural(count, 'run')} at {scales} scale, for {', '.join(self.sweeps)}.{cut}{more}"
 
 
 def plan(

@@ -83,11 +83,16 @@ class UnfinishedRun:
 
 
 class RunResult(Report):
-    """The tables of a launch, and in `unfinished` the runs that a repetition would take up."""
+    """The tables of a launch, and in `unfinished` the runs that a repetition would take up.
 
-    def __init__(self, tables: Sequence[Table], messages: list[str], unfinished: list[UnfinishedRun]) -> None:
+    `messages` names the rows that still wait for a search's winner.
+    """
+
+    def __init__(
+        self, tables: Sequence[Table], messages: list[str], unfinished: list[UnfinishedRun], run_count: int
+    ) -> None:
         super().__init__(tables, messages)
-        self.unfinished = unfinished
+        self.unfinished, self.run_count = unfinished, run_count
 
     def _notes(self) -> list[str]:
         return [*self.messages, *(f"Did not finish: {run}" for run in self.unfinished)]

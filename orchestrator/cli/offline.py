@@ -54,16 +54,18 @@ def train(
         say("Interrupted. The same command goes on from here.")
         raise typer.Exit(1) from None
     print(result.text, flush=True)
+    for message in result.messages:
+        say(message)
     for run in result.unfinished:
         if run.error:
             say(f"{run}. Its traceback is in {out / 'runs' / run.id / 'artifacts'}")
     if result.unfinished:
         cause = "The time is up. " if was_stopped and time.monotonic() >= deadline else ""
-        left = f"{len(result.unfinished)} of {plural(len(plan.runs), 'run')}"
+        left = f"{len(result.unfinished)} of {plural(result.run_count, 'run')}"
         left += " is" if len(result.unfinished) == 1 else " are"
         say(f"{cause}{left} left. The same command resumes the launch.")
     say(f"To take the results into a store: sdgbench merge {shlex.quote(str(out))} --store {defaults.STORE}")
-    if result.unfinished:
+    if result.unfinished or result.messages:
         raise typer.Exit(1)
 
 

@@ -30,12 +30,15 @@ def run(given: GivenOptions) -> None:
     print(result.text, flush=True)
     if drawn := [layout.sweep for layout in plan.planned.layouts if layout.figure or layout.points]:
         say(f"`sdgbench report` draws the figures of {', '.join(drawn)}.")
+    for message in result.messages:
+        say(message)
     if result.unfinished:
         say(
-            f"{len(result.unfinished)} of {plural(len(plan.runs), 'run')} did not finish. "
+            f"{len(result.unfinished)} of {plural(result.run_count, 'run')} did not finish. "
             "`sdgbench status` lists them, "
             "and the same command tries them again."
         )
+    if result.unfinished or result.messages:
         raise typer.Exit(1)
 
 

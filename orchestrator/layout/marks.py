@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-SYMBOLS = "‡§¶°"  # of the marks below
+SYMBOLS = "‡§¶°◊"  # of the marks below
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ def trained_elsewhere(note: str) -> Mark:
 def saw_targets(note: str) -> Mark:
     """For a model that was adapted to unlabelled images of the target on which it is scored."""
     return Mark("saw-targets", "¶", note)
+
+
+TUNED_BY_ORACLE = Mark(
+    "oracle-settings", "◊", "Its settings were chosen by an oracle, on the targets, which inflates the scores."
+)
 
 
 def repeats_bug(effect: str) -> Mark:

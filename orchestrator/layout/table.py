@@ -128,6 +128,7 @@ class Shown:
     source: str  # its heading
     run: str
     artifacts: dict[str, str]  # their paths, by a domain's heading or a stage
+    chosen_by: Rule | None = None  # if it is the winner of its row's search
 
 
 @dataclass(frozen=True)
@@ -242,6 +243,10 @@ class Layout:
     def limited_to(self, seeds: int) -> "Layout":
         cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]
         return replace(self, cells=cells)
+
+
+def default_rule(protocol: str) -> Rule:
+    return "source-val" if protocol else "last"
 
 
 def rule_named(typed: str) -> Rule:

@@ -13,9 +13,11 @@ from sdgbench.orchestrator.planning.expand.key_checks import check_keys
 from sdgbench.orchestrator.planning.expand.resolve import Resolved
 from sdgbench.orchestrator.planning.expand.run_filter import Selection
 from sdgbench.orchestrator.planning.expand.search_candidates import Candidate
+from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, reached
 from sdgbench.orchestrator.planning.sweep.loading import Sweep, SweepSource, load_all
 from sdgbench.orchestrator.planning.sweep.python_values import Options, only_options, set_options
+from sdgbench.orchestrator.planning.tables.awaited import awaited_sentences
 from sdgbench.orchestrator.planning.tables.figures import subjects
 from sdgbench.orchestrator.planning.tables.search_layout import stopping_group
 from sdgbench.orchestrator.planning.tables.tabulation import tabulate
@@ -32,6 +34,8 @@ class RunPlan:
     weight_files: dict[str, Path]  # by checksum
     warnings: list[str] = field(default_factory=list)  # about input that may not do what its author meant
     datasets: dict[str, Part] = field(default_factory=dict)  # the benchmark of each, whatever `only` selects
+    awaited: list[str] = field(default_factory=list)  # why runs that depend on a search's winner are left out
+    rests_on_winners: bool = False  # so that it may change when a search ends
 
 
 def make_plan(
@@ -42,11 +46,12 @@ def make_plan(
     overrides: Options = (),
     only: Options = (),
     select: Rule | None = None,
+    judge: Judge | None = None,
 ) -> RunPlan:
     overrides, only = set_options(overrides), only_options(only)
     expansions: list[Expansion] = []
     for sweep in load_all([sweeps] if isinstance(sweeps, str | os.PathLike | Mapping) else sweeps):
-        expansions.append(Expansion(sweep, scale, seeds, overrides, select))
+        expansions.append(Expansion(sweep, scale, seeds, overrides, select, judge=judge))
         if (count := sum(each.size for each in expansions)) > MOST_RUNS:
             raise InputError(f"these sweeps have {count:,} runs or more; a plan may have {MOST_RUNS:,}")
     if not expansions:
@@ -54,22 +59,25 @@ def make_plan(
     points = [(each.sweep, block, point) for each in expansions for block in each.blocks for point in block.points]
     _refuse_namesakes([point.resolved.spec for _, _, point in points])
     selection = Selection(only, [block for each in expansions for block in each.blocks])
-    needed = _Runs()
+    needed, waiting = _Runs(), set()
     for sweep, block, point in points:
         for (seed, source), spec in block.specs(point).items():
-            if candidates := block.candidates(point, source, seed):
+            if block.awaited(point, source, seed):
+                if selection.includes(block, point, spec):
+                    waiting.add((point, source, seed))
+            elif candidates := block.candidates(point, source, seed):
                 group = stopping_group(block, point, source, seed)
                 for each in (each for each in candidates if selection.includes(block, point, each.spec, each.draw)):
                     needed.add_candidate(sweep, block, point, each, group)
             elif selection.includes(block, point, spec):
                 needed.add_shown(sweep, block, point, point.resolved, spec).is_needed_whole = True
     runs = needed.runs
-    if not runs:
+    if not runs and not waiting:
         reasons = dict.fromkeys(point.resolved.impossible for _, _, point in points if selection.names(point))
         because = "".join(f": {reason}" for reason in reasons if reason)
         raise InputError(f"no run matches all of --only {' and '.join(only)}{because}")
     for block, subject in ((each.blocks[0], subject) for each in expansions for subject in subjects(each)):
-        if selection.includes(block, subject.point, subject.spec):
+        if not subject.is_awaited and selection.includes(block, subject.point, subject.spec, subject.draw):
             run = runs[subject.spec.id]
             run.exhibits = list(dict.fromkeys([*run.exhibits, *subject.exhibits.values()]))
     variants = [point for each in expansions for block in each.blocks for point in block.variants]
@@ -79,6 +87,8 @@ def make_plan(
         weight_files=needed.weight_files | _weight_files(a for point in variants for a in point.stated),
         warnings=check_keys([(block, point) for _, block, point in points], [each.overrides for each in expansions]),
         datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},
+        awaited=[line for each in expansions for line in awaited_sentences(each, waiting)],
+        rests_on_winners=any(each.rests_on_winners for each in expansions),
     )
 
 

@@ -12,6 +12,7 @@ from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.expand.expansion import Expansion
+from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
 from sdgbench.orchestrator.planning.sweep import python_values, table_block, yaml_reader
 from sdgbench.orchestrator.planning.sweep.loading import Sweep, from_dict, load, split_table
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, own_sweep_name, shipped
@@ -30,6 +31,7 @@ class Request:
     overrides: Sequence[str] = ()
     plugins: Sequence[Given] = ()
     store: Path | None = None  # no file in it is run
+    judge: Judge | None = None
 
 
 @dataclass(frozen=True)
@@ -93,12 +95,12 @@ def plan_again(
         scale = request.scale or (launch.scale if launch else None)
         options, folder = _options(launch) if launch and not request.overrides else (request.overrides, Path())
         seeds = launch.seeds() if launch and "seed" not in [*sweep.axes, *launch.axes] else None
-        expansion = Expansion(sweep, scale, request.seeds or seeds, options, folder=folder)
+        expansion = Expansion(sweep, scale, request.seeds or seeds, options, folder=folder, judge=request.judge)
         layout = tabulate(expansion)
         # After an edit is undone, the seeds are again those that this very table was launched with.
         same = next((each for each in launches if each.variant == layout.variant), layout)
         if request.seeds is None and same.seeds() != layout.seeds():
-            layout = tabulate(Expansion(sweep, scale, same.seeds(), options, folder=folder))
+            layout = tabulate(Expansion(sweep, scale, same.seeds(), options, folder=folder, judge=request.judge))
             layout = replace(layout, axes=same.axes)
         if any(run in stored_runs for run in layout.run_ids()):
             return replace(layout, images=_images(expansion, layout))

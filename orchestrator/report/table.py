@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 
 from sdgbench.orchestrator.evaluation.scores import common_name
-from sdgbench.orchestrator.layout.table import ORACLES, CellLayout, Layout
+from sdgbench.orchestrator.layout.table import ORACLES, CellLayout, Layout, default_rule
 from sdgbench.orchestrator.report.cells import Cell, measure
 from sdgbench.orchestrator.report.model_selection import Results, Rule
 
@@ -21,7 +21,7 @@ class Table:
     @classmethod
     def of(cls, results: Results, asked: Rule | None) -> "Table":
         layout = results.layout
-        rule = asked or layout.select or ("source-val" if layout.protocol else "last")
+        rule = asked or layout.select or default_rule(layout.protocol)
         own = {} if asked else {row: each for row, each in layout.row_rules.items() if each != rule}
         return cls(results, rule, own)
 

@@ -18,13 +18,14 @@ from sdgbench.orchestrator.planning.expand.defaults import Defaults
 from sdgbench.orchestrator.planning.expand.resolve import Resolved, benchmark_part, last, required
 from sdgbench.orchestrator.planning.expand.search_candidates import Candidate, Candidates, checked
 from sdgbench.orchestrator.planning.expand.sources import Sources, heading, held_out_columns, stated_sources
+from sdgbench.orchestrator.planning.expand.tuned_rows import Judge, Origin, TunedCandidates
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
-from sdgbench.orchestrator.planning.sweep.loading import SEED_COUNT, Row, Sweep
+from sdgbench.orchestrator.planning.sweep.loading import SEED_COUNT, Row, Sweep, load
 from sdgbench.orchestrator.planning.sweep.overrides import Overrides
 from sdgbench.orchestrator.planning.tables.shown_metric import evaluated_by, shared_metric, with_metric
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, build_splits
 from sdgbench.orchestrator.registry.settings import declared
-from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.spec import Part, RunSpec
 
 MOST_RUNS = 100_000
 _NOT_ROWS = ("benchmark", "source", "seed")  # these axes make columns and repeats
@@ -45,9 +46,14 @@ class Point:
     def is_searched(self) -> bool:
         return self.candidates is not None and len(self.candidates) > 1
 
+    @property
+    def tuned(self) -> TunedCandidates | None:
+        """Of a row with `settings_from`."""
+        return self.candidates if isinstance(self.candidates, TunedCandidates) else None
+
     def variants(self, sources: int) -> list["Point"]:
-        """Itself at each point of its row's grid."""
-        if not (self.row.grid and self.candidates):
+        """Itself at each point of its row's grid, or of the grid that it takes its settings from."""
+        if not (self.candidates and (self.row.grid or self.tuned)):
             return [self]
         found = self.candidates.at_points(sources)
         return [replace(self, stated=stated, resolved=each) for stated, each in found if not each.impossible] or [self]
@@ -66,6 +72,7 @@ class Block:
     metric: str  # that takes the place of accuracy
     rule: Rule | None  # that the runs must serve
     stops_on_augmented: bool  # the file's rule decides that, so that no option changes which runs are stopped
+    stated_benchmark: Part  # without what the scale adds
 
     @property
     def benchmark(self) -> Benchmark:
@@ -95,8 +102,15 @@ class Block:
     def candidates(self, point: Point, source: str, seed: int) -> list[Candidate]:
         """Empty for a single run that no rule needs more of than its own curve."""
         sources = self.source_sets[source]
-        needs_more = point.is_searched or len(sources) > 1 or point.resolved.spec.protocol
+        needs_more = point.is_searched or point.tuned or len(sources) > 1 or point.resolved.spec.protocol
         return point.candidates.of(sources, seed) if point.candidates and needs_more else []
+
+    def awaited(self, point: Point, source: str, seed: int) -> str | None:
+        """Why a row with `settings_from` has no run there yet."""
+        if point.tuned is None or self.candidates(point, source, seed):
+            return None
+        winner = point.tuned.winner(self.source_sets[source], seed)
+        return winner if isinstance(winner, str) else "the best candidate cannot exist with this row's changes"
 
     def obstacle(self, point: Point, source: str) -> str | None:
         return self._resolved(point, source).impossible
@@ -118,11 +132,14 @@ class Block:
 
     def _trained_specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
         possible = {name: each.spec for name in self.sources if not (each := self._resolved(point, name)).impossible}
-        return {
+        specs = {
             (seed, name): spec.on(self.source_sets[name], seed)
             for seed in self.seeds
             for name, spec in possible.items()
         }
+        if point.tuned:
+            specs |= {(seed, name): each.spec for seed, name in specs for each in self.candidates(point, name, seed)}
+        return specs
 
     def checkpoint_row(self, point: Point) -> CheckpointRow:
         own = point.stated[point.stated.index(UNTRAINED) :]
@@ -132,7 +149,10 @@ class Block:
         return self.checkpoint_row(point).specs(self.source_sets, self.seeds)
 
     def specs(self, point: Point) -> dict[tuple[int, str], RunSpec]:
-        """By seed and source; none if the point is impossible. Of the first candidate, if it has several."""
+        """By seed and source; none if the point is impossible. Of the first candidate, if it has several.
+
+        Where a winner is `awaited`, the spec only holds its place.
+        """
         return self._specs.get(point, {})
 
     def evaluations(self, point: Point, source: str) -> list[Evaluation]:
@@ -171,8 +191,11 @@ class Expansion:
         options: Sequence[str],
         select: Rule | None = None,
         folder: Path = Path(),
+        judge: Judge | None = None,
     ) -> None:
         """`seeds` is their number, or those that a stored launch has gathered."""
+        self.judge, self._given = judge, sweep
+        self._origins: dict[str | None, Expansion] = {}
         self._rule = select or sweep.select
         self.overrides = Overrides(options, sweep.axes, folder)
         self._scale = sweep.scale if scale is None else scale
@@ -190,6 +213,24 @@ class Expansion:
         if len(scales := {block.scale for block in self.blocks}) > 1:
             raise InputError(f"{sweep.name} would mix the scales {' and '.join(sorted(scales))}. Choose a --scale.")
         _refuse_other_sources_alone(sweep.name, self.blocks)
+
+    @property
+    def rests_on_winners(self) -> bool:
+        """Whether a `Judge` has a say in it."""
+        return bool(self._origins)
+
+    def origin(self, sweep: str | None, row: str, values: dict[str, str], benchmark: Part, scale: str) -> Origin:
+        """A row of another sweep or of this one, at this one's scale, seeds and overrides."""
+        if sweep not in self._origins:
+            given = load(sweep) if sweep else self._given
+            rows = [each for each in given.rows if not each.settings_from]
+            if given.rows and not rows:
+                raise InputError(f"no row of {given.name} has settings of its own. Name the `sweep` of the search.")
+            alone = replace(given, rows=rows, baseline=None, table=None, figure=None)
+            self._origins[sweep] = Expansion(
+                alone, scale, self._seeds, self.overrides.typed, folder=self.overrides.folder
+            )
+        return Origin.find(self._origins[sweep], row, values, benchmark)
 
     def _refuse_too_many(self, sources: int) -> int:
         count = (
@@ -234,7 +275,8 @@ class Expansion:
         defaults, lines = Defaults(cls, scale, name), list(self._lines())
         if not lines:
             raise InputError(f"{name} has no run that can exist: every row is cited")
-        splits = build_splits(benchmark_part(shared + lines[0][2] + lines[0][0].stated + overrides, name))
+        benchmark = benchmark_part(shared + lines[0][2] + lines[0][0].stated + overrides, name)
+        splits = build_splits(benchmark)
         source_sets, holds_out = stated_sources(splits, self.sweep.axes.get("source"))
         most = max(map(len, source_sets))
 
@@ -248,10 +290,17 @@ class Expansion:
 
         points = []
         for row, values, varied in lines:
-            before, candidates = shared + varied + row.assignments, None
+            before = shared + varied + row.assignments
+            candidates: Candidates | None = None
             if row.checkpoints:
                 stated = before + overrides
                 result = as_checkpoint(resolver(stated, 1), row.checkpoints, stated)
+            elif wanted := row.settings_from:
+                with located(wanted.where):
+                    origin = self.origin(wanted.sweep, wanted.row, values, benchmark, scale)
+                    origin.require(source_sets)
+                candidates = TunedCandidates(origin, self.judge, shared, varied + row.assignments, overrides, resolver)
+                stated, result = _first_possible(candidates, most)
             else:
                 search = checked(self.overrides.search_of(self.sweep, row), scale, varied + overrides)
                 candidates = Candidates(before, row.grid, overrides, search, resolver)
@@ -280,6 +329,7 @@ class Expansion:
             metric,
             self._rule,
             self.sweep.select == "augmented-val",
+            benchmark,
         )
 
     def _lines(self) -> Iterator[tuple[Row, dict[str, str], list[Assignment]]]:

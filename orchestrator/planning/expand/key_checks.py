@@ -22,7 +22,8 @@ def check_keys(lines: Sequence[tuple[Block, Point]], overrides: Sequence[Overrid
     # A key counts once for each place where it stands, so an option is judged over all sweeps.
     stated: dict[tuple[str, str], tuple[Assignment, set[Parts]]] = {}
     for point in points:
-        for assignment in point.stated:
+        inherited = point.tuned.inherited(point.stated) if point.tuned else []  # an ablation may leave them unused
+        for assignment in (each for each in point.stated if each not in inherited):
             stated.setdefault((assignment.where, assignment.key), (assignment, set()))[1].add(point.resolved.parts)
     for assignment, runs in stated.values():
         _refuse_ambiguous(assignment, runs)

@@ -13,7 +13,14 @@ from pydantic import Field
 from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.layout.labels import one_line
 from sdgbench.orchestrator.layout.table import FigureKind, RowRule, Rule
-from sdgbench.orchestrator.planning.sweep import cited_rows, published, python_values, search_block, yaml_reader
+from sdgbench.orchestrator.planning.sweep import (
+    cited_rows,
+    published,
+    python_values,
+    search_block,
+    settings_from,
+    yaml_reader,
+)
 from sdgbench.orchestrator.planning.sweep.assignments import (
     Assignment,
     assign,
@@ -24,6 +31,7 @@ from sdgbench.orchestrator.planning.sweep.assignments import (
 from sdgbench.orchestrator.planning.sweep.checkpoint_files import CheckpointFile, named_files
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
 from sdgbench.orchestrator.planning.sweep.search_block import Search
+from sdgbench.orchestrator.planning.sweep.settings_from import SettingsFrom
 from sdgbench.orchestrator.planning.sweep.yaml_reader import Entry, Value
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES
 from sdgbench.orchestrator.registry.settings import REQUIRED, Setting
@@ -51,7 +59,7 @@ OWN_KEYS = (
     "select",
     "at_scale",
 )
-ROW_KEYS = ("checkpoint", "cited", "grid", "search", "select", "at_scale")
+ROW_KEYS = ("checkpoint", "cited", "grid", "search", "select", "at_scale", "settings_from")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 AtScale = dict[str, list[Assignment]]
@@ -69,6 +77,7 @@ class Row:
     search: Search | None = None
     select: RowRule | None = None
     at_scale: AtScale = field(default_factory=dict)
+    settings_from: SettingsFrom | None = None
 
     @property
     def stated(self) -> list[Assignment]:
@@ -315,9 +324,9 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             cited = "cited" in entries and Setting("cited", "cited", bool, False).parse(entries.pop("cited").value)
             if (cited or quoted) and entries:
                 raise InputError("a cited row is not trained, so it takes no settings")
-        own: dict[str, Entry] = {
-            key: entries.pop(key) for key in ("grid", "search", "select", "at_scale") if key in entries
-        }
+        own = {key: entries.pop(key) for key in ROW_KEYS if key in entries and key != "checkpoint"}
+        if "settings_from" in own and (key := next((key for key in ("grid", "search") if key in own), None)):
+            raise InputError(f"{row.where}: a row with settings_from is not tuned again, so it takes no {key}")
         if files := entries.pop("checkpoint", None):
             if own:
                 raise InputError(f"{row.where}: a row of checkpoints is not trained, so it takes no {next(iter(own))}")
@@ -337,6 +346,7 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             search=search,
             select=_row_rule(own["select"]) if "select" in own else None,
             at_scale=_at_scale(own, folder),
+            settings_from=settings_from.read(own["settings_from"], folder) if "settings_from" in own else None,
         )
 
 

@@ -63,8 +63,10 @@ class Overrides:
 
     def search_of(self, sweep: Sweep, row: Row) -> Search | None:
         """Where nothing has a search, the options give every row one."""
+        if row.settings_from:
+            return None
         stated = row.search.within(sweep.search) if row.search else sweep.search
-        has_any = sweep.search or any(each.search or each.grid for each in sweep.rows)
+        has_any = sweep.search or any(each.search or each.grid or each.settings_from for each in sweep.rows)
         if self.search and (stated or row.grid or not has_any):
             return (stated or Search("--set")).with_settings(self.search)
         return stated

@@ -10,6 +10,7 @@ from sdgbench.orchestrator.planning.expand.sources import describe_held_out
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.loading import Sweep
 from sdgbench.orchestrator.planning.sweep.owners import Slot
+from sdgbench.orchestrator.planning.tables.awaited import awaited_sentences
 from sdgbench.orchestrator.planning.tables.shown_metric import describe_columns
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, BACKBONES, METHODS
 from sdgbench.orchestrator.registry.catalog import AVERAGE as AVERAGED
@@ -36,7 +37,7 @@ def describe_method(expansion: Expansion) -> str:
     sentences += _samples(expansion)
     sentences += _deviations([point for point in points if not point.resolved.impossible])
     sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.variants]
-    sentences += _searches(expansion.blocks[0])
+    sentences += [*_searches(expansion.blocks[0]), *_tuned(expansion.blocks[0]), *awaited_sentences(expansion)]
     if any(point.resolved.scoring.stage for point in points):
         sentences.append("A row that names a stage shows the model as it was after that stage of a longer run.")
     sentences += _readouts([point for point in points if not point.resolved.impossible])
@@ -64,7 +65,32 @@ def _changed_recipes(expansion: Expansion) -> list[str]:
     for row in expansion.rows:
         if not row.checkpoints and (changes := _recipe_changes(row.assignments, parts, overridden)):
             sentences.append(f"The row {row.name} has its own recipe: {changes}.")
+    for point in points:
+        replaced = _slots(point.row.assignments) | overridden
+        if changes := _recipe_changes(_inherited(point, expansion.sweep), parts, replaced):
+            sentences.append(f"The row {point.row.name} inherits a recipe: {changes}.")
     return sentences
+
+
+def _inherited(point: Point, sweep: Sweep) -> list[Assignment]:
+    """What every candidate of its origin states, and this sweep does not."""
+    if point.tuned is None:
+        return []
+    told = [(each.key, each.value) for each in sweep.assignments]
+    searched = [each for axis in point.tuned.origin.point.row.grid.values() for own in axis.values() for each in own]
+    return [a for a in point.tuned.inherited(point.stated) if a not in searched and (a.key, a.value) not in told]
+
+
+def _tuned(block: Block) -> list[str]:
+    rows: dict[str, list[str]] = {}
+    for point in block.points:
+        if point.tuned:
+            origin = point.tuned.origin
+            said = f"{origin.point.label} in {origin.expansion.sweep.name}"
+            if origin.point.is_searched:
+                said = f"the winner of {said} for each source and seed, by the rule {origin.rule}, and not tuned again"
+            rows.setdefault(said, []).append(point.label)
+    return [f"{_listed(labels)}: based on the settings of {said}." for said, labels in rows.items()]
 
 
 def _columns(block: Block) -> Iterator[str]:
@@ -175,7 +201,7 @@ def _twins(block: Block) -> list[str]:
     """Rows whose differences have no effect, as a split has none on ERM."""
     rows: dict[str, list[str]] = {}
     for point in block.points:
-        if not point.is_searched:
+        if not (point.is_searched or point.tuned):
             rows.setdefault(point.resolved.spec.id, []).append(point.label)
     groups = [labels for labels in rows.values() if len(labels) > 1]
     sentences = [f"The same runs stand behind {_listed(labels)}." for labels in groups[:_MOST_NAMED]]

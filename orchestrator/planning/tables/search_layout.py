@@ -10,6 +10,15 @@ from sdgbench.orchestrator.runs.early_stopping import Group
 from sdgbench.orchestrator.spec import RunSpec, digest
 
 
+def search_key(row: str, first: RunSpec) -> str:
+    return digest([row, first.id])
+
+
+def awaited_id(row: str, placeholder: RunSpec) -> str:
+    """Stands for a run that a search has yet to decide. No store has it, so its cell is missing."""
+    return f"awaited-{search_key(row, placeholder)}"
+
+
 def search_layout(block: Block, point: Point, source: str, seed: int) -> SearchLayout | None:
     """None where a single run needs no more than its own curve to be selected from."""
     candidates = block.candidates(point, source, seed)

@@ -8,15 +8,15 @@ from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.scores import ScoreKey, stage_readout
 from sdgbench.orchestrator.layout import labels
-from sdgbench.orchestrator.layout.marks import Mark, saw_targets, trained_elsewhere
-from sdgbench.orchestrator.layout.table import CellLayout, ColumnLayout, Layout, Quote, Reading, SearchLayout
+from sdgbench.orchestrator.layout.marks import TUNED_BY_ORACLE, Mark, saw_targets, trained_elsewhere
+from sdgbench.orchestrator.layout.table import ORACLES, CellLayout, ColumnLayout, Layout, Quote, Reading, SearchLayout
 from sdgbench.orchestrator.methods.common.restyling import Restyling
 from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
 from sdgbench.orchestrator.planning.sweep import cited_rows, published, table_block
 from sdgbench.orchestrator.planning.tables.captions import describe_departures, describe_method
 from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
-from sdgbench.orchestrator.planning.tables.search_layout import resembled_groups, search_layout
+from sdgbench.orchestrator.planning.tables.search_layout import awaited_id, resembled_groups, search_key, search_layout
 from sdgbench.orchestrator.planning.tables.shown_metric import metric_named
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of
@@ -153,7 +153,11 @@ def _domainbed_table(blocks: list[Block]) -> str:
 
 
 def _search_in_variant(block: Block, point: Point) -> list[object]:
-    """Nothing for a single run, as in the first release."""
+    """Nothing for a single run."""
+    if point.tuned:
+        origin = point.tuned.origin
+        own = [each.resolved.spec.id for each in point.variants(block.most_sources)]
+        return [own, origin.rule, origin.point.resolved.spec.id, _search_in_variant(origin.block, origin.point)]
     if not (point.candidates and point.is_searched):
         return []
     search, count = point.candidates.search, block.most_sources
@@ -223,6 +227,8 @@ def _marks(point: Point) -> list[Mark]:
     note = "Saw unlabelled images of each target at test time, so this is not domain generalization alone."
     saw = bool(adapts or METHODS[method.name].reads_test_batches(method.settings))
     marks = [trained_elsewhere(_ELSEWHERE)] if point.row.checkpoints else bug_marks(point)
+    if point.tuned and point.tuned.origin.point.is_searched and point.tuned.origin.rule in ORACLES:
+        marks = [*marks, TUNED_BY_ORACLE]
     return [*marks, saw_targets(note)] if saw else marks
 
 
@@ -235,7 +241,7 @@ def _key_text(score: str, images: int | None, readout: str) -> str:
 def _keys(block: Block, columns: list[Column]) -> dict[str, ScoreKey]:
     scores = [score for column in columns for listed in column.scores.values() for score in listed]
     scorings = dict.fromkeys((point.resolved.scoring.eval_images, _readout(point)) for point in block.points)
-    for point in (point for point in block.points if point.is_searched):
+    for point in (point for point in block.points if point.is_searched or point.tuned):
         own = (each for seed, source in block.specs(point) for each in block.candidates(point, source, seed))
         scorings |= {(point.resolved.scoring.eval_images, each.resolved.readout.key): None for each in own}
     return {str(key): key for key in (ScoreKey.named(score, *scoring) for scoring in scorings for score in scores)}
@@ -278,13 +284,15 @@ def _cells(
     searched: dict[tuple[int, str], str] = {}
     for (seed, source), spec in specs.items():
         if search := search_layout(block, point, source, seed):
-            searched[seed, source] = digest([point.label, spec.id])
+            searched[seed, source] = search_key(point.label, spec)
             searches[searched[seed, source]] = search
 
     def reading(seed: int, source: str, scores: list[str]) -> Reading:
         spec, key = specs[seed, source], searched.get((seed, source))
         readout = searches[key].candidates[0].readout if key else own_readout
         keys = [_key_text(score, scoring.eval_images, readout) for score in scores]
+        if block.awaited(point, source, seed):
+            return Reading(awaited_id(point.label, spec), keys)
         return Reading(spec.id, keys, spec.parent.id if spec.parent else None, key)
 
     cells = []

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from sdgbench.orchestrator.layout.table import FigureKind, FigureLayout, Shown
+from sdgbench.orchestrator.layout.table import ORACLES, FigureKind, FigureLayout, Shown
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.figures import exhibits, scores
 from sdgbench.orchestrator.report.figures.canvas import Drawing, finished, styled
@@ -54,9 +54,19 @@ def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], lis
     figure, text = _OF_EXHIBITS[layout.kind](layout, list(filter(None, found)))
     step = "" if layout.kind in ("low-frequency", "generated") else ", last step"
     seed = next(records[shown.run].spec.seed for shown in layout.shown if shown.run in records)
-    sentences = [f"{table.layout.title}.", text, f"Seed {seed}{step}.", caption.scale(table)]
+    sentences = [f"{table.layout.title}.", text, f"Seed {seed}{step}.", *_winners(layout), caption.scale(table)]
     sentences += [*caption.circumstances(table), *caption.footnotes(table), *lacking]
     return [finished(figure, table.layout.file_name, " ".join(sentences))], lacking + damaged
+
+
+def _winners(layout: FigureLayout) -> list[str]:
+    sentences = [
+        f"{shown.row} shows the winner of its search, by the rule {shown.chosen_by}"
+        + (", which looks at the targets." if shown.chosen_by in ORACLES else ".")
+        for shown in layout.shown
+        if shown.chosen_by
+    ]
+    return list(dict.fromkeys(sentences))
 
 
 def _found(table: Table, shown: Shown, damaged: list[str]) -> exhibits.Found | None:

@@ -16,7 +16,8 @@ _NAMED = (
     "\N{INCREMENT}Delta ϵepsilon ϕphi ϑvartheta \N{GREEK RHO SYMBOL}varrho ςvarsigma ⊗otimes"
 )
 _SYMBOLS = {word[0]: f"\\{word[1:]}" for word in _NAMED.split()} | {"\N{MINUS SIGN}": "-"}
-_RAISED = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\S", "¶": r"\P", "°": r"\circ", "\N{PRIME}": r"\prime"}
+_RAISED = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\S", "¶": r"\P", "°": r"\circ", "◊": r"\diamond"}
+_RAISED["\N{PRIME}"] = r"\prime"
 _GREEK = "βδεζηθκλμξπτφχψω\u03b1\u03b3\u03b9\u03bd\u03c1\u03c3\u03c5ΓΔΘΛΞΠΣΦΨΩ"  # those with a command of their name
 _SCRIPTS = {"<sub>": "_", "<super>": "^"}
 # By a word of the character's name. The first three have only capitals.
