@@ -1,8 +1,8 @@
 """What the commands do with a store without planning. `status` and `logs` come here, so it imports no torch."""
 
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.launch.running import LaunchState, read_state
@@ -52,11 +52,12 @@ def prune(store: Store, sweeps: Sequence[str]) -> tuple[int, int]:
         return maintenance.prune(store, sweeps)
 
 
-def serve_ui(store: Store, port: int) -> NoReturn:
+def serve_ui(store: Store, port: int) -> None:
     from sdgbench.orchestrator.tracking.mlflow import ui  # imports MLflow
 
     ui.get_ready(store, port)
+    token = secrets.token_hex(24)
     say("In a few seconds, the MLflow UI will show each dataset's runs:")
-    for dataset, address in ui.addresses(store, port).items():
+    for dataset, address in ui.addresses(store, port, token).items():
         say(f"  {dataset}: {address}")
-    ui.serve(store, port)
+    ui.serve(store, port, token)

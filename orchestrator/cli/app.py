@@ -11,7 +11,7 @@ from sdgbench.orchestrator.cli import data, doctor, following, offline, parts, r
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
-from sdgbench.orchestrator.support import version
+from sdgbench.orchestrator.support import disks, version
 
 app = typer.Typer(
     help="Benchmarks for domain generalization: name the tables you want, and get them from stored runs.",
@@ -62,11 +62,11 @@ def main() -> None:
         app(prog_name="sdgbench")
     except (InputError, HaltError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(1 if isinstance(error, HaltError) or disks.full_disk_behind(error) else 2)
     except Exception as error:
         from sdgbench.orchestrator.api.failures import users_cause
 
         if (message := users_cause(error)) is None:
             raise
         print(f"error: {message}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(1 if disks.full_disk_behind(error) else 2)

@@ -1,12 +1,12 @@
 """`data check` and `data download`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sdgbench.orchestrator.cli import options
+from sdgbench.orchestrator.cli.questions import agrees
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.files import absolute
 
@@ -35,17 +35,13 @@ def check(benchmarks: Benchmarks = None, data: options.Data = None, decode: Deco
 def download(benchmarks: Benchmarks = None, data: options.Data = None) -> None:
     """Fetch the data and weights that have a public address, and print the steps for the rest."""
     folder = _folder(data)
-    if not benchmarks and not _agrees(f"Download every benchmark's data, up to about 75 GB, into {folder}?"):
+    if not benchmarks and not agrees(f"Download every benchmark's data, up to about 75 GB, into {folder}?"):
         raise InputError("nothing was downloaded. Name what you need, as in `sdgbench data download digits cifar10`.")
 
     from sdgbench.orchestrator.api import datasets
 
     if datasets.download(benchmarks or (), folder):
         raise typer.Exit(1)
-
-
-def _agrees(question: str) -> bool:
-    return sys.stdin.isatty() and typer.confirm(question, err=True)
 
 
 def _folder(data: Path | None) -> Path:

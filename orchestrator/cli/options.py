@@ -103,6 +103,7 @@ Compile = Annotated[
 ]
 Probe = Annotated[bool, Option("--probe", help="Estimate the time from a few real steps on this machine.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with an entry for each run.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
 Plugins = Annotated[
     list[Path] | None,
     Option(

@@ -12,8 +12,11 @@ import typer
 
 from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
+from sdgbench.orchestrator.cli.questions import agrees
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.support.defaults import UI_PORT
+from sdgbench.orchestrator.support.files import absolute
 from sdgbench.orchestrator.support.wording import plural
 
 
@@ -122,11 +125,14 @@ def export(
     plugin_files: options.Plugins = None,
     tracking_uri: options.TrackingUri = None,
     average: Annotated[str | None, typer.Option(metavar="NAME", help="A weight average, such as swad.")] = None,
+    yes: options.Yes = False,
 ) -> None:
     """Write a run's trained weights, for the plain torchvision or timm model, or for `sdgbench.load_model`."""
     from sdgbench.orchestrator.api import stores
 
     opened = stores.open_store(store, tracking_uri)
+    if absolute(out).is_file() and not (yes or agrees(f"Overwrite {out}?")):
+        raise InputError(f"{out} exists, and was left as it is. Choose another --out, or add --yes to overwrite it.")
 
     from sdgbench.orchestrator.api import exports
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import sqlite3
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
 from sdgbench.orchestrator.support.files import nearest_existing
 
 _LEAST_TEMPORARY_BYTES = 8 * 2**20  # for Ray's logs and sockets
+_LEAST_DATABASE_BYTES = 2**20  # for SQLite's journal
 
 
 def can_write(folder: Path) -> bool:
@@ -42,6 +44,19 @@ def full_disk_behind(error: BaseException | None) -> str | None:
     while error and not (isinstance(error, OSError) and error.errno in FULL_DISK):
         error = error.__cause__ or error.__context__
     return _full(error.filename or tempfile.gettempdir()) if isinstance(error, OSError) else None
+
+
+def has_filled(folder: Path, error: BaseException | None) -> bool:
+    """Whether that caused an error in writing there. A file that it names elsewhere lies on another disk."""
+    while error:
+        if isinstance(error, OSError) and error.errno in FULL_DISK:
+            return str(error.filename or folder).startswith(str(folder))
+        # SQLite reports a full disk in several ways, such as an I/O error or a file that cannot be opened.
+        if isinstance(error, sqlite3.OperationalError):
+            is_low = shutil.disk_usage(nearest_existing(folder)).free < _LEAST_DATABASE_BYTES
+            return is_low or error.sqlite_errorcode == sqlite3.SQLITE_FULL
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def _full(path: str) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import urllib.request
 
 import pytest
@@ -64,17 +65,25 @@ def test_the_ui_serves_the_runs_and_artifacts_of_a_moved_store(store, tmp_path):
     (record,) = read_records(store).values()
     port = free_port()
 
-    def get(path):
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                f"http://127.0.0.1:{port}/{path}"
-            ) as reply:
-                return reply.read()
-        except OSError:
-            return None
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
 
-    with started("ui", "--store", store.folder.rename(tmp_path / "moved here"), "--port", port) as server:
-        assert b"<title>MLflow</title>" in wait_for(lambda: get(""))
+    def get(path, data=None, **headers):
+        """The page, or else the status."""
+        try:
+            with browser.open(urllib.request.Request(f"http://127.0.0.1:{port}/{path}", data, headers)) as reply:
+                return reply.read()
+        except OSError as error:
+            return getattr(error, "code", None)
+
+    moved = store.folder.rename(tmp_path / "moved here")
+    with started("ui", "--store", moved, "--port", port, stderr=subprocess.PIPE, text=True) as server:
+        token = next(filter(None, (re.search(r"\?token=(\w+)#/experiments", line) for line in server.stderr)))[1]
+        run = f"api/2.0/mlflow/runs/get?run_id={record.mlflow_id}"
+        delete = "api/2.0/mlflow/runs/delete", json.dumps({"run_id": record.mlflow_id}).encode()
+        assert [wait_for(lambda: get("")), get(run), get(*delete), get("?token=%C3%A9")] == [403] * 4
+        assert b"accuracy" in get(run, Authorization=f"Bearer {token}")
+        assert b"<title>MLflow</title>" in get(f"?token={token}")
+        assert get(*delete, Origin="http://127.0.0.1:1") == 403
         metrics = json.loads(get(f"api/2.0/mlflow/runs/get?run_id={record.mlflow_id}"))["run"]["data"]["metrics"]
         assert {metric["value"] for metric in metrics} == {42}
         assert json.loads(get(f"get-artifact?path=spec.json&run_uuid={record.mlflow_id}"))["source"] == "plain"

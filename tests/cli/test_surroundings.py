@@ -100,6 +100,6 @@ def test_a_full_disk_leaves_the_earlier_report_as_it_was(command, monkeypatch, s
 
     monkeypatch.setattr(Path, "write_bytes", until_full)
     done = command(*report, "--scale", "small")
-    assert done.returncode == 2
+    assert done.returncode == 1
     assert done.stderr == f"error: cannot write the report to {tmp_path}/out: its disk is full\n"
     assert files() == earlier

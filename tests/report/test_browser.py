@@ -86,7 +86,10 @@ def test_the_printed_address_shows_runs_and_its_examples_find_them(made, browser
         addresses = dict(re.findall(r"(\w+): (http://\S+)", printed))
         assert list(addresses) == ["demo", "pacs"], printed
         wait_for(lambda: listens(made.port))
-        browser.get(addresses["pacs"])
+        # Without the token, an address asks for it, and then leads where it should.
+        token = re.search(r"\?token=(\w+)", addresses["pacs"])
+        browser.get(addresses["pacs"].replace(token[0], ""))
+        browser.find_element(By.NAME, "token").send_keys(token[1], Keys.ENTER)
         wait_for(lambda: all(record.name in text(browser) for record in pacs), 120)
 
         # Another experiment's example, and then this one's.

@@ -252,6 +252,15 @@ def test_exported_weights_give_the_same_logits_in_the_plain_model(store, command
     assert json.loads(said["classes"])[0] == "dog"
 
 
+def test_export_overwrites_a_file_only_when_told_to(store, command, tmp_path):
+    run = stored_weights(store, "table-01", "ERM", ResNet18(7, IMAGENET, weights=None))
+    (file := tmp_path / "w.safetensors").write_text("a week's work")
+    line = "export", run, "--store", store.folder, "--out", file.name
+    assert (command(*line).returncode, file.read_text()) == (2, "a week's work")
+    assert command(*line, "--yes").returncode == 0
+    assert "fc.weight" in safetensors.torch.load_file(file)
+
+
 def test_export_refuses_what_it_cannot_give(store, command, tmp_path):
     changed = ResNet18(7, IMAGENET, weights=None)
     changed.insert_neck(torch.nn.Linear(512, 512))

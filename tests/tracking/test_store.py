@@ -1,15 +1,20 @@
 import json
 import os
+import socket
 import sqlite3
-from contextlib import closing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import pytest
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.tracking.files import locks
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.mlflow import database
-from tests.support import client, mlflow_runs, record_launch
+from tests.execution.rig import covering, needs_namespaces
+from tests.support import LOCAL, client, mlflow_runs, record_launch, sdgbench
 
 
 def test_the_store_carries_its_format_and_refuses_a_newer_one(store):
@@ -49,3 +54,30 @@ def test_artifacts_follow_a_moved_store(store, tmp_path):
     assert [file.path for file in client(moved.folder).list_artifacts(run.info.run_id)] == ["spec.json"]
     assert database.is_prepared(moved)
     assert list(tmp_path.iterdir()) == [moved.folder]
+
+
+def test_two_machines_that_start_at_once_cannot_both_pass_locks_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "node_local_option", lambda folder: "localflock")
+    monkeypatch.setattr(socket, "gethostname", lambda: threading.current_thread().name)
+    together = threading.Barrier(4)
+
+    def passes(holder):
+        together.wait()
+        with suppress(InputError):
+            locks.become_holder(holder)
+            return True
+        return False
+
+    with ThreadPoolExecutor(4) as machines:
+        assert {sum(machines.map(passes, [tmp_path / f"{number}.txt"] * 4)) for number in range(100)} == {1}
+
+
+@pytest.mark.slow
+@needs_namespaces
+@pytest.mark.parametrize("room", ["size=200k", "nr_inodes=1"])
+def test_a_full_disk_gives_status_1_at_every_size(tmp_path, room):
+    (disk := tmp_path / "disk").mkdir()
+    small = covering(disk, size=f"64m,{room}")
+    line = "run", "demo", "--scale", "smoke", "--seeds", 1, *LOCAL, "--store", disk / "store"
+    said = sdgbench(*line, cwd=tmp_path, prefix=small, status=1).stderr
+    assert ("is full" in said, "Traceback" in said) == (True, False), said

@@ -1,21 +1,57 @@
-"""Network filesystems whose locks hold only on the machine that takes them."""
+"""Who writes to a store. Locks cannot tell on network filesystems that keep each on the machine that took it."""
 
+import os
 import re
 import socket
+from contextlib import suppress
 from pathlib import Path
+
+from sdgbench.orchestrator.errors import FULL_DISK, InputError
 
 _MOUNTS = Path("/proc/self/mounts")
 # Lustre's, and those of NFS.
 _NODE_LOCAL = {"localflock", "nolock", "local_lock=all", "local_lock=flock"}
 
 
-def held_elsewhere(holder: Path) -> str | None:
-    """Why a lock that was free proves nothing: the file names another machine's process, whose lock we cannot see."""
+def this_process() -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}"
+
+
+def become_holder(holder: Path) -> None:
+    """Needs this machine's lock. Making a file that must not exist is atomic across machines on every filesystem."""
     try:
-        who = holder.read_text().strip()
+        while not _made(holder):
+            if refusal := held_elsewhere(holder):
+                raise InputError(refusal)
+            if _is_left_here(holder):
+                holder.write_text(this_process())
+                return
+    except OSError as error:
+        if error.errno not in FULL_DISK:  # `prune` must work on a full disk
+            raise
+
+
+def _made(holder: Path) -> bool:
+    with suppress(FileExistsError), holder.open("x") as file:
+        file.write(this_process())
+        return True
+    return False
+
+
+def _is_left_here(holder: Path) -> bool:
+    """Whether no other machine can be using the file. False if it has just gone."""
+    with suppress(FileNotFoundError):
+        return holder.read_text().endswith(f" on {socket.gethostname()}") or not node_local_option(holder.parent)
+    return False
+
+
+def held_elsewhere(holder: Path) -> str | None:
+    """Why a lock that was free proves nothing: the file is another machine's, whose locks we cannot see."""
+    try:
+        who = holder.read_text() or "a process that is just starting"
     except OSError:
         return None
-    if not who or who.endswith(f" on {socket.gethostname()}") or not (option := node_local_option(holder.parent)):
+    if who.endswith(f" on {socket.gethostname()}") or not (option := node_local_option(holder.parent)):
         return None
     return (
         f"{holder.parent} may be in use by {who}. It is mounted with `{option}`, so locks do not reach other machines. "

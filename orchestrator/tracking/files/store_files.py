@@ -1,10 +1,9 @@
 """What a store and a `train` folder both hold: a lock, launches, data fingerprints, weights and checkpoints."""
 
 import os
-import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -15,16 +14,16 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from sdgbench.orchestrator.data.images import Fingerprint
-from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
+from sdgbench.orchestrator.errors import HaltError, InputError
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.spec import RunSpec
-from sdgbench.orchestrator.support import checksums
+from sdgbench.orchestrator.support import checksums, disks
 from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import absolute, replacing, safe_name
 from sdgbench.orchestrator.tracking import upgrade
 from sdgbench.orchestrator.tracking.files.inventory import Inventory
-from sdgbench.orchestrator.tracking.files.locks import held_elsewhere
+from sdgbench.orchestrator.tracking.files.locks import become_holder, held_elsewhere
 from sdgbench.orchestrator.tracking.upgrade import NEWEST_FORMAT, OLDEST_FORMAT
 
 STORE_MARKER, TRAIN_MARKER = "store.json", "train.json"
@@ -125,35 +124,31 @@ class StoreFiles(ABC):
     @contextmanager
     def write_lock(self) -> Iterator[None]:
         """Be the store's only writer, and make the store if it is new."""
-        lock = self._lock()
+        try:
+            with ExitStack() as held:
+                self._become_writer(held)
+                self._read_marker()  # another launch may have made the store in the meantime
+                if not self.exists:
+                    self._write_marker()
+                yield
+        except Exception as error:
+            if disks.has_filled(self.folder, error):
+                raise self.full() from None
+            raise
+
+    def _become_writer(self, held: ExitStack) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=2)  # `has_driver` holds the lock for an instant
+            held.enter_context(self._lock().acquire(timeout=2))  # `has_driver` holds the lock for an instant
+            become_holder(self._holder)
+            held.callback(self._holder.unlink, missing_ok=True)
+            self.progress.unlink(missing_ok=True)  # a killed driver's
+            held.callback(self.progress.unlink, missing_ok=True)
         except Timeout:
             holder = self._holder.read_text() if self._holder.exists() else "another sdgbench"
             raise InputError(f"{self.folder} is in use by {holder}. Wait for it, or use another --store.") from None
         except OSError as error:
             raise InputError(f"cannot write to the store {self.folder}: {error.strerror}") from None
-        if refusal := held_elsewhere(self._holder):
-            lock.release()
-            raise InputError(refusal)
-        try:
-            with suppress(OSError):  # `prune` must work on a full disk
-                self.progress.unlink(missing_ok=True)  # a killed driver's
-                self._holder.write_text(f"process {os.getpid()} on {socket.gethostname()}")
-            self._read_marker()  # another launch may have made the store in the meantime
-            if not self.exists:
-                self._write_marker()
-            yield
-        except OSError as error:
-            # A failed write names no file. One that is named elsewhere, as in TMPDIR, lies on another disk.
-            if error.errno in FULL_DISK and str(error.filename or self.folder).startswith(str(self.folder)):
-                raise self.full() from None
-            raise
-        finally:
-            self._holder.unlink(missing_ok=True)
-            self.progress.unlink(missing_ok=True)
-            lock.release()
 
     def full(self) -> HaltError:
         return HaltError(

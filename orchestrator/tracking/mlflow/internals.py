@@ -1,10 +1,11 @@
-"""All that we use of MLflow beyond its public interface: its tables, its migrations and its artifact repositories.
+"""All that we use of MLflow beyond its public interface: its tables, migrations, artifact repositories and server.
 
 Any release may change these, so pyproject.toml admits only the minor version that the tests run with.
 MLflow and SQLAlchemy are imported late, since reading a store's own database needs neither.
 """
 
 import math
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Experiment
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
     from sqlalchemy import Engine
+    from starlette.types import ASGIApp
 
 SCHEMA = "f4a9b2c7d1e6"  # the revision for which `read_directly` is written
 
@@ -216,6 +218,18 @@ def artifact_repository(experiment: "Experiment", address: Address) -> "Artifact
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     return get_artifact_repository(experiment.artifact_location, address.private)
+
+
+def server_app(address: Address, artifact_root: str) -> "ASGIApp":
+    """What `mlflow ui` serves, for this process to serve. That command can put nothing in front of it."""
+    from mlflow.server import constants
+
+    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = address.private
+    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = artifact_root
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    from mlflow.server.fastapi_app import app
+
+    return app
 
 
 def _engine(address: Address) -> "Engine":

@@ -2,14 +2,15 @@
 
 import os
 import socket
-import sys
 from contextlib import suppress
-from typing import NoReturn
+
+import uvicorn
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.defaults import UI_HOST
 from sdgbench.orchestrator.tracking.files.store import Store
-from sdgbench.orchestrator.tracking.mlflow import database, descriptions
+from sdgbench.orchestrator.tracking.mlflow import database, descriptions, internals
+from sdgbench.orchestrator.tracking.mlflow.ui_token import behind_token
 from sdgbench.orchestrator.tracking.mlflow.writer import Writer
 from sdgbench.orchestrator.tracking.records import read_records
 
@@ -36,11 +37,11 @@ def get_ready(store: Store, port: int) -> None:
             Writer(store, records).label([], records)
 
 
-def addresses(store: Store, port: int) -> dict[str, str]:
+def addresses(store: Store, port: int, token: str) -> dict[str, str]:
     """The page of runs of each dataset; or the list of experiments, while there is none."""
     with database.explained(store):
         experiments = database.experiments(database.connect(store), store)
-    root = f"http://{UI_HOST}:{port}/#/experiments"
+    root = f"http://{UI_HOST}:{port}/?token={token}#/experiments"
     return {
         dataset: f"{root}/{experiment.experiment_id}/runs?{_MODEL_TRAINING}"
         for dataset, experiment in sorted(experiments.items())
@@ -48,11 +49,8 @@ def addresses(store: Store, port: int) -> dict[str, str]:
     } or {"no runs yet": f"{root}?{_MODEL_TRAINING}"}
 
 
-def serve(store: Store, port: int) -> NoReturn:
-    """Become the server, so that signals reach it directly."""
+def serve(store: Store, port: int, token: str) -> None:
+    """Until a signal ends it."""
     os.chdir(store.folder)
-    # Not as an option, since other users of the machine could read a password there.
-    os.environ.update(MLFLOW_BACKEND_STORE_URI=store.address.private, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
-    options = ["--host", UI_HOST, "--port", str(port), "--workers", "1"]
-    options += ["--default-artifact-root", store.artifacts.as_uri(), "--no-serve-artifacts"]
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", "ui", *options])
+    app = behind_token(internals.server_app(store.address, store.artifacts.as_uri()), token, port)
+    uvicorn.run(app, host=UI_HOST, port=port, log_level="warning", ws="none")
