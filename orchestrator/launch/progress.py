@@ -109,7 +109,7 @@ class LaunchProgress:
                 self._end(job, "failed", f" ({error.splitlines()[0]})")
         self._bar.update(self._task, completed=self._done / (self._done + self._left or 1), description=self._summary())
         if self._running:
-            self._running.update(job.run, event, self._summary())
+            self._running.update(job.run, event, self._summary(), self._worked.seconds if self._worked else 0)
 
     def _advance(self, run_id: str, share: float) -> None:
         gained = (share - self._share[run_id]) * self._cost[run_id]

@@ -57,7 +57,8 @@ class RunningTrials:
         self._closed.set()
         self._thread.join()
 
-    def update(self, run: PlannedRun, event: Event, summary: str) -> None:
+    def update(self, run: PlannedRun, event: Event, summary: str, worked: float) -> None:
+        """`worked` is the launch's time so far in seconds, without its pauses."""
         run_id, now, trials = run.spec.id, time.time(), dict(self._state.trials)
         trial = trials.get(run_id, RunningTrial(run.name))
         match event:
@@ -69,8 +70,8 @@ class RunningTrials:
             case Progress(step, total, metrics, done):
                 done = step / total if done is None else done
                 # From the first report on, since starting and compiling say nothing of the steps.
-                then, done_then = self._first.setdefault(run_id, (now, done))
-                ends = now + (now - then) * (1 - done) / (done - done_then) if done > done_then else None
+                then, done_then = self._first.setdefault(run_id, (worked, done))
+                ends = now + (worked - then) * (1 - done) / (done - done_then) if done > done_then else None
                 trials[run_id] = RunningTrial(trial.name, step, total, metrics.get("loss/total"), ends)
             case _ if isinstance(event, LAST_EVENTS):
                 trials.pop(run_id, None)

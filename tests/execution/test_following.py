@@ -48,10 +48,10 @@ def test_the_time_left_goes_by_this_attempts_own_reports(tmp_path, monkeypatch):
     with closing(running.RunningTrials(file := tmp_path / "progress.json")) as trials:
         for now, job, event in told:
             with monkeypatch.context() as patch:
-                patch.setattr(running.time, "time", lambda now=now: now)
-                trials.update(job.run, event, type(event).__name__)
+                patch.setattr(running.time, "time", lambda now=now: now if now <= 200 else now + 3600)  # after a pause
+                trials.update(job.run, event, type(event).__name__, now)
         wait_for(lambda: (state := running.read_state(file)) and state.summary == "Finished")
-    expected = running.RunningTrial(slow.run.name, 70, 100, 1.5, pytest.approx(240))
+    expected = running.RunningTrial(slow.run.name, 70, 100, 1.5, pytest.approx(3840))
     assert running.read_state(file).trials == {slow.run.spec.id: expected}
 
 

@@ -114,16 +114,17 @@ def test_a_lower_error_is_better_at_a_stage_too(store, sweep_file):
     assert [cell.mean for cell in table.ranked("ImageNet-C mCE")] == [10, 20]
 
 
-def test_a_grid_gets_its_plots_and_another_variant_leaves_none_behind(store, sweep_file, command, tmp_path):
-    path = sweep_file(GRID)
-    record_launch(store, make_plan([path], scale="small"), additive)
+def test_a_grid_gets_its_plots_and_a_later_report_leaves_none_behind(store, sweep_file, command, tmp_path):
+    path = sweep_file(f"{GRID}    scale: small")
+    record_launch(store, make_plan([path]), additive)
     assert command("report", "mine", "--store", store.folder, "--out", "out").returncode == 0
     names = ["effects", "split-by-lambda", "split-by-position", "lambda-by-position"]
     assert {p.name for p in (tmp_path / "out/figures/mine").iterdir()} == {
         f"{n}.{s}" for n in names for s in ("pdf", "png", "txt")
     }
     assert (tmp_path / "out/index.html").read_text().count("data:image/png") == 4
-    assert command("report", path, "--scale", "paper", "--store", store.folder, "--out", "out").returncode == 0
+    sweep_file(f"{GRID}    scale: small\n    lr: 0.5")
+    assert command("report", path, "--store", store.folder, "--out", "out").returncode == 0
     assert not [*tmp_path.glob("out/figures/mine/*"), *tmp_path.glob("out/best/*")]
 
 

@@ -9,7 +9,7 @@ from sdgbench.orchestrator.planning.sweep import published
 from sdgbench.orchestrator.report.formats.text import texts
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.rivals import rivals_view
-from sdgbench.orchestrator.tracking.files.store import PinnedDomain
+from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.training.events import Finished
 from tests.report.support import stored_table
 

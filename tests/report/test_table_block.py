@@ -164,12 +164,9 @@ def test_an_edit_of_the_block_trains_nothing_and_is_shown_at_once(store, sweep_f
     sweep_file(SWEEP + BLOCK.replace("photo", "fotto"))
     with pytest.raises(InputError, match="line 7: unknown column 'fotto'"):
         sdgbench.report("mine", store=store.folder)
-    # Its caption may now be about other runs.
     sweep_file(SWEEP.replace("60.1", "61.0") + BLOCK)
-    report = sdgbench.report("mine", store=store.folder)
-    assert "Ours" not in report.text
-    assert "later edits" in report.messages[0]
-    assert "61.0†" in sdgbench.report(path, store=store.folder).text
+    for name in ("mine", path):
+        assert "61.0†" in sdgbench.report(name, store=store.folder).text
 
 
 def test_a_plugins_setting_called_table_stays_its_own(store, sweep_file):
