@@ -42,6 +42,7 @@ __all__ = [
     "Uniform",
     "Weights",
     "load_model",
+    "load_predictions",
     "load_runs",
     "merge",
     "plan",
@@ -56,6 +57,7 @@ _NAMES = {
     "orchestrator.api.launches": ["run"],
     "orchestrator.api.merges": ["merge"],
     "orchestrator.api.plans": ["Plan", "plan"],
+    "orchestrator.api.predictions": ["load_predictions"],
     "orchestrator.api.reports": ["load_runs", "report"],
     "orchestrator.api.results": ["Report", "RunResult"],
     "orchestrator.api.scores": ["load_model", "score"],
@@ -76,6 +78,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.api.launches import run
     from sdgbench.orchestrator.api.merges import merge
     from sdgbench.orchestrator.api.plans import Plan, plan
+    from sdgbench.orchestrator.api.predictions import load_predictions
     from sdgbench.orchestrator.api.reports import load_runs, report
     from sdgbench.orchestrator.api.results import Report, RunResult
     from sdgbench.orchestrator.api.scores import load_model, score

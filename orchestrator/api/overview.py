@@ -5,7 +5,7 @@ from dataclasses import replace
 from sdgbench.orchestrator.api.launch_options import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan
 from sdgbench.orchestrator.launch.estimate import forecast
-from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, launch_jobs
 from sdgbench.orchestrator.launch.plan_summary import PlanSummary
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.tracking.files.spool import waiting_note
@@ -22,6 +22,7 @@ def summarise(plan: Plan, options: LaunchOptions, probe: bool) -> PlanSummary:
     records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
     for line in [*edited_parts(planned, records), *waiting_note(store)]:
         say(line)
-    jobs, worker = missing_jobs(planned, records, store), replace(options.worker, plugins=plan.plugins)
+    worker = replace(options.worker, plugins=plan.plugins)
+    jobs = launch_jobs(planned, records, store, worker.data)
     cost = forecast(jobs, records, store, worker, options.request, probe) if jobs else None
     return PlanSummary(planned, records, store, jobs, cost)

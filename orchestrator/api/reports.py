@@ -74,8 +74,27 @@ def report_store(
     plugins: Plugins | None,
     port: int,
 ) -> Report:
-    rule = arguments.rule("select", select)
     records = read_records(store)
+    tables, messages = stored_tables(store, records, sweeps, scale, seeds, overrides, select, plugins)
+    lacking = _write(tables, records, store, out, port) if out else {}
+    for table in tables:
+        name = table.layout.sweep
+        messages += [f"{name}: {line}" for line in lacking.get(name, [])]
+    return Report(tables, [*messages, *waiting_note(store)], hides_empty=not sweeps)
+
+
+def stored_tables(
+    store: Store,
+    records: dict[str, RunRecord],
+    sweeps: Plan | Sweeps | None,
+    scale: str | None,
+    seeds: int | None,
+    overrides: Options | None,
+    select: str | None,
+    plugins: Plugins | None,
+) -> tuple[list[Table], list[str]]:
+    """Those that a report shows, and its messages about which they are."""
+    rule = arguments.rule("select", select)
     if isinstance(sweeps, Plan):
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
         rule = rule or sweeps.select
@@ -101,12 +120,7 @@ def report_store(
         if run in records
     }
     database_check.check_scores(store, shown)
-    tables = [Table.of(Results(layout, records, store), rule) for layout in layouts]
-    lacking = _write(tables, records, store, out, port) if out else {}
-    for table in tables:
-        name = table.layout.sweep
-        messages += [f"{name}: {line}" for line in lacking.get(name, [])]
-    return Report(tables, [*messages, *waiting_note(store)], hides_empty=not sweeps)
+    return [Table.of(Results(layout, records, store), rule) for layout in layouts], messages
 
 
 def _name(sweep: object) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.resources import ResourceRequest
 from sdgbench.orchestrator.launch.data_check import AvailableData
-from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, missing_jobs
+from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, launch_jobs, missing_jobs
 from sdgbench.orchestrator.launch.target_means import corrected_means
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.plan import RunPlan
@@ -49,13 +49,15 @@ def launch(
         records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
 
         # A finished sweep needs no cluster, no GPU, and none of the code that trains.
-        machines = _find_machines(request, held) if missing_jobs(plan, records, store) else None
+        machines = _find_machines(request, held) if launch_jobs(plan, records, store, worker.data) else None
         available = AvailableData(plan, records, worker.data, store, worker.cache.folder)
         available.refuse_other_data(store)
-        jobs = missing_jobs(plan, records, store, available.absent)
+        jobs = launch_jobs(plan, records, store, worker.data, available.absent)
         for line in edited_parts(plan, records):
             say(line)
         say(f"{plural(len(plan.runs), 'run')}: {len(plan.runs) - len(jobs)} stored, {len(jobs)} to do.")
+        if predicting := sum(job.only_predicts for job in jobs):
+            say(f"{plural(predicting, 'finished run')} will only get predictions, from the stored weights.")
         if machines and jobs:
             worker = machines.prepare(worker, plan, jobs, available, store)
         if not existed:
@@ -63,7 +65,7 @@ def launch(
             # Another launch may have made the store in the meantime.
             available.refuse_other_data(store)
             records = tracker.recover()
-            jobs = missing_jobs(plan, records, store, available.absent)
+            jobs = launch_jobs(plan, records, store, worker.data, available.absent)
 
         tracker.begin(plan, [job.run for job in jobs], records, outdated)
         for dataset, domains in available.found.items():

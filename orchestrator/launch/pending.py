@@ -2,17 +2,20 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.evaluation.scores import Evaluation
+from sdgbench.orchestrator.evaluation.scores import Evaluation, ScoreKey
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.readouts.base import evaluated_steps
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.readouts import has_curve
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.curves import read_curves
 from sdgbench.orchestrator.tracking.figure_files import has_exhibit
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
+from sdgbench.orchestrator.tracking.predictions import lacks_predictions
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.training.job import Job, average_name
 
@@ -30,6 +33,39 @@ def missing_jobs(plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles
             jobs[run.spec.id] = Job(replace(needs, keep_weights=True))
     # Within a seed the longest start first, so that none is left running alone at the end.
     return sorted(filter(None, jobs.values()), key=lambda j: (j.run.spec.seed, j.from_weights, -j.run.core_seconds))
+
+
+def launch_jobs(
+    plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles, data: Path | None, absent: Absent = ()
+) -> list[Job]:
+    """The missing jobs, and then those that only add predictions. A plan is complete without the latter."""
+    jobs = {job.run.spec.id: job for job in missing_jobs(plan, records, store, absent)}
+    for run in plan.runs:
+        benchmark, job = BENCHMARKS[run.spec.benchmark.name], jobs.get(run.spec.id)
+        if benchmark.task != "classification" or (benchmark.needs_data and not data) or (job and not job.from_weights):
+            continue
+        lacking = _predictable(_without(absent, run), records, store)
+        if lacking and job:
+            evaluations = list(dict.fromkeys(job.run.evaluations + lacking))
+            jobs[run.spec.id] = replace(job, run=replace(job.run, evaluations=evaluations))
+        elif lacking:
+            own = replace(run, evaluations=lacking, exhibits=[], groups=frozenset(), kept_averages=frozenset())
+            jobs[run.spec.id] = Job(own, from_weights=True, only_predicts=True)
+    return list(jobs.values())
+
+
+def _predictable(run: PlannedRun, records: dict[str, RunRecord], store: StoreFiles) -> list[Evaluation]:
+    """The stored scores that lack their predictions, where stored weights can give them."""
+    if (record := records.get(run.spec.id)) is None:
+        return []
+    scored = [each for each in run.evaluations if each.key in record.metrics and not (each.is_of_sources or each.stage)]
+    lacking = [
+        each
+        for each in scored
+        if lacks_predictions(store, record, ScoreKey(each.metric, each.domain, (), each.images, each.readout.key))
+        and (not each.average or store.has_whole(store.weights(average_name(run.spec.id, each.average.key))))
+    ]
+    return lacking if lacking and (run.spec.checkpoint or has_weights(run.spec, records, store)) else []
 
 
 def chosen_for_rerun(words: Sequence[str], plan: RunPlan, records: dict[str, RunRecord]) -> dict[str, RunRecord]:

@@ -99,6 +99,12 @@ def _keep(job: Job, event: Event, store: StoreFiles, uploader: EventSink) -> Non
         raise store.full()
     if isinstance(event, Saved):  # MLflow keeps nothing of it
         return
+    # Such a job must leave the run's scores, and what captions say of their hardware, as they are.
+    if job.only_predicts and isinstance(event, Started):
+        return
+    if job.only_predicts and isinstance(event, Finished):
+        stored = {each.key for each in job.run.evaluations}
+        event = replace(event, metrics={k: v for k, v in event.metrics.items() if k in stored}, class_tables={})
     try:
         uploader.record(job.run, event)
     except OSError as error:

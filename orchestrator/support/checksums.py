@@ -1,8 +1,8 @@
 """Telling a damaged file of the store from a whole one.
 
 Each file carries its own CRC-32, so the two are written and copied together. Zip archives (checkpoints and exhibits)
-and PNG files have theirs already. JSON and safetensors files get one under a key that other readers ignore. Those of
-format 1 may lack it, and only their structure can be checked.
+and PNG files have theirs already. JSON, safetensors and Parquet files get one under a key that other readers ignore.
+Those of format 1 may lack it, and only their structure can be checked.
 """
 
 import io
@@ -20,11 +20,12 @@ from PIL import Image
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support import heartbeat
 
-SUFFIXES = (".json", ".safetensors", ".pt", ".npz", ".png")
+SUFFIXES = (".json", ".safetensors", ".pt", ".npz", ".png", ".parquet")
 CHECKSUM = "sha256:"  # starts the name of pretrained weights that were given as a file
 MISSING = "is missing"
 
 _KEY, _BLANK = "sdgbench.crc32", "0" * 8  # the checksum is that of the file with this in its place
+PARQUET_METADATA = {"sdgbench.checksum": f'{{"{_KEY}":"{_BLANK}"}}'}
 _STATED = re.compile(rb'"sdgbench\.crc32":"([0-9a-f]{8})"')
 _LENGTH_BYTES = 8  # with which a safetensors file gives the length of its JSON header
 _BLOCK = 1 << 20
@@ -54,6 +55,11 @@ def added_to_safetensors(content: bytes) -> bytes:
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)  # the format aligns its tensors
     return _filled_in(b"".join([len(header).to_bytes(_LENGTH_BYTES, "little"), header, memoryview(content)[end:]]))
+
+
+def added_to_parquet(content: bytes) -> bytes:
+    """`content` was written with `PARQUET_METADATA`. Parquet's own checksums leave out its footer."""
+    return _filled_in(content)
 
 
 def _filled_in(content: bytes) -> bytes:
@@ -86,7 +92,8 @@ def problem_in(content: bytes, suffix: str) -> str | None:
 
 
 def _problem(file: BinaryIO, suffix: str) -> str | None:
-    check = {".json": _json, ".safetensors": _safetensors, ".pt": _zip, ".npz": _zip, ".png": _png}[suffix]
+    checks = {".json": _json, ".safetensors": _safetensors, ".pt": _zip, ".npz": _zip, ".png": _png}
+    check = (checks | {".parquet": _parquet})[suffix]
     if not (size := file.seek(0, io.SEEK_END)):
         return "is empty"
     file.seek(0)
@@ -114,6 +121,15 @@ def _safetensors(file: BinaryIO, size: int) -> bool:
     if end + max((tensor["data_offsets"][1] for tensor in tensors), default=0) != size:
         raise EOFError
     return not (stated := _STATED.search(start)) or _matches(stated, file)
+
+
+def _parquet(file: BinaryIO, size: int) -> bool:
+    if stated := _STATED.search(file.read()):
+        return _matches(stated, file)
+    import pyarrow.parquet as pq
+
+    # A file that we did not write, such as a report's, has no checksum.
+    return not any(key.startswith(b"sdgbench.checksum") for key in pq.read_metadata(file).metadata or ())
 
 
 def _matches(stated: re.Match[bytes], file: BinaryIO) -> bool:

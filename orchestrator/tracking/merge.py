@@ -18,6 +18,7 @@ from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_cod
 from sdgbench.orchestrator.tracking.merge_sources import Source, opened
 from sdgbench.orchestrator.tracking.mlflow import recovery
 from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunWriter
+from sdgbench.orchestrator.tracking.predictions import stored_names
 from sdgbench.orchestrator.tracking.recorder import use_tags
 from sdgbench.orchestrator.tracking.records import RUNG, STOPPED, RunRecord
 from sdgbench.orchestrator.tracking.whole_run import Point
@@ -151,10 +152,11 @@ class _Merge:
     def _extend(self, theirs: RunRecord, ours: RunRecord) -> bool:
         """Add what the source has gained since this very run was merged. The scores go last, as in a launch."""
         new_tags = {key: value for key, value in theirs.tags.items() if key not in ours.tags and key != "merged_from"}
-        # Weights may be brought home after the scores.
+        # Weights and predictions may be brought home after the scores.
         lacking = set(self._source.files[ours.id]).difference(self._own_files[ours.id])
         files = sorted(file for file in lacking if file.parts[0] != "checkpoints")
-        if not (files or new_tags or theirs.metrics.keys() - ours.metrics.keys() or "retrained" in theirs.tags):
+        gains_files = files or set(stored_names(self._source.store, theirs)) - set(stored_names(self._store, ours))
+        if not (gains_files or new_tags or theirs.metrics.keys() - ours.metrics.keys() or "retrained" in theirs.tags):
             return False
         own = self._writer.read(ours.mlflow_id)
         run, known = self._source.read(theirs), own.history()
@@ -162,7 +164,7 @@ class _Merge:
             known = {(key, step): value for (key, step), value in known.items() if f"/{TARGET_MEAN}" not in key}
         points = [point for point in run.points if (point[0], point[3]) not in known]
         new_tags = {key: value for key, value in new_tags.items() if not key.startswith("table.") and key != "error"}
-        if run.start != own.start or not (files or points or new_tags):
+        if run.start != own.start or not (gains_files or points or new_tags):
             return False
         precision = "+".join(sorted({*ours.precisions, *theirs.precisions}))
         self._copy_files(theirs, ours.mlflow_id, files)

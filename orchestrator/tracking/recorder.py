@@ -1,16 +1,19 @@
 """What each event adds to its run. Imports no MLflow, since `train` keeps runs in plain files by the same rules."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 from sdgbench.orchestrator.evaluation.exhibits import exhibit_path
-from sdgbench.orchestrator.evaluation.scores import CALIBRATION_ERROR, PER_CLASS
+from sdgbench.orchestrator.evaluation.prediction_files import predictions_name, predictions_path
+from sdgbench.orchestrator.evaluation.scores import CALIBRATION_ERROR, PER_CLASS, ScoreKey
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec, as_text
 from sdgbench.orchestrator.support.files import safe_name
 from sdgbench.orchestrator.tracking import upgrade
 from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.predictions import NONE_MADE, OTHER_SCORE, predictions_tag
 from sdgbench.orchestrator.tracking.records import SPEC, STOPPED, RunRecord, exhibit_tag, rung_tags
 from sdgbench.orchestrator.training.events import (
     Diverged,
@@ -74,6 +77,7 @@ class Recorder(ABC):
                 # A table is of the same predictions as the calibration error, and neither is ever replaced.
                 if name.replace(PER_CLASS, CALIBRATION_ERROR, 1) not in stored:
                     self._log_file(run_id, f"{name}.csv", table.encode(errors="replace"))
+            self._keep_predictions(run_id, event, stored)
         if run_id in self._finished:
             self._add_scores(self._finished[run_id], event, now)
             return
@@ -141,6 +145,20 @@ class Recorder(ABC):
                 self._log_file(record.id, "traceback.txt", traceback.encode())
                 self._log(record.id, tags={"error": f"a further evaluation failed: {error}"[:1000]})
                 self._failed.add(record.id)
+
+    def _keep_predictions(self, run_id: str, event: Finished, stored: dict[str, float]) -> None:
+        """Only those that give the `stored` scores, which the same weights need not do on other hardware."""
+        changed = [key for key, new in event.metrics.items() if not math.isclose(new, stored.get(key, new))]
+        keys = [key for key in map(ScoreKey.parse, changed) if key.metric != CALIBRATION_ERROR]
+        differing, tags = set(map(predictions_name, keys)), {}
+        for name, content in event.predictions.items():
+            if content and predictions_name(ScoreKey.parse(name)) not in differing:
+                self._log_file(run_id, predictions_path(name), content)
+                tags[predictions_tag(name)] = name
+            elif run_id not in self._finished or self._finished[run_id].tags.get(predictions_tag(name)) != name:
+                tags[predictions_tag(name)] = OTHER_SCORE if content else NONE_MADE
+        if tags:
+            self._log(run_id, tags=tags)
 
     def _readout_errors(self, run_id: str, event: Finished) -> dict[str, str]:
         """The tag that tells the cells without a score why, or clears an earlier error."""

@@ -50,9 +50,11 @@ class Adaptation:
                 raise InputError(f"its batch_size is {adapter.batch_size!r}, and not a count of images")
         return adapter
 
-    def logits(self, model: Backbone, source: Framed, cache: Cache, device: Device) -> Iterator[tuple[Tensor, Tensor]]:
-        """Of each batch, with the labels that the adapter did not see."""
-        adapter, order = self.adapter(model), shuffled(source, cache, self.seed)
+    def logits(
+        self, model: Backbone, source: Framed, order: Numbers, cache: Cache, device: Device
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Of each batch in the `shuffled` order, with the labels that the adapter did not see."""
+        adapter = self.adapter(model)
         # A last batch of one image would have no statistics, so it joins the one before.
         batches = np.split(order, range(adapter.batch_size, len(order) - 1, adapter.batch_size))
         for images, labels in evaluation_batches(source, cache, device, [(batch, "") for batch in batches]):

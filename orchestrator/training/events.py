@@ -102,6 +102,8 @@ class Finished:
     # Of the averages and adapters that failed, and so lack their scores. The run itself did not.
     error: str = ""
     traceback: str = field(default="", repr=False)
+    # Parquet, by names like those of scores. Empty where a score was not made of finite predictions.
+    predictions: dict[str, bytes] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

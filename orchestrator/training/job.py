@@ -22,6 +22,7 @@ _CORES_IN_A_GPU, _LEAST_STEP_SECONDS = 1500, 0.01
 class Job:
     run: PlannedRun
     from_weights: bool = False  # evaluate the run's stored weights, and train nothing
+    only_predicts: bool = False  # the run has all its scores, and lacks the predictions behind them
 
 
 def average_name(run_id: str, key: str) -> str:

@@ -13,6 +13,7 @@ from sdgbench.orchestrator.runs import readouts
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.training.adaptation import Adaptation
 from sdgbench.orchestrator.training.events import Finished
+from sdgbench.orchestrator.training.kept_predictions import KeptPredictions
 from sdgbench.orchestrator.training.observed_run import Models
 from sdgbench.orchestrator.training.readout_guards import GuardedAverage, ReadoutError
 from sdgbench.orchestrator.training.scorer import Scorer
@@ -26,6 +27,7 @@ class RunScores:
         self.steps = frozenset(step for step, due in self._due.items() if any(due.values()))
         self.kept: dict[str, float] = {}  # of readouts that end before the run does, for its last step to log
         self.class_tables: dict[str, str] = {}  # after the last step
+        self._predictions = KeptPredictions(scorer)
         self._taken: dict[str, list[int]] = {}  # the steps of each evaluation so far
         self._averages: dict[str, GuardedAverage] = {}
         self._failures: dict[str, list[str]] = {}  # the message and traceback of each readout that failed, by its key
@@ -66,6 +68,8 @@ class RunScores:
                 if step == self._timeline.total and readout.stage is None:
                     tables = self._scorer.class_tables()
                     self.class_tables |= {in_readout(readout.key, name): table for name, table in tables.items()}
+                is_last = step == max(readouts.scored_steps(readout, self._timeline))
+                self._predictions.take(readout, due[readout], scores, is_last)
                 for each in evaluations:
                     self._taken.setdefault(in_readout(readout.key, each.key), []).append(step)
         for key, average in list(self._averages.items()) if step == self._timeline.total else ():
@@ -79,7 +83,7 @@ class RunScores:
         kept = {key: serialised(model.net) for key, model in self._averaged.items() if key in new}
         error = "; ".join(message for message, _ in self._failures.values())
         traceback = "\n".join(trace for _, trace in self._failures.values())
-        return Finished(step, metrics, weights, kept, self.class_tables, error, traceback)
+        return Finished(step, metrics, weights, kept, self.class_tables, error, traceback, self._predictions.files())
 
     def at_rung(self, step: int, trained: Backbone) -> dict[str, float]:
         """The validation score for each of the run's groups. It joins no curve, and so changes no selection."""
@@ -96,7 +100,8 @@ class RunScores:
         for key, average in list(self._averages.items()):
             with self._noting_failure():
                 observed[key] = average.state_dict()
-        return {"kept": self.kept, "taken": self._taken, "readouts": observed, "failures": self._failures}
+        state = {"kept": self.kept, "taken": self._taken, "readouts": observed, "failures": self._failures}
+        return state | {"predictions": self._predictions.state_dict()}
 
     def missed(self, state: dict[str, Any], step: int) -> str | None:
         """A score that this run needs, and that the attempt which saved `state` went past."""
@@ -121,6 +126,8 @@ class RunScores:
         # The score of an adapter that is no longer asked for must not pass for a divergence of the run.
         self.kept = {key: value for key, value in state["kept"].items() if not self.show_divergence({key: value})}
         self._taken = state.get("taken", {})
+        if "predictions" in state:  # which a checkpoint of format 1 or 2 lacks
+            self._predictions.load_state_dict(state["predictions"])
         wanted = {part.key for each in self._run.evaluations for part in (each.average, each.adapter) if part}
         self._failures |= {key: texts for key, texts in state.get("failures", {}).items() if key in wanted}
         self._averages = {key: average for key, average in self._averages.items() if key not in self._failures}

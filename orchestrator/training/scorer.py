@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from statistics import fmean
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -15,11 +16,12 @@ from sdgbench.models.backbone import Backbone
 from sdgbench.models.norms import folded
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
-from sdgbench.orchestrator.data.images import ImageSet
+from sdgbench.orchestrator.data.images import ImageSet, Numbers
 from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
 from sdgbench.orchestrator.evaluation.class_scores import BALANCED, Rescored, class_table, further_scores, renamed
+from sdgbench.orchestrator.evaluation.prediction_files import encode, predictions_name
 from sdgbench.orchestrator.evaluation.scores import (
     PER_CLASS,
     POOLED,
@@ -54,9 +56,10 @@ class Scorer:
         self.spec, self.device = spec, device
         self._dataset, self._cache = dataset, cache
         self._images, self._seconds = 0, 0.0
-        self._shuffles: dict[Framed, ImageSet] = {}  # kept, since a card holds a copy of each set that it is given
+        self._shuffles: dict[Framed, JoinedSet] = {}  # kept, since a card holds a copy of each set that it is given
         self.step = 0  # that is being scored, for the draws of a validation set's weak view
         self._latest: dict[str, list[Predictions]] = {}  # of each domain's sets, by the name of its class table
+        self._targets: dict[str, dict[str, tuple[ImageSet, Predictions]]] = {}  # by their predictions' name and set
 
     def score(
         self, model: Backbone, evaluations: list[Evaluation], adaptation: Adaptation | None = None
@@ -65,7 +68,7 @@ class Scorer:
         benchmark, clock = self._dataset.benchmark, time.perf_counter()
         scores: dict[str, float] = {}
         images: dict[str, int] = {}
-        self._latest = {}
+        self._latest, self._targets = {}, {}
         # Every metric of the same predictions comes from one pass.
         passes: dict[Evaluation, list[Evaluation]] = {}
         for each in evaluations:
@@ -78,6 +81,9 @@ class Scorer:
                     tested = replace(tested, weak_view=self._weak_view())
                 named = self._mean_scores(asked, tested)
                 scores |= {str(ScoreKey.named(name, evaluation.images)): value for name, value in named.items()}
+                if benchmark.task == "classification" and not evaluation.is_of_sources:
+                    name = predictions_name(ScoreKey(evaluation.metric, evaluation.domain, images=evaluation.images))
+                    self._targets[name] = tested.by_image(sets)
                 self._images += 0 if adaptation else sum(map(len, sets.values()))
                 if evaluation.metric == "accuracy" and sets.keys() == {"test"} and not evaluation.is_of_sources:
                     images[evaluation.key] = self._dataset.whole_size(self.spec, evaluation.domain)
@@ -95,6 +101,11 @@ class Scorer:
     def class_tables(self) -> dict[str, str]:
         """Each class's scores in the latest call of `score`, as CSV for each domain."""
         return {name: class_table(found, self._dataset.benchmark.classes) for name, found in self._latest.items()}
+
+    def prediction_files(self) -> dict[str, bytes]:
+        """Those of each target in the latest call of `score`."""
+        classes = self._dataset.benchmark.classes if self._targets else ()
+        return {name: encode(self.step, classes, sets) if sets else b"" for name, sets in self._targets.items()}
 
     def _mean_scores(self, asked: list[Evaluation], tested: "_Tested") -> dict[str, float]:
         """Every source and every group of augmentations weighs the same, however many images it has."""
@@ -167,13 +178,16 @@ class _Tested:
     adaptation: Adaptation | None = None
     seed: int = 0
     weak_view: WeakView | None = None
-    shuffles: dict[Framed, ImageSet] = field(default_factory=dict)
+    shuffles: dict[Framed, JoinedSet] = field(default_factory=dict)
     predictions: dict[ImageSet, Predictions] = field(default_factory=dict)  # of the sets whose accuracy was asked for
+    orders: dict[ImageSet, Numbers] = field(default_factory=dict)  # of the sets that were shuffled
 
     def logits(self, images: ImageSet) -> Iterator[tuple[Tensor, Tensor]]:
         """Of each batch, with its labels. An adapter's come in an order of its own."""
         if self.adaptation:
-            return self.adaptation.logits(self.model, Framed(images, self.framing), self.cache, self.device)
+            source = Framed(images, self.framing)
+            self.orders[images] = shuffled(source, self.cache, self.adaptation.seed)
+            return self.adaptation.logits(self.model, source, self.orders[images], self.cache, self.device)
         if size := self.model.shuffled_test_batch:
             # A folder is sorted by class, and a batch of one class would give its class away.
             return ((self.model(batch), labels) for batch, labels in self._shuffled(images, size))
@@ -182,6 +196,7 @@ class _Tested:
     def _shuffled(self, images: ImageSet, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         if (source := Framed(images, self.framing)) not in self.shuffles:
             self.shuffles[source] = JoinedSet.of([images]).subset(shuffled(source, self.cache, self.seed))
+        self.orders[images] = self.shuffles[source].chosen
         for batch, labels in self.batches(self.shuffles[source]):
             yield from zip(batch.split(size), labels.split(size), strict=True)
 
@@ -197,6 +212,16 @@ class _Tested:
     def accuracy(self, images: ImageSet, among: Sequence[int] | None = None) -> float:
         self.predictions[images] = predict(self.logits(images), among)
         return self.predictions[images].accuracy()
+
+    def by_image(self, sets: dict[str, ImageSet]) -> dict[str, tuple[ImageSet, Predictions]]:
+        """Each set with its predictions, in the order of its images. None unless all have finite ones."""
+        ordered = {}
+        for name, images in sets.items():
+            if (found := self.predictions.get(images)) is None or np.isnan(found.confidences).any():
+                return {}
+            back = np.argsort(self.orders[images]) if images in self.orders else slice(None)
+            ordered[name] = images, Predictions(found.labels[back], found.predicted[back], found.confidences[back])
+        return ordered
 
     def embeddings(self, images: ImageSet) -> Tensor:
         if self.adaptation:

@@ -86,7 +86,7 @@ def test_mlflow_holds_parameters_curves_scores_and_provenance(launched, cache):
         4,
     ]
     artifacts = [file.path for file in mlflow.list_artifacts(run.info.run_id)]
-    assert artifacts == ["per-class_500", "routes.png", "spec.json"]
+    assert artifacts == ["per-class_500", "predictions", "routes.png", "spec.json"]
 
     # A reused worker gives what a fresh, plain call gives.
     plain = list(train(planned, WorkerConfig(launched.folder / "data", Cache(cache))))[-1].metrics

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sdgbench.orchestrator.evaluation.prediction_files import predictions_path
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.support.checksums import MISSING, DamagedError
 from sdgbench.orchestrator.support.console import counted
-from sdgbench.orchestrator.tracking import figure_files
+from sdgbench.orchestrator.tracking import figure_files, predictions
 from sdgbench.orchestrator.tracking.files.spool import Spool
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
@@ -40,7 +41,7 @@ def refuse_damaged(source: StoreFiles) -> None:
     for each in _findings(source).damaged:
         if each.problem != MISSING or Path(each.path).parent.name == "launches":
             advice = f"Nothing was merged. Copy it again, or see `sdgbench status --verify --store {source.folder}`."
-            if Path(each.path).parent.name in ("weights", "checkpoints"):
+            if Path(each.path).parent.name in ("weights", "checkpoints", "predictions"):
                 advice = "Nothing was merged. Copy it again, or delete it to merge the rest. No table needs it."
             raise DamagedError(each.path, each.problem, advice)
 
@@ -55,7 +56,7 @@ def _findings(store: StoreFiles) -> Findings:
         found.notes.append("A launch is writing to the store, so the results on their way to MLflow were not checked.")
     else:
         _check_spool(store, found)
-    shown = _check_figures(store, layouts, records, found)
+    shown = _check_figures(store, layouts, records, found) | _check_predictions(store, records, found)
     by_mlflow_id = {record.mlflow_id: record for record in records.values()}
     files = sorted(set(_run_files(store)).difference(shown, store.folder.glob("runs/*/run.json")))
     for path in counted(files, "Checking files", len(files)):
@@ -121,6 +122,21 @@ def _check_figures(
                 found.files += figure_files.read_figure_file(store, record, path) is not None
             except DamagedError as error:
                 found.files += 1
+                found.damaged.append(error)
+    return checked
+
+
+def _check_predictions(store: StoreFiles, records: dict[str, RunRecord], found: Findings) -> set[Path]:
+    """Returns their places in the store."""
+    checked = set()
+    for record in counted(records.values(), "Checking predictions", len(records)):
+        for name in predictions.stored_names(store, record):
+            if folder := store.artifacts_folder(record.spec, record.mlflow_id):
+                checked.add(folder / predictions_path(name))
+            found.files += 1
+            try:
+                predictions.checked_content(store, record, name)
+            except DamagedError as error:
                 found.damaged.append(error)
     return checked
 

@@ -1,0 +1,129 @@
+"""`sdgbench.load_predictions`."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from sdgbench.orchestrator.api import arguments
+from sdgbench.orchestrator.api.arguments import PathArgument
+from sdgbench.orchestrator.api.calls import isolated_call
+from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps
+from sdgbench.orchestrator.api.reports import stored_tables
+from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.evaluation.prediction_files import PredictionFile
+from sdgbench.orchestrator.evaluation.scores import ScoreKey
+from sdgbench.orchestrator.planning.sweep.python_values import Options, only_options
+from sdgbench.orchestrator.report.shown_runs import selected, shown_runs
+from sdgbench.orchestrator.support.console import say
+from sdgbench.orchestrator.support.wording import plural
+from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.predictions import ADVICE, NoPredictionsError, read_predictions, stored_names
+from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+
+
+class _Wanted(NamedTuple):
+    record: RunRecord
+    key: ScoreKey
+    step: int | None = None
+    sweep: str = ""
+    row: str = ""
+    seed: int | None = None  # the table's, which a checkpoint only stands for
+
+
+def load_predictions(
+    sweeps: Plan | Sweeps | None = None,
+    *,
+    runs: str | list[str] | None = None,
+    store: PathArgument | None = None,
+    only: Options | None = None,
+    scale: str | None = None,
+    seeds: int | None = None,
+    overrides: Options | None = None,
+    select: str | None = None,
+    plugins: Plugins | None = None,
+    tracking_uri: str | None = None,
+) -> pd.DataFrame:
+    """A line for each run and test image, with its `label`, the `predicted` class and the `confidence`.
+
+    With `sweeps`, they are the predictions behind the tables that `sdgbench.report` gives for the same arguments, and
+    `only={"row": "ERM"}` takes a part. Otherwise they are those of the last step of the `runs` with these ids, or of
+    all runs. Warns if some are not stored. Raises `InputError` if none is, and for bad input.
+    """
+    with isolated_call():
+        uri = arguments.optional_text("tracking_uri", arguments.or_variable("tracking_uri", tracking_uri))
+        opened = Store.existing(arguments.store_folder(store), uri)
+        records, wanted = read_records(opened), []
+        if sweeps is None:
+            if any(each is not None for each in (only, scale, seeds, overrides, select, plugins)):
+                raise InputError("only, scale, seeds, overrides, select and plugins need a sweep")
+            ids = [choose("run", arguments.text("runs", each), records) for each in arguments.listed(runs)]
+            wanted = [each for run in (records if runs is None else ids) for each in _of_run(opened, records[run])]
+        elif runs is not None:
+            raise InputError("give either sweeps or runs")
+        else:
+            options = only_options(arguments.options("only", only))
+            tables, messages = stored_tables(opened, records, sweeps, scale, seeds, overrides, select, plugins)
+            for message in messages:
+                say(message)
+            for table in tables:
+                shown = shown_runs(table)
+                wanted += [
+                    _Wanted(run.record, key, step, table.layout.sweep, run.row, run.seed)
+                    for run in (selected(shown, table.layout, options) if shown else ())
+                    for key, step in {_plain(key): step for key, step in run.steps.items()}.items()
+                ]
+        frames, lacking = [], {}
+        for each in wanted:
+            try:
+                frames.append(_frame(each, read_predictions(opened, each.record, each.key, each.step)))
+            except NoPredictionsError as error:
+                lacking[each.record.id] = str(error)
+        reasons = [f"For {plural(count, 'run')}, {reason}." for reason, count in Counter(lacking.values()).items()]
+        if not frames:
+            raise InputError(" ".join([*reasons, ADVICE]) if reasons else "no run that you asked for has results")
+        frame = _joined(frames)
+    if reasons:
+        warnings.warn(" ".join([*reasons, ADVICE]), stacklevel=2)
+    return frame
+
+
+def _plain(key: ScoreKey) -> ScoreKey:
+    """Every metric of a target has the same predictions."""
+    return ScoreKey("accuracy", key.domain, images=key.images, readout=key.readout)
+
+
+def _of_run(store: Store, record: RunRecord) -> Iterator[_Wanted]:
+    keys = [key for key in map(ScoreKey.parse, stored_names(store, record)) if not key.detail]
+    if record.state == "finished":
+        # Without any, one is asked for all the same, so that the user is told.
+        yield from (_Wanted(record, key) for key in keys or [ScoreKey("accuracy", "")])
+
+
+def _frame(wanted: _Wanted, file: PredictionFile) -> pd.DataFrame:
+    spec, key, rows = wanted.record.spec, wanted.key, file.rows
+    about = {"sweep": wanted.sweep, "row": wanted.row, "run": wanted.record.id, "source": spec.source}
+    about |= {"readout": key.readout, "target": key.domain}
+    numbers = {"seed": spec.seed if wanted.seed is None else wanted.seed, "step": file.step}
+    frame = pd.DataFrame(about | numbers | {"eval_images": key.images}, index=[0])
+    frame = frame.astype(dict.fromkeys(about, "category") | {"eval_images": "Int64"}).take([0] * len(rows))
+    named = {column: file.class_names(rows[column]) for column in ("label", "predicted")}
+    rows = rows.assign(**named, correct=rows["label"] == rows["predicted"])
+    return pd.concat([frame.reset_index(drop=True), rows], axis=1)
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Pandas would turn unequal categories into text, which takes gigabytes on CIFAR-C."""
+    types = {}
+    for column in frames[0].select_dtypes("category"):
+        # The two columns of classes can be compared only if they have the same categories.
+        alike = ["label", "predicted"] if column in ("label", "predicted") else [column]
+        names = dict.fromkeys(name for frame in frames for each in alike for name in frame[each].cat.categories)
+        types[column] = pd.CategoricalDtype(list(names))
+    recoded = (
+        frame.assign(**{column: frame[column].cat.set_categories(kind.categories) for column, kind in types.items()})
+        for frame in frames
+    )
+    return pd.concat(recoded, ignore_index=True)
