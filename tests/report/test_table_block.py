@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import sdgbench
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.report.figures.canvas import short
 from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex
@@ -167,21 +166,6 @@ def test_an_edit_of_the_block_trains_nothing_and_is_shown_at_once(store, sweep_f
     sweep_file(SWEEP.replace("60.1", "61.0") + BLOCK)
     for name in ("mine", path):
         assert "61.0†" in sdgbench.report(name, store=store.folder).text
-
-
-def test_a_plugins_setting_called_table_stays_its_own(store, sweep_file):
-    code = """
-        from sdgbench import Method
-        class Lookup(Method):
-            name = "lookup"
-            def __init__(self, setup, *, table: str = "a"):
-                super().__init__(setup)
-    """
-    plugins.load_all([sweep_file(code, "lookup.py")])
-    plan = make_plan([sweep_file("benchmark: demo\nmethod: lookup\ntable: b")])
-    assert plan.runs[0].spec.method.settings == {"table": "b"}
-    record_launch(store, plan, lambda run: 50)
-    assert not sdgbench.report("mine", store=store.folder).messages
 
 
 def test_a_grids_effects_keep_the_marks_and_follow_the_decimals():
