@@ -105,12 +105,12 @@ def test_a_plan_takes_no_further_planning_options(here):
         sdgbench.run(sdgbench.plan("demo", scale="smoke"), seeds=1, **here)
 
 
-def test_a_key_that_reaches_no_part_is_a_warning_everywhere(command, sweep_file):
+def test_a_key_that_an_option_leaves_unused_is_a_warning_everywhere(command, sweep_file):
     path = sweep_file("{benchmark: demo, scale: smoke, warm_up: 0.1, rows: {ERM: {method: erm}}}")
     with pytest.warns(UserWarning, match="warm_up") as caught:
-        sdgbench.plan(Path(path))
+        sdgbench.plan(Path(path), overrides={"lr": 0.5})
     assert caught[0].filename == __file__
-    assert f"warning: {caught[0].message}" in command("plan", path).stderr
+    assert f"warning: {caught[0].message}" in command("plan", path, "--set", "lr=0.5").stderr
 
 
 def test_a_plan_is_trained_with_its_own_plugin_and_reported(own_method, sweep, here, tmp_path, monkeypatch, capsys):
@@ -123,6 +123,8 @@ def test_a_plan_is_trained_with_its_own_plugin_and_reported(own_method, sweep, h
 
     (empty := tmp_path / "empty").mkdir()
     monkeypatch.chdir(empty)
+    assert set(sdgbench.report("own", store=here["store"]).cells["state"]) == {"missing"}
+    own_method("print('as planned')")
     for named, plugins in [("own", None), (plan, None), (sweep, tmp_path / "mine.py")]:
         pd.testing.assert_frame_equal(sdgbench.report(named, store=here["store"], plugins=plugins).cells, result.cells)
     assert list(empty.iterdir()) == []

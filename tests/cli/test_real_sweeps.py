@@ -13,7 +13,7 @@ def test_the_four_ablation_tables_run_on_real_pacs(real_data, tmp_path):
     only = ("--seeds", 1, "--only", "source=cartoon")  # the other sources train the same rows
     sdgbench("run", *tables, "--scale", "smoke", *only, "--data", real_data, cwd=tmp_path)
     assert len(mlflow_runs(tmp_path / "sdgbench-store", "pacs")) == 27
-    sdgbench("report", "--out", "out", cwd=tmp_path)
+    sdgbench("report", "--scale", "smoke", "--out", "out", cwd=tmp_path)
     cells = pd.read_parquet(tmp_path / "out/cells.parquet").query("column == 'Cartoon'")
     assert set(cells.loc[cells["table"].isin(tables), "state"]) == {"measured"}
     rows = cells.query("state == 'measured'").groupby("table")["row"].nunique().to_dict()

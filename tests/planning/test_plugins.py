@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from sdgbench.orchestrator.errors import InputError
@@ -40,16 +41,14 @@ def test_the_perturbation_leads_to_a_table_that_an_edit_outdates(project, comman
     ]
     assert len({run["metrics"]["loss/consistency"] for run in searched}) == 4
 
-    # A report needs the store alone.
-    (project / "gain.py").write_text(f"# A comment changes nothing.\n{GAIN}")
-    done = command("report", "compare")
-    assert done.returncode == 0
-    assert "earlier code" not in done.stdout + done.stderr
-    assert "Gain & " in (project / "sdgbench-report/compare.tex").read_text()
+    def shows_gain():
+        assert command("report", "compare").returncode == 0
+        return "measured" in set(pd.read_parquet("sdgbench-report/cells.parquet").query("row == 'Gain'")["state"])
 
+    (project / "gain.py").write_text(f"# A comment changes nothing.\n{GAIN}")
+    assert shows_gain()
     (project / "gain.py").write_text(GAIN.replace("1 +", "2 +"))
-    assert "gain.py changed after they were run" in command("report", "compare").stderr
-    assert "earlier code" in (project / "sdgbench-report/compare.tex").read_text()
+    assert not shows_gain()
     done = command("plan", "compare.yaml", "--plugin", "gain.py", *quick)
     assert "The code of gain has changed, or a file that its settings name" in done.stderr
     assert "6 stored, 3 to train" in done.stdout

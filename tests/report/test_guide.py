@@ -30,6 +30,7 @@ def test_the_guide_leads_to_a_two_column_article(command, empty_store, tmp_path,
     for name in ("sdgbench-store", "scratch"):
         shutil.copytree(empty_store, tmp_path / name)
     said = []
+    (tmp_path / "mine.yaml").write_text("steps: 12\nevaluations: 1\n")
 
     def stored():
         return json.loads(command("status", "--json").stdout)["runs"]
@@ -53,7 +54,7 @@ def test_the_guide_leads_to_a_two_column_article(command, empty_store, tmp_path,
         if "scratch" in words:
             debug(words)
         elif words[0] == "run":
-            words += [*LOCAL, "--set", "steps=12", "--set", "evaluations=1"]
+            words += map(str, LOCAL)
         done = command(*(stored()[0]["id"] if word == "RUN_ID" else word for word in words))
         assert done.returncode == 0, done.stderr
         said.append(done.stderr)

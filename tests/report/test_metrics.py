@@ -17,6 +17,7 @@ from sdgbench.orchestrator.report.formats.text import markdown
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.views.best_settings import best_settings_view
 from sdgbench.orchestrator.report.views.paper import paper_view
+from sdgbench.orchestrator.tracking import upgrade
 from sdgbench.orchestrator.training.events import Finished, Progress
 from tests import miniature
 from tests.report.support import grid, stored_table, unstored_table, words
@@ -135,7 +136,7 @@ def test_a_layout_of_the_first_release_is_filled_in_as_if_planned_now(sweep):
     stored = json.loads(TypeAdapter(Layout).dump_json(layout))
     for added in ("cited_table", "columns", "keys", "plot_points", "components", "ticks", "images"):
         del stored[added]
-    read = TypeAdapter(Layout).validate_json(json.dumps(stored))
+    read = upgrade.layout(TypeAdapter(Layout).validate_json(json.dumps(stored)))
     assert replace(read, keys={}) == replace(layout, keys={})
     assert read.keys
     assert read.keys.items() <= layout.keys.items()

@@ -117,7 +117,7 @@ def test_a_damaged_launch_affects_its_own_table_until_that_is_launched_again(ful
     assert file in str(refusal.value)
     full.save_layouts(make_plan([PACS]).layouts)
     full.save_layouts(plan.layouts)
-    assert "12.0" in shown(full, "one").text
+    assert "12.0" in sdgbench.report("one", store=full.folder, overrides=["lr=0.5"]).text
 
 
 def test_a_report_of_everything_leaves_out_what_is_damaged(full, monkeypatch):
