@@ -16,11 +16,11 @@ def summarise(plan: Plan, options: LaunchOptions, probe: bool) -> PlanSummary:
     """What a launch would do, and cost. Creates nothing."""
     store = options.open_store()
     plan.load_plugins()
-    planned = plan.planned
+    planned = plan.in_store(store).planned
     records = read_records(store)
     outdated = chosen_for_rerun(options.rerun, planned, records)
     records = {run_id: record for run_id, record in records.items() if run_id not in outdated}
-    for line in [*edited_parts(planned, records), *waiting_note(store)]:
+    for line in [*edited_parts(planned, records), *planned.awaited, *waiting_note(store)]:
         say(line)
     worker = replace(options.worker, plugins=plan.plugins)
     jobs = launch_jobs(planned, records, store, worker.data)

@@ -18,6 +18,7 @@ from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
 from sdgbench.orchestrator.planning.sweep.python_values import Options, set_options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.report.damage import without_damaged
+from sdgbench.orchestrator.report.judge import StoreJudge
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.replanning import Request
 from sdgbench.orchestrator.report.runs import edited_between, runs_frame
@@ -99,7 +100,9 @@ def stored_tables(
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
         rule = rule or sweeps.select
         sweeps.load_plugins()
-        layouts, messages = planned_layouts(sweeps.selecting(rule).planned.layouts, sweeps.plugins, records)
+        layouts, messages = planned_layouts(
+            sweeps.selecting(rule).in_store(store).planned.layouts, sweeps.plugins, records
+        )
     else:
         launched, damaged = store.read_launches()
         request = Request(
@@ -108,6 +111,7 @@ def stored_tables(
             set_options(arguments.options("overrides", overrides)),
             plugin_loading.load_all(arguments.listed(plugins)),
             store.folder,
+            StoreJudge(store, lambda: records, rule),
         )
         named = [sweep if isinstance(sweep, Mapping) else _name(sweep) for sweep in arguments.listed(sweeps)]
         choose = partial(choose_layouts, request=request, launched=launched, stored_runs=records)

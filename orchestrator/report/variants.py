@@ -13,6 +13,7 @@ from typing import Any
 
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.layout.table import Layout
+from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
 from sdgbench.orchestrator.planning.sweep.overrides import Overrides
 from sdgbench.orchestrator.registry import plugins
@@ -53,10 +54,10 @@ def choose_layouts(
 
 
 def planned_layouts(
-    layouts: list[Layout], planned_with: Sequence[plugins.Plugin], stored_runs: Collection[str]
+    layouts: list[Layout], planned_with: Sequence[plugins.Plugin], stored_runs: Collection[str], judge: Judge
 ) -> tuple[list[Layout], list[str]]:
     """Those of a plan, which keeps the code and the weights that it was made with."""
-    request, shown, messages = Request(plugins=plugins.as_given(planned_with)), [], []
+    request, shown, messages = Request(plugins=plugins.as_given(planned_with), judge=judge), [], []
     for layout in layouts:
         try:
             today = plan_again(Source.of_launch(layout), request, layout, [layout], stored_runs)

@@ -71,6 +71,18 @@ def test_the_rule_of_the_ablation_does_not_choose_the_winner(store, search):
     assert rates(sdgbench.plan(ablation(search()), select="oracle").in_store(store)) == BEST
 
 
+def test_a_report_drops_the_numbers_of_an_earlier_winner(store, search):
+    record_launch(store, make_plan(search()), scores)
+    sweep = ablation(search(), method="erm")
+    record_launch(store, sdgbench.plan(sweep).in_store(store).planned, lambda run: 42)
+    assert set(sdgbench.report("less", store=store.folder).cells["mean"]) == {42}
+
+    search(SEARCHED | {"grid": {"lr": [0.1, 0.2, 0.3, 0.4]}})
+    report = sdgbench.report("less", store=store.folder, out=store.folder.parent / "out")
+    assert set(report.cells["state"]) == {"missing"}
+    assert "the search of Mine in main has no winner" in " ".join(report.text.split())
+
+
 def test_a_seed_without_a_winner_is_counted_as_lacking(store, search):
     record_launch(store, make_plan(search()), lambda run: Diverged(1) if run.spec.seed else scores(run))
     plan = sdgbench.plan(ablation(search())).in_store(store)
@@ -121,3 +133,5 @@ def test_one_launch_trains_a_search_its_ablation_and_the_winners_figure(store, t
     assert list(runs[runs.method == "erm"].lr) == [winner.lr]
     figure = sdgbench.plan(sweep).in_store(store).planned.layouts[0].figure
     assert (figure.shown[0].run, figure.shown[0].chosen_by) == (winner.id, "last")
+    assert sdgbench.report(sweep, store=store.folder, out=tmp_path / "out").messages == []
+    assert list((tmp_path / "out").rglob("sweep*.pdf"))
