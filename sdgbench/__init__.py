@@ -22,6 +22,7 @@ __all__ = [
     "Backbone",
     "Batch",
     "Benchmark",
+    "Callback",
     "Choice",
     "Domain",
     "FeaturePerturbation",
@@ -37,6 +38,7 @@ __all__ = [
     "Plan",
     "Position",
     "Report",
+    "Run",
     "RunResult",
     "Setup",
     "Uniform",
@@ -54,9 +56,10 @@ __all__ = [
 # No module in this folder may have one of these names: importing it would replace the function.
 _NAMES = {
     "models.backbone": ["Backbone", "Position", "Weights"],
+    "orchestrator.api.callbacks": ["Callback"],
     "orchestrator.api.launches": ["run"],
     "orchestrator.api.merges": ["merge"],
-    "orchestrator.api.plans": ["Plan", "plan"],
+    "orchestrator.api.plans": ["Plan", "Run", "plan"],
     "orchestrator.api.predictions": ["load_predictions"],
     "orchestrator.api.reports": ["load_runs", "report"],
     "orchestrator.api.results": ["Report", "RunResult"],
@@ -75,9 +78,10 @@ _NAMES = {
 
 if TYPE_CHECKING:
     from sdgbench.models.backbone import Backbone, Position, Weights
+    from sdgbench.orchestrator.api.callbacks import Callback
     from sdgbench.orchestrator.api.launches import run
     from sdgbench.orchestrator.api.merges import merge
-    from sdgbench.orchestrator.api.plans import Plan, plan
+    from sdgbench.orchestrator.api.plans import Plan, Run, plan
     from sdgbench.orchestrator.api.predictions import load_predictions
     from sdgbench.orchestrator.api.reports import load_runs, report
     from sdgbench.orchestrator.api.results import Report, RunResult

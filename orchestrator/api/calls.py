@@ -1,5 +1,6 @@
 """A call from Python: the host's settings change no result, and the call changes none of the host's settings."""
 
+import random
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -40,6 +41,17 @@ def isolated_call() -> Iterator[None]:
     with _TURN, host.left_as_it_was(), _generators_kept(), _torch_defaults():
         keep_offline()
         yield
+
+
+@contextmanager
+def training_state_kept() -> Iterator[None]:
+    """For a user's code that runs between two steps of a training: its draws and its switches reach no result."""
+    state = random.getstate()
+    try:
+        with _generators_kept(), _torch_defaults():
+            yield
+    finally:
+        random.setstate(state)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self, get_args
 
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
+from sdgbench.orchestrator.api.callbacks import Callback, checked_callbacks
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.execution.resources import ResourceRequest
@@ -41,6 +42,7 @@ class LaunchOptions:
     cache_limit: Annotated[float | None, _or_variable(arguments.optional_number), 0]
     select: Annotated[Rule | None, arguments.rule]
     rerun: Annotated[list[str], _texts]
+    callbacks: Annotated[list[Callback | Path], checked_callbacks]
     executor: Annotated[str, arguments.text]
     address: Annotated[str | None, arguments.optional_text]
     autoscale: Annotated[bool, arguments.switch]

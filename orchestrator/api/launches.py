@@ -1,18 +1,21 @@
 """`sdgbench.run`."""
 
+import inspect
 import math
 import sys
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import fields, replace
 from pathlib import Path
 
 from sdgbench.orchestrator.api.arguments import PathArgument
+from sdgbench.orchestrator.api.callbacks import Callback, Callbacks
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.launch_options import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, refuse_further_options, warn_of
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
-from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.launch.driver import launch
 from sdgbench.orchestrator.launch.pending import planned_state
 from sdgbench.orchestrator.planning.sweep.python_values import Options
@@ -41,6 +44,7 @@ def run(
     executor: str = "ray",
     select: str | None = None,
     rerun: str | Sequence[str] | None = None,
+    callbacks: Callback | PathArgument | Sequence[Callback | PathArgument] | None = None,
     cache: PathArgument | None = None,
     cache_limit: float | None = None,
     device: str = "auto",
@@ -91,6 +95,13 @@ def run(
     return result
 
 
+def checked_options(given: Mapping[str, object]) -> LaunchOptions:
+    """Some of `run`'s, with its defaults for the rest."""
+    parameters = inspect.signature(run).parameters
+    usual = {each.name: parameters[each.name].default for each in fields(LaunchOptions)}
+    return LaunchOptions.checked(usual | {choose("option", name, usual): value for name, value in given.items()})
+
+
 def train_into(folder: Path, plan: Plan, options: LaunchOptions, deadline: float) -> tuple[RunResult, bool]:
     """As `launch_plan`, into plain files, and only until `time.monotonic()` reaches the deadline."""
     return launch_plan(plan, options, TrainFolder(folder), deadline)
@@ -105,10 +116,11 @@ def launch_plan(
     planned = plan.in_store(store).planned
     if not planned.runs:
         raise InputError("\n".join(planned.awaited))
-    outcome = launch(planned, store, worker, options.request, options.rerun)
-    # The launch may have ended a search that other rows or a figure waited for.
-    if not outcome.was_stopped and (decided := plan.in_store(store).planned).layouts != planned.layouts:
-        planned, outcome = decided, launch(decided, store, worker, options.request)
+    with closing(Callbacks(options.callbacks)) as callbacks:
+        outcome = launch(planned, store, worker, options.request, options.rerun, callbacks.hear)
+        # The launch may have ended a search that other rows or a figure waited for.
+        if not outcome.was_stopped and (decided := plan.in_store(store).planned).layouts != planned.layouts:
+            planned, outcome = decided, launch(decided, store, worker, options.request, (), callbacks.hear)
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
     if isinstance(store, Store):
         shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}

@@ -10,23 +10,21 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
-from sdgbench.orchestrator.api.notebook import html_paragraph, html_table
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.planning import plan as planning
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS, SweepSource
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
-from sdgbench.orchestrator.support.console import columns
+from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support.wording import plural
 
 if TYPE_CHECKING:
+    from sdgbench.orchestrator.launch.plan_summary import PlanSummary
     from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
 Sweeps: TypeAlias = SweepSource | Sequence[SweepSource]
 Plugins: TypeAlias = PathArgument | type | Sequence[PathArgument | type]
-
-_RUNS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,10 @@ class Run:
     scale: str = field(repr=False)
     rows: list[tuple[str, str]] = field(repr=False)  # each sweep and row that uses it
     settings: dict[str, Any] = field(repr=False)  # under the names that `load_runs` has
+
+    @classmethod
+    def of(cls, run: PlannedRun) -> "Run":
+        return cls(run.spec.id, run.name, run.spec.source, run.spec.seed, run.scale, run.rows, run.spec.parameters())
 
 
 class Plan:
@@ -56,10 +58,7 @@ class Plan:
 
     @cached_property
     def runs(self) -> list[Run]:
-        return [
-            Run(run.spec.id, run.name, run.spec.source, run.spec.seed, run.scale, run.rows, run.spec.parameters())
-            for run in self.planned.runs
-        ]
+        return [Run.of(run) for run in self.planned.runs]
 
     def load_plugins(self) -> None:
         """Another call may have replaced them."""
@@ -94,21 +93,25 @@ class Plan:
             raise InputError("a sweep has changed since this plan was made. Plan it again.")
         return again
 
+    def summary(self, *, probe: bool = False, **options: Any) -> "PlanSummary":
+        """What the command `plan` prints: what is stored, and what the rest will cost. Creates nothing.
+
+        Takes the options of `sdgbench.run`, such as `store` and `device`.
+        """
+        from sdgbench.orchestrator.api.launches import checked_options
+        from sdgbench.orchestrator.api.overview import summarise
+
+        with isolated_call():
+            checked = checked_options(options)
+            return summarise(self.selecting(checked.select), checked, arguments.switch("probe", probe))
+
     def __repr__(self) -> str:
-        return f"{columns(self._first_runs())}\n\n{self._summary()}"
-
-    def _repr_html_(self) -> str:
-        return html_table(self._first_runs()) + html_paragraph(self._summary())
-
-    def _first_runs(self) -> list[list[str]]:
-        return [["id", "run"], *([run.id, run.name] for run in self.runs[:_RUNS_SHOWN])]
-
-    def _summary(self) -> str:
-        count = len(self.runs)
         scales = " and ".join(dict.fromkeys(layout.scale for layout in self.planned.layouts))
-        cut = f" The first {_RUNS_SHOWN} are shown, and `.runs` has them all." * (count > _RUNS_SHOWN)
         more = " The winners of a search will decide further runs." if self.planned.awaited else ""
-        return f"{plural(count, 'run')} at {scales} scale, for {', '.join(self.sweeps)}.{cut}{more}"
+        return (
+            f"{plural(len(self.planned.runs), 'run')} at {scales} scale, for {', '.join(self.sweeps)}.{more} "
+            "`.runs` lists them, and `.summary()` says what they cost."
+        )
 
 
 def plan(

@@ -28,6 +28,7 @@ class GivenOptions:
     only: options.Only = None
     select: options.Select = None
     plugins: options.Plugins = None
+    callbacks: options.Callbacks = None
     rerun: options.Rerun = None
     cache: options.Cache = options.DEFAULT_CACHE
     cache_limit: options.CacheLimit = None

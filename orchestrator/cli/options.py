@@ -110,6 +110,12 @@ Plugins = Annotated[
         "--plugin", metavar="FILE", help="A Python file, or a package's folder, with your own methods or other parts."
     ),
 ]
+Callbacks = Annotated[
+    list[Path] | None,
+    Option(
+        "--callback", metavar="FILE", help="A Python file with a listener, which gets each run's losses and scores."
+    ),
+]
 TrackingUri = Annotated[
     str | None,
     Option(

@@ -96,12 +96,20 @@ def _as_typed() -> str:
     return "sdgbench" if shutil.which("sdgbench") else shlex.quote(sys.argv[0])
 
 
-def plan(given: GivenOptions, as_json: options.Json = False, probe: options.Probe = False) -> None:
-    """Show which runs are needed, stored and shared, and what they cost.
+def plan(
+    given: GivenOptions,
+    runs: Annotated[bool, typer.Option("--runs", help="Also list each run, with its id and state.")] = False,
+    as_json: options.Json = False,
+    probe: options.Probe = False,
+) -> None:
+    """Show how many runs are needed, stored and shared, and what they cost.
 
     Creates nothing, and reads data only for --probe. Takes every option of `run`.
     """
     from sdgbench.orchestrator.api.overview import summarise
 
     overview = summarise(*given.checked(), probe)
-    print(json.dumps(overview.as_json(), indent=1) if as_json else "\n".join(overview.lines()))
+    if as_json:
+        print(json.dumps(overview.as_json(), indent=1))
+    else:
+        print(f"{overview.run_list()}\n\n{overview}" if runs else overview)

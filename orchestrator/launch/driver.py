@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.execution.executor import Listener
 from sdgbench.orchestrator.execution.resources import ResourceRequest
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts, launch_jobs, missing_jobs
@@ -32,7 +33,12 @@ class Outcome:
 
 
 def launch(
-    plan: RunPlan, store: StoreFiles, worker: WorkerConfig, request: ResourceRequest, rerun: Sequence[str] = ()
+    plan: RunPlan,
+    store: StoreFiles,
+    worker: WorkerConfig,
+    request: ResourceRequest,
+    rerun: Sequence[str] = (),
+    listener: Listener | None = None,
 ) -> Outcome:
     """Train and evaluate whatever the plan needs and the store lacks. Paths must be absolute."""
     if worker.data is not None and worker.data.resolve() in (store.folder, worker.cache.folder.resolve()):
@@ -73,7 +79,7 @@ def launch(
         layouts = store.save_layouts(plan.layouts)
         was_stopped = False
         if machines and jobs:
-            was_stopped = machines.run(jobs, worker, store, tracker, records)
+            was_stopped = machines.run(jobs, worker, store, tracker, records, listener)
             records = tracker.close_open_runs()
         for record, means in corrected_means(plan, records, available):
             tracker.correct_scores(record, means)

@@ -2,10 +2,10 @@
 
 import heapq
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
 from statistics import median
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.domainbed import splits_of
@@ -18,6 +18,7 @@ from sdgbench.orchestrator.readouts.base import Timeline
 from sdgbench.orchestrator.registry.catalog import AVERAGES, BENCHMARKS, backbone_of
 from sdgbench.orchestrator.runs import cost, readouts
 from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.runs.replicas import replica_count
 from sdgbench.orchestrator.runs.training_setup import training_setup
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import duration
@@ -51,21 +52,47 @@ class Estimator:
         self._images: dict[tuple[str, tuple[str, ...], Evaluation], int] = {}
 
     def duration(self, basis: Basis, hardware: str, timings: Sequence[Timing], slots: int | None) -> Duration:
+        seconds, timed = self._seconds(timings), {cost.workload(each.spec) for each in timings}
+        wall = None if slots is None else _LAUNCH_SECONDS + _makespan(seconds, slots)
+        return Duration(basis, hardware, len(timings), sum(work in timed for work in self._works), sum(seconds), wall)
+
+    def timed_gpu_hours(self, timings: Sequence[Timing]) -> float:
+        pairs = zip(self._jobs, self._seconds(timings), strict=True)
+        return sum(replica_count(job.run.spec) * seconds for job, seconds in pairs) / 3600
+
+    def arithmetic_gpu_hours(self) -> float:
+        pairs = zip(self._jobs, self._core_seconds, strict=True)
+        return sum(_TRIAL_SECONDS + cost.gpu_seconds(job.run.spec, *seconds) for job, seconds in pairs) / 3600
+
+    def unlike(self, timings: Sequence[Timing]) -> int:
+        """How many jobs have a network or an image size that none of the timings has."""
+        kinds = {cost.workload(each.spec).kind for each in timings}
+        return sum(work.kind not in kinds for work in self._works)
+
+    def _seconds(self, timings: Sequence[Timing]) -> list[float]:
         training = _Scale((t.spec, 1 / t.training / cost.training_image_seconds(t.spec)) for t in timings)
         tested = [(t.spec, 1 / t.testing / cost.scored_image_seconds(t.spec)) for t in timings if t.testing]
         testing = _Scale(tested) if tested else training
-        seconds, timed = [], 0
+        return [
+            _TRIAL_SECONDS + learning * training.factor(work) + scoring * testing.factor(work)
+            for work, (learning, scoring) in zip(self._works, self._core_seconds, strict=True)
+        ]
+
+    @cached_property
+    def _works(self) -> list[cost.Workload]:
+        return [cost.workload(job.run.spec) for job in self._jobs]
+
+    @cached_property
+    def _core_seconds(self) -> list[tuple[float, float]]:
+        """Of each job's training and scoring, by arithmetic."""
+        found = []
         for job in self._jobs:
-            spec, work = job.run.spec, cost.workload(job.run.spec)
+            spec = job.run.spec
             images = sum(times * self._test_images(spec, each) for each, times in self._scorings(job.run).items())
             images += sum(e.passes * self._test_images(spec, each) for e in job.run.exhibits for each in e.sets)
             images += 0 if job.from_weights else self._averaging_images(job.run)
-            scoring = images * cost.scored_image_seconds(spec) * testing.factor(work)
-            learning = 0 if job.from_weights else job.run.core_seconds * training.factor(work)
-            seconds.append(_TRIAL_SECONDS + learning + scoring)
-            timed += training.has(work)
-        wall = None if slots is None else _LAUNCH_SECONDS + _makespan(seconds, slots)
-        return Duration(basis, hardware, len(timings), timed, sum(seconds), wall)
+            found.append((0 if job.from_weights else job.run.core_seconds, images * cost.scored_image_seconds(spec)))
+        return found
 
     def store_bytes(self, records: Iterable[RunRecord], store: Store) -> int:
         """Weights are as large as a stored run's of the same network, or else as the backbone declares."""
@@ -133,21 +160,18 @@ def _scorings(evaluations: tuple[Evaluation, ...], timeline: Timeline) -> dict[E
 
 
 class _Scale:
-    """Measured time over the arithmetic's: of a workload, or else of its network, or else of everything."""
+    """Measured time over the arithmetic's: of a workload, or else of its network or kind, or else of everything."""
 
     def __init__(self, factors: Iterable[tuple[RunSpec, float]]) -> None:
         found: dict[object, list[float]] = {}
         for spec, factor in factors:
             work = cost.workload(spec)
-            for key in (work, work.network, None):
+            for key in (work, work.network, work.kind, None):
                 found.setdefault(key, []).append(factor)
         self._factors = {key: median(values[-_LATEST:]) for key, values in found.items()}
 
-    def has(self, work: cost.Workload) -> bool:
-        return work in self._factors
-
     def factor(self, work: cost.Workload) -> float:
-        return next((self._factors[key] for key in (work, work.network, None) if key in self._factors), 1)
+        return next((self._factors[key] for key in (work, work.network, work.kind, None) if key in self._factors), 1)
 
 
 def _makespan(seconds: list[float], slots: int) -> float:
@@ -163,10 +187,27 @@ class Forecast:
     time: Duration
     store_bytes: int
     cache_bytes: int
+    gpu_hours: float  # with a GPU for each run
+    is_timed_on_gpu: bool  # or else `gpu_hours` is arithmetic
+    unlike_jobs: int  # those that kept the stored runs from timing the launch
+
+    def as_json(self) -> dict[str, object]:
+        return {"time": asdict(self.time), "store_bytes": self.store_bytes, "cache_bytes": self.cache_bytes}
 
     def sentences(self, jobs: int) -> list[str]:
+        hours = f"{self.gpu_hours:,.0f}" if self.gpu_hours >= 10 else f"{max(self.gpu_hours, 0.001):.2g}"
+        gpu = f"GPU: roughly {hours} GPU-hours on an H100, by arithmetic that no measurement has checked."
+        if self.is_timed_on_gpu:
+            gpu = f"GPU: about {hours} GPU-hours on {self.time.hardware}, with a GPU for each run."
         disk = f"Disk: about {_size(self.store_bytes)} in the store, and {_size(self.cache_bytes)} in a new cache."
-        return [_sentence(self.time, jobs), disk]
+        return [_sentence(self.time, jobs, self.unlike_jobs), gpu, disk]
+
+
+class _Grounds(NamedTuple):
+    basis: Basis
+    hardware: str
+    timings: list[Timing]
+    slots: int | None
 
 
 def forecast(
@@ -177,33 +218,35 @@ def forecast(
     request: ResourceRequest,
     probed: bool,
 ) -> Forecast:
-    estimator = Estimator(jobs)
-    time = _time(estimator, jobs, stored_timings(records.values()), worker, request, probed)
+    estimator, stored = Estimator(jobs), stored_timings(records.values())
+    unlike = {name: estimator.unlike(timings) for name, timings in stored.items()}
+    grounds = _grounds(jobs, {name: each for name, each in stored.items() if not unlike[name]}, worker, request, probed)
+    on_gpu = any(each.on_gpu for each in grounds.timings)
     return Forecast(
-        time, estimator.store_bytes(records.values(), store), estimator.cache_bytes(worker.cache.largest_set())
+        estimator.duration(*grounds),
+        estimator.store_bytes(records.values(), store),
+        estimator.cache_bytes(worker.cache.largest_set()),
+        estimator.timed_gpu_hours(grounds.timings) if on_gpu else estimator.arithmetic_gpu_hours(),
+        on_gpu,
+        min(unlike.values(), default=0),
     )
 
 
-def _time(
-    estimator: Estimator,
-    jobs: Sequence[Job],
-    stored: dict[str, list[Timing]],
-    worker: WorkerConfig,
-    request: ResourceRequest,
-    probed: bool,
-) -> Duration:
+def _grounds(
+    jobs: Sequence[Job], stored: dict[str, list[Timing]], worker: WorkerConfig, request: ResourceRequest, probed: bool
+) -> _Grounds:
     if share := _share_here(request, insist=probed):
         device = request.device_for(share)
         here = hardware_name(hardware(device, share.cpus))
         slots = min(share.slots([this_machine()]), request.most_at_once or len(jobs))
         if probed and (timings := _probed(jobs, replace(worker, device=device), share.cpus)):
-            return estimator.duration("probe", here, timings, slots)
+            return _Grounds("probe", here, timings, slots)
         if here in stored:
-            return estimator.duration("stored runs", here, stored[here], slots)
+            return _Grounds("stored runs", here, stored[here], slots)
     if stored:
         # Such as a cluster's, planned from its login node.
-        return estimator.duration("stored runs", *stored.popitem(), None)
-    return estimator.duration("arithmetic", "1 CPU core", [], None)
+        return _Grounds("stored runs", *stored.popitem(), None)
+    return _Grounds("arithmetic", "1 CPU core", [], None)
 
 
 def _probed(jobs: Sequence[Job], worker: WorkerConfig, cpus: int) -> list[Timing]:
@@ -224,12 +267,18 @@ def _share_here(request: ResourceRequest, insist: bool) -> TrialResources | None
         return None
 
 
-def _sentence(each: Duration, jobs: int) -> str:
+def _sentence(each: Duration, jobs: int, unlike: int) -> str:
     total = duration(each.trial_seconds)
     if each.basis == "arithmetic":
+        cause = "No run is stored to time it by."
+        if unlike:
+            cause = (
+                "The stored runs are too unlike the new ones to time them: "
+                f"{plural(unlike, 'run has', 'runs have')} another backbone or image size."
+            )
         return (
-            f"Time: roughly {total} of CPU core time, by arithmetic alone; a GPU is far faster. "
-            "No run is stored to time it by, and --probe times a few steps on this machine."
+            f"Time: roughly {total} of CPU core time, by arithmetic alone. {cause} "
+            "--probe times a few steps on this machine."
         )
     time = f"{total} of trials" if each.seconds is None else f"{duration(each.seconds)} here, for {total} of trials"
     grounds = "a probe" if each.basis == "probe" else plural(each.timings, "stored run")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
+from sdgbench.orchestrator.execution.executor import Listener
 from sdgbench.orchestrator.execution.replicas import replica_notes
 from sdgbench.orchestrator.execution.resources import ResourceRequest, share_for, this_machine
 from sdgbench.orchestrator.launch import preflight
@@ -56,6 +57,7 @@ class Machines:
         store: StoreFiles,
         tracker: Tracker,
         records: Mapping[str, RunRecord],
+        listener: Listener | None,
     ) -> bool:
         """Whether Ctrl-C or the deadline cut the jobs short."""
-        return run_trials(jobs, worker, self._request, self._share, self._nodes, store, tracker, records)
+        return run_trials(jobs, worker, self._request, self._share, self._nodes, store, tracker, records, listener)

@@ -1,7 +1,7 @@
 """A plan beside the store, as `plan` shows it."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 from sdgbench.orchestrator.launch.estimate import Forecast
@@ -14,13 +14,23 @@ from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.job import Job
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PlanSummary:
+    """As text, it is what the command prints."""
+
     plan: RunPlan
     records: dict[str, RunRecord]
     store: Store
     jobs: list[Job]
     cost: Forecast | None  # None with nothing to do
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    @property
+    def gpu_hours(self) -> float:
+        """Of the work that is left. The text says what the figure rests on."""
+        return self.cost.gpu_hours if self.cost else 0.0
 
     def as_json(self) -> dict[str, object]:
         runs = [
@@ -32,9 +42,9 @@ class PlanSummary:
         reasons = [
             {"sweep": sweep, "row": row, "reason": reason} for (sweep, row), reason in self._impossible().items()
         ]
-        return {"runs": runs, "not_applicable": reasons, "estimate": self.cost and asdict(self.cost)}
+        return {"runs": runs, "not_applicable": reasons, "estimate": self.cost and self.cost.as_json()}
 
-    def lines(self) -> Iterator[str]:
+    def run_list(self) -> str:
         rows = [
             [
                 run.spec.id,
@@ -46,10 +56,14 @@ class PlanSummary:
             ]
             for run in self.plan.runs
         ]
-        yield columns([["id", "state", "work", "source", "seed", "used by"], *rows]) + "\n"
+        return columns([["id", "state", "work", "source", "seed", "used by"], *rows])
+
+    def _lines(self) -> Iterator[str]:
         yield from (f"Not applicable: {sweep}: {row} ({reason})" for (sweep, row), reason in self._impossible().items())
         yield self._counts()
         yield from self._on_finished_runs()
+        if self.plan.awaited:
+            yield "The runs that wait for a search's winner are in neither these counts nor the estimate."
         if stoppable := sum(job.run.may_stop for job in self.jobs):
             yield f"{stoppable:,} of them may be stopped early, which the estimate leaves out."
         yield from self.cost.sentences(len(self.jobs)) if self.cost else []

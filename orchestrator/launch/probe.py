@@ -69,4 +69,4 @@ def _timed(run: PlannedRun, worker: WorkerConfig, steps: int) -> Timing | None:
     )
     tested = [e.plain._replace(images=min(e.images or _TEST_IMAGES, _TEST_IMAGES)) for e in run.evaluations[:1]]
     *_, last = train(PlannedRun(spec, run.scale, 0, evaluations=tested), worker)
-    return timing(spec, last.metrics) if isinstance(last, Finished) else None
+    return timing(spec, last.metrics, worker.device) if isinstance(last, Finished) else None

@@ -12,6 +12,7 @@ class Timing(NamedTuple):
     spec: RunSpec
     training: float  # images a second
     testing: float | None
+    on_gpu: bool
 
 
 def hardware_name(environment: dict[str, str]) -> str:
@@ -25,12 +26,16 @@ def stored_timings(records: Iterable[RunRecord]) -> dict[str, list[Timing]]:
     for record in records:
         # A resumed run may have changed hardware, and a plugin's run cannot be weighed without the plugin.
         known = all(part.name in ROLES[role].classes for role, part in record.spec.named_parts)
-        if known and "speed/images_per_second" in record.metrics and "resumed_at" not in record.tags:
+        # A smoke run is over before it reaches its speed.
+        is_steady = "resumed_at" not in record.tags and record.tags.get("scale") != "smoke"
+        if known and "speed/images_per_second" in record.metrics and is_steady:
             timings = found.pop(name := hardware_name(record.tags), [])
-            timings.append(timing(record.spec, record.metrics))
+            timings.append(timing(record.spec, record.metrics, record.tags.get("hardware.device")))
             found[name] = timings
     return found
 
 
-def timing(spec: RunSpec, metrics: dict[str, float]) -> Timing:
-    return Timing(spec, metrics["speed/images_per_second"], metrics.get("speed/test_images_per_second"))
+def timing(spec: RunSpec, metrics: dict[str, float], device: str | None) -> Timing:
+    return Timing(
+        spec, metrics["speed/images_per_second"], metrics.get("speed/test_images_per_second"), device == "cuda"
+    )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import FULL_DISK, HaltError, InputError
-from sdgbench.orchestrator.execution.executor import Executor, Key
+from sdgbench.orchestrator.execution.executor import Executor, Key, Listener
 from sdgbench.orchestrator.execution.local import LocalExecutor
 from sdgbench.orchestrator.execution.queue import Queue
 from sdgbench.orchestrator.execution.replicas import share_of
@@ -34,6 +34,7 @@ def run_trials(
     store: StoreFiles,
     tracker: Tracker,
     records: Mapping[str, RunRecord],
+    listener: Listener | None = None,
 ) -> bool:
     """Returns when MLflow has every event, and says whether Ctrl-C or the deadline cut the jobs short."""
     least = min((share_of(job, share, request) for job in jobs), key=lambda each: each.replicas)
@@ -58,6 +59,8 @@ def run_trials(
                 has_started |= isinstance(event, Started)
                 _keep(job, event, store, uploader)
                 progress.update(job, event)
+                if listener:
+                    listener(job, event)
                 if is_late and isinstance(event, Saved):
                     raise KeyboardInterrupt
 

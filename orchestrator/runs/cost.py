@@ -18,6 +18,9 @@ from sdgbench.orchestrator.spec import RunSpec
 
 # ResNet-18 at 64 px and batch 32 trains at about this many multiply-adds a second on one core.
 _CORE_SPEED = 40e9
+# An H100, by arithmetic and not measured: 3,900 images a second through ResNet-50, and for a small network the time to
+# launch its kernels, which is about 20 µs for each of some 200 operators.
+_GPU_SPEED, _GPU_PASS_SECONDS = 48e12, 0.004
 _TRAINING_PASSES = 3  # the backward pass costs twice the forward
 
 
@@ -26,6 +29,7 @@ class Workload(NamedTuple):
 
     network: str  # with its size, the images' and the batch's
     rule: str
+    kind: str  # the network with the images' size alone. One kind's speed says little about another's
 
 
 def workload(spec: RunSpec) -> Workload:
@@ -34,10 +38,11 @@ def workload(spec: RunSpec) -> Workload:
     backbone = with_random_start(spec.backbone) if spec.backbone.name in BACKBONES.classes else spec.backbone
     sizes = sorted(backbone.hashed.items())
     network = [spec.backbone.name, sizes, recipe["image_size"], spec.batch_size, recipe["accumulate"]]
+    kind = repr(network[:3])
     network += [f"{count} replicas"] if (count := replica_count(spec)) > 1 else []
     structure = sorted((name, value) for name, value in method.hashed.items() if not isinstance(value, float))
     rule = [method.name, structure, *(part.name for part in spec.features if method is spec.method)]
-    return Workload(repr(network), repr(rule))
+    return Workload(repr(network), repr(rule), kind)
 
 
 def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
@@ -45,6 +50,13 @@ def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
     setup = training_setup(spec, benchmark)
     steps = sum(phase.steps for phase in setup.expected_phases())
     return steps * setup.recipe.batch_size * training_image_seconds(spec)
+
+
+def gpu_seconds(spec: RunSpec, training: float, scoring: float) -> float:
+    """A rough time on one H100, from the seconds that training and scoring take on a core."""
+    share = _CORE_SPEED / _GPU_SPEED
+    pass_seconds = _TRAINING_PASSES * spec.batch_size * scored_image_seconds(spec)
+    return training * max(share, _GPU_PASS_SECONDS / pass_seconds) + scoring * share
 
 
 def training_image_seconds(spec: RunSpec) -> float:

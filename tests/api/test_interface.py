@@ -47,7 +47,11 @@ def test_a_plan_has_the_commands_ids_and_creates_nothing(command, tmp_path):
         (run["id"], run["source"], 0.01) for run in listed
     ]
     assert "8 runs at small scale" in repr(plan)
-    assert plan.runs[0].id in plan._repr_html_()
+    assert plan.runs[0].id not in repr(plan)
+    summary = plan.summary(store=tmp_path / "store", executor="local")
+    assert f"{summary}\n" == command("plan", "table-01", *line).stdout
+    assert plan.runs[0].id not in str(summary)
+    assert plan.runs[0].id in command("plan", "table-01", *line, "--runs").stdout
     assert list(tmp_path.iterdir()) == []
 
 

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from sdgbench import plan
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.orchestrator.launch.estimate import Estimator
 from sdgbench.orchestrator.launch.probe import proportionate_steps
@@ -66,6 +67,28 @@ def test_other_hardware_and_other_workloads_are_named(store, command):
     said = command("plan", *LINE, "--store", store.folder).stdout
     assert "of trials, from 1 stored run on Some Card. 3 runs are unlike those timed" in said
     assert " here" not in said
+
+
+def test_gpu_hours_come_from_a_gpus_stored_runs(store, command):
+    timed(store, {"hardware.device": "cuda", "hardware.processor": "Some Card"}, {"erm": 1, "cperb": 0.5})
+    # Two more seeds of each: 2 * (3,200 + 6,400) seconds of training, and 134 of scoring.
+    assert "about 5.4 GPU-hours on Some Card" in command("plan", *LINE, "--store", store.folder).stdout
+    assert list(estimate(command, *LINE, "--store", store.folder)) == ["time", "store_bytes", "cache_bytes"]
+
+
+def test_gpu_hours_without_a_timed_gpu_are_called_arithmetic(store):
+    summary = plan(PAIR, seeds=1, only={"source": "photo", "row": "ERM"}).summary(store=store.folder)
+    assert "GPU-hours on an H100, by arithmetic" in str(summary)
+    # ResNet-18 on 30 epochs of 1,499 images is 2.5e14 multiply-adds: seconds of work, as is its scoring.
+    assert 5 < 3600 * summary.gpu_hours < 30
+
+
+def test_stored_runs_of_another_image_size_time_nothing(store, command):
+    timed(store, hardware("cpu", 1), {"erm": 64})
+    line = (*LINE, "--store", store.folder)
+    said = command("plan", *line, "--set", "image_size=224").stdout
+    assert "by arithmetic alone. The stored runs are too unlike the new ones to time them: 6 runs have" in said
+    assert estimate(command, *line, "--set", "batch_size=16")["time"]["basis"] == "stored runs"
 
 
 def test_without_timings_it_says_so_and_a_probe_takes_some(command, tmp_path, monkeypatch):
