@@ -100,8 +100,9 @@ def stored_tables(
         refuse_further_options(scale=scale, seeds=seeds, overrides=overrides, plugins=plugins)
         rule = rule or sweeps.select
         sweeps.load_plugins()
+        judge = StoreJudge(store, lambda: records, rule)
         layouts, messages = planned_layouts(
-            sweeps.selecting(rule).in_store(store).planned.layouts, sweeps.plugins, records
+            sweeps.selecting(rule).in_store(store).planned.layouts, sweeps.plugins, records, judge
         )
     else:
         launched, damaged = store.read_launches()
