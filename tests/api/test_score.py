@@ -367,7 +367,7 @@ def test_domainbeds_model_is_scored_on_the_splits_of_its_own_trial(theirs, tiny_
     for trial, file in enumerate(files):
         torch.save(as_domainbed(state, dataset="PACS", test_envs=[3], trial_seed=trial), file)
     sweep = {"benchmark": "pacs", "protocol": "domainbed", "source": "art_painting+cartoon+photo", "seeds": 2}
-    sweep |= {"backbone": "resnet18", "backbone.width": 2, "image_size": 16}
+    sweep |= {"backbone": "resnet18", "image_size": 16}
     assert [run.spec.seed for run in make_plan(sweep | {"rows": {"Theirs": {"checkpoint": files}}}).runs] == [0, 1]
     with pytest.raises(InputError, match="trial 1, and stands for the seed 0"):
         sdgbench.run(

@@ -51,6 +51,8 @@ def _unused(assignment: Assignment, runs: set[Parts]) -> str | None:
     used = {part for parts in runs for part in parts}
     if assignment.key == "feature" and not any(role == "feature" for role, _ in used):
         return "feature has no effect, since no row's method applies a feature perturbation."
+    if "weights" in assignment.readings and assignment.value is None:
+        return None  # a backbone that takes no weights starts at random, as asked
     if assignment.owners and used.isdisjoint(assignment.owners):
         names = list(dict.fromkeys(owner.part for owner in assignment.owners.values()))
         listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
