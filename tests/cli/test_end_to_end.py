@@ -103,15 +103,15 @@ def test_a_finished_sweep_starts_no_ray(launched):
     assert again.stdout == launched.second.stdout
 
 
-def test_a_moved_store_reports_the_same_without_the_data(launched, tmp_path, command):
+def test_a_moved_project_reports_the_same_without_the_data(launched, tmp_path, command):
     command("report", "mine", "--store", launched.store, "--out", "before")
     launched.folder.rename(tmp_path / "gone")
     try:
-        shutil.copytree(tmp_path / "gone/sdgbench-store", tmp_path / "moved")
-        in_process("report", "mine", "--store", "moved", "--out", "after", cwd=tmp_path, status=0)
+        shutil.copytree(tmp_path / "gone", tmp_path / "moved", ignore=shutil.ignore_patterns("data"))
+        in_process("report", "mine", "--store", "moved/sdgbench-store", "--out", "after", cwd=tmp_path, status=0)
     finally:
         (tmp_path / "gone").rename(launched.folder)
-    for name in ("mine.md", "mine.tex", "mine.csv", "cells.parquet", "runs.parquet"):
+    for name in ("mine@small.md", "mine@small.tex", "mine@small.csv", "cells.parquet", "runs.parquet"):
         assert (tmp_path / "after" / name).read_bytes() == (tmp_path / "before" / name).read_bytes()
 
     cell = pd.read_parquet(tmp_path / "after/cells.parquet").query("row == 'CPerb' and column == 'Photo'").iloc[0]

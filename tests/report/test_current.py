@@ -131,6 +131,14 @@ def test_no_code_that_came_with_a_store_is_run(project, command, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_merged_shipped_sweep_is_current_without_its_data(store, command, tmp_path):
+    launch(store, 70, "reproduce-digits", seeds=1, only=["row=ERM"])
+    store.pin_data("digits", {"mnist": PinnedDomain({}, [])})
+    assert command("merge", store.folder, "--store", "merged").returncode == 0
+    assert shown(Store(tmp_path / "merged"), "reproduce-digits", out=tmp_path / "out") == (70, False)
+    assert "70.0" in (tmp_path / "out" / "reproduce-digits.tex").read_text()
+
+
 def test_other_launches_leave_the_declared_tables_files_alone(store, tmp_path):
     def written(**options):
         sdgbench.report("demo", store=store.folder, out=tmp_path / "out", **options)
