@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -84,6 +85,11 @@ class RunSpec:
         """Those that a sweep chooses by name, each with its role."""
         roles = [("benchmark", self.benchmark), ("backbone", self.backbone), ("method", self.method)]
         return roles + [("feature", part) for part in self.features]
+
+    def with_parts(self, change: Callable[[str, Part], Part]) -> "RunSpec":
+        """With each of `named_parts` as `change` returns it."""
+        benchmark, backbone, method, *features = (change(role, part) for role, part in self.named_parts)
+        return replace(self, benchmark=benchmark, backbone=backbone, method=method, features=tuple(features))
 
     @property
     def revisions(self) -> dict[tuple[str, str], int]:

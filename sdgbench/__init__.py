@@ -43,6 +43,7 @@ __all__ = [
     "Setup",
     "Uniform",
     "Weights",
+    "accept",
     "load_model",
     "load_predictions",
     "load_runs",
@@ -51,12 +52,14 @@ __all__ = [
     "report",
     "run",
     "score",
+    "versions",
 ]
 
 # No module in this folder may have one of these names: importing it would replace the function.
 _NAMES = {
     "models.backbone": ["Backbone", "Position", "Weights"],
     "orchestrator.api.callbacks": ["Callback"],
+    "orchestrator.api.edits": ["accept"],
     "orchestrator.api.launches": ["run"],
     "orchestrator.api.merges": ["merge"],
     "orchestrator.api.plans": ["Plan", "Run", "plan"],
@@ -64,6 +67,7 @@ _NAMES = {
     "orchestrator.api.reports": ["load_runs", "report"],
     "orchestrator.api.results": ["Report", "RunResult"],
     "orchestrator.api.scores": ["load_model", "score"],
+    "orchestrator.api.versions": ["versions"],
     "orchestrator.benchmarks.base": ["Benchmark"],
     "orchestrator.data.images": ["Domain", "ImageArray", "ImageFiles"],
     "orchestrator.errors": ["HaltError", "InputError"],
@@ -79,6 +83,7 @@ _NAMES = {
 if TYPE_CHECKING:
     from sdgbench.models.backbone import Backbone, Position, Weights
     from sdgbench.orchestrator.api.callbacks import Callback
+    from sdgbench.orchestrator.api.edits import accept
     from sdgbench.orchestrator.api.launches import run
     from sdgbench.orchestrator.api.merges import merge
     from sdgbench.orchestrator.api.plans import Plan, Run, plan
@@ -86,6 +91,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.api.reports import load_runs, report
     from sdgbench.orchestrator.api.results import Report, RunResult
     from sdgbench.orchestrator.api.scores import load_model, score
+    from sdgbench.orchestrator.api.versions import versions
     from sdgbench.orchestrator.benchmarks.base import Benchmark
     from sdgbench.orchestrator.data.images import Domain, ImageArray, ImageFiles
     from sdgbench.orchestrator.errors import HaltError, InputError

@@ -13,9 +13,11 @@ from sdgbench.orchestrator.launch.pending import chosen_for_rerun, edited_parts,
 from sdgbench.orchestrator.launch.target_means import corrected_means
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.plan import RunPlan
+from sdgbench.orchestrator.registry.plugins.snapshots import versions_of
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
+from sdgbench.orchestrator.tracking.files.versions import save_versions
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.tracker import tracker_of
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
@@ -76,6 +78,7 @@ def launch(
         tracker.begin(plan, [job.run for job in jobs], records, outdated)
         for dataset, domains in available.found.items():
             store.pin_data(dataset, domains)
+        save_versions(store, versions_of(run.spec for run in plan.runs))
         layouts = store.save_layouts(plan.layouts)
         was_stopped = False
         if machines and jobs:

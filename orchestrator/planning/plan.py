@@ -60,7 +60,12 @@ def make_plan(
     _refuse_namesakes([point.resolved.spec for _, _, point in points])
     selection = Selection(only, [block for each in expansions for block in each.blocks])
     needed, waiting = _Runs(), set()
-    for sweep, block, point in points:
+    earlier = [
+        point
+        for _, block, point in points
+        if point.version and any(selection.includes(block, point, spec) for spec in block.specs(point).values())
+    ]
+    for sweep, block, point in (each for each in points if not each[2].version):
         for (seed, source), spec in block.specs(point).items():
             if block.awaited(point, source, seed):
                 if selection.includes(block, point, spec):
@@ -72,22 +77,30 @@ def make_plan(
             elif selection.includes(block, point, spec):
                 needed.add_shown(sweep, block, point, point.resolved, spec).is_needed_whole = True
     runs = needed.runs
-    if not runs and not waiting:
+    if not runs and not waiting and not earlier:
         reasons = dict.fromkeys(point.resolved.impossible for _, _, point in points if selection.names(point))
         because = "".join(f": {reason}" for reason in reasons if reason)
         raise InputError(f"no run matches all of --only {' and '.join(only)}{because}")
     for block, subject in ((each.blocks[0], subject) for each in expansions for subject in subjects(each)):
+        if subject.point.version:
+            continue
         if not subject.is_awaited and selection.includes(block, subject.point, subject.spec, subject.draw):
             run = runs[subject.spec.id]
             run.exhibits = list(dict.fromkeys([*run.exhibits, *subject.exhibits.values()]))
     variants = [point for each in expansions for block in each.blocks for point in block.variants]
+    awaited = [line for each in expansions for line in awaited_sentences(each, waiting)]
+    awaited += [
+        f"{point.label}: {problem}" for point in earlier if point.version and (problem := point.version.problem)
+    ]
+    if earlier and not runs and not awaited:
+        awaited = ["A row with `version` is never trained. `sdgbench report` shows its stored runs."]
     return RunPlan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
         layouts=[tabulate(expansion) for expansion in expansions],
         weight_files=needed.weight_files | _weight_files(a for point in variants for a in point.stated),
         warnings=check_keys([(block, point) for _, block, point in points], [each.overrides for each in expansions]),
         datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},
-        awaited=[line for each in expansions for line in awaited_sentences(each, waiting)],
+        awaited=list(dict.fromkeys(awaited)),
         rests_on_winners=any(each.rests_on_winners for each in expansions),
     )
 

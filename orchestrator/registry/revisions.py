@@ -23,9 +23,12 @@ REVISIONS: dict[type, int] = {}
 FOLDER_DIGESTS: dict[str, str | None] = {}
 
 
-def revision(part: type[Any], settings: Mapping[str, Any]) -> int:
-    """A shipped part states it. A plugin's follows from its code, and from the files and folders that it names."""
-    code: int = REVISIONS.get(part, part.revision)
+def revision(part: type[Any], settings: Mapping[str, Any], code: int | None = None) -> int:
+    """A shipped part states it. A plugin's follows from its code, and from the files and folders that it names.
+
+    `code` stands for another version of the plugin.
+    """
+    code = int(code or REVISIONS.get(part, part.revision))
     # A benchmark's folder holds its images, which the store knows by their fingerprints.
     of_folder = (lambda path: None) if issubclass(part, Benchmark) else _folder_digest
     contents = [file_digest(path) or of_folder(path) for path in named_files(part, settings)]

@@ -8,9 +8,11 @@ from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.expand.tuned_rows import UNFINISHED
 from sdgbench.orchestrator.planning.tables.search_layout import search_key
 from sdgbench.orchestrator.planning.tables.tabulation import tabulate
+from sdgbench.orchestrator.registry.versions import Version
 from sdgbench.orchestrator.report.model_selection import Results, UnservedError
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
+from sdgbench.orchestrator.tracking.files.versions import read_versions
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 
@@ -24,6 +26,10 @@ class StoreJudge:
     @cached_property
     def _records(self) -> dict[str, RunRecord]:
         return self._read()
+
+    @cached_property
+    def versions(self) -> list[Version]:
+        return read_versions(self._store)
 
     def winner(self, expansion: Expansion, row: str, first: RunSpec, rule: Rule) -> int | str:
         if expansion not in self._results:

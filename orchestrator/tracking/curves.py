@@ -1,6 +1,7 @@
 """Reading finished runs' scores at earlier steps, from a store or a `train` folder."""
 
 from collections.abc import Collection
+from contextlib import ExitStack
 
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
@@ -21,3 +22,14 @@ def read_curves(store: StoreFiles, records: Collection[RunRecord], keys: set[str
             if key in keys and key in record.metrics:
                 curves[record.id].setdefault(key, {})[step] = value
     return curves
+
+
+def read_history(store: StoreFiles, record: RunRecord) -> dict[tuple[str, int], float]:
+    """All that one run logged, by key and step, however it ended."""
+    if isinstance(store, TrainFolder):
+        return store.read_run(record.id).history()
+    assert isinstance(store, Store)
+    from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunReader
+
+    with ExitStack() as held:
+        return WholeRunReader(store, held).read(record.mlflow_id).history()

@@ -14,6 +14,7 @@ from sdgbench.orchestrator.support.console import counted
 from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.store import TAG, Store
+from sdgbench.orchestrator.tracking.files.versions import read_versions, save_versions
 from sdgbench.orchestrator.tracking.merge_checks import check_sources, other_code
 from sdgbench.orchestrator.tracking.merge_sources import Source, opened
 from sdgbench.orchestrator.tracking.mlflow import recovery
@@ -101,6 +102,7 @@ class _Merge:
         store.raise_format()
         for dataset, domains in source.pins.items():
             store.pin_data(dataset, domains)
+        save_versions(store, read_versions(source.store))
         for theirs in counted(source.records.values(), f"Merging {source.store.folder}", len(source.records)):
             self._take(theirs).append(theirs.id)
         store.save_layouts(_new_launches(source.layouts, store.layouts()))

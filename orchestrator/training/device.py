@@ -47,7 +47,7 @@ class Device:
         """Also resets torch's global flags, since a reused worker keeps those of its last run."""
         torch.set_grad_enabled(True)
         torch.set_default_dtype(torch.float32)
-        torch.backends.cudnn.benchmark = name == "cuda"
+        torch.backends.cudnn.benchmark = name == "cuda" and not torch.are_deterministic_algorithms_enabled()
         if name == "cuda":
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()

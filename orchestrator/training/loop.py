@@ -38,11 +38,16 @@ _QUICK_CHECKPOINT_SECONDS = 15  # one that takes this long doubles the interval
 
 
 def train(
-    run: PlannedRun, worker: WorkerConfig, parent_weights: bytes | None = None, checkpoint_file: Path | None = None
+    run: PlannedRun,
+    worker: WorkerConfig,
+    parent_weights: bytes | None = None,
+    checkpoint_file: Path | None = None,
+    reports: frozenset[int] = frozenset(),
 ) -> Iterator[Event]:
     """Train and evaluate one run. The last event is Finished or Diverged.
 
     It goes on from `checkpoint_file` if that exists, and writes it every `worker.checkpoint_seconds`.
+    `reports` replaces the evenly spaced steps at which losses are reported.
     """
     spec = run.spec
     if (spec.parent is None) != (parent_weights is None):
@@ -75,7 +80,7 @@ def train(
     state.precisions = sorted({*state.precisions, environment["precision"]})
     yield Resumed(state.step, state.precisions) if state.step else route_picture(method, trainer.sample_batch())
 
-    reported = evenly(_REPORTS, total).union(timeline.evaluated, timeline.stage_ends, scores.steps)
+    reported = (reports or evenly(_REPORTS, total)).union(timeline.evaluated, timeline.stage_ends, scores.steps)
     rungs = rung_steps(total) if run.groups else {}
     next_checkpoint = time.monotonic() + worker.checkpoint_seconds
     for step in range(state.step + 1, total + 1):

@@ -154,6 +154,11 @@ class Trainer:
         state.step, state.seconds = state.step + 1, state.seconds + self._clock() - clock
         return metrics
 
+    def skip_to(self, step: int) -> None:
+        """Go on at that step, as if those before it had changed nothing."""
+        self.state.step = step
+        self._batches = self._batches_left()
+
     def sample_batch(self) -> Batch:
         return next(self.plain_batches(1))[0]
 

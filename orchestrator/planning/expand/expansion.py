@@ -19,11 +19,14 @@ from sdgbench.orchestrator.planning.expand.resolve import Resolved, benchmark_pa
 from sdgbench.orchestrator.planning.expand.search_candidates import Candidate, Candidates, checked
 from sdgbench.orchestrator.planning.expand.sources import Sources, heading, held_out_columns, stated_sources
 from sdgbench.orchestrator.planning.expand.tuned_rows import Judge, Origin, TunedCandidates
+from sdgbench.orchestrator.planning.expand.version_rows import VersionRow
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.loading import SEED_COUNT, Row, Sweep, load
 from sdgbench.orchestrator.planning.sweep.overrides import Overrides
 from sdgbench.orchestrator.planning.tables.shown_metric import evaluated_by, shared_metric, with_metric
+from sdgbench.orchestrator.registry.accepted import as_accepted
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, build_splits
+from sdgbench.orchestrator.registry.plugins import ACCEPTED
 from sdgbench.orchestrator.registry.settings import declared
 from sdgbench.orchestrator.spec import Part, RunSpec
 
@@ -41,6 +44,7 @@ class Point:
     stated: list[Assignment]
     resolved: Resolved  # for the most sources that the table has; of the first candidate, if it has several
     candidates: Candidates | None = None  # None for a row of checkpoints
+    version: VersionRow | None = None
 
     @property
     def is_searched(self) -> bool:
@@ -217,7 +221,7 @@ class Expansion:
     @property
     def rests_on_winners(self) -> bool:
         """Whether a `Judge` has a say in it."""
-        return bool(self._origins)
+        return bool(self._origins) or any(row.version for row in self.rows)
 
     def origin(self, sweep: str | None, row: str, values: dict[str, str], benchmark: Part, scale: str) -> Origin:
         """A row of another sweep or of this one, at this one's scale, seeds and overrides."""
@@ -228,7 +232,7 @@ class Expansion:
                 raise InputError(f"no row of {given.name} has settings of its own. Name the `sweep` of the search.")
             alone = replace(given, rows=rows, baseline=None, table=None, figure=None)
             self._origins[sweep] = Expansion(
-                alone, scale, self._seeds, self.overrides.typed, folder=self.overrides.folder
+                alone, scale, self._seeds, self.overrides.typed, folder=self.overrides.folder, judge=self.judge
             )
         return Origin.find(self._origins[sweep], row, values, benchmark)
 
@@ -282,14 +286,23 @@ class Expansion:
 
         data_id = splits.data_id
 
-        def resolver(stated: list[Assignment], sources: int) -> Resolved:
+        def as_written(stated: list[Assignment], sources: int) -> Resolved:
             found = defaults.resolve(stated, sources)
             if not data_id:
                 return found
             return replace(found, spec=replace(found.spec, benchmark=replace(found.spec.benchmark, data=data_id)))
 
+        def current(stated: list[Assignment], sources: int) -> Resolved:
+            found = as_written(stated, sources)
+            return replace(found, spec=as_accepted(found.spec, sources, ACCEPTED)) if ACCEPTED else found
+
         points = []
         for row, values, varied in lines:
+            version = None
+            if row.version:
+                stored = self.judge.versions if self.judge else None
+                version = VersionRow(row.version, stored, as_written, varied + row.stated, scale)
+            resolver = version.resolve if version else current
             before = shared + varied + row.assignments
             candidates: Candidates | None = None
             if row.checkpoints:
@@ -306,13 +319,13 @@ class Expansion:
                 candidates = Candidates(before, row.grid, overrides, search, resolver)
                 stated, result = _first_possible(candidates, most)
             label = ", ".join(filter(None, [row.name, *(f"{axis}={value}" for axis, value in values.items())]))
-            points.append(Point(label or result.spec.method.name, row, values, stated, result, candidates))
+            points.append(Point(label or result.spec.method.name, row, values, stated, result, candidates, version))
         _refuse_untrue_labels(name, points)
         if overrides and self.sweep.rows:
             plain = []
             # A file may be incomplete without its overrides, and then has no rows of its own to compare with.
             with suppress(InputError):
-                plain = [resolver(point.stated[: -len(overrides)], most) for point in points]
+                plain = [current(point.stated[: -len(overrides)], most) for point in points]
             _refuse_merged_rows(name, points, plain, overrides)
 
         with located(name):
@@ -371,7 +384,9 @@ def _refuse_unserved(benchmark: Benchmark, source_sets: list[Sources], points: l
 def _refuse_untrue_labels(sweep: str, points: list[Point]) -> None:
     if all(point.resolved.impossible for point in points):
         raise InputError(f"{sweep} has no run that can exist: {points[0].resolved.impossible}")
-    if any(point.resolved.spec.benchmark != points[0].resolved.spec.benchmark for point in points):
+    # Rows may have the ids of several versions of a plugin's benchmark.
+    first, *others = (point.resolved.spec.benchmark for point in points)
+    if any((each.name, each.settings, each.outside) != (first.name, first.settings, first.outside) for each in others):
         raise InputError(f"{sweep}: all rows share the benchmark's settings; state them above the rows and the grid")
     perturbed = {point.row.name for point in points if point.resolved.spec.features or point.row.grid}
     for point in points:

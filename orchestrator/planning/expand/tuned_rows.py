@@ -13,6 +13,7 @@ from sdgbench.orchestrator.layout.table import Rule, default_rule
 from sdgbench.orchestrator.planning.expand.search_candidates import Candidate, Candidates, Resolver
 from sdgbench.orchestrator.planning.expand.sources import Sources
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, reached
+from sdgbench.orchestrator.registry.versions import Version
 from sdgbench.orchestrator.spec import Part, RunSpec
 
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ class Judge(Protocol):
     @property
     def select(self) -> Rule | None:
         """The rule that the user asked for. It chooses what figures show, and never what rows inherit."""
+
+    @property
+    def versions(self) -> list[Version]:
+        """The store's, for rows with `version`."""
 
     def winner(self, expansion: "Expansion", row: str, first: RunSpec, rule: Rule) -> int | str:
         """The winner's place among the row's candidates that begin with `first`, or why there is none."""

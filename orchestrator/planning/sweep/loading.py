@@ -59,11 +59,17 @@ OWN_KEYS = (
     "select",
     "at_scale",
 )
-ROW_KEYS = ("checkpoint", "cited", "grid", "search", "select", "at_scale", "settings_from")
+ROW_KEYS = ("checkpoint", "cited", "grid", "search", "select", "at_scale", "settings_from", "version")
 
 Axis = dict[str, list[Assignment]]  # by the label of each distinct value
 AtScale = dict[str, list[Assignment]]
 SweepSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a shipped name, a file, or a file's content
+
+
+@dataclass(frozen=True)
+class RowVersion:
+    id: str
+    where: str
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,7 @@ class Row:
     select: RowRule | None = None
     at_scale: AtScale = field(default_factory=dict)
     settings_from: SettingsFrom | None = None
+    version: RowVersion | None = None  # of its plugin, whose stored runs it shows
 
     @property
     def stated(self) -> list[Assignment]:
@@ -347,7 +354,19 @@ def _rows(rows: Entry, folder: Path) -> Iterator[Row]:
             select=_row_rule(own["select"]) if "select" in own else None,
             at_scale=_at_scale(own, folder),
             settings_from=settings_from.read(own["settings_from"], folder) if "settings_from" in own else None,
+            version=_row_version(own["version"]) if "version" in own else None,
         )
+
+
+def _row_version(stated: Entry) -> RowVersion:
+    with located(stated.where):
+        typed = yaml_reader.text(stated.value, "version").lower()
+        if not re.fullmatch(r"[0-9a-f]{4,12}", typed):
+            raise InputError(
+                f"version takes an id from `sdgbench versions`, such as 3f2a91, and not {typed!r}. For a plugin's "
+                "setting of that name, write its qualified key, such as mine.version."
+            )
+    return RowVersion(typed, stated.where)
 
 
 def _row_rule(stated: Entry) -> RowRule:

@@ -48,6 +48,7 @@ def _schema() -> Schema:
     row |= {"at_scale": {"$ref": "#/properties/at_scale"}}
     row |= {"grid": {"$ref": "#/properties/grid"}, "search": {"$ref": "#/properties/search"}}
     row |= {"select": {"enum": list(get_args(RowRule)), "description": "This row's rule, unless --select is given"}}
+    row["version"] = _TEXT | {"description": "An earlier version of this row's plugin, whose stored runs it shows"}
     row["settings_from"] = _mapping({"sweep": _TEXT, "row": _TEXT}) | {
         "required": ["row"],
         "description": "In each cell, start from the winner of that row's search",

@@ -89,7 +89,7 @@ def tabulate(expansion: Expansion) -> Layout:
         definition=sweep.definition,
         variant=digest([sweep.name, blocks[0].scale, overrides, list(sweep.axes.get("seed", [])), shape, content]),
         title=sweep.title,
-        description=" ".join([describe_method(expansion), *citation.remarks]),
+        description=" ".join([describe_method(expansion), *_versions(blocks), *citation.remarks]),
         departures=describe_departures(expansion),
         domains=_domains(blocks),
         scale=blocks[0].scale,
@@ -128,6 +128,15 @@ def tabulate(expansion: Expansion) -> Layout:
         resembled=_resembled(blocks),
     )
     return table_block.styled(layout, sweep.table)
+
+
+def _versions(blocks: list[Block]) -> list[str]:
+    found = {}
+    for point in (point for block in blocks for point in block.points):
+        if point.version and point.row.version:
+            shown = f"stored runs of the version {point.row.version.id} of {' and '.join(point.version.names)}."
+            found[point.row.name] = point.version.problem or shown
+    return [f"{row}: {said}" for row, said in found.items()]
 
 
 def _protocol(sweep: str, blocks: list[Block]) -> str:

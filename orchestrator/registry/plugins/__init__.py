@@ -3,14 +3,17 @@
 import os
 import traceback
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sdgbench.orchestrator.errors import InputError, located
+from sdgbench.orchestrator.registry import accepted
+from sdgbench.orchestrator.registry.accepted import Acceptance
 from sdgbench.orchestrator.registry.catalog import ROLES, catalog_of
 from sdgbench.orchestrator.registry.class_caches import catalog_cache, class_cache
 from sdgbench.orchestrator.registry.plugins import changed_defaults, importer
-from sdgbench.orchestrator.registry.plugins.classes import ClassPlugin
+from sdgbench.orchestrator.registry.plugins.classes import ClassPlugin, folder_of
 from sdgbench.orchestrator.registry.plugins.files import FilePlugin
 from sdgbench.orchestrator.registry.revisions import FOLDER_DIGESTS, REVISIONS, file_digest, named_files, revision
 from sdgbench.orchestrator.registry.settings import is_shipped, shipped_base
@@ -19,8 +22,19 @@ from sdgbench.orchestrator.spec import Part, RunSpec, digest
 Plugin = FilePlugin | ClassPlugin
 Given = str | os.PathLike[str] | type | Plugin
 
-# The path that each plugged-in part was given by, which is empty for a class, and the digest of its code.
-ORIGINS: dict[type, tuple[str, str]] = {}
+
+class Origin(NamedTuple):
+    """Of a plugged-in component."""
+
+    path: str  # that it was given by; empty for a class
+    code: str  # a digest
+    plugin: Plugin
+    folder: Path  # which holds the record of its accepted edits
+    with_space: int  # its revision in store formats 1 and 2, which counted its search space
+
+
+ORIGINS: dict[type, Origin] = {}
+ACCEPTED: dict[str, Acceptance] = {}  # those of the loaded plugins, by kind
 _LOADED: list[Plugin] = []
 
 
@@ -28,7 +42,7 @@ class _Found(NamedTuple):
     part: type[Any]
     where: str
     revision: int
-    origin: tuple[str, str]
+    origin: Origin
 
 
 def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
@@ -53,6 +67,7 @@ def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
         _unload()
         raise
     _LOADED.extend(plugins)
+    ACCEPTED.update({each.kind: each for plugin in plugins for each in plugin.accepted})
     return plugins
 
 
@@ -61,9 +76,10 @@ def require(plugins: Sequence[Plugin], specs: Iterable[RunSpec]) -> None:
     if list(plugins) != _LOADED:
         load_all(plugins)
     FOLDER_DIGESTS.clear()
+    same = {(edit.revision, edit.earlier) for each in ACCEPTED.values() for edit in each.edits}
     for role, part in (each for spec in specs for each in spec.named_parts):
         cls = ROLES[role][part.name]
-        if revision(cls, part.settings) != part.revision:
+        if (own := revision(cls, part.settings)) != part.revision and (own, part.revision) not in same:
             raise InputError(_not_as_planned(cls, named_files(cls, part.settings)))
 
 
@@ -81,7 +97,7 @@ def used_by(specs: Iterable[RunSpec], readouts: Iterable[tuple[str, Part]] = ())
     parts = [*(each for spec in specs for each in spec.named_parts), *readouts] if ORIGINS else []
     used = [(ROLES[role][part.name], part) for role, part in parts]
     classes = {cls for cls, _ in used}
-    code = {path: text for cls, (path, text) in ORIGINS.items() if path and cls in classes}
+    code = {each.path: each.code for cls, each in ORIGINS.items() if each.path and cls in classes}
     files = {
         file: content
         for cls, part in used
@@ -107,28 +123,43 @@ def _plugin(item: object) -> Plugin:
     if isinstance(item, FilePlugin | ClassPlugin):
         return item
     if isinstance(item, str | os.PathLike):
-        return importer.with_all_imports(Path(item))
+        plugin = importer.with_all_imports(Path(item))
+        return replace(plugin, accepted=tuple(accepted.read(plugin.folder)))
     raise InputError(f"a plugin is a path or a class, not an object of the type {type(item).__name__}")
 
 
 def _parts(plugin: Plugin) -> list[_Found]:
     if isinstance(plugin, ClassPlugin):
-        pairs = zip(plugin.parts(), plugin.digests, strict=True)
         return [
-            _Found(part, f"the class {part.__name__}", _mixed(code, part.revision), ("", code)) for part, code in pairs
+            _Found(
+                part,
+                f"the class {part.__name__}",
+                _mixed(code, part.revision),
+                Origin("", code, plugin, folder_of(part), _mixed(whole, part.revision)),
+            )
+            for part, (code, whole) in zip(plugin.parts(), plugin.digests, strict=True)
         ]
-    found: dict[type, _Found] = {}
-    used = changed_defaults.used_in(plugin.trees)
-    for part, where in importer.parts(plugin).items():
+    places, used = importer.parts(plugin), changed_defaults.used_in(plugin.trees)
+    own, with_spaces = (_revisions(places, code, used) for code in (plugin.code, plugin.code_with_spaces))
+    return [
+        _Found(
+            part, where, own[part], Origin(plugin.path, digest(plugin.code), plugin, plugin.folder, with_spaces[part])
+        )
+        for part, where in places.items()
+    ]
+
+
+def _revisions(parts: Iterable[type[Any]], code: str, used: set[str]) -> dict[type, int]:
+    found: dict[type, int] = {}
+    for part in parts:
         # Edited code makes other runs, and so does a new revision of the class that it builds on.
         base = next(cls for cls in part.__mro__ if cls in found or "revision" in vars(cls))
-        inherited = found[base].revision if base in found else part.revision
         changes: list[object] = [*changed_defaults.relied_on(part, used)]
         states_revision = base not in found and not is_shipped(base)
         if states_revision and (shipped := shipped_base(part)) and shipped.revision != 1:
             changes.append(shipped.revision)  # which its own would hide
-        found[part] = _Found(part, where, _mixed(plugin.code, inherited, *changes), (plugin.path, digest(plugin.code)))
-    return list(found.values())
+        found[part] = _mixed(code, found.get(base, part.revision), *changes)
+    return found
 
 
 def _mixed(code: str, inherited: int, *changes: object) -> int:
@@ -139,7 +170,7 @@ def _distinct(found: list[_Found]) -> list[_Found]:
     """One plugin may import a part from another. It then belongs to the one that defines it."""
 
     def is_own(each: _Found) -> bool:
-        return each.where.startswith(each.origin[0])
+        return each.where.startswith(each.origin.path)
 
     taken = {(each.where, each.part.name) for each in found if is_own(each)}
     imported = {(each.where, each.part.name): each for each in found if not is_own(each)}
@@ -150,6 +181,7 @@ def _unload() -> None:
     for catalog in ROLES.values():
         catalog.remove_added()
     ORIGINS.clear()
+    ACCEPTED.clear()
     REVISIONS.clear()
     FOLDER_DIGESTS.clear()
     _LOADED.clear()

@@ -8,25 +8,30 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from sdgbench.orchestrator.errors import InputError, located
+from sdgbench.orchestrator.registry import accepted as acceptances
+from sdgbench.orchestrator.registry.accepted import Acceptance
 from sdgbench.orchestrator.registry.catalog import catalog_of
 from sdgbench.orchestrator.registry.plugins.importer import show_lines
 from sdgbench.orchestrator.registry.plugins.references import CachedFunction, References
 from sdgbench.orchestrator.spec import digest
+from sdgbench.orchestrator.support.files import absolute
 
 
 @dataclass(frozen=True)
 class ClassPlugin:
     """All the classes of one call, so that what they share is still shared on a worker."""
 
-    digests: tuple[str, ...]
+    digests: tuple[tuple[str, str], ...]  # of each, without its search space and with it
     pickled: bytes = field(compare=False, repr=False)
     texts: dict[str, str] = field(compare=False, repr=False)  # of their files and cells
+    accepted: tuple[Acceptance, ...] = field(repr=False, hash=False)
     originals: tuple[type[Any], ...] = field(default=(), compare=False)  # only in the process that has them
 
     @classmethod
@@ -47,11 +52,21 @@ class ClassPlugin:
         except Exception as error:
             names = " and ".join(part.__name__ for part in parts)
             raise InputError(f"{names} cannot be sent to a worker: {type(error).__name__}: {error}") from None
-        return cls(digests, file.getvalue(), references.texts, tuple(parts))
+        accepted = [each for folder in dict.fromkeys(map(folder_of, parts)) for each in acceptances.read(folder)]
+        return cls(digests, file.getvalue(), references.texts, tuple(accepted), tuple(parts))
 
     @property
     def filenames(self) -> list[str]:
         return list(self.texts)
+
+    @property
+    def listing(self) -> dict[str, str]:
+        """Each file's text by its name. A notebook's cells get new names as they are run, so they are joined."""
+        found: dict[str, str] = {}
+        for filename, text in self.texts.items():
+            name = Path(filename).name if Path(filename).is_file() else "cells"
+            found[name] = f"{found[name]}\n{text}" if name in found else text
+        return found
 
     def parts(self) -> tuple[type[Any], ...]:
         """The user's own classes while all that they reach is as it was, and otherwise the copies made of them then."""
@@ -68,15 +83,24 @@ class ClassPlugin:
         return tuple(parts)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ClassPlugin, (self.digests, self.pickled, self.texts)
+        return ClassPlugin, (self.digests, self.pickled, self.texts, self.accepted)
 
 
-def _identified(parts: Sequence[type[Any]]) -> tuple[tuple[str, ...], References]:
+def folder_of(part: type[Any]) -> Path:
+    """That of the file which defines it. In a notebook, the working folder."""
+    own = next((each.__globals__ for each in vars(part).values() if isinstance(each, FunctionType)), None)
+    if own is None or own.get("__name__") != part.__module__:
+        own = getattr(sys.modules.get(part.__module__), "__dict__", {})
+    return absolute(own["__file__"]).parent if own and own.get("__file__") else Path.cwd()
+
+
+def _identified(parts: Sequence[type[Any]]) -> tuple[tuple[tuple[str, str], ...], References]:
     references = References({part.__module__.partition(".")[0] for part in parts} - {"sdgbench"})
     digests = []
     for part in parts:
         with located(f"the class {part.__name__}"):
-            digests.append(digest(references.of(part)))
+            apart, whole = references.of(part)
+        digests.append((digest(apart), digest(whole)))
     return tuple(digests), references
 
 

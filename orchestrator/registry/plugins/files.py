@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.registry.accepted import Acceptance
+from sdgbench.orchestrator.registry.plugins import search_spaces
 from sdgbench.orchestrator.registry.plugins.libraries import is_library, users_folders
 from sdgbench.orchestrator.support.files import absolute
 
@@ -34,25 +36,40 @@ class FilePlugin:
     path: str
     sources: tuple[Source, ...] = field(repr=False)  # the first is the one that is run
     code: str = field(repr=False)  # what run ids hold of it
+    code_with_spaces: str = field(repr=False)  # what those of store formats 1 and 2 hold
+    accepted: tuple[Acceptance, ...] = field(default=(), repr=False, hash=False)
 
     @classmethod
     def read(cls, given: Path, names: Collection[str] = (), folders: Sequence[str] = ()) -> "FilePlugin":
         """Nothing is run. Running it may show further `names` that it imports, and `folders` to import from."""
         path = absolute(given).resolve()
         try:
-            first, *others = sources = _with_imports(_own_sources(path), path.parent, names, folders)
+            return cls.of(str(path), _with_imports(_own_sources(path), path.parent, names, folders))
         except OSError as error:
             raise InputError(f"cannot read the plugin {error.filename or given}: {error.strerror}") from None
-        if not others:
-            return cls(str(path), sources, _code(first))
-        # The plugin's own name is left out, so that renaming it changes nothing.
-        modules = [
-            f"{source.module}.".removeprefix(f"{first.module}")
-            if _top(source.module) == first.module
-            else source.module
-            for source in sources
-        ]
-        return cls(str(path), sources, json.dumps(dict(zip(modules, map(_code, sources), strict=True)), sort_keys=True))
+
+    @classmethod
+    def of(cls, path: str, sources: tuple[Source, ...]) -> "FilePlugin":
+        trees = list(map(_tree, sources))
+        whole = _code(sources, trees)
+        is_apart = search_spaces.strip([tree for tree in trees if tree])
+        return cls(path, sources, _code(sources, trees) if is_apart else whole, whole)
+
+    @property
+    def folder(self) -> Path:
+        """A package's own, or the one that holds the file."""
+        return Path(self.path) if self.sources[0].is_package else Path(self.path).parent
+
+    @property
+    def listing(self) -> dict[str, str]:
+        """Each file's text, by its module's path."""
+        return {
+            each.module.replace(".", "/") + ("/__init__.py" if each.is_package else ".py"): each.text.decode(
+                errors="replace"
+            )
+            for each in self.sources
+            if not each.is_compiled
+        }
 
     @property
     def filenames(self) -> list[str]:
@@ -162,7 +179,12 @@ def _tree(source: Source) -> ast.Module | None:
         return None  # running it says so
 
 
-def _code(source: Source) -> str:
+def _code(sources: Sequence[Source], trees: Sequence[ast.Module | None]) -> str:
     """Without comments or layout."""
-    tree = _tree(source)
-    return ast.unparse(tree) if tree else source.text.hex()
+    texts = [ast.unparse(tree) if tree else source.text.hex() for source, tree in zip(sources, trees, strict=True)]
+    if len(texts) == 1:
+        return texts[0]
+    # The plugin's own name is left out, so that renaming it changes nothing.
+    own = sources[0].module
+    modules = [f"{each.module}.".removeprefix(own) if _top(each.module) == own else each.module for each in sources]
+    return json.dumps(dict(zip(modules, texts, strict=True)), sort_keys=True)

@@ -22,7 +22,7 @@ import cloudpickle
 import torch
 
 from sdgbench.orchestrator.errors import InputError, located
-from sdgbench.orchestrator.registry.plugins import changed_defaults, functions
+from sdgbench.orchestrator.registry.plugins import changed_defaults, functions, search_spaces
 from sdgbench.orchestrator.registry.plugins.libraries import is_library
 
 CachedFunction: type[Any] = type(cache(len))
@@ -47,11 +47,19 @@ class References:
         self._packages = packages
         self._names: set[str] = set()  # that the part's functions read, with their attributes
         self._seen: dict[int, tuple[int, object]] = {}  # holds the object, so that no other gets its id
+        self._left_out: Collection[str] = ()  # of its classes' members
+        self._reads_space = False
 
     def is_users(self, module: object) -> bool:
         return isinstance(module, str) and (module.partition(".")[0] in self._packages or not is_library(module))
 
-    def of(self, part: type) -> object:
+    def of(self, part: type) -> tuple[object, object]:
+        """Without its search space, unless other code may read that, and with it."""
+        whole, apart = self._of(part, ()), self._of(part, search_spaces.HOOKS)
+        return whole if self._reads_space else apart, whole
+
+    def _of(self, part: type, left_out: Collection[str]) -> object:
+        self._left_out, self._reads_space = left_out, False
         self._seen.clear()
         self._names.clear()
         value = self._value(part)
@@ -99,7 +107,7 @@ class References:
         if not self.is_users(cls.__module__):
             revision = getattr(cls, "revision", None)
             return [cls.__module__, cls.__qualname__, revision if isinstance(revision, int) else None]
-        members = {name: value for name, value in vars(cls).items() if name not in _BOOKKEEPING}
+        members = {name: value for name, value in vars(cls).items() if name not in {*_BOOKKEEPING, *self._left_out}}
         if isinstance(cls, EnumType):
             members = {name: value for name, value in members.items() if name[0] != "_" or self._is_written(value)}
         if dataclasses.is_dataclass(cls):
@@ -135,6 +143,7 @@ class References:
         if code.co_filename not in self.texts:
             self.texts[code.co_filename] = functions.source_text(code.co_filename)
         text = functions.function_code(function, self.texts[code.co_filename])
+        self._reads_space |= any(hook in repr(text) for hook in search_spaces.HOOKS)
         attributes = {name: value for name, value in vars(function).items() if not name.startswith("__")}
         return [text, self._value([*defaults, attributes]), self._named(self._used(function, enclosed).items())]
 

@@ -1,0 +1,320 @@
+"""An edit keeps a plugin's runs if, and only if, it changes nothing."""
+
+import json
+import shutil
+import subprocess
+from unittest import mock
+
+import pytest
+
+import sdgbench
+from sdgbench import InputError
+from sdgbench.orchestrator.launch.acceptance import checker, comparison
+from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
+from tests.support import in_process
+
+CODE = """
+import torch
+
+from sdgbench import Method, Phase
+
+
+class Mine(Method):
+    name = "mine"
+
+    def __init__(self, setup, *, sigma: float = 1.0, mode: str = "add"):
+        super().__init__(setup)
+        self.sigma, self.mode = sigma, mode
+
+    @classmethod
+    def training_phases(cls, settings, recipe_steps):
+        return [Phase("first", recipe_steps), Phase("last", 2)]
+
+    def losses(self, batch):
+        noise = self.sigma * torch.randn_like(batch.images)
+        images = batch.images + noise if self.mode == "add" else batch.images * (1 + noise)
+        loss = self.cross_entropy(self.model(images), batch.labels)
+        return {"total": loss if self.step < self.steps else 0.5 * loss}
+"""
+HARMLESS = (
+    CODE.replace("noise", "jitter")
+    .replace('    name = "mine"', '    """Trains on noisy images."""\n\n    name = "mine"')
+    .replace('"add"):', '"add", shift: float = 0.0):')
+    .replace("self.mode = sigma, mode", "self.mode, self.shift = sigma, mode, shift")
+    .replace("self.model(images)", "self.model(images + self.shift)")
+)
+LATE = CODE.replace("0.5 * loss", "0.25 * loss")
+ROWS = {"Mine": {"method": "mine"}, "Weak": {"method": "mine", "sigma": 0.5}}
+TINY = {"steps": 4, "batch_size": 8, "eval_images": 32, "evaluations": 2}
+SWEEP = {"name": "own", "benchmark": "demo", "seeds": 2, "rows": ROWS} | TINY
+PRODUCT = SWEEP | {"name": "product", "seeds": 1, "rows": {"Product": {"method": "mine", "mode": "multiply"}}}
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.file, self.store = folder, folder / "mine.py", folder / "store"
+
+    def edit(self, code):
+        self.file.write_text(code)
+        return self
+
+    def run(self, sweep=SWEEP, **options):
+        options = {"plugins": self.file, "store": self.store} | options
+        return sdgbench.run(sweep, executor="local", cpus_per_trial=1, **options)
+
+    def accept(self, sweep=SWEEP, **options):
+        return sdgbench.accept(sweep, **{"plugins": self.file, "store": self.store} | options)
+
+    def ids(self, sweep=SWEEP, **options):
+        return {run.id for run in sdgbench.plan(sweep, **{"plugins": self.file} | options).runs}
+
+    def means(self, sweep=SWEEP):
+        cells = sdgbench.report(sweep, plugins=self.file, store=self.store).cells.dropna(subset="mean")
+        return {row: list(own["mean"]) for row, own in cells.groupby("row")}
+
+    def versions(self):
+        return sdgbench.versions("mine", store=self.store)
+
+    def git(self, *words):
+        line = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org", *words]
+        return subprocess.run(line, cwd=self.folder, capture_output=True, text=True, check=True).stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, empty_store):
+    project = Project(tmp_path_factory.mktemp("trained")).edit(CODE)
+    shutil.copytree(empty_store, project.store)
+    project.run([SWEEP, PRODUCT])
+    return project.folder
+
+
+@pytest.fixture
+def project(trained, tmp_path):
+    return Project(shutil.copytree(trained, tmp_path / "project"))
+
+
+def test_a_rename_a_docstring_and_a_neutral_option_keep_all_runs_and_take_more_seeds(project, capsys):
+    ids, means = project.ids(), project.means()
+    assert not ids & project.edit(HARMLESS).ids()
+    result = project.accept()
+    assert result.is_accepted
+    assert set(result.kept) == ids == project.ids()
+    assert len(result.compared) == 2  # one for each value of sigma
+    assert "its losses over 6 steps, its scores and its final weights equal the stored ones" in result.compared[0]
+    assert project.means() == means
+
+    capsys.readouterr()
+    project.run(seeds=3)
+    assert "6 runs: 4 stored, 2 to do." in capsys.readouterr().err
+    assert project.ids(seeds=3) == project.edit(CODE).ids(seeds=3)
+
+    project.edit(HARMLESS)
+    assert not ids & project.ids(overrides={"shift": 0.1})
+    assert "Nothing to accept" in project.accept().summary
+    # A second edit is compared anew, also with the seed that the first one trained.
+    assert not ids & project.edit(HARMLESS.replace("jitter", "draw")).ids()
+    assert len(project.accept(seeds=3).kept) == 6
+
+
+def test_a_change_in_the_last_phase_is_refused_with_its_first_step(project):
+    ids = project.ids()
+    (project.folder / "own.yaml").write_text(json.dumps({key: SWEEP[key] for key in SWEEP.keys() - {"name"}}))
+    project.edit(LATE)
+    done = in_process("accept", "own.yaml", "--plugin", "mine.py", "--store", "store", cwd=project.folder, status=1)
+    assert "the losses first differ at step 5: loss/total was" in done.stdout
+    assert not ids & project.ids()
+    assert not (project.folder / "sdgbench-accepted.json").exists()
+    words = done.stdout.split("`")[3].split()[1:]
+    assert '+        return {"total": loss if self.step < self.steps else 0.25 * loss}' in (
+        in_process(*words, "--store", "store", cwd=project.folder, status=0).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("self.sigma * torch", "self.sigma**2 * torch", "first differ at step 1"),  # the same at the default
+        ('Phase("last", 2)', 'Phase("last", 3)', "step"),
+        # The last update alone, which no loss shows.
+        ("0.5 * loss}", "0.5 * (loss + (self.step == 5) * (loss - loss.detach()))}", "at step 6 was"),
+    ],
+)
+def test_a_change_that_the_cheapest_runs_losses_would_hide_is_refused(project, old, new, found):
+    one_row = SWEEP | {"rows": {"Mine": ROWS["Mine"]}}
+    result = project.edit(CODE.replace(old, new)).accept(one_row)
+    assert not result.is_accepted
+    assert found in result.summary
+
+
+def test_a_kind_of_run_that_was_not_compared_is_not_kept(project):
+    ids = project.ids(PRODUCT)
+    project.edit(CODE.replace("(1 + noise)", "(1 - noise)"))
+    assert not project.accept([SWEEP, PRODUCT]).is_accepted
+    assert project.accept().is_accepted
+    assert not ids & project.ids(PRODUCT)
+
+
+def test_an_edit_that_only_saves_a_diverged_run_is_refused(project):
+    sweep = SWEEP | {"seeds": 1, "rows": ROWS | {"Wild": {"method": "mine", "sigma": 1e39}}}
+    project.run(sweep)
+    assert "divergence by step 1" in " ".join(project.edit(HARMLESS).accept(sweep).compared)
+    result = project.edit(CODE.replace("self.sigma * torch", "min(self.sigma, 9) * torch")).accept(sweep)
+    assert "at step 1 it diverges with the earlier code, and goes on with the edit" in result.summary
+
+
+def test_the_latest_version_is_compared_unless_another_is_named(project):
+    ids, first = project.ids(), project.versions()[0].id
+    project.edit(LATE).run(seeds=1)
+    assert not project.edit(HARMLESS).accept().is_accepted
+    assert set(project.accept(against=first).kept) == ids
+
+
+def test_another_default_or_a_damaged_record_is_an_error(project):
+    with pytest.raises(InputError, match="no finished run of an earlier version"):
+        project.edit(CODE.replace('"add"):', '"other"):')).accept()
+    (project.folder / "sdgbench-accepted.json").write_text("<<<<<<< HEAD")
+    with pytest.raises(InputError, match=r"sdgbench-accepted\.json is damaged"):
+        project.ids()
+
+
+def test_a_package_takes_its_record_along(project, tmp_path):
+    package = project.folder / "mylab"
+    package.mkdir()
+    (package / "__init__.py").write_text("from .method import Mine")
+    (package / "method.py").write_text(HARMLESS)
+    assert project.accept(plugins=package).is_accepted
+    assert project.ids(plugins=shutil.move(package, tmp_path / "moved")) == project.ids()
+
+
+def cell(code):
+    exec(code, names := {"__name__": "notebook"})
+    return names["Mine"]
+
+
+def test_a_class_in_a_notebook_is_accepted_or_refused(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.run(plugins=cell(CODE), seeds=1)
+    ids = project.ids(plugins=cell(CODE))
+    assert "first differ at step 5" in project.accept(plugins=cell(LATE)).summary
+    assert project.accept(plugins=cell(HARMLESS)).is_accepted
+    assert project.ids(plugins=cell(HARMLESS)) == ids
+    assert not project.run(plugins=cell(HARMLESS)).unfinished
+
+
+@pytest.mark.parametrize("as_class", [False, True])
+def test_a_search_space_is_in_no_id_unless_training_reads_it(project, as_class, monkeypatch):
+    monkeypatch.chdir(project.folder)
+
+    def ids(space, code=CODE):
+        if space:
+            code = code.replace("Method, Phase", "Method, Phase, Around, Choice")
+            code = code.replace('name = "mine"', f'name = "mine"\n    search_space = {space}')
+        sweep = SWEEP | {"seeds": 1, "rows": {"Mine": {"method": "mine", "search": {"draws": 4}}}}
+        return project.edit(code).ids(sweep, **{"plugins": cell(code)} if as_class else {})
+
+    narrow = ids('{"sigma": Around(3)}')
+    assert len(narrow & ids('{"sigma": Around(10)}')) == len(narrow & ids("")) == 1  # draw 0
+    assert narrow == ids('{"sigma": Around(3), "mode": Choice(("add",))}')
+    reading = CODE.replace("0.5 * loss", "len(self.search_space) * loss")
+    assert not ids('{"sigma": Around(3)}', reading) & ids('{"sigma": Around(3), "mode": Choice(("add",))}', reading)
+
+
+def test_runs_whose_ids_hold_the_search_space_are_kept_without_training(project):
+    project.edit(CODE.replace('name = "mine"', 'name = "mine"\n    search_space = {}').replace("noise", "eps"))
+    with mock.patch("sdgbench.orchestrator.registry.plugins.search_spaces.strip", return_value=False):
+        project.run(PRODUCT)
+        ids = project.ids(PRODUCT)
+    assert ids != project.ids(PRODUCT)
+    with mock.patch.object(comparison, "train", side_effect=AssertionError):
+        assert set(project.accept(PRODUCT).kept) == ids
+
+
+def test_runs_of_a_gpu_are_checked_against_the_users_own_earlier_code(tmp_path, monkeypatch):
+    monkeypatch.setattr(checker, "SHORT_STEPS", 3)
+    monkeypatch.setattr(comparison, "SHORT_STEPS", 3)
+    project = Project(tmp_path).edit(CODE)
+    (sweep := tmp_path / "own.yaml").write_text("benchmark: demo\nmethod: mine\nscale: smoke\nsteps: 8\n")
+    in_process("train", sweep, "--plugin", "mine.py", "--out", "store", "--cpus-per-trial", 1, cwd=tmp_path, status=0)
+    folder = TrainFolder(project.store)
+    (run_id,) = folder.run_ids()
+    run = folder.read_run(run_id)
+    folder.write_run(run_id, run.model_copy(update={"tags": run.tags | {"sdgbench.hardware.device": "cuda"}}))
+    old = shutil.copy(project.file, tmp_path / "old.py")
+
+    project.edit(LATE)
+    with mock.patch("torch.cuda.is_available", return_value=False), pytest.raises(InputError, match="finds none here"):
+        project.accept(sweep)
+    with pytest.raises(InputError, match="stored code is never run"):
+        project.accept(sweep, device="cpu")
+    with pytest.raises(InputError, match="--before gives is other code"):
+        project.accept(sweep, device="cpu", before=project.file)
+    assert "first differ at step 4" in project.accept(sweep, device="cpu", before=old).summary
+    past_the_short_run = CODE.replace(
+        "        return {", "        loss = loss * (1 + (self.step > 6))\n        return {"
+    )
+    assert "first differ at step 8" in project.edit(past_the_short_run).accept(sweep, device="cpu", before=old).summary
+
+    project.git("init")
+    project.git("add", "old.py")
+    result = project.edit(HARMLESS).accept(sweep, device="cpu")
+    assert result.kept == [run_id]
+    assert "a shortened run on the CPU in deterministic mode, and agree in its losses over 5 steps" in str(result)
+
+
+def test_a_row_shows_an_earlier_version_from_stored_runs_alone(project, capsys):
+    means, first = project.means(), project.versions()[0].id
+    rows = {"Earlier": {"method": "mine", "version": first}, "Weak, earlier": ROWS["Weak"] | {"version": first}}
+    sweep = SWEEP | {"seeds": 3, "rows": {"Mine": ROWS["Mine"]} | rows}
+    # It has another default, a new setting and one less.
+    second = HARMLESS.replace("sigma: float = 1.0", "sigma: float = 0.5").replace(', mode: str = "add"', "")
+    project.edit(second.replace("sigma, mode, shift", 'sigma, "multiply", shift'))
+    capsys.readouterr()
+    result = project.run(sweep)
+    assert "3 runs: 0 stored, 3 to do." in capsys.readouterr().err
+    assert "(2/3 seeds)" in result.text
+    shown = project.means(sweep)
+    assert (shown["Earlier"], shown["Weak, earlier"]) == (means["Mine"], means["Weak"])
+    assert shown["Mine"] != means["Mine"]
+    assert [each.runs for each in project.versions()] == [5, 3]
+
+    with pytest.raises(InputError, match=f"the version {first} of mine has no setting shift"):
+        project.run(sweep | {"rows": {"Earlier": rows["Earlier"] | {"shift": 1}}})
+    with pytest.warns(RuntimeWarning, match="Typo: the store has no version 'abcd' of mine"):
+        unknown = project.run(sweep | {"rows": {"Mine": ROWS["Mine"], "Typo": {"method": "mine", "version": "abcd"}}})
+    assert set(unknown.cells.dropna(subset="mean")["row"]) == {"Mine"}
+    with pytest.raises(InputError, match="only a plugin has versions"):
+        project.run(sweep | {"rows": {"ERM": {"method": "erm", "version": first}}})
+
+
+def test_an_accepted_version_shows_the_runs_that_it_kept(project):
+    means = project.means()
+    project.edit(HARMLESS).accept()
+    first, second = project.versions()
+    assert (second.runs, second.keeps) == (0, [first.id])
+    sweep = SWEEP | {"rows": {name: row | {"version": second.id} for name, row in ROWS.items()}}
+    (project.folder / "sdgbench-accepted.json").unlink()
+    assert project.edit(LATE).means(sweep) == means
+
+
+def test_source_and_commit_travel_from_train_through_merge_and_are_never_run(project):
+    marker = project.folder / "ran"
+    project.edit(code := f"{LATE}\nopen({str(marker)!r}, 'w').close()\n")
+    project.git("init")
+    project.git("add", "mine.py")
+    project.git("commit", "-m", "Second version")
+    (project.folder / "own.yaml").write_text(json.dumps({"benchmark": "demo", "method": "mine"} | TINY))
+    train = ("train", "own.yaml", "--plugin", "mine.py", "--out", "away", "--cpus-per-trial", 1)
+    in_process(*train, cwd=project.folder, status=0)
+    project.edit(HARMLESS)
+    in_process(*train, cwd=project.folder, status=0)
+    marker.unlink()
+    sdgbench.merge(project.folder / "away", store=project.store)
+
+    first, second, third = versions = project.versions()
+    head = project.git("rev-parse", "HEAD")
+    assert [each.commit for each in versions] == [None, head, f"{head}-dirty"]
+    assert [each.files for each in versions] == [{"mine.py": text} for text in (CODE, code, HARMLESS)]
+    assert "+        jitter = " in versions.diff(first.id, third.id)
+    assert f"{head[:10]}-dirty" in in_process("versions", "mine", "--store", "store", cwd=project.folder).stdout
+    assert project.means(SWEEP | {"seeds": 1, "rows": {"Second": {"method": "mine", "version": second.id}}})
+    assert not marker.exists()
