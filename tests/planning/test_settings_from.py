@@ -71,6 +71,28 @@ def test_the_rule_of_the_ablation_does_not_choose_the_winner(store, search):
     assert rates(sdgbench.plan(ablation(search()), select="oracle").in_store(store)) == BEST
 
 
+def test_an_axis_of_the_ablation_varies_around_the_winner(store, search):
+    record_launch(store, make_plan(search()), scores)
+    sweep = ablation(search()) | {"grid": {"batch_size": [4, 8]}}
+    plan = sdgbench.plan(sweep, overrides=["batch_size=6,10"]).in_store(store)
+    found = {((run.source, run.seed), run.settings["lr"], run.settings["batch_size"]) for run in plan.runs}
+    assert found == {(cell, rate, size) for cell, rate in BEST.items() for size in (6, 10)}
+
+
+def test_domainbeds_draws_differ_by_seed_and_so_do_their_ablations(store):
+    rows = {"Mine": {"method": "coral", "search": {"draws": 3}}, "Less": {"settings_from": {"row": "Mine"}}}
+    rows["Less"]["method"] = "erm"
+    sweep = SHARED | {"protocol": "domainbed", "source": "art_painting+cartoon+photo", "rows": rows}
+    record_launch(
+        store,
+        make_plan(sweep),
+        lambda run: Finished(1, {e.key: 90 if "draw 1" in run.detail else 10 for e in run.evaluations}),
+    )
+    winners = rates(sdgbench.plan(sweep, only={"row": "Mine", "draw": 1}))
+    assert len(set(winners.values())) == 2
+    assert rates(sdgbench.plan(sweep, only={"row": "Less"}).in_store(store)) == winners
+
+
 def test_a_report_drops_the_numbers_of_an_earlier_winner(store, search):
     record_launch(store, make_plan(search()), scores)
     sweep = ablation(search(), method="erm")

@@ -231,9 +231,8 @@ class Expansion:
             if given.rows and not rows:
                 raise InputError(f"no row of {given.name} has settings of its own. Name the `sweep` of the search.")
             alone = replace(given, rows=rows, baseline=None, table=None, figure=None)
-            self._origins[sweep] = Expansion(
-                alone, scale, self._seeds, self.overrides.typed, folder=self.overrides.folder, judge=self.judge
-            )
+            options = self.overrides.without_other_axes(given)
+            self._origins[sweep] = Expansion(alone, scale, self._seeds, options, folder=self.overrides.folder)
         return Origin.find(self._origins[sweep], row, values, benchmark)
 
     def _refuse_too_many(self, sources: int) -> int:

@@ -61,6 +61,12 @@ class Overrides:
             text for _, text in sorted(values + [(0, f"{key}={','.join(axis)}") for key, axis in self.axes.items()])
         ]
 
+    def without_other_axes(self, sweep: Sweep) -> list[str]:
+        """The options as typed, less those that replace an axis which `sweep` lacks."""
+        others = [values for name, values in self.axes.items() if name not in (*sweep.axes, "source", "seed")]
+        places = {each.where for values in others for each in flattened(values)}
+        return [option for option in self.typed if f"--set {option}" not in places]
+
     def search_of(self, sweep: Sweep, row: Row) -> Search | None:
         """Where nothing has a search, the options give every row one."""
         if row.settings_from:

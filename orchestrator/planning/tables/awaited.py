@@ -44,4 +44,4 @@ def _advice(origin: Origin) -> str:
     if "seed" not in expansion.overrides.axes:
         is_count = seeds == list(range(len(seeds)))
         words += ["--seeds", str(len(seeds))] if is_count else ["--set", f"seed={','.join(map(str, seeds))}"]
-    return f"Train it first: sdgbench run {shlex.join(words)}"
+    return f"Train it first, with your other options: sdgbench run {shlex.join(words)}"
