@@ -18,19 +18,33 @@ from sdgbench.orchestrator.benchmarks.own_data import (
 )
 from sdgbench.orchestrator.data.folders import split_90_10
 from sdgbench.orchestrator.data.images import Domain
-from sdgbench.orchestrator.data.manifest import TEST, TRAIN, UNSPLIT, VAL, read_manifest
+from sdgbench.orchestrator.data.manifest import read_manifest
+from sdgbench.orchestrator.data.manifest_table import TEST, TRAIN, UNSPLIT, VAL, Columns
 from sdgbench.orchestrator.data.own_images import own_images
 from sdgbench.orchestrator.errors import InputError
 
 
 class Manifest(OwnData):
-    """Your images, listed in a CSV file with the columns path, domain, label and perhaps split."""
+    """Your images, listed in CSV or Parquet with the columns path or image, domain, label and perhaps split."""
 
     name = "manifest"
-    outside_id = ("path", "root")  # they find the data, which the store knows by its fingerprints
+    # They find the data, which the store knows by its fingerprints.
+    outside_id = ("path", "root", "image_column", "domain_column", "label_column", "split_column")
 
-    def __init__(self, *, path: Path, label: Label = None, root: str | None = None, protocol: Protocol = "own") -> None:
-        self._listing = listing = read_manifest(Path(path), root)
+    def __init__(
+        self,
+        *,
+        path: Path,
+        label: Label = None,
+        root: str | None = None,
+        image_column: str | None = None,
+        domain_column: str | None = None,
+        label_column: str | None = None,
+        split_column: str | None = None,
+        protocol: Protocol = "own",
+    ) -> None:
+        columns = Columns(image_column, domain_column, label_column, split_column)
+        self._listing = listing = read_manifest(Path(path), root, columns)
         self.title = Path(path).stem if label in (None, listing.digest) else str(label)
         self.classes = listing.classes
         self._numbers: dict[str, int] = {}
@@ -56,7 +70,9 @@ class Manifest(OwnData):
     @classmethod
     def simplify(cls, settings: dict[str, Any]) -> dict[str, Any]:
         """A file's name would not do as the label: it is often images.csv, and changes when a spreadsheet saves it."""
-        return settings | {"label": settings["label"] or read_manifest(Path(settings["path"]), settings["root"]).digest}
+        columns = Columns(*(settings[f"{role}_column"] for role in Columns._fields))
+        label = settings["label"] or read_manifest(Path(settings["path"]), settings["root"], columns).digest
+        return settings | {"label": label}
 
     def whole_size(self, domain: str) -> int:
         return int(np.sum(self._listing.domain_numbers == self._numbers[domain]))
@@ -66,13 +82,13 @@ class Manifest(OwnData):
         images, heading = own_images(files), self.domains[domain]
         unused = "DomainBed's protocol draws its own splits, so the manifest's are not used."
         notes = [] if splits[0] == UNSPLIT else [unused]
-        layout = f"rows of {heading} in {self._listing.file}"
+        layout = f"rows of {heading} in {self._listing.table.path}"
         return Domain({"all": images}, layout, [*notes, *self.depth_notes(domain, images)])
 
     def read(self, data: Path, domain: str) -> Domain:
         files, splits = self._listing.images(self._numbers[domain])
         images, heading = own_images(files), self.domains[domain]
-        layout, notes = f"rows of {heading} in {self._listing.file}", self.depth_notes(domain, images)
+        layout, notes = f"rows of {heading} in {self._listing.table.path}", self.depth_notes(domain, images)
         train, val, test = (np.flatnonzero(splits == part) for part in (TRAIN, VAL, TEST))
         if splits[0] == UNSPLIT:
             return unsplit_domain(images, layout, notes)

@@ -24,7 +24,7 @@ _checked: dict[Path, tuple[int, int, int]] = {}  # the files that this process f
 
 
 def write(path: Path, shape: tuple[int, ...], images: Iterable[Pixels]) -> None:
-    _remove_abandoned(path.parent)
+    remove_abandoned(path.parent, "v*.npy")
     crc = zlib.crc32(path.name.encode())
     # Plain writes, since a full disk kills a process that writes through a memory map.
     with replacing(path) as partial, partial.open("wb") as file:
@@ -63,9 +63,9 @@ def _header(shape: tuple[int, ...]) -> bytes:
     return header.getvalue()
 
 
-def _remove_abandoned(folder: Path) -> None:
+def remove_abandoned(folder: Path, pattern: str) -> None:
     """What killed processes left. A recent one may be another node's."""
-    for partial in folder.glob("v*.npy.*.partial"):
+    for partial in folder.glob(f"{pattern}.*.partial"):
         with suppress(OSError):
             if time.time() - partial.stat().st_mtime > _ABANDONED:
                 partial.unlink()

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +51,7 @@ def tested_set(target: Domain) -> ImageSet:
     return target.sets["test" if "test" in target.sets else "all"]
 
 
-def pairs(domains: Mapping[str, Domain]) -> Iterator[tuple[Path, Path]]:
+def pairs(domains: Mapping[str, Domain]) -> Iterator[tuple[str, str]]:
     """Each image that is tested on, with an equal one that another domain trains or validates on."""
     seen = {name: dict(pair for part in seen_sets(own) for pair in _files(part)) for name, own in domains.items()}
     tested = {name: _files(tested_set(domain)) for name, domain in domains.items()}
@@ -64,6 +63,6 @@ def pairs(domains: Mapping[str, Domain]) -> Iterator[tuple[Path, Path]]:
                 yield path, original
 
 
-def _files(images: ImageSet) -> list[tuple[bytes, Path]]:
+def _files(images: ImageSet) -> list[tuple[bytes, str]]:
     assert isinstance(images, OwnImages)
-    return list(zip(pixel_digests(images).tolist(), map(images.path, range(len(images))), strict=True))
+    return list(zip(pixel_digests(images).tolist(), map(images.where, range(len(images))), strict=True))

@@ -35,6 +35,10 @@ def kept_in(cache: Path | None) -> Iterator[None]:
         _cache.reset(token)
 
 
+def cache_folder() -> Path:
+    return _cache.get() or absolute(os.environ.get("SDGBENCH_CACHE") or defaults.cache_folder())
+
+
 def file_key(name: bytes, status: os.stat_result) -> int:
     """Changes with a file's size and times. A tool can set the time of modification back, but not the other."""
     if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
@@ -51,8 +55,8 @@ class Memo:
 
     @classmethod
     def of(cls, root: Path, kind: str) -> "Memo":
-        cache = _cache.get() or absolute(os.environ.get("SDGBENCH_CACHE") or defaults.cache_folder())
-        return cls(cache / "digests" / f"{hashlib.sha256(os.fsencode(root.absolute())).hexdigest()[:32]}-{kind}.npz")
+        name = hashlib.sha256(os.fsencode(root.absolute())).hexdigest()[:32]
+        return cls(cache_folder() / "digests" / f"{name}-{kind}.npz")
 
     def digests(self, keys: Keys, compute: Callable[[list[int]], Iterable[bytes]]) -> Digests:
         """`compute` gets the places of the keys that are new."""

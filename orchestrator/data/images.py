@@ -151,6 +151,10 @@ class ImageFiles(ImageSet):
     def path(self, index: int) -> Path:
         return self.root / os.fsdecode(self.names[index])
 
+    def where(self, index: int) -> str:
+        """How a message names an image."""
+        return str(self.path(index))
+
     def read(self, index: int) -> bytes:
         """A file's bytes, which must be those that were hashed."""
         with open(self._location(index), "rb", buffering=0) as file:  # noqa: PTH123
@@ -167,12 +171,15 @@ class ImageFiles(ImageSet):
     def file_digests(self) -> Digests:
         return self._hashed().digests
 
+    def file_sizes(self) -> Numbers:
+        return self._hashed().sizes
+
     def _content(self) -> str:
-        seen = self._hashed()
-        whole = hashlib.sha256(seen.digests.tobytes()).hexdigest()
-        if len(self) <= _LARGE_SET or len(set(seen.sizes[fixed_sample(len(self), _SAMPLE)])) == 1:
+        sizes = self.file_sizes()
+        whole = hashlib.sha256(self.file_digests().tobytes()).hexdigest()
+        if len(self) <= _LARGE_SET or len(set(sizes[fixed_sample(len(self), _SAMPLE)])) == 1:
             return whole
-        return _digest([self.sample(_SAMPLE)._content().encode(), _digest_of_numbers(seen.sizes)]) + _WHOLE + whole
+        return _digest([self.sample(_SAMPLE)._content().encode(), _digest_of_numbers(sizes)]) + _WHOLE + whole
 
     def subset(self, chosen: Numbers) -> Self:
         subset = replace(super().subset(chosen), names=self.names[chosen])
@@ -225,7 +232,7 @@ class ChangedError(InputError):
 
 
 @contextmanager
-def decoding(path: Path, kind: str = "image") -> Iterator[None]:
+def decoding(path: Path | str, kind: str = "image") -> Iterator[None]:
     """Name the file that Pillow cannot read."""
     try:
         yield

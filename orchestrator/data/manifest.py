@@ -1,31 +1,27 @@
-"""Reading a CSV file that lists images, as spreadsheets save it."""
+"""A list of a user's images, and the rules that its rows follow in every format."""
 
-import csv
 import glob
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import islice
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple, TextIO
+from typing import Any
 
 import numpy as np
 
 from sdgbench.orchestrator.data.class_names import class_key, distinct, folded, number
 from sdgbench.orchestrator.data.images import ImageFiles, Names, Numbers, packed
-from sdgbench.orchestrator.errors import InputError, choose, fold, located
+from sdgbench.orchestrator.data.manifest_csv import CsvTable
+from sdgbench.orchestrator.data.manifest_table import SPLITS, UNSPLIT, Columns, Table
+from sdgbench.orchestrator.data.shards import Shard, find_shards, is_parquet
+from sdgbench.orchestrator.errors import InputError, choose, located
 
-UNSPLIT, TRAIN, VAL, TEST = range(4)
-
-_NEEDED = "path", "domain", "label"
-_SPLITS = {"": UNSPLIT, "train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
-_SPLITS |= dict.fromkeys(("val", "valid", "validation", "crossval"), VAL)
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 20
 _LONGEST_PATH = 4096
+_REPEAT = "#"  # before the number that tells embedded images of one name apart
 # What programs write in a cell that has no value.
 _NO_VALUE = {"nan", "n/a", "null", "<na>", "#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
 _NO_VALUE_IN_R = "NA"  # `Na` and `na` can be names
@@ -37,7 +33,7 @@ _ON_WINDOWS = re.compile(r"[A-Za-z]:/|//")  # a drive or a share
 class Listing:
     """An entry for each image. They are sorted by domain, class and path, so the order of the rows changes nothing."""
 
-    file: Path
+    table: Table
     root: Path
     domains: list[str]  # as the file spells them
     classes: list[str]
@@ -45,7 +41,7 @@ class Listing:
     domain_numbers: Numbers
     labels: Numbers
     splits: Numbers
-    lines: Numbers
+    places: Numbers  # in the table
 
     @cached_property
     def digest(self) -> str:
@@ -61,10 +57,15 @@ class Listing:
     def images(self, domain: int) -> tuple[ImageFiles, Numbers]:
         """With the split of each. Refuses a row whose file is not there."""
         chosen = self.domain_numbers == domain
-        files = ImageFiles(self.labels[chosen], self.root, self.names[chosen])
+        labels, names, places = self.labels[chosen], self.names[chosen], self.places[chosen]
+        if self.table.holds_images:
+            embedded = self.table.images(labels, names, places)
+            _refuse_embedded_repeats(embedded)
+            return embedded, self.splits[chosen]
+        files = ImageFiles(labels, self.root, names)
         if lost := [index for index in range(len(files)) if not os.path.isfile(files.path(index))]:  # noqa: PTH113
             raise InputError(
-                f"{self.file}, line {self.lines[chosen][lost[0]]}: there is no file {files.path(lost[0])} "
+                f"{self.table.where(places[lost[0]])}: there is no file {files.path(lost[0])} "
                 f"({len(lost):,} of the {len(files):,} images of {self.domains[domain]} are missing). "
                 + _advice(files.path(lost[0]))
             )
@@ -80,121 +81,81 @@ def _advice(lost: Path) -> str:
     return "Paths start at the manifest's folder, or at the benchmark's `root`."
 
 
-class _Header(NamedTuple):
-    line: int
-    separator: str
-    names: list[str]
-
-
-def read_manifest(file: Path, root: str | None) -> Listing:
-    """`root` is where relative paths start, seen from the file's folder."""
+def read_manifest(path: Path, root: str | None, columns: Columns) -> Listing:
+    """`root` is where relative paths start, seen from the file's folder, or from the folder of shards."""
     try:
-        found = file.stat()
-        return _read(file, root, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        return _read(path, root, columns, find_shards(path))
     except OSError as error:
-        raise InputError(f"cannot read the manifest {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. In a spreadsheet, save it as CSV UTF-8.") from None
+        raise InputError(f"cannot read the manifest {error.filename or path}: {error.strerror}") from None
 
 
 @lru_cache(maxsize=4)
-def _read(file: Path, root: str | None, state: tuple[int, ...]) -> Listing:
-    """Each point of a grid asks. `state` tells one version of the file from the next."""
-    with file.open(encoding="utf-8-sig", newline="") as text:
-        lines, paths, domains, labels, splits = _columns(file, text)
-    _refuse_gaps_among_numbers(file, labels, lines)
-    top, names = _located(paths, file.parent / Path(root or "").expanduser())
-    domain_names, domain_numbers = _numbered(domains, file, "domain")
-    classes, class_numbers = _numbered(labels, file, "label")
+def _read(path: Path, root: str | None, columns: Columns, files: tuple[Shard, ...]) -> Listing:
+    """Each point of a grid asks."""
+    if is_parquet(path):
+        from sdgbench.orchestrator.data.manifest_parquet import ParquetTable  # imports pyarrow
+
+        table: Table = ParquetTable(path, files, columns)
+    else:
+        table = CsvTable(path, columns)
+    places, paths, domains, labels, splits = _columns(table)
+    _refuse_gaps_among_numbers(table, labels, places)
+    domain_names, domain_numbers = _numbered(domains, path, "domain")
+    classes, class_numbers = _numbered(labels, path, "label")
+    if table.holds_images:
+        folders = (f"{domain_names[d]}/{classes[c]}" for d, c in zip(domain_numbers, class_numbers, strict=True))
+        top, names = path, _as_in_folders(folders, paths)
+    else:
+        top, names = _located(paths, (path if path.is_dir() else path.parent) / Path(root or "").expanduser())
     order = np.argsort(names)
     order = order[np.lexsort((class_numbers[order], domain_numbers[order]))]
-    numbers = domain_numbers, class_numbers, np.array(splits), np.array(lines)
+    numbers = domain_numbers, class_numbers, np.array(splits), np.array(places)
     sorted_columns = (column[order] for column in numbers)
-    listing = Listing(file, top, domain_names, list(map(folded, classes)), names[order], *sorted_columns)
+    listing = Listing(table, top, domain_names, list(map(folded, classes)), names[order], *sorted_columns)
     _refuse_repeats(listing)
     _refuse_partial_splits(listing)
     return listing
 
 
-def _columns(file: Path, text: TextIO) -> tuple[list[int], list[str], list[str], list[str], list[int]]:
-    header = _header(file, text)
-    places = [header.names.index(name) for name in (*_NEEDED, "split") if name in header.names]
+def _columns(table: Table) -> tuple[list[int], list[str], list[str], list[str], list[int]]:
     columns: tuple[list[Any], list[Any], list[Any], list[Any], list[Any]] = [], [], [], [], []
-    for line, cells in _rows(file, text, header):
-        path, domain, label, split = [*(cells[place] for place in places), ""][:4]
-        for name, cell in zip(_NEEDED, (path, domain, label), strict=True):
-            if not cell or cell == _NO_VALUE_IN_R or cell.lower() in _NO_VALUE:
-                raise _no_value(file, line, name, cell)
+    for place, path, domain, label, split in table.rows():
+        for name, cell in (("path", path), ("domain", domain), ("label", label)):
+            is_blank = not cell or cell == _NO_VALUE_IN_R or cell.lower() in _NO_VALUE
+            if is_blank and not (name == "path" and table.holds_images):
+                raise _no_value(table.where(place), name, cell)
         if len(path) > _LONGEST_PATH or "\0" in path:
-            raise InputError(f"{file}, line {line}: {path[:60]!r} cannot be a path")
-        if (split := split.lower()) not in _SPLITS:
-            with located(f"{file}, line {line}"):
+            raise InputError(f"{table.where(place)}: {path[:60]!r} cannot be a path")
+        if (split := split.lower()) not in SPLITS:
+            with located(table.where(place)):
                 split = choose("split", split, ["train", "val", "test"])
-        if not columns[0] and "split" not in header.names:
-            _refuse_unnamed_split(file, header, cells)
-        for column, value in zip(columns, (line, path, domain, label, _SPLITS[split]), strict=True):
+        for column, value in zip(columns, (place, path, domain, label, SPLITS[split]), strict=True):
             column.append(value)
     if not columns[0]:
-        raise InputError(f"{file} lists no images")
+        raise InputError(f"{table.path} lists no images")
     return columns
 
 
-def _no_value(file: Path, line: int, column: str, cell: str) -> InputError:
+def _no_value(where: str, column: str, cell: str) -> InputError:
     as_name = " If that is its name, write it as Na." if cell == _NO_VALUE_IN_R else ""
-    return InputError(f"{file}, line {line}: the {column} is {cell or 'empty'}. Give one, or remove the row.{as_name}")
+    return InputError(f"{where}: the {column} is {cell or 'empty'}. Give one, or remove the row.{as_name}")
 
 
-def _refuse_gaps_among_numbers(file: Path, labels: list[str], lines: list[int]) -> None:
+def _refuse_gaps_among_numbers(table: Table, labels: list[str], places: list[int]) -> None:
     words = {label for label in set(labels) if number(label) is None}
     if words and len(words) < len(set(labels)) and {word.lower() for word in words} <= _NO_NUMBER:
         first = min(map(labels.index, words))
-        raise _no_value(file, lines[first], "label", labels[first])
+        raise _no_value(table.where(places[first]), "label", labels[first])
 
 
-def _header(file: Path, text: TextIO) -> _Header:
-    """The first line that names the columns, which also shows what separates them."""
-    first = ""
-    for line, content in enumerate(islice(text, _MOST_TITLE_LINES), 1):
-        first = first or content.strip()
-        for separator in _SEPARATORS if len(content) < csv.field_size_limit() else "":
-            names = list(map(fold, next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])))
-            if set(_NEEDED) <= set(names):
-                if repeated := [name for name in (*_NEEDED, "split") if names.count(name) > 1]:
-                    raise InputError(f"{file}, line {line}: two columns are called {repeated[0]}")
-                return _Header(line, separator, names)
-    lacking = [name for name in _NEEDED if name not in map(fold, re.split(f'[{_SEPARATORS}"]', first))]
-    raise InputError(
-        f"{file} needs a header with the columns path, domain and label. "
-        f"It starts with {first[:100]!r}, which lacks {', '.join(lacking or _NEEDED)}."
-    )
-
-
-def _rows(file: Path, text: TextIO, header: _Header) -> Iterator[tuple[int, list[str]]]:
-    """Those that say something, each as wide as the header."""
-    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True, strict=True)
-    width, line = max(place for place, name in enumerate(header.names, 1) if name), header.line + 1
-    path = header.names.index("path")
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row] + [""] * (width - len(row))
-            if any(cells[width:]):
-                raise InputError(
-                    f"{file}, line {line}: this row has more cells than the header. "
-                    f"A value that holds {header.separator!r} needs quotes around it."
-                )
-            # Files that were joined repeat their header.
-            if any(cells) and cells[path].lstrip("\ufeff").lower() != "path":
-                yield line, cells
-            line = header.line + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{file}, line {line}: not valid CSV ({error}). Look at its quotes.") from None
-
-
-def _refuse_unnamed_split(file: Path, header: _Header, cells: list[str]) -> None:
-    """Other columns are ignored, and with this one the user's test images would be trained on."""
-    for name, cell in zip(header.names, cells, strict=False):
-        if name not in _NEEDED and cell and cell.lower() in _SPLITS:
-            raise InputError(f"{file}: the column {name!r} seems to hold splits. Call it `split`, or remove it.")
+def _as_in_folders(folders: Iterable[str], paths: list[str]) -> Names:
+    """Names for embedded images. Those without a file name, or with the same one, keep the order of their rows."""
+    names, counts = [], Counter[str]()
+    for folder, path in zip(folders, paths, strict=True):
+        name = f"{folder}/" + path.replace("\\", "/").rpartition("/")[2]
+        counts[name] += 1
+        names.append(os.fsencode(name if path and counts[name] == 1 else f"{name}{_REPEAT}{counts[name]:09}"))
+    return packed(names)
 
 
 def _located(paths: list[str], start: Path) -> tuple[Path, Names]:
@@ -232,10 +193,18 @@ def _refuse_repeats(listing: Listing) -> None:
     order = np.argsort(listing.names, kind="stable")
     names = listing.names[order]
     if len(repeated := np.flatnonzero(names[1:] == names[:-1])):
-        first, second = sorted(listing.lines[order[repeated[0] : repeated[0] + 2]])
-        raise InputError(
-            f"{listing.file}, lines {first} and {second}: {os.fsdecode(names[repeated[0]])} is listed twice"
-        )
+        where = listing.table.where(*sorted(listing.places[order[repeated[0] : repeated[0] + 2]]))
+        raise InputError(f"{where}: {os.fsdecode(names[repeated[0]])} is listed twice")
+
+
+def _refuse_embedded_repeats(images: ImageFiles) -> None:
+    """`datasets` drops the folders from a file's name, so only the same name with the same bytes is a repeat."""
+    first: dict[tuple[str, bytes], int] = {}
+    for index, digest in enumerate(images.file_digests()):
+        name = re.sub(rf"{_REPEAT}\d{{9}}$", "", os.fsdecode(images.names[index])).rpartition("/")[2]
+        key = f"{images.labels[index]}/{name}", bytes(digest)
+        if name and (twin := first.setdefault(key, index)) != index:
+            raise InputError(f"{images.where(twin)} and {images.where(index)}: {name} is listed twice")
 
 
 def _refuse_partial_splits(listing: Listing) -> None:
@@ -244,6 +213,6 @@ def _refuse_partial_splits(listing: Listing) -> None:
         lacking = own & (listing.splits == UNSPLIT)
         if 0 < lacking.sum() < own.sum():
             raise InputError(
-                f"{listing.file}, line {listing.lines[lacking].min()}: the split is empty, and other rows of {name} "
+                f"{listing.table.where(listing.places[lacking].min())}: the split is empty, and other rows of {name} "
                 "have one. Give it for all of a domain's rows, or for none."
             )

@@ -6,7 +6,7 @@ The shipped benchmarks are read as their papers' code reads them, which does non
 import re
 import struct
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +26,7 @@ class OwnImages(ImageFiles):
     bits: int  # how many the domain's 16-bit images use
 
     def open(self, index: int) -> Image.Image:
-        with decoding(self.path(index)), opened(self.read(index)) as image:
+        with decoding(self.where(index)), opened(self.read(index)) as image:
             if image.mode.startswith("I"):
                 _refuse_lost_levels(image, self.bits)
             return _as_shown(image, self.bits)
@@ -48,7 +48,7 @@ def own_images(files: ImageFiles) -> OwnImages:
             if peak < 1 << _DEPTHS[-2] and (is_grey or _has_16_bit_colour(image)):
                 highest = int(np.asarray(image if is_grey else image.convert("RGB")).max())
                 peak = max(peak, highest if is_grey else highest << 8)  # of colour, Pillow keeps only the high bytes
-                deep_colour = deep_colour if is_grey else surveyed.path(index)
+                deep_colour = deep_colour if is_grey else surveyed.where(index)
     bits = next((bits for bits in _DEPTHS if 0 <= peak < 1 << bits), 16)
     if bits < 16 and deep_colour:
         raise InputError(
@@ -56,6 +56,8 @@ def own_images(files: ImageFiles) -> OwnImages:
             "Convert such images to 8 bits."
         )
     bits = bits if peak else 16  # black at any depth
+    if isinstance(files, OwnImages):
+        return replace(files, bits=bits)
     return OwnImages(files.labels, files.root, files.names, bits)
 
 
