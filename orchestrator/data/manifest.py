@@ -52,6 +52,8 @@ class Listing:
             summed.update(name.ljust(width, b"\0"))
         for column in (self.domain_numbers, self.labels, self.splits):
             summed.update(column.astype("<i8").tobytes())
+        if self.table.holds_images:  # their names come from their labels, so only the row says which image has which
+            summed.update(self.places.astype("<i8").tobytes())
         return summed.hexdigest()[:10]
 
     def images(self, domain: int) -> tuple[ImageFiles, Numbers]:

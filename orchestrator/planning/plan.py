@@ -106,12 +106,19 @@ def make_plan(
 
 
 def _refuse_namesakes(specs: list[RunSpec]) -> None:
-    """A path is no part of a run's id, so two folders under one label would share their runs."""
-    paths: dict[str, str | None] = {}
+    """A path is no part of a run's id, so two folders under one label would share their runs.
+
+    So would two ways of reading a user's dataset, such as by two columns of labels.
+    """
+    first: dict[str, dict[str, object]] = {}
     for spec in specs:
-        path = spec.benchmark.outside.get("path")
-        if (other := paths.setdefault(spec.dataset, path)) != path:
-            raise InputError(f"{other} and {path} are both the dataset {spec.dataset}. Give one another `label`.")
+        own = spec.benchmark.outside
+        other = first.setdefault(spec.dataset, own)
+        for key in own if spec.benchmark.data else ["path"]:
+            if other.get(key) != own.get(key):
+                both = f"{other.get(key)} and {own.get(key)}"
+                both = both if key == "path" else f"the images with {key} {both}"
+                raise InputError(f"{both} are both the dataset {spec.dataset}. Give one another `label`.")
 
 
 def _weight_files(stated: Iterable[Assignment]) -> dict[str, Path]:

@@ -88,14 +88,12 @@ def sharded(folder, rows, count=2, **options):
 
 @settings(max_examples=8)
 @given(order=st.permutations(range(18)), count=st.integers(1, 4), group=st.integers(1, 20))
-def test_however_it_is_sharded_it_is_the_folder_and_has_the_runs_of_its_csv(birds, order, count, group):
-    rows = rows_of(birds)
-    lines = [f"{path.relative_to(birds)},{path.parts[-3]},{path.parts[-2]}" for path in birds.glob("*/*/*")]
-    (birds / "images.csv").write_text("\n".join(["path,domain,label", *lines]))
+def test_however_it_is_sharded_it_is_the_folder_and_gives_the_same_runs(birds, order, count, group):
+    rows = np.array(rows_of(birds))[order].tolist()
     with tempfile.TemporaryDirectory() as folder:
-        hub = sharded(Path(folder), [rows[k] for k in order], count, group=group)
+        hub = sharded(Path(folder, "hub"), rows, count, group=group)
         assert content(Manifest(path=hub)) == content(Folder(path=birds))
-        assert ids(hub) == ids(birds / "images.csv")
+        assert ids(hub) == ids(written(Path(folder, "one.parquet"), rows))
 
 
 @pytest.mark.parametrize(("protocol", "limit"), [("own", 0), ("domainbed", np.inf)])
@@ -154,6 +152,15 @@ def test_paths_and_other_column_names(birds, tmp_path):
     for name in ("paths.parquet", "paths.csv", "bytes.parquet"):
         assert content(Manifest(path=tmp_path / name, **named)) == content(Folder(path=birds))
     assert ids(tmp_path / "paths.parquet", **named) == ids(tmp_path / "paths.csv", **named)
+
+
+def test_two_columns_of_labels_never_share_runs(rows, tmp_path):
+    file = written(tmp_path / "a.parquet", [row | {"guess": CLASSES[row["label"] - 1]} for row in rows])
+    assert set(ids(file)).isdisjoint(ids(file, label_column="guess"))
+    benchmark = {"name": "manifest", "path": file, "label": "birds"}
+    sweeps = [{"name": c, "benchmark": benchmark | {"label_column": c}, "method": "erm"} for c in ("label", "guess")]
+    with pytest.raises(InputError, match="label_column label and guess are both the dataset manifest:birds"):
+        make_plan(sweeps)
 
 
 def test_images_that_datasets_only_names_or_encodes_itself(birds, rows, tmp_path):
