@@ -1,6 +1,8 @@
 """`sdgbench.accept`."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
@@ -11,7 +13,9 @@ from sdgbench.orchestrator.api.versions import store_or_train_folder
 from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.launch import acceptance
 from sdgbench.orchestrator.launch.acceptance import AcceptResult
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.planning.sweep.python_values import Options
+from sdgbench.orchestrator.registry.plugins import load_all
 from sdgbench.orchestrator.support.files import absolute
 from sdgbench.orchestrator.training.job import WorkerConfig
 
@@ -45,9 +49,13 @@ def accept(
         opened = store_or_train_folder(store, tracking_uri)
         folder: Path | None = arguments.path("data", or_variable("data", data))
         device = choose("device", arguments.text("device", device), ["auto", "cpu", "cuda"])
-        plan = plan_sweeps(sweeps, scale, seeds, only, overrides, plugins, select)
+        listed, loaded = arguments.listed(sweeps), load_all(arguments.listed(plugins))
+
+        def plan_with(code: Sequence[Any]) -> RunPlan:
+            return plan_sweeps(listed, scale, seeds, only, overrides, code, select).in_store(opened).planned
+
         worker = WorkerConfig(
-            folder and absolute(folder), checked_cache(cache, cache_limit), plugins=plan.plugins, compile="off"
+            folder and absolute(folder), checked_cache(cache, cache_limit), plugins=loaded, compile="off"
         )
         version = arguments.optional_text("against", against)
-        return acceptance.accept(plan.planned, opened, worker, device, version, arguments.listed(before))
+        return acceptance.accept(plan_with, opened, worker, device, version, arguments.listed(before))

@@ -1,11 +1,12 @@
 """Edits that `accept` found to change nothing, and the run ids that they keep.
 
-An acceptance holds for one kind of run and for one state of its plugins' code. So a run that was never compared, and
-any run after a further edit, gets a new id as usual. The record lies beside the plugin, so planning needs no store.
+An acceptance holds for one kind of run, for the settings that its stored runs had, and for one state of its plugins'
+code. Any other run gets a new id as usual, so that an earlier id never stands for what only the edit would give.
+The record lies beside the plugin, so planning needs no store.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,8 @@ class Edit:
 class Acceptance:
     kind: str
     edits: list[Edit]
-    compared: list[str]  # for whoever reads the file
+    cases: list[str] = field(default_factory=list)  # those that it holds for
+    compared: list[str] = field(default_factory=list)  # for whoever reads the file
 
     def applied(self, spec: RunSpec) -> RunSpec:
         """`spec` is of this kind. It stays as it is if it has another value for a new setting."""
@@ -60,13 +62,30 @@ def kind_of(spec: RunSpec, sources: int) -> str:
     return digest([spec.benchmark.identity(), spec.backbone.identity(), varied, sources])
 
 
+def case_of(spec: RunSpec, sources: int) -> str:
+    """Its kind, with the values of its method's and perturbations' settings."""
+    return digest([kind_of(spec, sources), [numbers(part) for part in (spec.method, *spec.features)]])
+
+
+def by_case(acceptances: Iterable[Acceptance]) -> dict[str, Acceptance]:
+    """A later one wins."""
+    return {case: each for each in acceptances for case in each.cases}
+
+
+def in_force(acceptances: Iterable[Acceptance]) -> list[Acceptance]:
+    """Without those that later ones replace."""
+    listed = list(acceptances)
+    winners = set(map(id, by_case(listed).values()))
+    return list({id(each): each for each in listed if id(each) in winners}.values())
+
+
 def numbers(part: Part) -> dict[str, float]:
     return {name: value for name, value in part.hashed.items() if type(value) in (int, float)}
 
 
 def as_accepted(spec: RunSpec, sources: int, accepted: Mapping[str, Acceptance]) -> RunSpec:
-    """With the id that it had before an accepted edit. `accepted` is by kind."""
-    found = accepted.get(kind_of(spec, sources)) if accepted else None
+    """With the id that it had before an accepted edit. `accepted` is by case."""
+    found = accepted.get(case_of(spec, sources)) if accepted else None
     return found.applied(spec) if found else spec
 
 
@@ -85,10 +104,10 @@ def read(folder: Path) -> list[Acceptance]:
 
 def add(folder: Path, new: Iterable[Acceptance]) -> Path:
     """Earlier entries stay, since an edit may be undone."""
-    file, entries = folder / RECORD, {each.kind: each for each in [*read(folder), *new]}
+    file, entries = folder / RECORD, in_force([*read(folder), *new])
     try:
         with replacing(file) as partial:
-            partial.write_bytes(_FILE.dump_json(list(entries.values()), indent=1) + b"\n")
+            partial.write_bytes(_FILE.dump_json(entries, indent=1) + b"\n")
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}") from None
     return file

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.registry.accepted import Acceptance
+from sdgbench.orchestrator.registry.accepted import Acceptance, in_force
 
 DIRTY = "-dirty"  # ends the commit of code that had uncommitted edits
 _SHORT, _SHORTEST = 6, 4
@@ -47,7 +47,7 @@ class Version:
             created=min(self.created, other.created),
             used=by_use[-1].used,
             revisions=sorted({*self.revisions, *other.revisions}),
-            accepted=list({each.kind: each for version in by_use for each in version.accepted}.values()),
+            accepted=in_force(each for version in by_use for each in version.accepted),
         )
 
 

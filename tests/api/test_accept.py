@@ -1,6 +1,7 @@
 """An edit keeps a plugin's runs if, and only if, it changes nothing."""
 
 import json
+import pickle
 import shutil
 import subprocess
 from unittest import mock
@@ -10,6 +11,7 @@ import pytest
 import sdgbench
 from sdgbench import InputError
 from sdgbench.orchestrator.launch.acceptance import checker, comparison
+from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from tests.support import in_process
 
@@ -154,6 +156,27 @@ def test_a_kind_of_run_that_was_not_compared_is_not_kept(project):
     assert not ids & project.ids(PRODUCT)
 
 
+def test_a_value_that_no_stored_run_had_belongs_to_the_edited_version(project):
+    halved = PRODUCT | {"rows": PRODUCT["rows"] | {"Half": PRODUCT["rows"]["Product"] | {"sigma": 0.5}}}
+    stored, ids = project.ids(PRODUCT), project.ids(halved)
+    squared = CODE.replace("self.sigma * torch", "self.sigma**2 * torch")  # the same at the one stored value
+    assert project.edit(squared).accept(halved).is_accepted
+    assert project.ids(halved) & ids == stored
+    project.run(halved)
+    assert len(project.edit(squared.replace("noise", "jitter")).accept(halved).kept) == 2
+    assert "Half" not in project.edit(CODE).means(halved)
+
+
+def test_a_search_is_accepted_with_the_ablation_of_its_winner(project, capsys):
+    rows = {"Mine": {"method": "mine", "search": {"draws": 2}}, "None": {"settings_from": {"row": "Mine"}, "sigma": 0}}
+    project.run(sweep := SWEEP | {"seeds": 1, "rows": rows})
+    assert not project.edit(CODE.replace("self.sigma * torch", "(self.sigma or 1) * torch")).accept(sweep).is_accepted
+    assert len(project.edit(HARMLESS).accept(sweep).kept) == 3
+    capsys.readouterr()
+    project.run(sweep)
+    assert "3 runs: 3 stored, 0 to do." in capsys.readouterr().err
+
+
 def test_an_edit_that_only_saves_a_diverged_run_is_refused(project):
     sweep = SWEEP | {"seeds": 1, "rows": ROWS | {"Wild": {"method": "mine", "sigma": 1e39}}}
     project.run(sweep)
@@ -198,7 +221,16 @@ def test_a_class_in_a_notebook_is_accepted_or_refused(project, monkeypatch):
     assert "first differ at step 5" in project.accept(plugins=cell(LATE)).summary
     assert project.accept(plugins=cell(HARMLESS)).is_accepted
     assert project.ids(plugins=cell(HARMLESS)) == ids
-    assert not project.run(plugins=cell(HARMLESS)).unfinished
+    # A worker gets the acceptance with the code.
+    plan = sdgbench.plan(SWEEP, plugins=cell(HARMLESS))
+    plugins.load_all(())
+    plugins.require(pickle.loads(pickle.dumps(plan.plugins)), [run.spec for run in plan.planned.runs])
+
+
+def test_a_class_that_moves_into_a_file_keeps_its_runs(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.run(PRODUCT, plugins=cell(LATE))
+    assert set(project.edit(LATE).accept(PRODUCT).kept) == project.ids(PRODUCT, plugins=cell(LATE))
 
 
 @pytest.mark.parametrize("as_class", [False, True])

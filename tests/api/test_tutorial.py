@@ -45,7 +45,7 @@ def test_the_tutorial_leads_from_the_first_table_to_an_ablation(command, empty_s
                     said[step[2], name] = done.stdout + done.stderr
 
     assert said["7", "accept"].count("Same: ") == 2
-    assert "Accepted: 6 of the 6 runs" in said["7", "accept"]
+    assert "Accepted: 6 of 6 runs" in said["7", "accept"]
     assert "10 runs: 10 stored, 0 to do." in said["7", "run"]
 
     def numbers(step, row):

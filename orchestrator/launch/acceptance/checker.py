@@ -36,7 +36,7 @@ class Checker:
     device: str  # as the user gave it
     versions: Sequence[Version]
     before: Sequence[plugins.Given]
-    earlier: dict[str, tuple[plugins.Plugin, ...]] = field(default_factory=dict)  # by kind
+    earlier: dict[Kind, tuple[plugins.Plugin, ...]] = field(default_factory=dict)
 
     @contextmanager
     def prepared(self, chosen: list[tuple[Kind, list[Sample]]]) -> Iterator[None]:
@@ -45,13 +45,12 @@ class Checker:
             for sample in sampled:
                 self._device_of(sample)
             if not all(comparison.repeats_here(each.record.tags) for each in sampled):
-                self.earlier[kind.acceptance.kind] = earlier_code(kind, self.worker.plugins, self.before, self.versions)
+                self.earlier[kind] = earlier_code(kind, self.worker.plugins, self.before, self.versions)
         runs = [sample.run for _, sampled in chosen for sample in sampled]
         plan = replace(self.plan, runs=runs)
         available = AvailableData(plan, {}, self.worker.data, self.store, self.worker.cache.folder)
         available.refuse_other_data(self.store)
         for run in runs:
-            run.scale = ""  # the warning about a whole launch at paper scale does not apply
             run.evaluations = [
                 e for e in run.evaluations if (run.spec.dataset, run.target_of(e)) not in available.absent
             ]
@@ -86,7 +85,7 @@ class Checker:
         is_short = record.tags.get("hardware.device") == "cuda" and record.state == "finished" and not parent
         is_short = is_short and expected_steps(new.spec) > SHORT_STEPS
         with _deterministic():
-            with self._loaded(self.earlier[kind.acceptance.kind]):
+            with self._loaded(self.earlier[kind]):
                 spread = _spread_steps(old, worker) if is_short else []
                 if spread:
                     old, new = comparison.shortened(old), comparison.shortened(new)
@@ -95,7 +94,7 @@ class Checker:
             if spread and not difference:
                 difference = first_difference(spread, comparison.spread_steps(whole, worker))
             elif difference:
-                with self._loaded(self.earlier[kind.acceptance.kind]):
+                with self._loaded(self.earlier[kind]):
                     if first_difference(points, comparison.trained(old, worker, parent)):
                         difference = "even the earlier code does not repeat its own numbers here. Try --device cpu"
         length = "a shortened run" if spread else "the whole run"

@@ -1,14 +1,14 @@
 """Which stored runs an edit would keep, and which of them are trained again to show that it changed nothing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from sdgbench.orchestrator.registry.accepted import Acceptance, Edit, kind_of, numbers
+from sdgbench.orchestrator.registry.accepted import Acceptance, Edit, as_accepted, case_of, kind_of, numbers
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES
-from sdgbench.orchestrator.registry.plugins import ORIGINS
+from sdgbench.orchestrator.registry.plugins import ACCEPTED, ORIGINS
 from sdgbench.orchestrator.registry.plugins.snapshots import defaults_of
 from sdgbench.orchestrator.registry.revisions import REVISIONS, revision
 from sdgbench.orchestrator.registry.settings import added_settings
@@ -31,52 +31,61 @@ class Sample(NamedTuple):
         return f"run {self.record.id} ({self.record.name})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kind:
+    """The stored runs of one kind and one earlier version."""
+
     acceptance: Acceptance
     runs: list[PlannedRun]  # the plan's that it would keep
+    stored: list[RunRecord] = field(default_factory=list)  # also those of other sweeps
 
 
 def kinds_to_check(
     planned: Sequence[PlannedRun], records: dict[str, RunRecord], versions: Sequence[Version], against: str | None
 ) -> list[Kind]:
     """Each kind of planned run that the latest version before the edit has trained, or the version `against`."""
-    stored: dict[str, list[RunSpec]] = defaultdict(list)
-    for spec in (record.spec for record in records.values() if record.has_ended):
-        stored[_without_code(spec)].append(spec)
-    found: dict[str, Kind] = {}
-    already: dict[str, int] = defaultdict(int)
-    for run in (run for run in planned if not run.spec.checkpoint):
-        spec = as_edited(run.spec)
-        kind = kind_of(spec, len(spec.sources))
-        already[kind] += run.spec.id in records and records[run.spec.id].has_ended
-        for old in stored[_without_code(spec)]:
-            acceptance = Acceptance(kind, _edits(old, spec), [])
-            if acceptance.edits and acceptance.applied(spec).id == old.id and _has_same_files(spec, old, versions):
-                found.setdefault(repr(acceptance), Kind(acceptance, [])).runs.append(run)
-    if against:
-        found = {key: kind for key, kind in found.items() if _is_of(kind, against, versions)}
-    best: dict[str, Kind] = {}
-    for each in sorted(_of_latest(list(found.values()), versions), key=lambda each: len(each.runs)):
-        if len(each.runs) > already[each.acceptance.kind]:
-            best[each.acceptance.kind] = each
-    return list(best.values())
+    ended = {run_id: record for run_id, record in records.items() if record.has_ended}
+    runs = [replace(run, spec=_as_edited(run.spec)) for run in planned if not run.spec.checkpoint]
+    found = [kind for kind in _matched(runs, ended, versions) if not against or _is_of(kind, against, versions)]
+    # Where several versions have runs with the same settings, today's among them, the one with the most is kept.
+    most, kinds = Counter(_case(run.spec) for run in runs if accepted_id(run.spec) in ended), []
+    for kind in _of_latest(found, versions):
+        counts = Counter(_case(run.spec) for run in kind.runs)
+        lost = {case for case in most if counts[case] <= most[case]}
+        most |= counts
+        own = {record.id: (record, spec) for record in ended.values() if (spec := _kept_as(kind, record.spec))}
+        own = {run_id: (record, spec) for run_id, (record, spec) in own.items() if _case(spec) not in lost}
+        # A fine-tuning alone shows nothing of how its parent was trained.
+        if counts.keys() - lost and any(not spec.parent for _, spec in own.values()):
+            acceptance = replace(kind.acceptance, cases=sorted({_case(spec) for _, spec in own.values()}))
+            kinds.append(Kind(acceptance, kind.runs, [record for record, _ in own.values()]))
+    return kinds
 
 
-def samples(kind: Kind, records: dict[str, RunRecord], with_weights: set[str]) -> list[Sample]:
-    """The cheapest stored runs that show all the traits of the kind's stored runs, also of those in other sweeps."""
+def accepted_id(spec: RunSpec) -> str:
+    """With the edits that are accepted now."""
+    return as_accepted(_as_edited(spec), len(spec.sources), ACCEPTED).id
+
+
+def samples(kind: Kind, with_weights: set[str]) -> list[Sample]:
+    """The cheapest of the kind's stored runs that together have its traits."""
     by_sources = {(run.spec.sources, bool(run.spec.parent)): run for run in kind.runs}
-    pool = []
-    for record in records.values():
-        old = record.spec
-        spec = _like(as_edited(kind.runs[0].spec), old) if record.has_ended else None
-        if not spec or kind_of(spec, len(spec.sources)) != kind.acceptance.kind:
-            continue
-        if kind.acceptance.applied(spec).id == old.id and (not old.parent or old.parent.id in with_weights):
-            scored = by_sources.get((old.sources, bool(old.parent)), PlannedRun(spec, "", 0))
-            cost = core_seconds(spec, BENCHMARKS.build(spec.benchmark))
-            run = replace(scored, spec=spec, core_seconds=cost, rows=kind.runs[0].rows, children=[])
-            pool.append(Sample(record, replace(run, exhibits=[], groups=frozenset(), kept_averages=frozenset())))
+    benchmark, pool = BENCHMARKS.build(kind.runs[0].spec.benchmark), []
+    for record in kind.stored:
+        parent = record.spec.parent
+        if (spec := _kept_as(kind, record.spec)) and (not parent or parent.id in with_weights):
+            scored = by_sources.get((spec.sources, bool(parent)), PlannedRun(spec, "", 0))
+            run = PlannedRun(
+                spec,
+                "",
+                core_seconds(spec, benchmark),
+                kind.runs[0].rows,
+                scored.evaluations,
+                scored.evaluation_count,
+                scored.stated_evaluation_counts,
+                scored.intervals,
+            )
+            pool.append(Sample(record, run))
     pool.sort(key=lambda each: (not each.run.evaluations, each.run.core_seconds, each.run.spec.seed, each.record.id))
     traits = [_traits(each) for each in pool]
     wanted, chosen = _wanted(trait for own in traits for trait in own), []
@@ -88,19 +97,46 @@ def samples(kind: Kind, records: dict[str, RunRecord], with_weights: set[str]) -
     return chosen
 
 
+def _matched(runs: Sequence[PlannedRun], ended: dict[str, RunRecord], versions: Sequence[Version]) -> list[Kind]:
+    stored: dict[str, list[RunSpec]] = defaultdict(list)
+    for record in ended.values():
+        stored[_without_code(record.spec)].append(record.spec)
+    found: dict[str, Kind] = {}
+    for run in runs:
+        spec = run.spec
+        for old in stored[_without_code(spec)]:
+            acceptance = Acceptance(kind_of(spec, len(spec.sources)), _edits(old, spec))
+            if acceptance.edits and acceptance.applied(spec).id == old.id and _has_same_files(spec, old, versions):
+                found.setdefault(repr(acceptance), Kind(acceptance, [])).runs.append(run)
+    return list(found.values())
+
+
+def _kept_as(kind: Kind, old: RunSpec) -> RunSpec | None:
+    """A stored run with today's code, if it is of this kind and version."""
+    spec = _like(kind.runs[0].spec, old)
+    if spec and kind_of(spec, len(spec.sources)) == kind.acceptance.kind and kind.acceptance.applied(spec).id == old.id:
+        return spec
+    return None
+
+
+def _case(spec: RunSpec) -> str:
+    return case_of(spec, len(spec.sources))
+
+
 def expected_steps(spec: RunSpec) -> int:
     return sum(phase.steps for phase in training_setup(spec, BENCHMARKS.build(spec.benchmark)).expected_phases())
 
 
 def _traits(sample: Sample) -> set[tuple[Hashable, Any]]:
-    """An edit may act only past some step, at some values of a setting, or where a run diverged."""
+    """An edit may act only past some step, at some values of a setting, on a GPU, or where a run diverged."""
     spec = sample.run.spec
     if spec.parent:
         return {("fine-tuning", 1)}
     own = {((role, part.name, name), value) for role, part in _plugged(spec) for name, value in numbers(part).items()}
     if sample.record.state == "diverged":
         return {(("diverged", key), value) for key, value in own | {("", 1)}}
-    return own | {("steps", expected_steps(spec)), ("batch size", spec.batch_size)}
+    on_gpu = sample.record.tags.get("hardware.device") == "cuda"
+    return own | {("steps", expected_steps(spec)), ("batch size", spec.batch_size), ("GPU", on_gpu)}
 
 
 def _wanted(traits: Iterable[tuple[Hashable, Any]]) -> set[tuple[Hashable, Any]]:
@@ -124,7 +160,7 @@ def _plugged(spec: RunSpec) -> list[tuple[str, Part]]:
     return [(role, part) for role, part in spec.named_parts if _plugin(role, part)]
 
 
-def as_edited(spec: RunSpec) -> RunSpec:
+def _as_edited(spec: RunSpec) -> RunSpec:
     """As it is planned while no edit is accepted."""
 
     def edited(role: str, part: Part) -> Part:

@@ -13,7 +13,7 @@ from sdgbench.orchestrator.planning.expand.resolve import Resolved
 from sdgbench.orchestrator.planning.expand.search_candidates import Resolver
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, assign, keys, qualified_key
 from sdgbench.orchestrator.planning.sweep.loading import RowVersion
-from sdgbench.orchestrator.registry.accepted import as_accepted
+from sdgbench.orchestrator.registry.accepted import as_accepted, by_case
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES
 from sdgbench.orchestrator.registry.plugins import ORIGINS
 from sdgbench.orchestrator.registry.plugins.snapshots import defaults_of, presets_of, protocol_place
@@ -49,7 +49,7 @@ class VersionRow:
             spec = found.spec.with_parts(
                 lambda role, part: self._as_it_was(part, versions.get((role, part.name)), found.spec)
             )
-        accepted = {each.kind: each for version in versions.values() for each in version.accepted}
+        accepted = by_case(each for version in versions.values() for each in version.accepted)
         return replace(found, spec=as_accepted(spec, sources, accepted))
 
     def _versions(self, spec: RunSpec) -> dict[tuple[str, str], Version]:

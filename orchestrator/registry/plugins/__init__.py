@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 
 
 ORIGINS: dict[type, Origin] = {}
-ACCEPTED: dict[str, Acceptance] = {}  # those of the loaded plugins, by kind
+ACCEPTED: dict[str, Acceptance] = {}  # those of the loaded plugins, by case
 _LOADED: list[Plugin] = []
 
 
@@ -67,7 +67,7 @@ def load_all(items: Iterable[Given]) -> tuple[Plugin, ...]:
         _unload()
         raise
     _LOADED.extend(plugins)
-    ACCEPTED.update({each.kind: each for plugin in plugins for each in plugin.accepted})
+    ACCEPTED.update(accepted.by_case(each for plugin in plugins for each in plugin.accepted))
     return plugins
 
 
@@ -76,7 +76,7 @@ def require(plugins: Sequence[Plugin], specs: Iterable[RunSpec]) -> None:
     if list(plugins) != _LOADED:
         load_all(plugins)
     FOLDER_DIGESTS.clear()
-    same = {(edit.revision, edit.earlier) for each in ACCEPTED.values() for edit in each.edits}
+    same = {(edit.revision, edit.earlier) for plugin in plugins for each in plugin.accepted for edit in each.edits}
     for role, part in (each for spec in specs for each in spec.named_parts):
         cls = ROLES[role][part.name]
         if (own := revision(cls, part.settings)) != part.revision and (own, part.revision) not in same:

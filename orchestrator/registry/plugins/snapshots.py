@@ -4,13 +4,16 @@ import os
 import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Method
+from sdgbench.orchestrator.registry.accepted import in_force
 from sdgbench.orchestrator.registry.catalog import ROLES
 from sdgbench.orchestrator.registry.plugins import ACCEPTED, ORIGINS
 from sdgbench.orchestrator.registry.plugins.files import FilePlugin, Source
@@ -46,14 +49,19 @@ def _version(role: str, cls: type[Any], revisions: set[int]) -> Version:
         revisions=sorted(revisions),
         accepted=[
             each
-            for each in ACCEPTED.values()
+            for each in in_force(ACCEPTED.values())
             if any((edit.role, edit.name) == (role, cls.name) and edit.revision in revisions for edit in each.edits)
         ],
     )
 
 
 def defaults_of(cls: type[Any]) -> dict[str, Any]:
-    return {name: each.parsed_default for name, each in declared(cls).items() if each.default is not REQUIRED}
+    found = {}
+    for name, setting in declared(cls).items():
+        if setting.default is not REQUIRED:
+            with suppress(InputError):  # one that its type refuses is in no run
+                found[name] = setting.parsed_default
+    return found
 
 
 def presets_of(cls: type[Any]) -> dict[str, dict[str, Any]]:
