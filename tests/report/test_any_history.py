@@ -161,7 +161,8 @@ def project(tmp_path_factory):
         def merge(self, back):
             state = self.states[-back:][0]
             in_process("merge", fresh(state)[0] / "sdgbench-store", cwd=self.folder, status=0)
-            self.trained.add(state)
+            if state.domains == 2:  # or else the store may keep its own training, which lacks the new domain's score
+                self.trained.add(state)
 
         @rule()
         def move(self):
