@@ -44,6 +44,7 @@ __all__ = [
     "Uniform",
     "Weights",
     "accept",
+    "bundle",
     "load_model",
     "load_predictions",
     "load_runs",
@@ -58,6 +59,7 @@ __all__ = [
 # No module in this folder may have one of these names: importing it would replace the function.
 _NAMES = {
     "models.backbone": ["Backbone", "Position", "Weights"],
+    "orchestrator.api.bundles": ["bundle"],
     "orchestrator.api.callbacks": ["Callback"],
     "orchestrator.api.edits": ["accept"],
     "orchestrator.api.launches": ["run"],
@@ -82,6 +84,7 @@ _NAMES = {
 
 if TYPE_CHECKING:
     from sdgbench.models.backbone import Backbone, Position, Weights
+    from sdgbench.orchestrator.api.bundles import bundle
     from sdgbench.orchestrator.api.callbacks import Callback
     from sdgbench.orchestrator.api.edits import accept
     from sdgbench.orchestrator.api.launches import run

@@ -17,9 +17,10 @@ from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, 
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.launch.driver import launch
-from sdgbench.orchestrator.launch.pending import planned_state
+from sdgbench.orchestrator.launch.pending import chosen_for_rerun, planned_state
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.report.model_selection import Results
+from sdgbench.orchestrator.report.retrained import side_by_side
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support import defaults
@@ -29,6 +30,7 @@ from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.tracker import tracker_of
 
 
 def run(
@@ -116,6 +118,7 @@ def launch_plan(
     planned = plan.in_store(store).planned
     if not planned.runs:
         raise InputError("\n".join(planned.awaited))
+    old = chosen_for_rerun(options.rerun, planned, tracker_of(store).read_records()) if options.rerun else {}
     with closing(Callbacks(options.callbacks)) as callbacks:
         outcome = launch(planned, store, worker, options.request, options.rerun, callbacks.hear)
         # The launch may have ended a search that other rows or a figure waited for.
@@ -126,7 +129,9 @@ def launch_plan(
         shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
         database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
     tables = [Table.of(Results(layout, outcome.records, store), plan.select) for layout in outcome.layouts]
-    return RunResult(tables, planned.awaited, unfinished, len(planned.runs)), outcome.was_stopped
+    replaced = (old.keys() & outcome.records.keys()) - {run.id for run in unfinished}
+    retrained = side_by_side([(old[run], outcome.records[run]) for run in old if run in replaced], tables)
+    return RunResult(tables, planned.awaited, unfinished, len(planned.runs), retrained), outcome.was_stopped
 
 
 def _described(run: PlannedRun, records: dict[str, RunRecord]) -> UnfinishedRun:

@@ -30,6 +30,7 @@ from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import absolute
 from sdgbench.orchestrator.tracking.files.spool import waiting_note
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 
@@ -85,7 +86,7 @@ def report_store(
 
 
 def stored_tables(
-    store: Store,
+    store: StoreFiles,
     records: dict[str, RunRecord],
     sweeps: Plan | Sweeps | None,
     scale: str | None,
@@ -124,7 +125,8 @@ def stored_tables(
         for run in layout.run_ids() | layout.stand_in_ids(rule or layout.select or "last")
         if run in records
     }
-    database_check.check_scores(store, shown)
+    if isinstance(store, Store):
+        database_check.check_scores(store, shown)
     return [Table.of(Results(layout, records, store), rule) for layout in layouts], messages
 
 

@@ -89,10 +89,24 @@ class RunResult(Report):
     """
 
     def __init__(
-        self, tables: Sequence[Table], messages: list[str], unfinished: list[UnfinishedRun], run_count: int
+        self,
+        tables: Sequence[Table],
+        messages: list[str],
+        unfinished: list[UnfinishedRun],
+        run_count: int,
+        retrained: str = "",
     ) -> None:
         super().__init__(tables, messages)
         self.unfinished, self.run_count = unfinished, run_count
+        self._retrained = retrained
+
+    @property
+    def text(self) -> str:
+        """The tables, and after `rerun` the old and new scores."""
+        return "\n".join(filter(None, [super().text, self._retrained]))
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + (html_paragraph(self._retrained, "pre") if self._retrained else "")
 
     def _notes(self) -> list[str]:
         return [*self.messages, *(f"Did not finish: {run}" for run in self.unfinished)]

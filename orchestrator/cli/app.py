@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sdgbench.orchestrator.cli import data, doctor, edits, following, offline, parts, results, run, score
+from sdgbench.orchestrator.cli import bundle, data, doctor, edits, following, offline, parts, results, run, score
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
@@ -26,6 +26,7 @@ app.command()(with_launch_options(run.plan))
 app.command()(with_launch_options(run.run))
 app.command()(with_launch_options(offline.train, without=offline.NOT_FOR_TRAIN))
 app.command()(offline.merge)
+app.command()(bundle.bundle)
 app.command()(edits.accept)
 app.command()(edits.versions)
 app.command()(doctor.doctor)

@@ -6,15 +6,14 @@ from typing import Any
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.support.checksums import DamagedError
-from sdgbench.orchestrator.tracking.files.store import Store
-from sdgbench.orchestrator.tracking.files.store_files import DamagedLaunch
+from sdgbench.orchestrator.tracking.files.store_files import DamagedLaunch, StoreFiles
 
 Names = Sequence[str | Mapping[str, Any]]
 Chosen = tuple[list[Layout], list[str]]  # with messages
 
 
 def without_damaged(
-    choose: Callable[[Names], Chosen], names: Names, damaged: list[DamagedLaunch], store: Store
+    choose: Callable[[Names], Chosen], names: Names, damaged: list[DamagedLaunch], store: StoreFiles
 ) -> Chosen:
     """A sweep that was named is refused. One that was not is left out.
 
@@ -41,7 +40,7 @@ def without_damaged(
     return whole, messages
 
 
-def _require_whole(layout: Layout, damaged: list[DamagedLaunch], store: Store) -> None:
+def _require_whole(layout: Layout, damaged: list[DamagedLaunch], store: StoreFiles) -> None:
     for each in damaged:
         if each.is_of(layout.sweep):
             raise each.error
