@@ -14,6 +14,7 @@ from sdgbench.orchestrator.launch.acceptance import checker, comparison
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from tests.support import in_process
+from tests.test_docs import blocks
 
 CODE = """
 import torch
@@ -207,6 +208,33 @@ def test_a_package_takes_its_record_along(project, tmp_path):
     (package / "method.py").write_text(HARMLESS)
     assert project.accept(plugins=package).is_accepted
     assert project.ids(plugins=shutil.move(package, tmp_path / "moved")) == project.ids()
+
+
+def test_a_backbone_a_benchmark_and_a_perturbation_are_accepted_and_have_versions(project):
+    code = "\n".join(block for block in blocks("python", "plugins") if "(Benchmark)" in block or "class Gain" in block)
+    rows = {"Gain": {"method": "cperb", "feature": "gain"}, "Noise": {"method": "noise"}}
+    sweep = {"name": "parts", "benchmark": "tints", "steps": 3, "seeds": 1, "rows": rows}
+    project.edit(code).run(sweep)
+    means, first = project.means(sweep), sdgbench.versions("gain", store=project.store)[0].id
+    assert not project.edit(code.replace("nn.ReLU()", "nn.Tanh()")).accept(sweep).is_accepted
+    with pytest.raises(InputError, match="this is not the tints data"):
+        project.edit(code.replace("else 40", "else 41")).accept(sweep)
+    assert project.edit(code.replace("noisy", "blurred")).accept(sweep, only={"row": "Gain"}).is_accepted
+    assert project.means(sweep) == {"Gain": means["Gain"]}
+    assert project.means(sweep | {"rows": {name: row | {"version": first} for name, row in rows.items()}}) == means
+
+
+def test_a_file_that_a_setting_names_must_be_unchanged(project):
+    code = "from pathlib import Path\n" + CODE.replace('"add"):', '"add", table: Path):')
+    (table := project.folder / "table.txt").write_text("1")
+    sweep = PRODUCT | {"mine.table": str(table), "source": "plain+colour"}
+    project.edit(code).run(sweep)
+    project.edit(code.replace("noise", "jitter"))
+    table.write_text("2")
+    with pytest.raises(InputError, match="another content of a file"):
+        project.accept(sweep)
+    table.write_text("1")
+    assert len(project.accept(sweep).kept) == 1
 
 
 def cell(code):
