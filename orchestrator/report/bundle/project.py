@@ -26,7 +26,8 @@ class Project:
     """Writes them into a folder."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
+        self.has_classes = False  # as plugins, which have no file to copy
         self._plugin_folders: dict[Path, Path] = {}
         self._inputs: dict[Path, str] = {}
 
@@ -48,6 +49,7 @@ class Project:
         else:
             copy = self._add_sweep(layout.address, files)
         copies = [self._add_plugin(each) for each in contents.plugins if isinstance(each, FilePlugin)]
+        self.has_classes |= len(copies) < len(contents.plugins)
         arguments = [
             layout.address if layout.address in shipped() else str(copy),
             *(word for option in layout.given("--set") for word in ("--set", self._moved_option(option))),
@@ -59,7 +61,7 @@ class Project:
             definition=split_table(yaml_reader.read(copy, copy.name))[0],
             arguments=arguments,
             plugins={},
-            folder=str(self._folder) if layout.given("--set") else "",
+            folder=str(self.folder) if layout.given("--set") else "",
             is_merged=True,
             suffix="",
             images={},
@@ -73,7 +75,7 @@ class Project:
     def _add_text(self, name: str, text: str, start: Path, files: Sequence[Path]) -> Path:
         """Comments and layout stay. `files` are the sweeps that are copied, which then lie side by side."""
         moved = self._moved(text, "../", {file: file.name for file in files}, start)
-        return self._write(self._folder / SWEEPS / name, without_paths(moved).encode())
+        return self._write(self.folder / SWEEPS / name, without_paths(moved).encode())
 
     def _moved_option(self, option: str) -> str:
         key, _, value = (part.strip() for part in option.partition("="))
@@ -109,7 +111,7 @@ class Project:
     def _add_plugin(self, plugin: FilePlugin) -> Path:
         """Every module that it imports lies beside it. Plugins from different folders stay apart."""
         origin, count = Path(plugin.path).parent, len(self._plugin_folders)
-        folder = self._folder / (f"{PLUGINS}-{count + 1}" if count else PLUGINS)
+        folder = self.folder / (f"{PLUGINS}-{count + 1}" if count else PLUGINS)
         folder = self._plugin_folders.setdefault(origin, folder)
         files = []
         for source in plugin.sources:
@@ -126,7 +128,7 @@ class Project:
 
     def _write(self, path: Path, content: bytes) -> Path:
         if path.exists() and path.read_bytes() != content:
-            raise InputError(f"two files would both be {path.relative_to(self._folder)} in the bundle. Rename one.")
+            raise InputError(f"two files would both be {path.relative_to(self.folder)} in the bundle. Rename one.")
         with replacing(path) as partial:
             partial.write_bytes(content)
         return path

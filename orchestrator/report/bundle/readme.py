@@ -2,9 +2,9 @@
 
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
 from sdgbench.orchestrator.layout.table import Layout
+from sdgbench.orchestrator.report.bundle.project import Project
 from sdgbench.orchestrator.support import version
 from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.records import RunRecord
@@ -12,11 +12,8 @@ from sdgbench.orchestrator.tracking.records import RunRecord
 _ENVIRONMENT = ("version.", "commit", "hardware.", "precision")
 
 
-def readme(
-    launches: Sequence[Layout], runs: dict[str, RunRecord], folder: Path, inputs: Sequence[str], weights: bool
-) -> str:
-    """`launches` name files in `folder`."""
-    launches = [each.with_paths(lambda path: path.removeprefix(f"{folder}/")) for each in launches]
+def readme(launches: Sequence[Layout], runs: dict[str, RunRecord], project: Project, weights: bool) -> str:
+    launches = [each.with_paths(lambda path: path.removeprefix(f"{project.folder}/")) for each in launches]
     names = [each.sweep for each in launches]
     further = "with their weights and predictions" if weights else "without their weights and predictions"
     parts = [
@@ -28,14 +25,14 @@ def readme(
         "Run these commands in this folder. They need no data, and they execute none of the code in it.",
         _commands([["merge", "."], ["report", *names]]),
         "## Train a run again",
-        *_retraining(launches, runs, inputs),
+        *_retraining(launches, runs, project),
         "## What the runs were trained with",
         "\n".join(["| Name | Value |", "|---|---|", *_environment(runs)]),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _retraining(launches: Sequence[Layout], runs: dict[str, RunRecord], inputs: Sequence[str]) -> list[str]:
+def _retraining(launches: Sequence[Layout], runs: dict[str, RunRecord], project: Project) -> list[str]:
     lines = [line for each in launches if (line := _rerun(each, runs))]
     words = {word for line in lines for word in line}
     notes = [
@@ -46,9 +43,14 @@ def _retraining(launches: Sequence[Layout], runs: dict[str, RunRecord], inputs: 
         notes.append("`DIR` is the folder of your datasets, which `sdgbench data check` helps you to fill.")
     if "--plugin" in words:
         notes.append("`--plugin` executes the code that it names, so read that first.")
+    if project.has_classes:
+        notes.append(
+            "Some plugins were passed as Python classes, whose text is in `versions/`. To train their runs, define "
+            "them again and pass them to `sdgbench.run`."
+        )
     others = ["No dataset or pretrained weights are included. The relative paths of a sweep start in `sweeps/`."]
-    if inputs:
-        others.append(f"Provide these yourself: {', '.join(f'`{name}`' for name in inputs)}.")
+    if project.inputs:
+        others.append(f"Provide these yourself: {', '.join(f'`{name}`' for name in project.inputs)}.")
     if any(record.spec.id != run_id for run_id, record in runs.items()):
         others.append(
             "The ids of some runs hold a path of their author's machine, which is left out here. On your machine they "

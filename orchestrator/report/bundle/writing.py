@@ -60,7 +60,7 @@ def write_bundle(
                 for run_id in counted(run_ids, "Bundling", len(run_ids))
             }
             copy_versions(runs.values(), supplies, new)
-            text = readme(launches, runs, new.folder, project.inputs, weights)
+            text = readme(launches, runs, project, weights)
             (new.folder / "README.md").write_text(text, encoding="utf-8")
     lacking = {run_id for each in tables for run_id in each.layout.run_ids()} - runs.keys()
     size = sum((out.folder / name).stat().st_size for name in out.listed())
