@@ -45,6 +45,9 @@ class Backbone(nn.Module):
     net: nn.Module
     mean: Tensor
     std: Tensor
+    # Only `load_model` sets these two.
+    class_names: list[str] | None
+    transform: Callable[[Any], Tensor]  # from a PIL image
 
     def __init__(self, classes: int, normalisation: Normalisation) -> None:
         super().__init__()

@@ -45,11 +45,13 @@ __all__ = [
     "Weights",
     "accept",
     "bundle",
+    "export",
     "load_model",
     "load_predictions",
     "load_runs",
     "merge",
     "plan",
+    "predict",
     "report",
     "run",
     "score",
@@ -62,13 +64,15 @@ _NAMES = {
     "orchestrator.api.bundles": ["bundle"],
     "orchestrator.api.callbacks": ["Callback"],
     "orchestrator.api.edits": ["accept"],
+    "orchestrator.api.exported_models": ["load_model", "predict"],
+    "orchestrator.api.exports": ["export"],
     "orchestrator.api.launches": ["run"],
     "orchestrator.api.merges": ["merge"],
     "orchestrator.api.plans": ["Plan", "Run", "plan"],
     "orchestrator.api.predictions": ["load_predictions"],
     "orchestrator.api.reports": ["load_runs", "report"],
     "orchestrator.api.results": ["Report", "RunResult"],
-    "orchestrator.api.scores": ["load_model", "score"],
+    "orchestrator.api.scores": ["score"],
     "orchestrator.api.versions": ["versions"],
     "orchestrator.benchmarks.base": ["Benchmark"],
     "orchestrator.data.images": ["Domain", "ImageArray", "ImageFiles"],
@@ -87,13 +91,15 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.api.bundles import bundle
     from sdgbench.orchestrator.api.callbacks import Callback
     from sdgbench.orchestrator.api.edits import accept
+    from sdgbench.orchestrator.api.exported_models import load_model, predict
+    from sdgbench.orchestrator.api.exports import export
     from sdgbench.orchestrator.api.launches import run
     from sdgbench.orchestrator.api.merges import merge
     from sdgbench.orchestrator.api.plans import Plan, Run, plan
     from sdgbench.orchestrator.api.predictions import load_predictions
     from sdgbench.orchestrator.api.reports import load_runs, report
     from sdgbench.orchestrator.api.results import Report, RunResult
-    from sdgbench.orchestrator.api.scores import load_model, score
+    from sdgbench.orchestrator.api.scores import score
     from sdgbench.orchestrator.api.versions import versions
     from sdgbench.orchestrator.benchmarks.base import Benchmark
     from sdgbench.orchestrator.data.images import Domain, ImageArray, ImageFiles

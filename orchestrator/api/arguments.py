@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Rule, rule_named
 from sdgbench.orchestrator.support import defaults
+from sdgbench.orchestrator.support.files import absolute
 
 PathArgument: TypeAlias = str | os.PathLike[str]
 
@@ -26,6 +27,13 @@ def path(name: str, value: object) -> Path | None:
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"{name} takes a path, not {value!r}")
     return Path(value)
+
+
+def needed_path(name: str, value: object) -> Path:
+    """Made absolute."""
+    if (given := path(name, value)) is None:
+        raise InputError(f"{name} takes a path, not None")
+    return absolute(given)
 
 
 def store_folder(value: object) -> Path:

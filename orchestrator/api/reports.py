@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +15,14 @@ from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, refuse_further_options
 from sdgbench.orchestrator.api.results import Report
 from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
 from sdgbench.orchestrator.planning.sweep.python_values import Options, set_options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.report.damage import without_damaged
 from sdgbench.orchestrator.report.judge import StoreJudge
 from sdgbench.orchestrator.report.model_selection import Results
-from sdgbench.orchestrator.report.replanning import Request
+from sdgbench.orchestrator.report.replanning import Request, load_plugins
 from sdgbench.orchestrator.report.runs import edited_between, runs_frame
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
@@ -128,6 +130,17 @@ def stored_tables(
     if isinstance(store, Store):
         database_check.check_scores(store, shown)
     return [Table.of(Results(layout, records, store), rule) for layout in layouts], messages
+
+
+def load_plugins_of(layout: Layout, store: Store, sweeps: Plan | Sweeps | None, plugins: Plugins | None) -> None:
+    """Those of a table from `stored_tables`, as far as they are at hand."""
+    if isinstance(sweeps, Plan):
+        sweeps.load_plugins()
+        return
+    launches = [each for each in store.read_launches()[0] if each.sweep == layout.sweep]
+    request = Request(plugins=plugin_loading.load_all(arguments.listed(plugins)), store=store.folder)
+    with suppress(InputError):  # what needs one says so
+        load_plugins(request, sorted(launches, key=lambda each: each.variant != layout.variant))
 
 
 def _name(sweep: object) -> str:

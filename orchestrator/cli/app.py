@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from sdgbench.orchestrator.cli import bundle, data, doctor, edits, following, offline, parts, results, run, score
+from sdgbench.orchestrator.cli import (
+    bundle,
+    data,
+    doctor,
+    edits,
+    following,
+    models,
+    offline,
+    parts,
+    results,
+    run,
+    score,
+)
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
 from sdgbench.orchestrator.errors import HaltError, InputError
@@ -34,7 +46,8 @@ app.command()(results.status)
 app.command()(following.logs)
 app.command()(results.report)
 app.command()(results.ui)
-app.command()(results.export)
+app.command()(models.export)
+app.command()(models.predict)
 app.command()(score.score)
 app.command()(run.prune)
 app.command()(run.node)

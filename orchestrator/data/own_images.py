@@ -29,7 +29,7 @@ class OwnImages(ImageFiles):
         with decoding(self.where(index)), opened(self.read(index)) as image:
             if image.mode.startswith("I"):
                 _refuse_lost_levels(image, self.bits)
-            return _as_shown(image, self.bits)
+            return as_shown(image, self.bits)
 
     @cached_property
     def cache_key(self) -> str:
@@ -61,7 +61,7 @@ def own_images(files: ImageFiles) -> OwnImages:
     return OwnImages(files.labels, files.root, files.names, bits)
 
 
-def _as_shown(image: Image.Image, bits: int) -> Image.Image:
+def as_shown(image: Image.Image, bits: int) -> Image.Image:
     image.load()
     with suppress(*_DAMAGED_EXIF):  # viewers show such an image too
         ImageOps.exif_transpose(image, in_place=True)

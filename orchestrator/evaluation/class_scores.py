@@ -12,6 +12,7 @@ from torch import Tensor
 from sdgbench.orchestrator.data.images import ImageSet
 from sdgbench.orchestrator.evaluation.accuracy import ClassCounts, Predictions
 from sdgbench.orchestrator.evaluation.scores import CALIBRATION_ERROR
+from sdgbench.orchestrator.support.wording import spreadsheet_text
 
 # The metrics that can take the place of accuracy in a table.
 BALANCED: dict[str, Callable[[Predictions], float]] = {
@@ -56,7 +57,6 @@ def class_table(found: Sequence[Predictions], names: Sequence[str]) -> str:
     writer.writerow(["class", "images", "predicted", "correct", "recall", "precision", "f1"])
     for name, images, predicted, hits in zip(names, *counts, strict=False):
         shares = (hits, images), (hits, predicted), (2 * hits, images + predicted)
-        # A spreadsheet would run such a name as a formula.
-        cell = f"'{name}" if str(name).startswith(("=", "+", "-", "@", "\t", "\r")) else name
+        cell = spreadsheet_text(str(name))
         writer.writerow([cell, images, predicted, hits, *(f"{100 * a / b:.4f}" if b else "" for a, b in shares)])
     return text.getvalue()

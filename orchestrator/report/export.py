@@ -6,25 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
-import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from sdgbench.models.backbone import Backbone
 from sdgbench.models.trained_weights import class_count
 from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator.errors import InputError, nearest
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
-from sdgbench.orchestrator.registry.catalog import BENCHMARKS, backbone_of, build_backbone, build_splits
+from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES, backbone_of, build_backbone, build_splits
 from sdgbench.orchestrator.report.averaged_weights import averaged_file
-from sdgbench.orchestrator.runs.exports import Origin
-from sdgbench.orchestrator.runs.networks import build_network
+from sdgbench.orchestrator.runs.exports import PLAIN_METHOD, Origin, transform_of
+from sdgbench.orchestrator.runs.networks import build_network, is_plain
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.predictions import read_predictions, stored_names
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 
+PLAIN_NETWORK = "plain_network"
 _SHORTEST_PREFIX = 4
 
 
@@ -48,18 +48,22 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
         state = safetensors.torch.load_file(stored)
     except SafetensorError as error:
         raise InputError(f"{stored} is damaged ({error}). Train it again with `--rerun {record.id}`.") from None
+    _require_plugins(record)
     benchmark = BENCHMARKS[spec.benchmark.name]
     shape = benchmark.image_shape(spec.recipe.settings["image_size"])
     classes = class_count(build_backbone(spec, 2, benchmark.normalisation, None), state)
     if classes is None:
         raise InputError(f"{stored} has no classifier that fits today's {spec.backbone.name}")
-    model = build_network(spec, classes, benchmark.normalisation, shape)
+    # The run found this out while it had its plugins, so they are not needed now.
+    known = record.tags.get(PLAIN_NETWORK)
+    built = replace(spec, method=PLAIN_METHOD, features=()) if known else spec
+    model = build_network(built, classes, benchmark.normalisation, shape)
     try:
         load_whole(model.net, state, str(stored), f"today's {spec.backbone.name} with {spec.method.name}")
     except WeightsError as error:
         raise InputError(str(error)) from None
-    is_plain = _predicts_alike(build_backbone(spec, classes, benchmark.normalisation, None), model, shape)
-    call = _plain_call(spec, classes) if is_plain else ""
+    plain = is_plain(model, spec, benchmark.normalisation, shape)
+    call = _plain_call(spec, classes) if plain else ""
     metadata = {
         "run": record.id,
         **({"average": key} if key else {}),
@@ -71,8 +75,10 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
     }
     # A benchmark's `outside` has paths on this machine, and the file may be published.
     public = replace(spec, benchmark=replace(spec.benchmark, outside={}), fine_tuning=None)
-    origin = Origin(public, record.tags.get("scale", ""), _sample_size(store, record), is_plain, model.is_ordinary)
-    unprinted = {"origin": origin.as_text()} | _class_names(spec, classes)
+    scored = record.tags.get("scale", ""), _sample_size(store, record)
+    is_ordinary = known == "folded" if known else model.is_ordinary
+    origin = Origin(public, *scored, plain, is_ordinary, record.tags.get("precision", ""), transform_of(spec, shape))
+    unprinted = {"origin": origin.as_text()} | _class_names(store, record, classes)
     try:
         with replacing(out) as partial:
             partial.write_bytes(safetensors.torch.save(state, metadata | unprinted))
@@ -81,19 +87,15 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
     return metadata
 
 
+def _require_plugins(record: RunRecord) -> None:
+    for role, part in record.spec.named_parts:
+        is_needed = role in ("benchmark", "backbone") or not record.tags.get(PLAIN_NETWORK)
+        if is_needed and part.name not in ROLES[role].classes:
+            raise InputError(f"building the network of {record.id} needs the {role} {part.name}. Give its --plugin.")
+
+
 def _plain_call(spec: RunSpec, classes: int) -> str:
     return backbone_of(spec).plain_model.format(classes=classes)
-
-
-def _predicts_alike(plain: Backbone, trained: Backbone, shape: tuple[int, int]) -> bool:
-    """Whether the plain network is the one that was scored. A method may add layers without weights, as XDED does."""
-    state = trained.net.state_dict()
-    if {key: value.shape for key, value in plain.net.state_dict().items()} != {k: v.shape for k, v in state.items()}:
-        return False
-    plain.net.load_state_dict(state)
-    images = torch.rand(2, 3, *shape)
-    with torch.no_grad():
-        return torch.allclose(plain.eval()(images), trained(images), atol=1e-5, equal_nan=True)
 
 
 def _as_typed(values: Tensor) -> str:
@@ -108,13 +110,18 @@ def _sample_size(store: Store, record: RunRecord) -> int | None:
     return None if None in sizes else max(filter(None, sizes), default=None)
 
 
-def _class_names(spec: RunSpec, count: int) -> dict[str, str]:
-    """None if they come from a user's folder that is gone, or whose classes may have changed."""
+def _class_names(store: Store, record: RunRecord, count: int) -> dict[str, str]:
+    """None if the run has no predictions, and they come from a user's folder that is gone or may have changed."""
+    spec = record.spec
     with suppress(InputError):
         splits = build_splits(spec.benchmark)
         benchmark, is_same = splits.benchmark, splits.data_id == spec.benchmark.data
         if is_same and benchmark.task != "retrieval" and len(benchmark.classes) == count:
             return {"classes": json.dumps(list(benchmark.classes))}
+    with suppress(InputError):
+        for name in stored_names(store, record)[:1]:
+            if len(names := read_predictions(store, record, ScoreKey.parse(name)).classes) == count:
+                return {"classes": json.dumps(names)}
     return {}
 
 

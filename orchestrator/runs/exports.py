@@ -7,9 +7,13 @@ from typing import Any
 from pydantic import BaseModel, Json, PositiveInt, TypeAdapter, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from sdgbench.orchestrator.benchmarks.base import Benchmark
+from sdgbench.orchestrator.benchmarks.own_data import OwnData
+from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.data.image_transform import Transform
 from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.methods.erm import ERM
-from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, PERTURBATIONS, Catalog
+from sdgbench.orchestrator.registry.catalog import BACKBONES, BENCHMARKS, METHODS, PERTURBATIONS, Catalog, build_splits
 from sdgbench.orchestrator.registry.revisions import revision
 from sdgbench.orchestrator.registry.settings import declared
 from sdgbench.orchestrator.spec import Part, RunSpec
@@ -26,6 +30,9 @@ class Origin:
     eval_images: PositiveInt | None
     is_plain: bool  # whether its method leaves the backbone's predictions alone
     is_ordinary: bool  # whether batch norm was folded for scoring, which changes how sums are rounded
+    # The files of 0.1.0 lack the rest.
+    precision: str = ""
+    transform: Transform | None = None
 
     def as_text(self) -> str:
         return TypeAdapter(Origin).dump_json(self).decode()
@@ -37,6 +44,17 @@ class Origin:
             method = PLAIN_METHOD if self.is_plain else _checked(METHODS, spec.method)
             features = () if self.is_plain else tuple(_checked(PERTURBATIONS, part) for part in spec.features)
             return replace(spec, backbone=_checked(BACKBONES, spec.backbone), method=method, features=features)
+
+
+def transform_of(spec: RunSpec, shape: tuple[int, int]) -> Transform:
+    """As the benchmark prepares test images of the run's source."""
+    cls, framing = BENCHMARKS.classes.get(spec.benchmark.name, Benchmark), Framing(*shape)
+    # A benchmark is built only if it has a framing of its own, since a user's images may be gone.
+    if cls.test_framing is not Benchmark.test_framing:
+        framing = build_splits(spec.benchmark).benchmark.test_framing(
+            spec.sources[0], spec.recipe.settings["image_size"]
+        )
+    return Transform(framing, issubclass(cls, OwnData))
 
 
 class Metadata(BaseModel):

@@ -1,5 +1,6 @@
 """A run's network as it is scored, built without its data."""
 
+import torch
 from torch import nn
 
 from sdgbench.models.backbone import Backbone, Normalisation
@@ -14,3 +15,15 @@ def build_network(spec: RunSpec, classes: int, normalisation: Normalisation, sha
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
     METHODS.build(spec.method, Setup(model, feature, flip=False, image_shape=shape, sources=len(spec.sources)))
     return model.eval()
+
+
+def is_plain(trained: Backbone, spec: RunSpec, normalisation: Normalisation, shape: tuple[int, int]) -> bool:
+    """Whether the backbone alone predicts as `trained` does. A method may add layers without weights, as XDED does."""
+    plain, state = build_backbone(spec, trained.classes, normalisation, None), trained.net.state_dict()
+    shapes = {key: value.shape for key, value in plain.net.state_dict().items()}
+    if trained.shuffled_test_batch or shapes != {key: value.shape for key, value in state.items()}:
+        return False
+    plain.net.load_state_dict(state)
+    images = torch.rand(2, 3, *shape).to(trained.mean.device)
+    with torch.no_grad():
+        return torch.allclose(plain.to(images.device).eval()(images), trained.eval()(images), atol=1e-4, equal_nan=True)

@@ -1,7 +1,7 @@
 """A test set as an adapter meets it: shuffled, without labels, and with a model of its own."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.data.images import Numbers
+from sdgbench.orchestrator.data.images import Numbers, Pixels
 from sdgbench.orchestrator.data.stream import in_order, streamed
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import ReadoutPart
@@ -72,8 +72,12 @@ def shuffled(source: Framed, cache: Cache, seed: int) -> Numbers:
     cached = cache.decoded(*source)
     chunks = streamed(*source, in_order(len(source.images), _CHUNK), cache.workers)
     images = (image for _, chunk in chunks for image in chunk) if cached is None else cached
+    return order_by_pixels(images, source.images.labels, seed)
+
+
+def order_by_pixels(images: Iterable[Pixels], labels: Numbers, seed: int) -> Numbers:
     hashed, ranks = partial(hashlib.blake2b, digest_size=16, key=str(seed).encode()), []
-    for image, label in zip(images, source.images.labels, strict=True):
+    for image, label in zip(images, labels, strict=True):
         heartbeat.beat()
         # The label only orders equal images, which no adapter can tell apart.
         ranks.append((hashed(image.tobytes()).digest(), label))

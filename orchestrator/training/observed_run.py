@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 from torch import Tensor, nn
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Method
+from sdgbench.orchestrator.registry import plugins
+from sdgbench.orchestrator.registry.catalog import ROLES
+from sdgbench.orchestrator.runs.networks import is_plain
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset
@@ -34,6 +38,15 @@ class Models:
         copied = self.stored(serialised(model.net))
         copied.load_state_dict(model.state_dict())  # with what is attached to it
         return copied
+
+    def plain_network(self, trained: Backbone) -> Literal["", "folded", "unfolded"]:
+        """For `Finished`, so that `export` can do without the run's plugins. It can build shipped parts itself."""
+        spec, benchmark = self.spec, self.dataset.benchmark
+        added = [ROLES[role][part.name] for role, part in spec.named_parts if role in ("method", "feature")]
+        shape = benchmark.image_shape(spec.recipe.settings["image_size"])
+        if any(each in plugins.ORIGINS for each in added) and is_plain(trained, spec, benchmark.normalisation, shape):
+            return "folded" if trained.is_ordinary else "unfolded"
+        return ""
 
 
 class TrainingRun:
