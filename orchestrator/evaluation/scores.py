@@ -24,6 +24,7 @@ POOLED = "pooled"  # the detail of a mean over targets that weighs each by its i
 # A stage or an average, and then an adapter.
 _READOUTS = re.compile(r"(stage_\d+/)?([\w-]+-[0-9a-f]{8}/){0,2}")
 CALIBRATION_ERROR = "calibration-error"
+PARAMETERS, FLOPS, TRAIN_SECONDS = "speed/parameters", "speed/flops_per_image", "speed/train_seconds"
 PER_CLASS = "per-class"  # stands for the metric in the name of a file of each class's scores
 
 Task = Literal["classification", "retrieval", "segmentation"]

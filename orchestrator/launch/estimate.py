@@ -13,7 +13,7 @@ from sdgbench.orchestrator.data.augmented import groups_of
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.execution.resources import ResourceRequest, TrialResources, share_for, this_machine
-from sdgbench.orchestrator.launch.timings import Timing, hardware_name, stored_timings
+from sdgbench.orchestrator.launch.timings import Timing, stored_timings
 from sdgbench.orchestrator.readouts.base import Timeline
 from sdgbench.orchestrator.registry.catalog import AVERAGES, BENCHMARKS, backbone_of
 from sdgbench.orchestrator.runs import cost, readouts
@@ -24,6 +24,7 @@ from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import duration
 from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.hardware import hardware_name
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.device import hardware
 from sdgbench.orchestrator.training.job import Job, WorkerConfig

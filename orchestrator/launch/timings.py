@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sdgbench.orchestrator.registry.catalog import ROLES
 from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.tracking.hardware import hardware_name
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 
@@ -13,11 +14,6 @@ class Timing(NamedTuple):
     training: float  # images a second
     testing: float | None
     on_gpu: bool
-
-
-def hardware_name(environment: dict[str, str]) -> str:
-    name, threads = environment.get("hardware.processor", "unknown"), environment.get("hardware.threads")
-    return name if environment.get("hardware.device") == "cuda" else f"{threads} core{'s' * (threads != '1')} of {name}"
 
 
 def stored_timings(records: Iterable[RunRecord]) -> dict[str, list[Timing]]:

@@ -24,6 +24,8 @@ FigureKind = Literal[
     "generated",
 ]
 Spread = Literal["std", "sem", "domainbed", "none"]
+Width = Literal["column", "page"]
+AddedColumn = Literal["worst_target", "calibration_error", "parameters", "flops", "train_time"]
 Rule = Literal["last", "source-val", "augmented-val", "leave-one-out", "oracle", "oracle-per-target"]
 RowRule = Literal["last", "source-val", "oracle", "oracle-per-target"]  # those that need no further runs or scores
 
@@ -45,6 +47,10 @@ class TableStyle:
     latex_title: str | None = None
     latex_caption: str | None = None
     caption: str | None = None
+    add_columns: list[AddedColumn] = field(default_factory=list)
+    width: Width | None = None  # None for whichever the table needs
+    settings_as_columns: bool = False
+    latex_settings: dict[str, str] = field(default_factory=dict)  # by a setting's name, as the table spells it
 
 
 @dataclass(frozen=True)

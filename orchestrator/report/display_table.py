@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sdgbench.orchestrator.layout.table import Width
 from sdgbench.orchestrator.report.anonymous import ELSEWHERE
 from sdgbench.orchestrator.report.cells import Cell
 
@@ -78,6 +79,7 @@ class DisplayTable:
     latex_title: str | None = None
     latex_caption: str | None = None
     latex_notes: dict[str, Latex] = field(default_factory=dict)  # by a phrase of the notes
+    width: Width | None = None
     suffix: str = ""  # its layout's
 
     @property

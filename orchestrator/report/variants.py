@@ -26,15 +26,16 @@ from sdgbench.orchestrator.support.files import absolute, safe_name
 def choose_layouts(
     names: Sequence[str | Mapping[str, Any]], request: Request, launched: list[Layout], stored_runs: Collection[str]
 ) -> tuple[list[Layout], list[str]]:
-    """A layout for each sweep, and messages about what is left out. No names means all launches and shipped tables.
+    """A layout for each sweep, and messages about what is left out.
 
-    `launched` is in order, the latest first.
+    No names means all launches, and the shipped tables that have a stored run. `launched` has the latest first.
     """
     if request.scale is not None:
         scales = [scale for cls in BENCHMARKS.classes.values() for scale in cls.scales]
         request = replace(request, scale=choose("scale", request.scale, scales + [old.scale for old in launched]))
     chooser = _Chooser(request, launched, stored_runs, [])
     chosen: dict[str, Layout] = {}
+    known = {layout.sweep for layout in launched}
     sweeps: list[str | Mapping[str, Any]] = [*spelled_out([name for name in names if isinstance(name, str)])]
     sweeps += [content for content in names if not isinstance(content, str)]
     for typed in sweeps or list(dict.fromkeys([layout.sweep for layout in reversed(launched)] + shipped_tables())):
@@ -50,7 +51,14 @@ def choose_layouts(
             raise InputError(f"two sweeps are called {layout.sweep}, so their files would collide. {advice}")
     if not chosen:
         raise InputError("\n".join(["no sweep fits these options.", *chooser.messages]))
-    return list(chosen.values()), chooser.messages
+    shown = [
+        layout
+        for layout in chosen.values()
+        if names or layout.sweep in known or any(run in stored_runs for run in layout.run_ids())
+    ]
+    if not shown:
+        chooser.messages.append("No table has a stored run. `sdgbench report paper` gives the paper's, even if empty.")
+    return shown, chooser.messages
 
 
 def planned_layouts(

@@ -1,6 +1,7 @@
 """Scoring a model that was trained elsewhere."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator.benchmarks.domainbed import OffersDomainBed
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.accuracy import Predictions, predict
+from sdgbench.orchestrator.evaluation.network_size import network_size
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL
 from sdgbench.orchestrator.readouts.base import Timeline
 from sdgbench.orchestrator.runs.networks import build_network
@@ -21,7 +23,7 @@ from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.wording import plural, some_names
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.device import Device
-from sdgbench.orchestrator.training.events import Event, Started
+from sdgbench.orchestrator.training.events import Event, Finished, Started
 from sdgbench.orchestrator.training.figure_data import exhibited
 from sdgbench.orchestrator.training.inputs import Dataset, has_checksum, worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
@@ -53,7 +55,12 @@ def score_checkpoint(run: PlannedRun, worker: WorkerConfig) -> Iterator[Event]:
     model, _, ignored = table_model(run.spec, dataset)
     named = {"ignored_tensors": some_names(ignored)} if ignored else {}
     yield Started(device.environment() | named, trains=False)
-    yield from scored(run, model, dataset, worker, device)
+    shape = dataset.benchmark.image_shape(run.spec.recipe.settings["image_size"])
+    for event in scored(run, model, dataset, worker, device):
+        if isinstance(event, Finished):
+            yield replace(event, metrics=event.metrics | network_size(model, shape))
+        else:
+            yield event
 
 
 def scored(run: PlannedRun, model: Backbone, dataset: Dataset, worker: WorkerConfig, device: Device) -> Iterator[Event]:

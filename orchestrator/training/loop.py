@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
+from sdgbench.orchestrator.evaluation.network_size import network_size
 from sdgbench.orchestrator.methods.phases import share_of_work
 from sdgbench.orchestrator.readouts.base import Timeline, evenly
 from sdgbench.orchestrator.runs.early_stopping import rung_steps
@@ -106,7 +108,10 @@ def train(
                 metrics |= scores.kept | trainer.speed() | scorer.speed() | device.memory_use()
                 yield from exhibited(run.exhibits, model, scorer, state.curves)
                 weights = serialised(model.net) if run.keep_weights else None
-                yield scores.finished(step, metrics, weights)
+                finished = scores.finished(step, metrics, weights)
+                # Last of all, so that its pass can change no score and no weight.
+                size = network_size(model, dataset.benchmark.image_shape(trainer.setup.recipe.image_size))
+                yield replace(finished, metrics=metrics | size)
                 return
             yield Progress(step, total, metrics, share_of_work(trainer.phases, step))
 

@@ -357,7 +357,9 @@ def test_a_checkpoint_fills_only_its_own_sources_column(theirs, animals, store, 
     line = "score", "day.pt", "--benchmark", "folder", "--set", f"path={animals}", "--set", "image_size=16", "--json"
     assert "say with --source" in in_process(*line, cwd=tmp_path, status=2).stderr
     done = in_process(*line, "--source", "day", cwd=tmp_path, status=0)
-    assert json.loads(done.stdout)["scores"] == next(iter(read_records(store).values())).metrics
+    stored = next(iter(read_records(store).values())).metrics
+    assert 0 < stored.pop("speed/parameters") < stored.pop("speed/flops_per_image")
+    assert json.loads(done.stdout)["scores"] == stored
     assert "at 16 x 16 px, with the mean (0.485, 0.456, 0.406)" in done.stderr
 
 

@@ -51,7 +51,7 @@ def trained(run, worker):
 def test_it_repeats_from_its_seed_and_is_not_random_at_evaluation(name, planned, worker):
     run = planned(name)
     first = trained(run, worker)
-    assert {"loss/classification", "accuracy_4/target_mean"} <= first.metrics.keys()
+    assert {"loss/classification", "accuracy_4/target_mean", "speed/flops_per_image"} <= first.metrics.keys()
     assert trained(run, worker).weights == first.weights
     assert all(tensor.isfinite().all() for tensor in safetensors.torch.load(first.weights).values())
 

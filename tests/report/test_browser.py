@@ -46,7 +46,8 @@ def made(empty_store, tmp_path_factory):
     store = Store(shutil.copytree(empty_store, folder / "store"))
     record_launch(store, make_plan([PAIR], seeds=2, only=["source=photo"]), outcome)
     record_launch(store, make_plan([GRID, CONFUSION], scale="smoke"), outcome)
-    in_process("report", "--store", store.folder, "--port", port, "--out", "out", cwd=folder, status=0)
+    sweeps = "pair", "grid", "confusion", "paper"
+    in_process("report", *sweeps, "--store", store.folder, "--port", port, "--out", "out", cwd=folder, status=0)
     return SimpleNamespace(store=store, port=port, page=(folder / "out/index.html").as_uri())
 
 

@@ -120,7 +120,7 @@ def test_full_tables_compile_and_fit_the_page(report):
 @needs_latex
 def test_empty_tables_compile_and_say_how_to_fill_them(store, command, tmp_path):
     further = ["pden-cifar", "pden-digits", "pden-synthia", "pden-sensitivity", "full-grid"]
-    assert command("report", "--store", store.folder).returncode == 0
+    assert command("report", "paper", "--store", store.folder).returncode == 0
     out = tmp_path / "sdgbench-report"
     assert len(list(out.glob("*.tex"))) == 12
     assert command("report", *further, "--store", store.folder).returncode == 0
@@ -128,6 +128,15 @@ def test_empty_tables_compile_and_say_how_to_fill_them(store, command, tmp_path)
     assert text.count("position=layer4") == 48
     filling = "sdgbench run table-07 --scale paper --seeds 5 --store store --data DIR"
     assert all(filling in (out / f"table-07.{suffix}").read_text() for suffix in ("md", "tex"))
+
+
+def test_a_bare_report_has_only_the_shipped_tables_with_a_stored_run(store, command, tmp_path):
+    assert "No table has a stored run" in command("report", "--store", store.folder).stderr
+    record_launch(store, make_plan([PAIR], seeds=1, only=["source=photo", "row=ERM"]), lambda run: 50)
+    assert command("report", "--store", store.folder).returncode == 0
+    written = {path.stem for path in (tmp_path / "sdgbench-report").glob("*.tex")}
+    # The tables on PACS with ResNet-18 that have ERM as a row.
+    assert written == {"pair", "table-01", "table-02", "table-04", "table-12"}
 
 
 def verdicts(table):

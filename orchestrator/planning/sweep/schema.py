@@ -3,7 +3,7 @@
 import json
 from typing import Any, get_args
 
-from sdgbench.orchestrator.layout.table import FigureKind, RowRule, Rule
+from sdgbench.orchestrator.layout.table import AddedColumn, FigureKind, RowRule, Rule
 from sdgbench.orchestrator.planning.sweep import published, search_block, table_block
 from sdgbench.orchestrator.planning.sweep.assignments import REPEATS, keys, qualified_key
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
@@ -102,6 +102,9 @@ def _table() -> Schema:
     return _mapping(
         {
             "columns": _one_or_more(_TEXT),
+            "add_columns": _one_or_more({"enum": list(get_args(AddedColumn))}),
+            "settings_as_columns": table_block.SETTINGS_AS_COLUMNS.json_schema(),
+            "width": table_block.WIDTH.json_schema(),
             "decimals": table_block.DECIMALS.json_schema(),
             "error": table_block.ERROR.json_schema(),
             "difference_from": _TEXT,

@@ -15,6 +15,8 @@ from sdgbench.orchestrator.layout.marks import SYMBOLS
 from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.support import version
 
+COLUMN_INCHES = 3.3  # of a two-column page
+
 _STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,

@@ -9,6 +9,7 @@ from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.figures import exhibits, scores
 from sdgbench.orchestrator.report.figures.canvas import Drawing, finished, styled
 from sdgbench.orchestrator.report.figures.effects import grid_figures
+from sdgbench.orchestrator.report.figures.mathtext import typeset
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.support.checksums import DamagedError
@@ -35,12 +36,16 @@ def draw(table: Table) -> tuple[list[Drawing], list[str]]:
         if not any(cell.state == "measured" and cell.column in table.summary_columns for cell in table.cells):
             return [], []
         tail = " ".join([table.layout.description, caption.conditions(table, spread=False), *caption.footnotes(table)])
-        of_grid = [finished(f, f"{name}/{part}", f"{text} {tail}") for part, f, text in grid_figures(Grid(table))]
+        latex = table.layout.style.latex_settings
+        of_grid = [
+            finished(typeset(figure, latex), f"{name}/{part}", f"{text} {tail}")
+            for part, figure, text in grid_figures(Grid(table))
+        ]
         if layout is None:
             return of_grid, []
         figure, text = scores.bars(table) if layout.kind == "bars" else scores.lines(table, layout.target)
         sentences = [f"{table.layout.title}.", text, caption.caption(table), *caption.legend(table)]
-        return [finished(figure, name, " ".join(sentences)), *of_grid], []
+        return [finished(typeset(figure, latex), name, " ".join(sentences)), *of_grid], []
 
 
 def _of_exhibits(table: Table, layout: FigureLayout) -> tuple[list[Drawing], list[str]]:

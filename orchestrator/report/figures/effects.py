@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from sdgbench.orchestrator.report.figures.canvas import panels, short
+from sdgbench.orchestrator.report.figures.canvas import COLUMN_INCHES, panels, short
 from sdgbench.orchestrator.report.figures.scores import score_label, ticks
 from sdgbench.orchestrator.report.marginals import Grid, Margin
 from sdgbench.orchestrator.report.views.best_settings import BALANCED, validation_name
@@ -29,21 +29,28 @@ def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure, str]]:
         effects += [margins for margins in by_kind.values() if len(margins) == len(grid.axes)]
     if not any(margin.means for row in effects for margin in row):
         return
-    figure, axes = panels(len(effects), len(grid.axes), 2.6 if len(grid.axes) > 1 else 4, 2.3, sharey="row")
-    for row, margins in zip(axes, effects, strict=True):
-        row[0].set_ylabel(_label(grid, margins[0]))
+    is_narrow = grid.table.layout.style.width == "column"
+    if is_narrow:  # the axes stand below each other
+        figure, axes = panels(len(grid.axes), len(effects), COLUMN_INCHES / len(effects), 2.3, sharey="col")
+    else:
+        figure, axes = panels(len(effects), len(grid.axes), 2.6 if len(grid.axes) > 1 else 4, 2.3, sharey="row")
+    for row, margins in zip(axes.T if is_narrow else axes, effects, strict=True):
         for ax, margin in zip(row, margins, strict=True):
+            if is_narrow or ax is row[0]:
+                ax.set_ylabel(_label(grid, margin))
             values = grid.axes[margin.axes[0]]
             ax.plot([margin.means.get((value,), math.nan) for value in values], marker="o")
             ax.set(xlabel=short(margin.axes[0]), xlim=(-0.5, len(values) - 0.5))
-            ticks(ax, grid.labels(margin.axes[0]))
+            ticks(ax, grid.labels(margin.axes[0]), 32 // len(effects) if is_narrow else 36)
     yield "effects", figure, f"The effect of each axis. {BALANCED}"
 
     for pair in islice(combinations(grid.axes, 2), _MOST_MAPS):
         margins = [margin for column in columns for margin in grid.margins(column, *pair) if margin.means]
         if margins:
             height, width = (min(len(grid.axes[axis]), _MOST_LABELLED) for axis in pair)
-            figure, axes = panels(len(margins), 1, 2.4 + 0.5 * width, 1.1 + 0.3 * height)
+            figure, axes = panels(
+                len(margins), 1, COLUMN_INCHES if is_narrow else 2.4 + 0.5 * width, 1.1 + 0.3 * height
+            )
             for ax, margin in zip(axes.flat, margins, strict=True):
                 _heat_map(grid, margin, ax)
             text = f"{pair[0]} by {pair[1]}. A blank was not measured." + f" {BALANCED}" * (len(grid.axes) > 2)

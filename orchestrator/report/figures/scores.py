@@ -29,8 +29,9 @@ def score_label(table: Table, column: str) -> str:
 def bars(table: Table) -> tuple[Figure, str]:
     columns = table.summary_columns
     rows = [row for row in table.rows.values() if next(iter(row.values())).state != "cited"]
-    figure, axes = panels(1, len(columns), 3.4, 0.7 + 0.24 * len(rows), sharey=True)
-    for ax, column in zip(axes[0], columns, strict=True):
+    down, across = (len(columns), 1) if table.layout.style.width == "column" else (1, len(columns))
+    figure, axes = panels(down, across, 3.4, 0.7 + 0.24 * len(rows), sharey=True)
+    for ax, column in zip(axes.flat, columns, strict=True):
         cells, best = [row[column] for row in rows], [] if table.is_smoke else table.ranked(column)[:1]
         colours = ["C1" if cell in best else "C0" for cell in cells]
         spreads = [cell.spread or math.nan for cell in cells]
@@ -56,6 +57,8 @@ def lines(table: Table, target: str | None) -> tuple[Figure, str]:
     if not series:
         return bars(table)
     across = len(series) if len(series) < 4 else math.ceil(len(series) / 2)
+    if table.layout.style.width == "column":
+        across = 1
     figure, axes = panels(math.ceil(len(series) / across), across, 3.4, 2.5, sharey=True)
     for ax in axes.flat[len(series) :]:
         ax.remove()
@@ -76,10 +79,10 @@ def lines(table: Table, target: str | None) -> tuple[Figure, str]:
     return figure, "Values are evenly spaced, and a gap is a point that was not measured."
 
 
-def ticks(ax: Any, values: list[str]) -> None:
-    """At most about a dozen, at 0, 1, 2 and so on."""
+def ticks(ax: Any, values: list[str], room: int = 36) -> None:
+    """At most about a dozen, at 0, 1, 2 and so on. They are slanted if they have more characters than `room`."""
     every = math.ceil(len(values) / 12)
-    slanted = {"rotation": 35, "ha": "right"} if sum(map(len, values[::every])) > 36 else {}
+    slanted = {"rotation": 35, "ha": "right"} if sum(map(len, values[::every])) > room else {}
     ax.set_xticks(range(0, len(values), every), [short(value) for value in values[::every]], **slanted)
 
 

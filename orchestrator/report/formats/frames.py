@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 import pyarrow as pa
 
+from sdgbench.orchestrator.report.added_columns import added_columns
 from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.comparisons import Comparison
@@ -45,7 +46,7 @@ def cells_frame(tables: Iterable[Table]) -> pd.DataFrame:
         | {"cited_from": cell.place.quote and cell.place.quote.source}
         | {"launch": t.layout.launch_name if t.layout.is_as_launched else ""}
         for t in tables
-        for cell in t.cells
+        for cell in [*t.cells, *(each for column in added_columns(t) for each in column.cells.values())]
     ]
     return pd.DataFrame(rows, columns=CELL_SCHEMA.names)
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 from bisect import bisect_right
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Latex, Panel, placeholders
 from sdgbench.orchestrator.report.formats.tex_text import escaped
@@ -15,6 +15,7 @@ _PAGE_LINES = 41  # of an article's page, in a table
 _LINE_CHARACTERS = 70
 _PANEL_LINES = 3  # for its header and rules
 _LONGEST_CAPTION = 1400  # LaTeX first sets a caption as one line, whose length it limits
+_CAPTION_CHARACTERS = {"table": 140, "table*": 210}  # three lines of a column, or of a one-column page
 _LONGEST_TEXT = 60
 _WIDE = 8  # with this many columns of scores, a table spans both columns of a two-column page
 _COLUMN_CHARACTERS = 75  # and so does a table that is wider than this, whose text would shrink to about 6 points
@@ -24,21 +25,67 @@ def latex(display: DisplayTable) -> str:
     """A table that is too long for a page goes on in further floats under the same number."""
     is_own = bool(display.own_caption or display.latex_caption)
     generated = f"{display.title.removesuffix('.')}. {display.caption}"
-    text = display.own_caption or (display.caption if display.latex_title else generated)
-    start, *overflow = [""] if display.latex_caption else textwrap.wrap(text, _LONGEST_CAPTION, break_on_hyphens=False)
+    panels = display.panels
+    if display.width == "column":
+        panels = [_tightened(part) for panel in panels for part in _stacked(panel)]
+    is_dense = any(sum(shown.cell is not None for shown in row) >= _WIDE for panel in panels for row in panel.rows)
+    is_wide = is_dense or any(sum(_widths(panel)) > _COLUMN_CHARACTERS for panel in panels)
+    kind = "table*" if display.width == "page" or (is_wide and not display.width) else "table"
+    spacing = [r"\setlength{\tabcolsep}{3pt}"] if is_dense or display.width == "column" else []
+    spacing += [r"\footnotesize"] if display.width == "column" else []
+
+    text, rest = (display.own_caption or "", display.warnings) if is_own else _brief(display, _CAPTION_CHARACTERS[kind])
+    start, *overflow = textwrap.wrap(text, _LONGEST_CAPTION, break_on_hyphens=False) or [""]
     title = f"{display.latex_title.removesuffix('.')}. " if display.latex_title else ""
     caption = title + (display.latex_caption or escaped(start))
-    notes = " ".join(filter(None, [*overflow, display.warnings * is_own, display.notes]))
-    first, *further = _pages(display.panels, (len(caption) + len(notes)) // _LINE_CHARACTERS + 2)
+    notes = " ".join(filter(None, [*([] if display.latex_caption else overflow), rest, display.notes]))
+    first, *further = _pages(panels, (len(caption) + len(notes)) // _LINE_CHARACTERS + 2)
     label = ":".join(filter(None, ["tab", safe_name(display.file_name), display.view]))
     head = [f"% {escaped(generated)}"] * is_own + [rf"\caption{{{caption}}}", rf"\label{{{label}}}"]
-    floats = [_float(head, first, _notes(notes, display.latex_notes))]
+    floats = [_float(kind, head + spacing, first, _notes(notes, display.latex_notes))]
     # Without a page break, LaTeX would run out of room for floats that wait.
-    floats += [
-        "\\clearpage\n" + _float([r"\addtocounter{table}{-1}", r"\caption[]{Continued.}"], page, "") for page in further
-    ]
+    continued = [r"\addtocounter{table}{-1}", r"\caption[]{Continued.}", *spacing]
+    floats += ["\\clearpage\n" + _float(kind, continued, page, "") for page in further]
     comments = [f"% To fill it: {' '.join(display.command.split())}\n"] if display.command else []
     return "".join([*floats, *comments, *(f"% {line}\n" for line in placeholders(display.command))])
+
+
+def _brief(display: DisplayTable, room: int) -> tuple[str, str]:
+    """The title with as many sentences of the generated caption as fit, and the others, for the note."""
+    title = f"{display.title.removesuffix('.')}."
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", display.caption)
+    count = sum(end <= room for end in accumulate(len(each) + 1 for each in [title, *sentences])) - 1
+    start = [] if display.latex_title else [title]
+    return " ".join([*start, *sentences[: max(count, 0)]]), " ".join(sentences[max(count, 0) :])
+
+
+def _stacked(panel: Panel) -> list[Panel]:
+    """Parts that fit a column without much shrinking, as few and as even as can be. Each repeats the rows' names."""
+    # Ticks stay with the names, and a column of differences with its scores.
+    starts = [n for n in range(len(panel.headings)) if any(row[n].cell for row in panel.rows)]
+    if len(starts) < 2:
+        return [panel]
+    widths, names = _widths(panel), list(range(starts[0]))
+
+    def filled(room: int) -> list[list[int]]:
+        parts: list[list[int]] = []
+        for start, end in pairwise([*starts, len(widths)]):
+            if not parts or sum(widths[n] for n in [*parts[-1], *range(start, end)]) > room:
+                parts.append(list(names))
+            parts[-1] += range(start, end)
+        return parts
+
+    fewest = len(filled(_COLUMN_CHARACTERS))
+    even = next(parts for room in range(_COLUMN_CHARACTERS + 1) if len(parts := filled(room)) == fewest)
+    return [
+        replace(panel, headings=[panel.headings[n] for n in part], rows=[[row[n] for n in part] for row in panel.rows])
+        for part in even
+    ]
+
+
+def _tightened(panel: Panel) -> Panel:
+    rows = [[replace(c, text=c.text.replace(" ± ", "±")) if c.cell else c for c in row] for row in panel.rows]
+    return replace(panel, rows=rows)
 
 
 def _notes(text: str, phrases: dict[str, Latex]) -> str:
@@ -74,18 +121,15 @@ def _wrapped(text: str) -> list[str]:
     return [text] if len(text) <= _LONGEST_TEXT else textwrap.wrap(text, _LONGEST_TEXT)
 
 
-def _width(panel: Panel) -> int:
-    """In characters, with two for the space between columns."""
+def _widths(panel: Panel) -> list[int]:
+    """Of each column in characters, with two for the space between columns."""
     lines = [[heading.text for heading in panel.headings], *([shown.plain for shown in row] for row in panel.rows)]
     widths = [min(max(map(len, column)), _LONGEST_TEXT) + 2 for column in zip(*lines, strict=True)]
-    return sum(widths[1:] if panel.ticked else widths)
+    return [0, *widths[1:]] if panel.ticked else widths
 
 
-def _float(head: list[str], panels: list[Panel], notes: str) -> str:
-    is_dense = any(sum(shown.cell is not None for shown in row) >= _WIDE for panel in panels for row in panel.rows)
-    kind = "table*" if is_dense or any(_width(panel) > _COLUMN_CHARACTERS for panel in panels) else "table"
-    spacing = [r"\setlength{\tabcolsep}{3pt}"] * is_dense
-    lines = [rf"\begin{{{kind}}}[htbp]", r"\centering", *head, *spacing, r"\smallskip"]
+def _float(kind: str, head: list[str], panels: list[Panel], notes: str) -> str:
+    lines = [rf"\begin{{{kind}}}[htbp]", r"\centering", *head, r"\smallskip"]
     lines.append("\n\\par\\medskip\n".join(map(_tabular, panels)))
     if notes:
         lines += [r"\par\smallskip", rf"\parbox{{\linewidth}}{{\footnotesize\sloppy {notes}}}"]

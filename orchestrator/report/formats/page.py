@@ -60,7 +60,7 @@ def page(reports: list[SweepReport], ui: str) -> str:
         footnotes=caption.footnotes,
         placeholders=placeholders,
         next_number=count(1).__next__,
-        others=[name for name in shipped() if name not in reported and name.startswith(("figure", "pden"))],
+        others=[name for name in shipped() if name not in reported and name.startswith(("table", "figure", "pden"))],
         view_names=_VIEW_NAMES,
         ui=ui,
         version=version.describe(),

@@ -6,6 +6,7 @@ from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
 from sdgbench.orchestrator.report.marginals import Grid, Margin
 from sdgbench.orchestrator.report.table import Table
+from sdgbench.orchestrator.report.views.names import point_names, setting_heading, settings_latex
 
 BALANCED = "Each mean is over the same seeds and settings of the other axes: those that were measured for every value."
 
@@ -19,11 +20,12 @@ def best_settings_view(grid: Grid) -> DisplayTable | None:
         validation = {cell.row: table.on_validation(cell) for cell in ranked}
         scored = any(cell.mean is not None for cell in validation.values())
         rows = [
-            [DisplayCell(text) for text in _settings(grid, cell.row)]
-            + [DisplayCell.of(cell), *([DisplayCell.of(validation[cell.row])] if scored else [])]
+            [*point_names(table, cell.row, list(grid.axes)), DisplayCell.of(cell)]
+            + ([DisplayCell.of(validation[cell.row])] if scored else [])
             for cell in ranked[:_BEST_SHOWN]
         ]
-        headings = [Heading(text) for text in [*grid.axes, column, *([validation_name(table)] if scored else [])]]
+        headings = [setting_heading(table, axis) for axis in grid.axes]
+        headings += map(Heading, [column, *([validation_name(table)] if scored else [])])
         panels += [Panel(headings, rows, labels=len(grid.axes))] if rows else []
         honest += _picked_without_targets(table, column)
     if not panels:
@@ -44,11 +46,6 @@ def validation_name(table: Table) -> str:
     return names.get(table.rule, "Source validation")
 
 
-def _settings(grid: Grid, row: str) -> list[str]:
-    first, *rest = (grid.table.layout.points[row][axis] for axis in grid.axes)
-    return [first + grid.table.symbols(row), *rest]
-
-
 def effects_view(grid: Grid) -> DisplayTable | None:
     table, panels, decimals = grid.table, [], grid.table.layout.style.decimals
     for column in table.summary_columns if len(grid.axes) > 1 else []:
@@ -60,8 +57,8 @@ def effects_view(grid: Grid) -> DisplayTable | None:
             for value, label in zip(values, grid.labels(axis), strict=True):
                 texts = [text for margin in margins for text in _mean_and_effect(margin, value, decimals)]
                 count = margins[-1].combinations if (value,) in margins[-1].means else 0
-                name = axis if value == values[0] else ""
-                rows.append([DisplayCell(text) for text in [name, label, *texts, str(count)]])
+                name = DisplayCell(axis, latex=settings_latex(table, axis)) if value == values[0] else DisplayCell("")
+                rows.append([name, *map(DisplayCell, [label, *texts, str(count)])])
         names = [validation_name(table) if margin.is_of_validation else column for margin in by_axis[0]]
         headings = ["Axis", "Value", *(text for name in names for text in (name, "Effect")), "Settings"]
         panels.append(Panel(list(map(Heading, headings)), rows, labels=2))

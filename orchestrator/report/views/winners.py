@@ -9,7 +9,7 @@ from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.differences import change_text
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.report.views.names import row_name
+from sdgbench.orchestrator.report.views.names import row_name, settings_latex
 
 
 def winners_view(table: Table) -> DisplayTable | None:
@@ -55,7 +55,9 @@ def _summary(table: Table, cells: list[Cell]) -> Panel:
 def _chosen(table: Table, rows: list[str]) -> Panel:
     lines = []
     for row in rows:
-        lines += [[row_name(table, row), *map(DisplayCell, _line(table, row, each))] for each in _decided(table, row)]
+        for source, seed, settings, *rest in (_line(table, row, each) for each in _decided(table, row)):
+            drawn = DisplayCell(settings, latex=settings_latex(table, settings))
+            lines.append([row_name(table, row), DisplayCell(source), DisplayCell(seed), drawn, *map(DisplayCell, rest)])
     names = ["Method", "Source", "Seed", "Settings", "Draw", "Step", "Chosen by", "Targets", "Stopped", "Diverged"]
     return Panel(list(map(Heading, names)), lines, labels=4)
 
