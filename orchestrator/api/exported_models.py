@@ -16,7 +16,7 @@ from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plugins
-from sdgbench.orchestrator.api.scores import _device as checked_device
+from sdgbench.orchestrator.api.scores import checked_device
 from sdgbench.orchestrator.benchmarks.folder import Folder
 from sdgbench.orchestrator.data.image_transform import Transform
 from sdgbench.orchestrator.errors import InputError

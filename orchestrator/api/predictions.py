@@ -116,8 +116,8 @@ def _frame(wanted: _Wanted, file: PredictionFile) -> pd.DataFrame:
 
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Pandas would turn unequal categories into text, which takes gigabytes on CIFAR-C."""
-    types = {}
-    for column in frames[0].select_dtypes("category"):
+    types: dict[str, pd.CategoricalDtype] = {}
+    for column in map(str, frames[0].select_dtypes("category")):
         # The two columns of classes can be compared only if they have the same categories.
         alike = ["label", "predicted"] if column in ("label", "predicted") else [column]
         names = dict.fromkeys(name for frame in frames for each in alike for name in frame[each].cat.categories)

@@ -1,4 +1,4 @@
-"""`sdgbench.score` and `sdgbench.load_model`, which need no store."""
+"""`sdgbench.score`, which needs no store."""
 
 import warnings
 from collections.abc import Mapping
@@ -8,16 +8,12 @@ from typing import Any
 
 import torch
 
-from sdgbench.models import trained_weights
 from sdgbench.models.backbone import Backbone
-from sdgbench.models.expected_inputs import expected_normalisation
-from sdgbench.models.weights import WeightsError, load_whole
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.launch_options import checked_cache
 from sdgbench.orchestrator.api.plans import Plugins
-from sdgbench.orchestrator.benchmarks.folder import Folder
 from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.evaluation.scores import Evaluation
@@ -33,7 +29,6 @@ from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.registry.catalog import BACKBONES
 from sdgbench.orchestrator.registry.settings import REQUIRED, declared
 from sdgbench.orchestrator.runs.exports import read_metadata
-from sdgbench.orchestrator.runs.networks import build_network
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec, as_text
 from sdgbench.orchestrator.support.files import absolute
@@ -80,28 +75,6 @@ def score(
     return found.scores
 
 
-def load_model(file: PathArgument, *, plugins: Plugins | None = None) -> Backbone:
-    """The network in a file from `sdgbench export`, in evaluation mode. It maps images in [0, 1] to logits."""
-    path = _file(file)
-    with isolated_call():
-        plugin_loading.load_all(arguments.listed(plugins))
-        metadata = read_metadata(path)
-        try:
-            expected, saved = expected_normalisation(path), trained_weights.read_saved(path)
-            if not (metadata.origin and metadata.image_shape and expected):
-                raise InputError(f"{path} does not say which network it holds. Write it with `sdgbench export`.")
-            spec, shape = metadata.origin.network_spec(path), metadata.image_shape
-            if shape[0] == shape[1]:  # which is all that the benchmark would say, and it may be a plugin's
-                spec = replace(spec, benchmark=replace(spec.benchmark, name=Folder.name))
-            classes = trained_weights.class_count(build_network(spec, 2, expected.normalisation, shape), saved.tensors)
-            model = build_network(spec, classes or 2, expected.normalisation, shape)
-            load_whole(model.net, saved.tensors, str(path), spec.backbone.name)
-        except WeightsError as error:
-            raise InputError(str(error)) from None
-    trained_weights.normalise_with(model, expected.normalisation)
-    return model
-
-
 def score_file(
     file: PathArgument,
     benchmark: Named,
@@ -118,11 +91,11 @@ def score_file(
     plugin_loading.load_all(arguments.listed(plugins))
     options = python_values.set_options(arguments.options("overrides", overrides))
     source, scale = arguments.optional_text("source", source), arguments.optional_text("scale", scale)
-    block = _block(_file(file), benchmark, source, backbone, scale, options)
+    block = _block(arguments.needed_path("file", file), benchmark, source, backbone, scale, options)
     (point,) = block.points
     (spec,) = block.specs(point).values()
     folder = arguments.path("data", or_variable("data", data))
-    dataset, place = Dataset(spec.benchmark, folder and absolute(folder)), _device(device)
+    dataset, place = Dataset(spec.benchmark, folder and absolute(folder)), checked_device(device)
     remarks = training_settings([each for each in point.stated if each.where.startswith("--set")])
 
     model, saved, ignored = checkpoint_scores.load_checkpoint(spec, dataset)
@@ -142,12 +115,6 @@ def score_file(
     if last.error:
         raise InputError(last.error)
     return Scored(last.metrics, _conditions(block, spec, model, dataset), remarks)
-
-
-def _file(file: object) -> Path:
-    if (path := arguments.path("file", file)) is None:
-        raise InputError("file takes a path, not None")
-    return absolute(path)
 
 
 def _block(
@@ -207,7 +174,7 @@ def _at_hand(evaluations: list[Evaluation], spec: RunSpec, dataset: Dataset, rem
     return present
 
 
-def _device(typed: str) -> str:
+def checked_device(typed: str) -> str:
     name = choose("device", arguments.text("device", typed), ["auto", "cpu", "cuda"])
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("the device is cuda, and PyTorch finds no GPU here")

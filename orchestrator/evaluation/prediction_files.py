@@ -33,11 +33,14 @@ class PredictionFile:
     sets: dict[str, str]  # a digest of each set's images and labels. Where two agree, so do the numbers in `image`.
     rows: "pd.DataFrame"  # `set`, `image`, `path`, `label`, `predicted` and `confidence`, with classes as numbers
 
-    def class_names(self, numbers: "pd.Series[int]") -> "pd.Categorical":
+    def class_name(self, number: int) -> str:
         """An output that the benchmark does not name keeps its number."""
+        return self.classes[number] if number < len(self.classes) else str(number)
+
+    def class_names(self, numbers: "pd.Series[int]") -> "pd.Categorical[str]":
         import pandas as pd
 
-        names = [*self.classes, *map(str, range(len(self.classes), numbers.max() + 1))]
+        names = list(map(self.class_name, range(max(len(self.classes), numbers.max() + 1))))
         return pd.Categorical(names, list(dict.fromkeys(names))).take(numbers.to_numpy())
 
 

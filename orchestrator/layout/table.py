@@ -47,6 +47,7 @@ class TableStyle:
     latex_title: str | None = None
     latex_caption: str | None = None
     caption: str | None = None
+    compare: list[str] = field(default_factory=list)  # the two rows of the sweep's `compare`, or none
     add_columns: list[AddedColumn] = field(default_factory=list)
     width: Width | None = None  # None for whichever the table needs
     settings_as_columns: bool = False

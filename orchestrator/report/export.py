@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from sdgbench.models.trained_weights import class_count
@@ -16,7 +16,7 @@ from sdgbench.orchestrator.evaluation.scores import ScoreKey
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES, backbone_of, build_backbone, build_splits
 from sdgbench.orchestrator.report.averaged_weights import averaged_file
 from sdgbench.orchestrator.runs.exports import PLAIN_METHOD, Origin, transform_of
-from sdgbench.orchestrator.runs.networks import build_network, is_plain
+from sdgbench.orchestrator.runs.networks import PLAIN_NETWORK, build_network, is_plain
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support import checksums
 from sdgbench.orchestrator.support.files import replacing
@@ -24,7 +24,6 @@ from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.predictions import read_predictions, stored_names
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 
-PLAIN_NETWORK = "plain_network"
 _SHORTEST_PREFIX = 4
 
 
@@ -48,14 +47,13 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
         state = safetensors.torch.load_file(stored)
     except SafetensorError as error:
         raise InputError(f"{stored} is damaged ({error}). Train it again with `--rerun {record.id}`.") from None
-    _require_plugins(record)
+    known = _known_as_plain(store.weights(record.id))
+    _require_plugins(record, bool(known))
     benchmark = BENCHMARKS[spec.benchmark.name]
     shape = benchmark.image_shape(spec.recipe.settings["image_size"])
     classes = class_count(build_backbone(spec, 2, benchmark.normalisation, None), state)
     if classes is None:
         raise InputError(f"{stored} has no classifier that fits today's {spec.backbone.name}")
-    # The run found this out while it had its plugins, so they are not needed now.
-    known = record.tags.get(PLAIN_NETWORK)
     built = replace(spec, method=PLAIN_METHOD, features=()) if known else spec
     model = build_network(built, classes, benchmark.normalisation, shape)
     try:
@@ -87,9 +85,17 @@ def export_weights(store: Store, typed: str, out: Path, average: str | None = No
     return metadata
 
 
-def _require_plugins(record: RunRecord) -> None:
+def _known_as_plain(weights: Path) -> str | None:
+    """What the run found out while it had its plugins. Its averages have the same network."""
+    with suppress(OSError, SafetensorError), safe_open(weights, "pt") as opened:
+        stated: dict[str, str] = opened.metadata() or {}
+        return stated.get(PLAIN_NETWORK)
+    return None
+
+
+def _require_plugins(record: RunRecord, is_known_as_plain: bool) -> None:
     for role, part in record.spec.named_parts:
-        is_needed = role in ("benchmark", "backbone") or not record.tags.get(PLAIN_NETWORK)
+        is_needed = role in ("benchmark", "backbone") or not is_known_as_plain
         if is_needed and part.name not in ROLES[role].classes:
             raise InputError(f"building the network of {record.id} needs the {role} {part.name}. Give its --plugin.")
 

@@ -64,7 +64,7 @@ class Source:
 
     def styled(self, launch: Layout) -> Layout:
         """With today's `table` block, if nothing else has changed."""
-        return table_block.styled(launch, self._words[1]) if self._words and self.is_text_of(launch) else launch
+        return table_block.styled(launch, *self._words[1:]) if self._words and self.is_text_of(launch) else launch
 
     def load(self) -> Sweep:
         if not isinstance(self.given, str):
@@ -74,8 +74,8 @@ class Source:
         return load(self.given)
 
     @cached_property
-    def _words(self) -> tuple[str, Entry | None] | None:
-        """Their digest and the `table` block, which can be read without the sweep's plugins."""
+    def _words(self) -> tuple[str, Entry | None, Entry | None] | None:
+        """Their digest, the `table` block and `compare`, which can be read without the sweep's plugins."""
         with suppress(InputError):
             if isinstance(self.given, str):
                 file = shipped().get(self.given) or absolute(self.given)

@@ -3,7 +3,7 @@
 One seed gives every row the same start, batch order and weak views, so the test is Student's, paired by seed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
@@ -47,6 +47,25 @@ def corrected(family: Sequence[Difference]) -> list[Difference]:
 
     adjusted = iter(stats.false_discovery_control(tested))
     return [each if each.p is None else replace(each, corrected=float(next(adjusted))) for each in family]
+
+
+def mcnemar(gains: Iterable[float]) -> float:
+    """The two-sided p that two models are equally accurate, from how many more times the second gets each image right.
+
+    It is exact if no image counts for more than another. For images that are tested several times, it is the form for
+    clusters of Durkalski et al. (Statistics in Medicine, 2003), with each image as a cluster.
+    """
+    from scipy import stats
+
+    if not (changed := [gain for gain in gains if gain]):
+        return 1.0
+    if len(set(map(abs, changed))) == 1:
+        return float(stats.binomtest(sum(gain > 0 for gain in map(float, changed)), len(changed)).pvalue)
+    return float(stats.chi2.sf(sum(changed) ** 2 / sum(gain**2 for gain in changed), 1))
+
+
+def p_text(p: float | None) -> str:
+    return "-" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def prediction_margin(values: Sequence[float]) -> float:

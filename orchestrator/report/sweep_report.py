@@ -1,14 +1,16 @@
 """Everything that a report says about one sweep."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.report.anonymous import without_paths
+from sdgbench.orchestrator.report.compared_rows import Thumbnails, compare_rows
 from sdgbench.orchestrator.report.display_table import DisplayTable
 from sdgbench.orchestrator.report.formats.text import plain
 from sdgbench.orchestrator.report.marginals import Grid
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.best_settings import best_settings_view, effects_view
+from sdgbench.orchestrator.report.views.compared_rows import Gallery, classes_view, galleries, images_view
 from sdgbench.orchestrator.report.views.comparisons import Comparison, compare, comparisons_view
 from sdgbench.orchestrator.report.views.domainbed import domainbed_view
 from sdgbench.orchestrator.report.views.paper import paper_view
@@ -21,7 +23,7 @@ from sdgbench.orchestrator.report.views.winners import winners_view
 if TYPE_CHECKING:
     from sdgbench.orchestrator.report.figures.canvas import Drawing
 
-VIEWS = ("winners", "best", "effects", "statistics", "published", "targets", "selection")
+VIEWS = ("winners", "best", "effects", "statistics", "published", "targets", "selection", "classes", "fixed")
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,20 @@ class SweepReport:
     comparisons: list[Comparison]
     drawings: list["Drawing"]
     lacking: list[str]  # of its figure
+    galleries: list[Gallery] = field(default_factory=list)
 
 
-def compose(table: Table) -> SweepReport:
+def compose(table: Table, thumbnails: Thumbnails | None = None) -> SweepReport:
     """For the files of a report, which hold no absolute path."""
     # First in the layout, whose names become the labels of every view and figure.
     if (layout := without_paths(table.layout)) is not table.layout:
         row_rules = {row: rule for row, rule in layout.row_rules.items() if table.row_rules and rule != table.rule}
         table = replace(table, results=replace(table.results, layout=layout), row_rules=row_rules)
     report = _composed(table)
+    if compared := compare_rows(table):
+        views = filter(None, [*report.views, classes_view(table, compared), images_view(table, compared)])
+        shown = galleries(table, compared, thumbnails)
+        report = replace(report, views=list(views), lacking=report.lacking + compared.damaged, galleries=shown)
     return replace(
         report,
         display=replace(without_paths(report.display), suffix=layout.suffix),

@@ -8,6 +8,10 @@ from sdgbench.orchestrator.methods.base import Setup
 from sdgbench.orchestrator.registry.catalog import METHODS, PERTURBATIONS, build_backbone
 from sdgbench.orchestrator.spec import RunSpec
 
+# In the metadata of stored weights whose plugins leave the backbone's predictions alone. It says whether batch norm was
+# `folded` for scoring.
+PLAIN_NETWORK = "plain_network"
+
 
 def build_network(spec: RunSpec, classes: int, normalisation: Normalisation, shape: tuple[int, int]) -> Backbone:
     """In evaluation mode, with random weights, and with the layers that its method adds or replaces."""

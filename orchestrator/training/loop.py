@@ -33,7 +33,7 @@ from sdgbench.orchestrator.training.job import WorkerConfig, is_compilable
 from sdgbench.orchestrator.training.observed_run import Models, TrainingRun, modes_kept, scored_network
 from sdgbench.orchestrator.training.run_scores import RunScores
 from sdgbench.orchestrator.training.scorer import Scorer
-from sdgbench.orchestrator.training.trainer import Trainer, assemble, serialised
+from sdgbench.orchestrator.training.trainer import Trainer, assemble
 
 _REPORTS = 50
 _QUICK_CHECKPOINT_SECONDS = 15  # one that takes this long doubles the interval
@@ -107,7 +107,7 @@ def train(
             if step == total:
                 metrics |= scores.kept | trainer.speed() | scorer.speed() | device.memory_use()
                 yield from exhibited(run.exhibits, model, scorer, state.curves)
-                weights = serialised(model.net) if run.keep_weights else None
+                weights = models.to_store(model) if run.keep_weights else None
                 finished = scores.finished(step, metrics, weights)
                 # Last of all, so that its pass can change no score and no weight.
                 size = network_size(model, dataset.benchmark.image_shape(trainer.setup.recipe.image_size))

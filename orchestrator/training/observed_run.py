@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
 
 from torch import Tensor, nn
 
@@ -12,7 +11,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.methods.base import Method
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ROLES
-from sdgbench.orchestrator.runs.networks import is_plain
+from sdgbench.orchestrator.runs.networks import PLAIN_NETWORK, is_plain
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.inputs import Dataset
@@ -39,14 +38,14 @@ class Models:
         copied.load_state_dict(model.state_dict())  # with what is attached to it
         return copied
 
-    def plain_network(self, trained: Backbone) -> Literal["", "folded", "unfolded"]:
-        """For `Finished`, so that `export` can do without the run's plugins. It can build shipped parts itself."""
+    def to_store(self, trained: Backbone) -> bytes:
+        """Its weights, which say if `export` can do without the run's plugins. That builds shipped parts itself."""
         spec, benchmark = self.spec, self.dataset.benchmark
         added = [ROLES[role][part.name] for role, part in spec.named_parts if role in ("method", "feature")]
         shape = benchmark.image_shape(spec.recipe.settings["image_size"])
         if any(each in plugins.ORIGINS for each in added) and is_plain(trained, spec, benchmark.normalisation, shape):
-            return "folded" if trained.is_ordinary else "unfolded"
-        return ""
+            return serialised(trained.net, {PLAIN_NETWORK: "folded" if trained.is_ordinary else "unfolded"})
+        return serialised(trained.net)
 
 
 class TrainingRun:

@@ -65,8 +65,8 @@ def assemble(
     return Assembly(method, training, shape, training.phases(images), compiler)
 
 
-def serialised(net: nn.Module) -> bytes:
-    return safetensors.torch.save({key: value.cpu().contiguous() for key, value in net.state_dict().items()})
+def serialised(net: nn.Module, metadata: dict[str, str] | None = None) -> bytes:
+    return safetensors.torch.save({key: value.cpu().contiguous() for key, value in net.state_dict().items()}, metadata)
 
 
 @dataclass

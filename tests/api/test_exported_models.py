@@ -90,7 +90,7 @@ def stored(project, row):
 
 @pytest.mark.parametrize("row", ["ERM", "Averaged", "Mine", "Bent"])
 def test_predict_agrees_with_the_stored_predictions_image_for_image(project, tmp_path, row):
-    file, plugin = tmp_path / "model.safetensors", ["--plugin", "moved.py"] if row in ("Mine", "Bent") else []
+    file, plugin = tmp_path / "model.safetensors", ["--plugin", "moved.py"] if row == "Bent" else []
     said = in_process("export", "own", "--only", f"row={row}", "--out", file, *plugin, cwd=project, status=0)
     in_process("predict", file, "images/night", "--out", tmp_path / "found.csv", *plugin, cwd=project, status=0)
     found, expected = pd.read_csv(tmp_path / "found.csv").set_index("path"), stored(project, row)
@@ -103,13 +103,7 @@ def test_predict_agrees_with_the_stored_predictions_image_for_image(project, tmp
 
 def test_a_row_of_a_search_gives_its_winner(project, tmp_path):
     runs = sdgbench.load_runs(project / "sdgbench-store").query("method == 'mine'").set_index("id")
-    said = sdgbench.export(
-        "own",
-        tmp_path / "best.safetensors",
-        store=project / "sdgbench-store",
-        only="row=Mine",
-        plugins=project / "moved.py",
-    )
+    said = sdgbench.export("own", tmp_path / "best.safetensors", store=project / "sdgbench-store", only="row=Mine")
     (validated,) = (runs[name] for name in runs if name.startswith("accuracy") and name.endswith("/source_val"))
     assert validated.nunique() == 2
     assert said["run"] == validated.idxmax()

@@ -55,6 +55,7 @@ OWN_KEYS = (
     "grid",
     "rows",
     "table",
+    "compare",
     "search",
     "select",
     "at_scale",
@@ -103,7 +104,7 @@ class Figure:
 class Sweep:
     name: str
     address: str = field(compare=False)  # what names it to `run`, from any folder; empty for a dict
-    definition: str  # a digest of what the file says, besides its `table` block
+    definition: str  # a digest of what the file says, besides `table` and `compare`
     title: str
     note: str  # for the caption
     assignments: list[Assignment]
@@ -119,6 +120,7 @@ class Sweep:
     ticks: dict[str, str]  # for each word that rows' names may add to the first row's, its column's heading
     figure: Figure | None
     table: Entry | None = None  # it is read once the table's rows and columns are known
+    compare: Entry | None = None  # and so is this
     search: Search | None = None
     select: Rule | None = None
     at_scale: AtScale = field(default_factory=dict)
@@ -215,7 +217,7 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
     return Sweep(
         name=name,
         address=address,
-        definition=split_table(content)[0] if "table" in own else digest(repr(content)),
+        definition=split_table(content)[0] if own.keys() & {"table", "compare"} else digest(repr(content)),
         title=one_line(stated("title", str, name)),
         note=one_line(stated("note", str, "")),
         assignments=_assignments(entries, folder),
@@ -231,17 +233,19 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         ticks=_ticks(own["ticks"]) if "ticks" in own else {},
         figure=_figure(own["figure"]) if "figure" in own else None,
         table=own.get("table"),
+        compare=own.get("compare"),
         search=search_block.read(own["search"], folder) if "search" in own else None,
         select=stated("select", Rule, None),
         at_scale=_at_scale(own, folder),
     )
 
 
-def split_table(content: Value) -> tuple[str, Entry | None]:
-    """The digest of a file without its `table` block, and that block. This needs none of the file's plugins."""
+def split_table(content: Value) -> tuple[str, Entry | None, Entry | None]:
+    """The digest of a file without `table` and `compare`, which change no run, and those. This needs no plugin."""
     entries = dict(yaml_reader.mapping(content, "a sweep"))
-    block = entries.pop(next((key for key in entries if fold(key) == "table"), ""), None)
-    return digest(repr(entries)), block
+    typed = {fold(key): key for key in entries}
+    block, compare = (entries.pop(typed.get(name, ""), None) for name in ("table", "compare"))
+    return digest(repr(entries)), block, compare
 
 
 def _extended(entries: dict[str, Entry], folder: Path) -> dict[str, Entry]:

@@ -70,6 +70,8 @@ def _schema() -> Schema:
         "ticks": {"type": "object", "additionalProperties": _TEXT},
         "figure": {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
         "table": _table(),
+        "compare": {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}
+        | {"description": "Two rows to compare by class and by image"},
         "search": _search(list(refs)),
         "select": {"enum": list(get_args(Rule)), "description": "The rule that holds unless --select is given"},
         "grid": grid,

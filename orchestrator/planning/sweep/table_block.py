@@ -34,9 +34,10 @@ SETTINGS_AS_COLUMNS = Setting("settings_as_columns", "settings_as_columns", bool
 _LONGEST_LATEX = 5000
 
 
-def styled(layout: Layout, block: Entry | None) -> Layout:
-    """The layout with the block's style, each of whose names is checked against it."""
+def styled(layout: Layout, block: Entry | None, compare: Entry | None) -> Layout:
+    """The layout with the block's style and the sweep's `compare`, each of whose names is checked against it."""
     entries = yaml_reader.with_keys(block, "table", KEYS) if block else {}
+    entries |= {"compare": compare} if compare else {}
     if not entries:
         return replace(layout, style=TableStyle())
     lines = _lines(layout)
@@ -48,6 +49,7 @@ def styled(layout: Layout, block: Entry | None) -> Layout:
         "decimals": DECIMALS.parse,
         "error": ERROR.parse,
         "difference_from": partial(_reference, layout, lines),
+        "compare": partial(_compared, layout, lines),
         "rules_after": lambda typed: [lines[choose("row", name, lines)][-1] for name in _names(typed, lines)],
         "caption": lambda typed: one_line(yaml_reader.text(typed, "caption")),
     }
@@ -116,6 +118,13 @@ def _settings(layout: Layout) -> dict[str, list[str]]:
         for name in dict.fromkeys([key, key.rpartition(".")[2]]):
             names.setdefault(name, []).append(key)
     return names
+
+
+def _compared(layout: Layout, lines: dict[str, list[str]], typed: object) -> list[str]:
+    rows = [_reference(layout, lines, name) for name in _names(typed, lines)]
+    if len(rows) != 2 or rows[0] == rows[1]:
+        raise InputError("compare takes two different rows, as in `compare: [ERM, Mine]`")
+    return rows
 
 
 def _reference(layout: Layout, lines: dict[str, list[str]], typed: object) -> str:

@@ -127,7 +127,7 @@ def tabulate(expansion: Expansion) -> Layout:
         spaces={point.label: text for point in blocks[0].points if (text := _space(blocks[0], point))},
         resembled=_resembled(blocks),
     )
-    return table_block.styled(layout, sweep.table)
+    return table_block.styled(layout, sweep.table, sweep.compare)
 
 
 def _versions(blocks: list[Block]) -> list[str]:

@@ -29,6 +29,8 @@ _VIEW_NAMES = {
     "published": "Published beside ours",
     "targets": "By source and target",
     "selection": "Selection rules",
+    "classes": "Accuracy by class",
+    "fixed": "Fixed and broken images",
 }
 _RUN_STATES = {"new": "not started", "running": "still running"}
 

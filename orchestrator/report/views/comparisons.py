@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
-from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, Difference, corrected, paired
+from sdgbench.orchestrator.report.statistics import LEAST_SEEDS, Difference, corrected, p_text, paired
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.views.names import row_name
 from sdgbench.orchestrator.support.wording import plural
@@ -90,7 +90,7 @@ def _row(table: Table, comparison: Comparison) -> list[DisplayCell]:
         comparison.cell.column,
         "-" if difference.mean is None else signed(difference.mean, decimals),
         "-" if difference.interval is None else " to ".join(signed(end, decimals) for end in difference.interval),
-        "-" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}",
+        p_text(p),
         str(difference.seeds),
         comparison.verdict,
     ]
