@@ -26,6 +26,9 @@ class Backbone(nn.Module):
 
     A subclass's keyword-only arguments are its settings in sweep files. It keeps the plain network in `net`, whose
     weights are the ones stored. Stages must be free of randomness, since routes share them.
+
+    Args:
+        weights: Where training starts: the name of a Hugging Face model, a local file, or `none` for a random start.
     """
 
     name: ClassVar[str]

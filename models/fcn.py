@@ -11,7 +11,8 @@ from sdgbench.models.resnet import ResNet, ResNet50
 class FCN(ResNet):
     """FCN-32s on ResNet-50, for segmentation: every place of the last map is classified, and the logits are enlarged.
 
-    It has no skip connections, so nothing bypasses a perturbation at any position.
+    It has no skip connections, so nothing bypasses a perturbation at any position. `image_size` must be a multiple of
+    32.
     """
 
     name = "fcn"

@@ -52,7 +52,10 @@ class ResNet(Backbone):
 
 
 class ResNet18(ResNet):
-    """ResNet-18, by default from torchvision's first ImageNet weights, which the papers use."""
+    """ResNet-18, by default from torchvision's first ImageNet weights, which the papers use.
+
+    The position `conv1` is the output of the first convolution, before its batch norm.
+    """
 
     name = "resnet18"
     ordinary_layers = True
@@ -66,7 +69,10 @@ class ResNet18(ResNet):
 
 
 class ResNet50(ResNet):
-    """ResNet-50, by default from torchvision's first ImageNet weights, which the papers use."""
+    """ResNet-50, by default from torchvision's first ImageNet weights, which the papers use.
+
+    The position `conv1` is the output of the first convolution, before its batch norm.
+    """
 
     name = "resnet50"
     ordinary_layers = True

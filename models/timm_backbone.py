@@ -31,7 +31,16 @@ class _Reached(Exception):
 
 
 class Timm(Family):
-    """Any timm model, by default from its own pretrained weights. `list backbones --model NAME` shows its positions."""
+    """Any timm model, by default from its own pretrained weights. `list backbones --model NAME` shows its positions.
+
+    Args:
+        model: The name of the timm model, such as `convnext_tiny`.
+        weights: Where training starts: the model's own pretrained weights, the name of a Hugging Face model, a local
+            file, or `none` for a random start.
+        mean: The mean of each colour, by which images in [0, 1] are normalised. `none` means the one that the weights
+            expect.
+        std: The deviation of each colour, likewise.
+    """
 
     name = "timm"
 

@@ -26,7 +26,13 @@ LAYER_NORM_EPS = 1e-12
 class ViT(Backbone):
     """ViT-B/16 at any image size, by default from Google's ImageNet weights.
 
-    Those expect an `input_normalisation` of `half`, a mean and deviation of 0.5. DINO, MAE and DeiT expect `imagenet`.
+    A ViT has tokens and no feature map. For a perturbation, we lay the patch tokens on their grid and leave the class
+    token aside. CPerb's paper does not say how it does this, so such a row has the mark ‡. The layer norms have an
+    epsilon of 1e-12 with all weights, which is the value of Google's.
+
+    Args:
+        input_normalisation: What the weights expect. `half` is a mean and a deviation of 0.5, as for Google's weights.
+            DINO, MAE and DeiT expect `imagenet`.
     """
 
     name = "vit"

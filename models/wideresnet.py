@@ -19,7 +19,12 @@ Depth = Annotated[int, AfterValidator(_whole_blocks)]
 
 
 class WideResNet(Backbone):
-    """WideResNet-depth-width for small images such as CIFAR's, trained from scratch."""
+    """WideResNet-depth-width for small images such as CIFAR's, trained from scratch.
+
+    Args:
+        depth: The number of layers, which is 6n + 4 for n blocks in each group.
+        width: The factor by which the groups are wider than a plain ResNet's.
+    """
 
     name = "wideresnet"
     strides: ClassVar = {"conv1": 1, "layer1": 1, "layer2": 2, "layer3": 4}

@@ -15,50 +15,100 @@ Length = Annotated[PositiveInt | None, "length"]  # stating one setting of this 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The length of training, the optimiser and the weak view."""
+    """The length of training, the optimiser and the weak view.
+
+    The settings from `crop_area` on make up the weak view, which is the augmentation that every method starts from.
+    Each benchmark replaces some of the defaults.
+
+    Args:
+        batch_size: The number of images in a step.
+        batch_per_source: Whether `batch_size` counts each source's images, and not all together.
+        accumulate: The number of equal parts in which a batch goes through the network, for a batch that does not fit
+            on the GPU. Batch norm and the perturbations that mix images see one part at a time, so it is a different
+            run.
+        replicas: The number of processes, each with its own GPU, that take an equal slice of every batch.
+        epochs: The length of training, in passes over the source. An epoch drops its last, partial batch. Stating it
+            clears `steps`.
+        steps: The length of training, in steps. Stating it clears `epochs`.
+        train_images: The size of a fixed sample of each source to train on, or `none` for all of it.
+        sampler: How a batch's images are drawn. `class-balanced` draws every class equally often. `pooled` shuffles
+            several sources as one set, where the others give each source an equal share of a batch.
+        optimiser: The optimiser.
+        lr: The learning rate.
+        head_lr_factor: What the classifier's learning rate is multiplied by.
+        layer_decay: A layer's learning rate, as a share of the next one's.
+        momentum: SGD's momentum.
+        nesterov: Whether SGD uses Nesterov momentum.
+        adam_betas: The two betas of Adam and AdamW.
+        adam_eps: The epsilon of Adam and AdamW.
+        weight_decay: The weight decay.
+        clip_norm: The most that the norm of all gradients together may be, or `none` for no clipping.
+        schedule: How the learning rate falls during the run.
+        drops: The shares of the run after which the schedule `step` divides the learning rate by 10.
+        lr_warmup: The share of the schedule over which the learning rate rises in a line.
+        classifier_only: The share of the run, before the schedule, in which only the classifier learns.
+        label_smoothing: The cross-entropy's label smoothing.
+        freeze_batch_norm: Whether batch norm keeps its running statistics. Its scale and shift are still trained.
+        dropout: The dropout of the vector that the classifier reads.
+        precision: The precision of training. `auto` is bf16 where that is faster, as on a GPU, but float32 under
+            DomainBed's protocol.
+        image_size: The height of the images. The width is the same, except in `reid` and `synthia`.
+        crop_area: The least share of the area that a random resized crop keeps. With 1, nothing is cropped.
+        padding: The most pixels by which an image is shifted at random.
+        translation: The chance that an image is enlarged by an eighth and cropped at random, as in Dassl. It needs
+            `crop_area: 1`.
+        flip: Whether images are mirrored at random.
+        brightness: How far the brightness varies at random.
+        contrast: How far the contrast varies at random.
+        saturation: How far the saturation varies at random.
+        hue: How far the hue varies at random.
+        grey_chance: The chance that an image turns grey.
+        augmented: The groups of augmented validation whose altered copies stand in for training images: all, or the
+            first or second half.
+    """
 
     name: ClassVar[str] = "recipe"
     revision: ClassVar[int] = 1  # the training loop's
 
     batch_size: Annotated[int, Field(ge=2)]
-    batch_per_source: bool = False  # whether `batch_size` counts each source's images, or all together
-    accumulate: PositiveInt = 1  # parts in which a batch goes through the network; batch norm sees one at a time
-    replicas: Annotated[int, Field(ge=1, le=256)] = 1  # processes that each take an equal slice of every batch
+    batch_per_source: bool = False
+    accumulate: PositiveInt = 1
+    replicas: Annotated[int, Field(ge=1, le=256)] = 1
     epochs: Length = None
     steps: Length = None
-    train_images: PositiveInt | None = None  # a fixed sample of the source; None for all of it
+    train_images: PositiveInt | None = None
     sampler: Literal["shuffled", "class-balanced", "with-replacement", "pooled"] = "shuffled"
 
     optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: PositiveFloat
     head_lr_factor: PositiveFloat = 1
-    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1  # a layer's rate, as a share of the next one's
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1
     momentum: Share = 0.9
     nesterov: bool = False
     adam_betas: Annotated[tuple[Share, ...], Field(min_length=2, max_length=2)] = (0.9, 0.999)
     adam_eps: PositiveFloat = 1e-8
     weight_decay: NonNegativeFloat = 5e-4
-    clip_norm: PositiveFloat | None = None  # the most that the norm of all gradients together may be
+    clip_norm: PositiveFloat | None = None
     schedule: Literal["step", "cosine", "constant"]
-    drops: tuple[Share, ...] = (0.8,)  # the shares of the run after which `step` divides the rate by 10
-    lr_warmup: Share = 0  # the share of the schedule over which the rate rises in a line
-    classifier_only: Share = 0  # the share of the run, before the schedule, in which only the classifier learns
+    drops: tuple[Share, ...] = (0.8,)
+    lr_warmup: Share = 0
+    classifier_only: Share = 0
     label_smoothing: Share = 0
-    freeze_batch_norm: bool = False  # its statistics; its scale and shift are still trained
-    dropout: Share = 0  # of the vector that the classifier reads
-    precision: Literal["auto", "bf16", "float32"] = "auto"  # `auto` is float32 under DomainBed's protocol
+    freeze_batch_norm: bool = False
+    dropout: Share = 0
+    precision: Literal["auto", "bf16", "float32"] = "auto"
 
-    image_size: Annotated[int, Field(ge=8, le=1024)]  # the height
-    crop_area: Annotated[float, Field(gt=0, le=1)] = 1  # the least area of a random resized crop; 1 for no crop
-    padding: Annotated[int, Field(ge=0, le=64)] = 0  # the most pixels by which an image is shifted
-    translation: Chance = 0  # of an image being enlarged by an eighth and cropped at random, as in Dassl
+    image_size: Annotated[int, Field(ge=8, le=1024)]
+    crop_area: Annotated[float, Field(gt=0, le=1)] = 1
+    padding: Annotated[int, Field(ge=0, le=64)] = 0
+    translation: Chance = 0
     flip: bool
     brightness: Share = 0
     contrast: Share = 0
     saturation: Share = 0
     hue: Annotated[float, Field(ge=0, le=0.5)] = 0
     grey_chance: Chance = 0
-    augmented: Literal["none", "all", "first", "second"] = "none"  # the groups whose copies stand in for images
+    augmented: Literal["none", "all", "first", "second"] = "none"
 
     def __post_init__(self) -> None:
         if self.epochs is None and self.steps is None:
@@ -116,26 +166,44 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Scoring:
-    """How runs are evaluated. It cannot change training, so it is no part of a run's id."""
+    """How runs are evaluated. It cannot change training, so it is no part of a run's id.
+
+    Args:
+        eval_images: The size of a fixed sample of each test set, or `none` for all of it.
+        evaluations: How many times a run is scored, at even spaces. The last time is after the last step.
+        every: Also scores after the first step, and then every so many steps, as in DomainBed. Stating `evaluations`
+            later clears it.
+        stage: Shows the model after this stage of a method such as PDEN, and not after the last. Every stage is read
+            from the same run.
+        metric: The score that tables show.
+    """
 
     name: ClassVar[str] = "scoring"
     revision: ClassVar[int] = 1
 
-    eval_images: PositiveInt | None = None  # a fixed sample of each domain; None for all of it
-    evaluations: PositiveInt = 1  # evenly spaced; the last follows the last step
-    every: PositiveInt | None = None  # also after the first step, and then every so many, as in DomainBed
-    stage: PositiveInt | None = None  # show the model after this stage of a method such as PDEN, and not the last
-    metric: Literal["accuracy", "balanced-accuracy", "macro-f1"] = "accuracy"  # that tables show
+    eval_images: PositiveInt | None = None
+    evaluations: PositiveInt = 1
+    every: PositiveInt | None = None
+    stage: PositiveInt | None = None
+    metric: Literal["accuracy", "balanced-accuracy", "macro-f1"] = "accuracy"
 
 
 @dataclass(frozen=True, kw_only=True)
 class FineTuning:
-    """Few-shot adaptation: a second run that trains the first one's weights on a few target images."""
+    """Few-shot adaptation: a second run that trains the first one's weights on a few target images.
+
+    It serves Digits, where it trains as ERM on SVHN's training images.
+
+    Args:
+        shots: The images of each class to fine-tune on. With 0, there is no second run.
+        tuning_steps: The length of the fine-tuning.
+        tuning_lr: The learning rate of the fine-tuning.
+    """
 
     name: ClassVar[str] = "fine-tuning"
     revision: ClassVar[int] = 1
 
-    shots: NonNegativeInt = 0  # images of each class
+    shots: NonNegativeInt = 0
     tuning_steps: PositiveInt = 200
     tuning_lr: PositiveFloat = 1e-4
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from sdgbench.models.timm_anatomy import configuration
 from sdgbench.models.timm_backbone import Timm
+from sdgbench.orchestrator.api.reference import component_entry, sweep_entry
+from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.planning.sweep.loading import load
 from sdgbench.orchestrator.planning.sweep.names import PAPER, shipped
@@ -20,6 +22,14 @@ def descriptions(roles: Sequence[str], plugins: Sequence[Path]) -> list[dict[str
     """For each role, or for "sweep", the lines that describe each name."""
     load_all(plugins)
     return [_sweeps() if role == "sweep" else _parts(role) for role in roles]
+
+
+def entry(role: str, name: str, plugins: Sequence[Path]) -> str:
+    """What the manual's reference says of one name."""
+    load_all(plugins)
+    if role == "sweep":
+        return sweep_entry(choose("sweep", name, [*shipped(), PAPER]))
+    return component_entry(ROLES[role][name])
 
 
 def schema(plugins: Sequence[Path]) -> str:

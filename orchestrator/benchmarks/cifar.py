@@ -29,6 +29,15 @@ _CAVEATS = {
 
 
 class CIFAR(Benchmark):
+    """What CIFAR-10 and CIFAR-100 share.
+
+    Args:
+        corruptions: `released` reads the files of CIFAR-C. `computed` makes all 19 corruptions from the clean test set
+            at ImageNet-C's strengths, which are far harsher, and needs the extra `corruptions`. `simple` makes only the
+            simple ones, at CIFAR-C's strengths. Neither is comparable with the released files.
+        held_out: The number of training images that become a source validation set.
+    """
+
     outside_id = ("corruptions",)
     official: ClassVar = {
         _CLEAN: {"train": 50_000, "test": 10_000},
@@ -40,7 +49,6 @@ class CIFAR(Benchmark):
     cited_table = "III"
 
     normalisation = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
-    # CPerb follows ME-ADA's set-up. The default network is PDEN's 16-4; CPerb's sweeps ask for ME-ADA's 40-2.
     recipe: ClassVar = {
         "backbone": "wideresnet",
         "image_size": 32,
@@ -74,7 +82,6 @@ class CIFAR(Benchmark):
         corruptions: Literal["released", "computed", "simple"] = "released",
         held_out: Annotated[int, Field(ge=0, le=25_000)] = 0,
     ) -> None:
-        """`held_out` training images become a source validation set."""
         self.held_out = held_out
         if held_out:
             vars(self).update(has_source_val=True, sources={_CLEAN: self.sources[_CLEAN] - held_out})
@@ -198,7 +205,16 @@ class CIFAR(Benchmark):
 
 
 class CIFAR10(CIFAR):
-    """Train on CIFAR-10, and test on 19 corruptions of its test set at 5 severities."""
+    """Train on CIFAR-10, and test on 19 corruptions of its test set at 5 severities.
+
+    A column is the mean over the 19 corruptions at one severity. All 95 accuracies are logged too, as are the mean of
+    the standard 15 corruptions and the accuracy on clean images. The clean test set cannot validate, because the
+    targets are made from it.
+
+    The recipe follows ME-ADA, as CPerb's paper does. That paper names no size for its WideResNet, so `table-03` and
+    `figure-05` train ME-ADA's 40-2, at every scale. Other sweeps get PDEN's 16-4, or the scale's smaller one. The 300
+    steps of `medium` are less than one epoch.
+    """
 
     name = "cifar10"
     title = "CIFAR-10"
@@ -209,7 +225,10 @@ class CIFAR10(CIFAR):
 
 
 class CIFAR100(CIFAR):
-    """Train on CIFAR-100, and test on 19 corruptions of its test set at 5 severities."""
+    """Train on CIFAR-100, and test on 19 corruptions of its test set at 5 severities.
+
+    It is scored and trained as `cifar10` is.
+    """
 
     name = "cifar100"
     title = "CIFAR-100"

@@ -19,7 +19,14 @@ _SEARCH_DIGITS = 10_000
 
 
 class Digits(Benchmark):
-    """Train on the first 10,000 MNIST digits, and test on SVHN, MNIST-M, SYN and USPS."""
+    """Train on the first 10,000 MNIST digits, and test on SVHN, MNIST-M, SYN and USPS.
+
+    The recipe is PDEN's. The source's validation set is MNIST's test set, as in the papers. MNIST-M is made from that
+    set, so a search validates on MNIST's unused training digits.
+
+    As one of several sources, a target trains on nine tenths of its test set. MNIST-M can be a source only beside
+    MNIST, so `leave-one-out` is refused. SVHN's training split serves only fine-tuning with `shots`.
+    """
 
     name = "digits"
     title = "Digits"

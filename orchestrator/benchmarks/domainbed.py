@@ -51,7 +51,11 @@ _SCALES: dict[str, Settings] = {
 
 
 class OffersDomainBed(Benchmark):
-    """A benchmark that has the setting `protocol`."""
+    """A benchmark that has the setting `protocol`.
+
+    Args:
+        protocol: With `domainbed`, the splits, the recipe and the search are those of DomainBed's published table.
+    """
 
     domainbed_scales: ClassVar[Mapping[str, Settings]] = {name: _PHOTOGRAPHS | own for name, own in _SCALES.items()}
     is_mnist: ClassVar[bool] = False  # DomainBed searches other ranges there

@@ -17,7 +17,11 @@ _WHOLE |= {"quickdraw": 172_500}
 
 
 class DomainNet(Transfer):
-    """345 classes; train on Real and test on the official test lists of the other five domains."""
+    """345 classes; train on Real and test on the official test lists of the other five domains.
+
+    As one of several sources, another domain trains on its official training list. CPerb's paper gives no recipe, so it
+    has PACS's.
+    """
 
     name = "domainnet"
     title = "DomainNet"

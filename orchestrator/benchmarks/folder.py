@@ -27,7 +27,14 @@ from sdgbench.orchestrator.errors import InputError
 
 
 class Folder(OwnData):
-    """Your images as <path>/<domain>/<class>/<image>, with PACS's recipes and tables."""
+    """Your images as `<path>/<domain>/<class>/<image>`, with PACS's recipes and tables.
+
+    Args:
+        path: The folder that holds the domains.
+        label: The dataset's name in the store, which is part of a run's id. `none` means the folder's name.
+        class_level: How many folders below a domain the classes lie. With `none`, they lie directly in it, and a tree
+            that looks otherwise is refused.
+    """
 
     name = "folder"
     outside_id = ("path", "class_level")  # they find the data, which the store knows by its fingerprints

@@ -24,7 +24,16 @@ _SOURCE, _C, _A = "imagenet", "imagenet-c", "imagenet-a"
 
 
 class ImageNet(Benchmark):
-    """Train from scratch on ImageNet; test on corrupted, adversarially chosen, stylized and clean images."""
+    """Train from scratch on ImageNet; test on corrupted, adversarially chosen, stylized and clean images.
+
+    ImageNet-C is scored by the mean corruption error, mCE, for which lower is better. Each of 15 corruptions' errors is
+    divided by AlexNet's, and mCE is the mean of those ratios. On ImageNet-A, the model predicts among that set's 200
+    classes. The clean test images cannot validate, because two targets are made from them.
+
+    CPerb's paper gives no recipe, so it has that of AdvProp's PyTorch port. ImageNet cannot be learnt in the 150 steps
+    of `medium`. Training crops come from the original image, since they can be very small. The test images, and
+    ImageNet-A's, are resized and then cropped at the centre. ImageNet-C and Stylized-ImageNet come already cropped.
+    """
 
     name = "imagenet"
     title = "ImageNet"

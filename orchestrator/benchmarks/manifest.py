@@ -25,7 +25,17 @@ from sdgbench.orchestrator.errors import InputError
 
 
 class Manifest(OwnData):
-    """Your images, listed in CSV or Parquet with the columns path or image, domain, label and perhaps split."""
+    """Your images, listed in CSV or Parquet with the columns path or image, domain, label and perhaps split.
+
+    Args:
+        path: The CSV file, the Parquet file, or the folder of Parquet shards.
+        label: The dataset's name in the store, which is part of a run's id. `none` means a digest of the rows.
+        root: Where the rows' paths start, seen from the file's folder or the folder of shards.
+        image_column: The column with each image's path or bytes. `none` means `path`, or in Parquet also `image`.
+        domain_column: The column with each image's domain. `none` means `domain`.
+        label_column: The column with each image's class. `none` means `label`.
+        split_column: The column that says `train`, `val` or `test`. `none` means `split`, if there is one.
+    """
 
     name = "manifest"
     # They find the data, which the store knows by its fingerprints.

@@ -67,7 +67,11 @@ class MNISTVariant(OffersDomainBed):
 
 
 class ColoredMNIST(MNISTVariant):
-    """Low against high digits. Their colour tells the label better than their shape, but in one domain it lies."""
+    """Low against high digits. Their colour tells the label better than their shape, but in one domain it lies.
+
+    It is one fixed dataset, where DomainBed makes a new one for each run. Its images have three channels, of which blue
+    is empty.
+    """
 
     name = "colored-mnist"
     title = "ColoredMNIST"
@@ -85,7 +89,11 @@ class ColoredMNIST(MNISTVariant):
 
 
 class RotatedMNIST(MNISTVariant):
-    """The ten digits, turned by six angles from 0 to 75 degrees."""
+    """The ten digits, turned by six angles from 0 to 75 degrees.
+
+    It is one fixed dataset, where DomainBed makes a new one for each run. Its images repeat their grey in three
+    channels.
+    """
 
     name = "rotated-mnist"
     title = "RotatedMNIST"

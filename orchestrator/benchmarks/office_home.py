@@ -16,7 +16,10 @@ _ARCHIVE = "OfficeHomeDataset_10072016"
 
 
 class OfficeHome(Transfer):
-    """65 classes of everyday objects in four domains; train on one and test on the other three."""
+    """65 classes of everyday objects in four domains; train on one and test on the other three.
+
+    CPerb's paper gives no recipe, so it has PACS's, with ResNet-50.
+    """
 
     name = "office-home"
     title = "Office-Home"

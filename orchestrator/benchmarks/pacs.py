@@ -20,7 +20,12 @@ _WITH_LISTS = ["*/*_kfold.txt"]
 
 
 class PACS(Transfer):
-    """Seven classes as art paintings, cartoons, photos and sketches; train on one and test on the other three."""
+    """Seven classes as art paintings, cartoons, photos and sketches; train on one and test on the other three.
+
+    The recipe follows RSC, as CPerb's paper does. The one for `vit` is our choice. Crops at 224 px come from the
+    dataset's own 227 px. Table I's caption calls its columns test domains, but the paper's text treats them as sources,
+    and so do we.
+    """
 
     name = "pacs"
     title = "PACS"

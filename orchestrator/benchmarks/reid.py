@@ -17,7 +17,15 @@ _MARKET_ARCHIVE = "Market-1501-v15.09.15"
 
 
 class ReID(Benchmark):
-    """Learn identities on Market-1501 or GRID, and retrieve other people in the other. Seed i uses GRID's split i."""
+    """Learn identities on Market-1501 or GRID, and retrieve other people in the other. Seed i uses GRID's split i.
+
+    A gallery is ranked by its cosine distance from a query. Images of the same person from the same camera are ignored,
+    and a query with no match is skipped. GRID has ten official splits, so the seed counts modulo 10. If `eval_images`
+    limits the test images, the gallery is a sample plus one match for each query, since a sample alone would seldom
+    hold the people who are looked for.
+
+    The recipe follows EFDMix, as CPerb's paper does. An image is half as wide as it is high.
+    """
 
     name = "reid"
     task = "retrieval"
@@ -38,7 +46,6 @@ class ReID(Benchmark):
     averages_targets = False
     cited_table = "VII"
 
-    # CPerb follows EFDMix's set-up.
     recipe: ClassVar = {
         "backbone": "osnet",
         "batch_size": 32,

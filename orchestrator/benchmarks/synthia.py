@@ -30,7 +30,18 @@ _METRICS = {"scored": "mIoU", "ignored": "mIoU_without_void"}
 
 
 class Synthia(Benchmark):
-    """Segment traffic scenes: train on a highway in one weather, and test on two towns in five."""
+    """Segment traffic scenes: train on a highway in one weather, and test on two towns in five.
+
+    It is scored by the mean intersection over union, mIoU. That comes from one confusion matrix for each domain, and is
+    averaged over the classes that are present or predicted. A domain is a fixed random sample of at most 900 frames of
+    its sequence. None validates, since frames held out of a video are near copies of those that are trained on.
+
+    PDEN gives the size of 192 x 320, and its code has Adam without weight decay. The rest of the recipe is our choice.
+
+    Args:
+        void: Whether the score that tables show counts void as a class. Void is always trained as one and both scores
+            are stored, so a change needs no new training.
+    """
 
     name = "synthia"
     task = "segmentation"
@@ -43,7 +54,6 @@ class Synthia(Benchmark):
     classes = synthia.CLASSES
     has_source_val = False  # frames held out of a video are near copies of those trained on
 
-    # PDEN gives the size, and its code Adam without weight decay. The rest is our choice.
     recipe: ClassVar = {
         "backbone": "fcn",
         "batch_size": 8,
@@ -61,7 +71,6 @@ class Synthia(Benchmark):
     }
 
     def __init__(self, *, void: Literal["scored", "ignored"] = "scored") -> None:
-        """Void is always trained as a class. Both scores are stored, and `void` chooses the one that tables show."""
         self._void = void
 
     @classmethod

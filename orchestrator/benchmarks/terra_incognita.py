@@ -13,7 +13,10 @@ _IMAGES = {"location_100": 4879, "location_38": 9767, "location_43": 4020, "loca
 
 
 class TerraIncognita(Transfer):
-    """Nine animals and empty scenes, from camera traps in four places, as DomainBed cuts it."""
+    """Nine animals and empty scenes, from camera traps in four places, as DomainBed cuts it.
+
+    It has PACS's recipe.
+    """
 
     name = "terra-incognita"
     title = "TerraIncognita"

@@ -28,7 +28,10 @@ class _MaybeTruncated(ImageFiles):
 
 
 class VLCS(Transfer):
-    """Five classes in photographs from four collections."""
+    """Five classes in photographs from four collections.
+
+    It has PACS's recipe. A JPEG file that ends early is accepted, as in DomainBed, where other benchmarks refuse it.
+    """
 
     name = "vlcs"
     title = "VLCS"

@@ -24,6 +24,9 @@ def list_parts(
         str | None,
         typer.Argument(help=f"One of: {', '.join(_KINDS)}.", autocompletion=among(*_KINDS)),
     ] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Describe this one in full: its paper, settings and defaults.")
+    ] = None,
     plugin_files: options.Plugins = None,
     model: Annotated[
         str | None, typer.Option("--model", metavar="NAME", help="Show this timm model's positions and weights.")
@@ -31,13 +34,16 @@ def list_parts(
 ) -> None:
     """List the sweeps, methods, perturbations, backbones, benchmarks, weight averages and test-time adapters."""
     kinds = list(_KINDS) if kind is None else [choose("kind", kind, list(_KINDS))]
-    if model is not None and "backbones" not in kinds:
+    if model is not None and ("backbones" not in kinds or name not in (None, "timm")):
         raise InputError("--model names a backbone. Use `sdgbench list backbones --model NAME`.")
 
     from sdgbench.orchestrator.api import parts
 
     if model is not None:
         print("\n  ".join(parts.timm_description(model)))
+        return
+    if name is not None:
+        print(parts.entry(_KINDS[kinds[0]], name, plugin_files or ()))
         return
     described = parts.descriptions([_KINDS[each] for each in kinds], plugin_files or ())
     for each, entries in zip(kinds, described, strict=True):

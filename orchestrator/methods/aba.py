@@ -1,8 +1,5 @@
 """ABA, from Cheng, Gokhale and Yang, "Adversarial Bayesian Augmentation for Single-Source Domain Generalization"
 (ICCV 2023).
-
-It follows the authors' code (shengcheng/ABA), which covers Digits alone. The Bayesian layers' prior, first means and
-width, how often their kernel sizes are drawn, and the weight of their KL term, are our choices.
 """
 
 from typing import ClassVar
@@ -18,7 +15,22 @@ from sdgbench.orchestrator.methods.networks.transformation import BayesianConvol
 
 
 class ABA(ALT):
-    """Keeps predictions consistent under two draws of a Bayesian network trained, for each batch, to fool them."""
+    """Keeps predictions consistent under two draws of a Bayesian network trained, for each batch, to fool them.
+
+    It is ALT with a Bayesian adversary, whose weights are drawn from learned distributions. It follows its authors'
+    code (shengcheng/ABA), which covers Digits alone, in these points:
+
+    - The adversary has five layers, with kernels of size 1, 3, 5 or 7. Its weights start with a deviation of 0.31.
+    - The third view is a second draw of the adversary, in place of RandConv.
+    - The adversary's loss has no total variation, and the KL divergence from the prior is subtracted from it.
+
+    We chose the prior of N(0, 1 / fan-in), Kaiming's first means, the width of 18 channels, and the KL term's weight.
+    We also draw a kernel size for each layer and batch, and keep ALT's clamp. With these choices, a newly drawn
+    adversary gives images that are nearly binary.
+
+    Args:
+        kl_weight: The weight of the KL divergence in the adversary's loss.
+    """
 
     name = "aba"
     search_space: ClassVar = {"js_share": Uniform(0.25, 0.9), "kl_weight": Around(10)}

@@ -32,7 +32,14 @@ class _Corrupting(Batch):
 
 
 class ACVC(Method):
-    """Trains on clean and corrupted images, and keeps their class activation maps (CAMs) consistent."""
+    """Trains on clean and corrupted images, and keeps their class activation maps (CAMs) consistent.
+
+    Each image gets one of 19 common and 3 Fourier corruptions. They need the extra `corruptions`, and are computed on
+    the CPU. The last feature map must be larger than 1 x 1.
+
+    Args:
+        attention_weight: The weight of the losses on the class activation maps.
+    """
 
     name = "acvc"
     search_space: ClassVar = {"attention_weight": Around(5)}

@@ -1,10 +1,5 @@
 """ADA, also called GUD, from Volpi et al., "Generalizing to Unseen Domains via Adversarial Data Augmentation"
 (NeurIPS 2018).
-
-Each phase perturbs as many images as the source has, drawn from the source and the earlier phases' results, and
-appends them unclipped. So after k phases an image has k + 1 versions. We draw a version for each image of the shared
-batch, and compute it when first needed, from frozen copies of the network at each phase: versions never drawn cost
-nothing.
 """
 
 from collections.abc import Mapping
@@ -26,7 +21,15 @@ _MOST_SAVED = 2**30  # bytes of versions in a checkpoint from a GPU
 
 
 class ADA(AdversarialAugmentation):
-    """Adds images that gradient ascent made harder to classify while keeping their embeddings close (GUD)."""
+    """Adds images that gradient ascent made harder to classify while keeping their embeddings close (GUD).
+
+    Each phase perturbs as many images as the source has, drawn from the source and the earlier phases' results, and
+    appends them unclipped. So after k phases an image has k + 1 versions. We draw a version for each image of the
+    shared batch. It is computed when first needed, by a copy of the network that was frozen at the start of its phase,
+    and is then kept as 16-bit floats. On benchmarks other than CIFAR and Digits it gets CIFAR's settings.
+
+    On a GPU, a checkpoint leaves the generated images out once they exceed 1 GiB, and a resumed run makes them again.
+    """
 
     name = "ada"
     revision = 2

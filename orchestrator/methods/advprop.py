@@ -1,8 +1,4 @@
-"""AdvProp, from Xie et al., "Adversarial Examples Improve Image Recognition" (CVPR 2020).
-
-It follows a PyTorch port (tingxueronghua/pytorch-classification-advprop), but for the attack's random start. Ours is
-on 80% of batches, which the port seems to intend. The port compares a normal draw with 0.2, and so gets 42%.
-"""
+"""AdvProp, from Xie et al., "Adversarial Examples Improve Image Recognition" (CVPR 2020)."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -22,7 +18,16 @@ _RANDOM_START = 0.8  # the share of batches
 
 
 class AdvProp(Method):
-    """Also trains on adversarial examples, which go through auxiliary batch norms that testing leaves out."""
+    """Also trains on adversarial examples, which go through auxiliary batch norms that testing leaves out.
+
+    The attack takes steps of 1/255 towards a random wrong class. It follows a PyTorch port
+    (tingxueronghua/pytorch-classification-advprop), but for its random start. Ours is on 80% of batches, which the port
+    seems to intend. The port compares a normal draw with 0.2, and so gets 42%.
+
+    Args:
+        epsilon: The most that the attack changes a pixel, in 255ths of its range.
+        inner_steps: The steps of the attack.
+    """
 
     name = "advprop"
     search_space: ClassVar = {"epsilon": Around(4)}
@@ -38,7 +43,7 @@ class AdvProp(Method):
         self,
         setup: Setup,
         *,
-        epsilon: Annotated[float, Field(gt=0, le=255)] = 1.0,  # in 255ths of the pixel range
+        epsilon: Annotated[float, Field(gt=0, le=255)] = 1.0,
         inner_steps: PositiveInt = 1,
     ) -> None:
         super().__init__(setup)

@@ -1,8 +1,5 @@
 """AdvST, from Zheng, Huai and Zhang, "AdvST: Revisiting Data Augmentations for Single Domain Generalization"
 (AAAI 2024).
-
-The run is cut into rounds. Each adds an altered copy of the source to a pool, from which the oldest set drops out. As
-in ADA, an image of a copy is made when it is first drawn, from the network as it was at the start of its round.
 """
 
 import math
@@ -50,13 +47,28 @@ class _Copy:
 class AdvST(Method):
     """Trains on images whose ordinary augmentations were tuned, by gradient ascent, to be hard.
 
-    It departs from its authors' code in these points:
+    The run is cut into rounds. Each adds an altered copy of the source to a pool, from which the oldest set drops out.
+    As in `ada`, an image of a copy is made when it is first drawn, from the network as it was at the start of its
+    round. The defaults are the authors' for PACS. It departs from their code in these points:
 
-    - A batch is shuffled and mixes all sets of the pool. They go through the sets in turn, without shuffling.
+    - A batch is shuffled and mixes all sets of the pool. They go through the sets in turn without shuffling, which
+      changes what the contrastive loss compares.
     - A chain and its stopping rule cover a batch's new images of one set. Theirs cover 256 on Digits and 32 on PACS.
     - Images are clamped to [0, 1] after each operation. They do so on PACS, but not on Digits.
     - The operations are our own, and theirs are kornia's.
     - By default, 8 rounds share the recipe's steps. They train for 50 growing epochs, on PACS with frozen batch norm.
+      The sweep `reproduce-digits` has their length.
+
+    Args:
+        rounds: The number of rounds.
+        pool: The most sets of images that are trained on at once, of which the source is the first.
+        inner_steps: The most steps of an ascent. It ends earlier once its objective settles.
+        inner_lr: The ascent's learning rate, for RMSprop.
+        distance_weight: The weight in the ascent of the distance between the embeddings of an image and of its altered
+            copy.
+        entropy_weight: The weight of the prediction's entropy in the ascent.
+        spread_weight: The weight of the prediction's entropy in training, where it is rewarded.
+        contrastive_weight: The weight of the contrastive loss.
     """
 
     name = "advst"
@@ -87,7 +99,6 @@ class AdvST(Method):
         spread_weight: NonNegativeFloat = 0.01,
         contrastive_weight: NonNegativeFloat = 1.0,
     ) -> None:
-        """`entropy_weight` is that of the ascent, and `spread_weight` that of the entropy in training."""
         super().__init__(setup)
         self.pool, self.inner_steps, self.inner_lr = pool, inner_steps, inner_lr
         self.distance_weight, self.entropy_weight = distance_weight, entropy_weight

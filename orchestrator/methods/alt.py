@@ -20,8 +20,21 @@ from sdgbench.perturbations.image.randconv import random_convolution
 class ALT(Method):
     """Keeps predictions consistent under RandConv and under a small network trained, for each batch, to fool them.
 
-    With `centred`, both act on images in [-1, 1], as in the authors' code on Digits and PACS. Without, they act on
-    images as the model normalises them. Either way the model keeps its own normalisation, which all rows share.
+    It asks for the same prediction on three views: the image, the output of an adversary that is drawn afresh for each
+    batch, and a random convolution (RandConv). As in the authors' code, that last view is clamped to [0, 1] after
+    normalisation, so none of its pixels is darker than the normalisation's mean.
+
+    Batch norm goes on learning after the adversary's steps, where their code leaves it frozen. The model keeps the
+    normalisation that all rows share, where their code normalises by 0.5 on PACS.
+
+    Args:
+        warm_up: The share of the run that trains with the cross-entropy alone.
+        inner_steps: The adversary's steps for each batch.
+        inner_lr: The adversary's learning rate, for Adam.
+        js_share: The consistency loss's share of the total. The cross-entropy has the rest.
+        centred: Whether the views are made from pixels in [-1, 1], as in ALT's code on Digits and PACS, or else from
+            images as the model normalises them. Without it, RandConv never changes a digit's black background. We have
+            not checked what that code does on Office-Home.
     """
 
     name = "alt"

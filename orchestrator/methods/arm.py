@@ -18,7 +18,14 @@ _TEST_BATCH = 64
 
 
 class ARM(DomainMethod):
-    """Gives each image a further channel: what a small network makes, on average, of a group of its domain's images."""
+    """Gives each image a further channel: what a small network makes, on average, of a group of its domain's images.
+
+    It predicts from a whole test batch of 64 shuffled images, so its rows have the mark ¶.
+
+    Args:
+        support_size: The test images in a group. `none` means as many as a training batch has of each source.
+        trains_context: Whether the small network is trained. Through a bug, it was not in DomainBed's published table.
+    """
 
     name = "arm"
 

@@ -18,7 +18,13 @@ from sdgbench.perturbations.feature.advstyle import AdvStyle
 
 
 class ASA(Positioned):
-    """DSU, with scales of noise that are in turn the batch's and learned to raise the loss."""
+    """DSU, with scales of noise that are in turn the batch's and learned to raise the loss.
+
+    Its usual positions are DSU's: all that the backbone has.
+
+    Args:
+        reversal: What the reversed gradient of the learned scales is multiplied by.
+    """
 
     name = "asa"
     search_space: ClassVar = {"reversal": Around(5)}

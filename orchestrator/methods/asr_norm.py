@@ -15,15 +15,21 @@ LEARNED_SHARE = 0.0474  # sigmoid(-3)
 
 
 class ASRNorm(ERM):
-    """Replaces batch norm by a standardisation and a rescaling that are learned from each image's own statistics."""
+    """Replaces batch norm by a standardisation and a rescaling that are learned from each image's own statistics.
+
+    It follows a third party's code, and trains on no adversarial images.
+
+    Args:
+        learned_share: The share that the learned statistics have at the start, beside each image's own. Small images
+            leave maps of 2 x 2, and standardising those by their own statistics undoes much of the pretraining, so a
+            short run needs a larger share.
+    """
 
     name = "asr-norm"
     replicates = True
     needs = ("batch norm",)
     replaces_batch_norm = True
     known_for = ()
-    # Small images leave maps of 2 x 2. Standardising those by their own statistics alone undoes much of what
-    # pretraining taught, and a short run cannot learn it again.
     presets: ClassVar = {"small": {"learned_share": 0.5}}
 
     def __init__(self, setup: Setup, *, learned_share: LearnedShare = LEARNED_SHARE) -> None:

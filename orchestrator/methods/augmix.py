@@ -17,7 +17,10 @@ from sdgbench.perturbations.image.augmix import aug_mix
 class AugMix(Method):
     """Keeps predictions consistent between an image and two mixtures of its augmentations.
 
-    `chains` is the paper's width of a mixture, and `level` the most severity of an operation.
+    Args:
+        level: The most severity of an operation.
+        chains: The chains of operations in a mixture, which the paper calls its width.
+        js_weight: The weight of the Jensen-Shannon consistency loss.
     """
 
     name = "augmix"

@@ -10,7 +10,11 @@ from sdgbench.perturbations.image.policies import Policy, auto_augment
 
 
 class AutoAugment(Augmentation):
-    """Puts each image through a pair of operations from one of the paper's three learned policies."""
+    """Puts each image through a pair of operations from one of the paper's three learned policies.
+
+    Args:
+        policy: The dataset on which the policy was learned.
+    """
 
     name = "autoaugment"
     overlapping_groups = ("color", "contrast", "geometric")

@@ -1,7 +1,4 @@
-"""CCSA, from Motiian et al., "Unified Deep Supervised Domain Adaptation and Generalization" (ICCV 2017).
-
-The paper pairs images of two domains. With one source, we take every pair within the batch.
-"""
+"""CCSA, from Motiian et al., "Unified Deep Supervised Domain Adaptation and Generalization" (ICCV 2017)."""
 
 from typing import ClassVar
 
@@ -15,7 +12,15 @@ from sdgbench.orchestrator.methods.common.pairs import class_pairs, mean_where, 
 
 
 class CCSA(Method):
-    """Pulls embeddings of one class together, and pushes those of different classes a margin apart."""
+    """Pulls embeddings of one class together, and pushes those of different classes a margin apart.
+
+    The paper pairs images of two domains. We take every pair within the batch, whatever their sources, and scale
+    embeddings to unit length.
+
+    Args:
+        pair_weight: The weight of the loss on pairs.
+        margin: The distance up to which embeddings of different classes are pushed apart.
+    """
 
     name = "ccsa"
     search_space: ClassVar = {"pair_weight": Around(10)}

@@ -8,7 +8,10 @@ from sdgbench.orchestrator.methods.common.domains import FeatureAlignment
 
 
 class CORAL(FeatureAlignment):
-    """Makes the means and covariances of the sources' features alike."""
+    """Makes the means and covariances of the sources' features alike.
+
+    Each source passes through the network by itself, which matters where batch norm is not frozen.
+    """
 
     name = "coral"
 

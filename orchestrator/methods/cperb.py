@@ -37,9 +37,37 @@ _THIRD_LAYER_STRIDE = 8
 class CPerb(Method):
     """Trains on the original image (O) and on image (I), feature (F) and both (IF) perturbations, kept consistent.
 
+    A route is one way through the network. O and F see the weak view, which has only the recipe's augmentation. I and
+    IF see the strong view. In F and IF, the perturbation that the key `feature` names (by default `mixpatch`) changes
+    the feature map at one position. The strong view is also flipped at random if the recipe has flips.
+
+    The loss follows Algorithm 1: the mean cross-entropy over the routes, plus `lambda` times the sum of each route's
+    Jensen-Shannon divergence from their mean prediction (Eq. 2). Nothing in it is detached.
+
     A route that is listed several times gets a fresh draw each time. The k-th I and the k-th IF see the same strong
-    view, as in Algorithm 1, and so share the stages before the perturbation; O and every F do too. The route E is
-    not the paper's: it sees the edge map of shape-biased training.
+    view, and so share the layers before the position, as O and every F do. The loss, the gradients and batch norm's
+    running statistics equal those of separate passes in the order O, F, I, IF. Repeated I and IF routes count as
+    passing view by view.
+
+    The paper links no code, so wherever it is silent, the choice is ours.
+
+    Args:
+        routes: The routes to train. O is trained even if it is left out. E is not the paper's: it sees the edge map of
+            `shape-biased`, and needs the extra `augmentations`.
+        lambda: The weight of the consistency loss. `lambda: 0` and `consistency: false` are the same run.
+        consistency: Whether the loss asks the routes to agree.
+        position: Where the features are perturbed. `none` means the paper's "third layer", which is `layer2` in a
+            ResNet, since we count the stem, and the like in a timm model. Other backbones use their own default.
+        probability: The chance that an F or IF route is perturbed in a step.
+        jitter: The strength of the strong view's random changes to brightness, contrast, saturation and hue.
+        greyscale: The chance that the strong view turns an image grey.
+        batch_norm: Whether batch norm takes its statistics from each route by itself, as in Algorithm 1's separate
+            passes, or from all routes together.
+        strong_view: What is done to the weak view. `colour` is jitter and greyscale, and `both` puts RandAugment before
+            them. `colour-blur` first blurs half of the images, by a Gaussian with a deviation of 0.1 to 2 pixels. That
+            blur is our own choice, and resembles some of CIFAR-C's corruptions.
+        strong_operations: How many of torchvision's operations RandAugment applies in the strong view.
+        strong_magnitude: The magnitude of those operations.
     """
 
     name = "cperb"

@@ -14,7 +14,14 @@ from sdgbench.perturbations.feature import crossnorm
 
 
 class CrossNorm(Restyling):
-    """In some batches, swaps channel means and deviations among images after a few random residual blocks."""
+    """In some batches, swaps channel means and deviations among images after a few random residual blocks.
+
+    Args:
+        chance: The chance that a batch is perturbed. With 0, the run is ERM's.
+        active_units: The number of residual blocks, drawn for each batch, after which statistics are swapped.
+        boxes: With `style`, the statistics are those of a random box in the partner's map. With `content`, only a
+            random box is restyled.
+    """
 
     name = "crossnorm"
     search_space: ClassVar = {"chance": Uniform(0.1, 1)}

@@ -15,7 +15,11 @@ from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
 class CutMix(Augmentation):
     """Pastes a box from another image of the batch, and weights the two labels by their areas.
 
-    `chance` is that of a batch being mixed, and `concentration` is the paper's alpha.
+    It is torchvision's.
+
+    Args:
+        chance: The chance that a batch is mixed.
+        concentration: The paper's alpha, of the Beta distribution from which the box's area is drawn.
     """
 
     name = "cutmix"

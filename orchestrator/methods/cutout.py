@@ -15,7 +15,9 @@ from sdgbench.perturbations.image.cutout import cut_out
 class Cutout(Augmentation):
     """Zeroes a random square of each normalised image.
 
-    `hole` is the square's side as a share of the image's shorter one: 16 px on CIFAR-10 and 8 px on CIFAR-100.
+    Args:
+        hole: The square's side, as a share of the image's shorter one. The defaults give 16 px on CIFAR-10 and 8 px on
+            CIFAR-100.
     """
 
     name = "cutout"

@@ -1,7 +1,4 @@
-"""d-SNE, from Xu et al., "d-SNE: Domain Adaptation Using Stochastic Neighborhood Embedding" (CVPR 2019).
-
-The paper compares a target image with source images. With one source, we compare each image with the rest of its batch.
-"""
+"""d-SNE, from Xu et al., "d-SNE: Domain Adaptation Using Stochastic Neighborhood Embedding" (CVPR 2019)."""
 
 import math
 from typing import ClassVar
@@ -16,7 +13,14 @@ from sdgbench.orchestrator.methods.common.pairs import class_pairs, mean_where, 
 
 
 class DSNE(Method):
-    """Pulls each embedding towards the farthest of its class, and pushes it from the nearest of another."""
+    """Pulls each embedding towards the farthest of its class, and pushes it from the nearest of another.
+
+    The paper compares a target image with source images. We compare each image with the rest of its batch, whatever
+    their sources, and scale embeddings to unit length.
+
+    Args:
+        pair_weight: The weight of the loss on pairs.
+    """
 
     name = "d-sne"
     search_space: ClassVar = {"pair_weight": Around(10)}

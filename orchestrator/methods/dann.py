@@ -19,7 +19,23 @@ _BETAS = (0.5, 0.9)
 
 
 class DANN(DomainMethod):
-    """Takes turns with a discriminator that tells the sources apart by their features, and learns to fool it."""
+    """Takes turns with a discriminator that tells the sources apart by their features, and learns to fool it.
+
+    By default the network thus gets half of the steps. With `accumulate`, the discriminator moves once for each part of
+    the batch.
+
+    Args:
+        adversarial_weight: The weight of the discriminator's loss, which the network raises.
+        discriminator_steps: The discriminator's steps for each of the network's.
+        discriminator_lr: The discriminator's learning rate, for Adam.
+        discriminator_decay: The discriminator's weight decay.
+        discriminator_width: The units in each of the discriminator's hidden layers.
+        discriminator_depth: The number of the discriminator's linear layers.
+        discriminator_dropout: The dropout after each of the discriminator's hidden layers.
+        gradient_penalty: The weight of the squared gradient of the discriminator's loss with respect to its input.
+        applies_penalty: Whether that penalty has an effect. Through a bug, it was that of a constant in DomainBed's
+            published table.
+    """
 
     name = "dann"
     deviation = "leaves some of the recipe's steps to its discriminator"

@@ -12,7 +12,14 @@ from sdgbench.orchestrator.methods.common.domains import DomainMethod, ring
 
 
 class DomainMixup(DomainMethod):
-    """Blends the images and labels of one source with those of another."""
+    """Blends the images and labels of one source with those of another.
+
+    Each pair of sources passes through the network by itself, which matters where batch norm is not frozen.
+
+    Args:
+        concentration: The alpha of the Beta distribution from which the blend is drawn. Through a bug, every random
+            draw of it was 0.1 in DomainBed's published table.
+    """
 
     name = "domain-mixup"
     search_space: ClassVar = {"concentration": LogUniform(0.1, 10, name="mixup_alpha")}

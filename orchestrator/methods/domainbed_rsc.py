@@ -12,7 +12,12 @@ from sdgbench.orchestrator.methods.common.domains import DomainMethod
 
 
 class DomainBedRSC(DomainMethod):
-    """Mutes the pooled features that count most for an image's class. Unlike `rsc`, it has no map and no schedule."""
+    """Mutes the pooled features that count most for an image's class. Unlike `rsc`, it has no map and no schedule.
+
+    Args:
+        feature_share: The share of an image's features that are muted.
+        image_share: The share of a batch's images that are muted: those whose confidence falls most.
+    """
 
     name = "domainbed-rsc"
     needs_sources, compares_sources = 1, False

@@ -11,7 +11,11 @@ from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class DSU(Positioned):
-    """Adds noise to channel means and deviations throughout the network, scaled by their spread over the batch."""
+    """Adds noise to channel means and deviations throughout the network, scaled by their spread over the batch.
+
+    Its usual positions are all that the backbone has. So it is another run than CPerb with `feature: dsu`, which acts
+    at one position.
+    """
 
     name = "dsu"
     search_space: ClassVar = {"chance": Uniform(0.1, 1)}

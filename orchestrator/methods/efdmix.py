@@ -14,7 +14,13 @@ from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class EFDMix(Positioned):
-    """Blends the sorted channel values of pairs of images after the early groups of blocks."""
+    """Blends the sorted channel values of pairs of images after the early groups of blocks.
+
+    Its usual positions are after each group of blocks but the last.
+
+    Args:
+        alpha: The parameter of the Beta distribution from which an image's share of its own style is drawn.
+    """
 
     name = "efdmix"
     search_space: ClassVar = {"chance": Uniform(0.1, 1), "alpha": Around(5)}

@@ -16,7 +16,16 @@ from sdgbench.orchestrator.methods.common.domains import full_precision
 
 
 class Fishr(Annealed):
-    """Makes the variance of the images' gradients for the classifier alike in all sources."""
+    """Makes the variance of the images' gradients for the classifier alike in all sources.
+
+    With `accumulate`, the running mean moves once for each part of the batch.
+
+    Args:
+        penalty_weight: The penalty's weight after `anneal_steps`. Until then it is 0.
+        anneal_steps: The step at which the penalty starts and the optimiser restarts. `none` means three tenths of the
+            run.
+        smoothing: The decay of the running mean of the variances.
+    """
 
     name = "fishr"
     early_weight, usual_tenths = 0, 3

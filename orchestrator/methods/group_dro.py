@@ -12,7 +12,16 @@ from sdgbench.orchestrator.methods.common.domains import DomainMethod
 
 
 class GroupDRO(DomainMethod):
-    """Weighs the sources' risks, and shifts the weight to those whose risk stays high."""
+    """Weighs the sources' risks, and shifts the weight to those whose risk stays high.
+
+    Each source passes through the network by itself, which matters where batch norm is not frozen. With `accumulate`,
+    the weights move once for each part of the batch.
+
+    Args:
+        shift_rate: The step size of the sources' weights, which DomainBed calls eta.
+        divides_loss: Whether the loss is also divided by the number of sources. Through a bug, it was in DomainBed's
+            published table.
+    """
 
     name = "groupdro"
     search_space: ClassVar = {"shift_rate": LogUniform(1e-3, 0.1, name="groupdro_eta")}

@@ -21,9 +21,17 @@ _JITTER = 0.4
 class JiGen(Method):
     """Shuffles the tiles of some images, and trains a second head to name the permutation.
 
-    `ordered` is the paper's data bias: the chance that an image draws no puzzle. The others draw among the
-    `permutations` and the plain order. Without `classify_shuffled`, only images in order train the classifier.
-    With `colour_view` each image is jittered first, as in its authors' code on PACS. Their greyscale is the tiles'.
+    Single tiles turn grey at random, with or without `colour_view`.
+
+    Args:
+        jigsaw_weight: The weight of the loss on the permutation.
+        ordered: The paper's data bias: the chance that an image draws no puzzle. The others draw among the permutations
+            and the plain order.
+        permutations: The number of permutations of the tiles.
+        classify_shuffled: Whether shuffled images also train the classifier.
+        colour_view: Whether brightness, contrast, saturation and hue are jittered first, as in the authors' code on
+            PACS. ERM has no such view, so part of the gain over ERM may come from it. Without it, a row on PACS has the
+            mark ‡.
     """
 
     name = "jigen"

@@ -22,7 +22,17 @@ _BANDWIDTHS = (0.25, 0.5, 1, 2, 4)
 
 
 class L2D(Method):
-    """A generator restyles images to share little information with their originals, and the model restores it."""
+    """A generator restyles images to share little information with their originals, and the model restores it.
+
+    The generator takes its step before the model does, where the authors' code takes it after.
+
+    Args:
+        contrastive_weight: The weight of the supervised contrastive loss.
+        likelihood_weight: The weight of the negative log-likelihood of a restyled image's embedding, given the
+            original's.
+        club_weight: The weight of the bound on mutual information (CLUB) in the generator's loss.
+        inner_lr: The generator's learning rate, for SGD.
+    """
 
     name = "l2d"
     search_space: ClassVar = {"contrastive_weight": Around(5), "likelihood_weight": Around(5)}

@@ -24,7 +24,18 @@ _AUTOENCODER_BATCH = 32
 
 
 class MADA(AdversarialAugmentation):
-    """Meta-learns on adversarial images that an auto-encoder pushes out of the known domains."""
+    """Meta-learns on adversarial images that an auto-encoder pushes out of the known domains.
+
+    The auto-encoder reads 32 px copies of the images. The generated images are kept in a temporary file, whose disk
+    `TMPDIR` chooses.
+
+    Args:
+        relaxation_weight: The weight in the ascent of the distance between the auto-encoder's reconstructions of an
+            image and of its perturbed version.
+        meta_lr: The size of the trial step on the source, after which the generated images are scored.
+        autoencoder_epochs: The epochs for which each phase trains a new auto-encoder.
+        domain_images: The most images that the first phase makes, or `none` for as many as the source has.
+    """
 
     name = "m-ada"
     search_space: ClassVar = {"distance_weight": Around(10), "relaxation_weight": Around(10)}
@@ -49,7 +60,7 @@ class MADA(AdversarialAugmentation):
         relaxation_weight: NonNegativeFloat = 2000.0,
         meta_lr: NonNegativeFloat = 1e-4,
         autoencoder_epochs: PositiveInt = 20,
-        domain_images: PositiveInt | None = None,  # the most that the first phase makes; None for the source's size
+        domain_images: PositiveInt | None = None,
     ) -> None:
         super().__init__(setup, phases, interval, inner_steps, inner_lr, distance_weight)
         self.flip = setup.flip

@@ -16,7 +16,11 @@ from sdgbench.orchestrator.methods.common.distributions import Around
 class MEADA(ADA):
     """ADA whose ascent also raises the entropy of the prediction.
 
-    As in its authors' code, each phase perturbs the whole training set, which so doubles, and clips the result.
+    As in its authors' code, each phase perturbs the whole training set, which so doubles, and clips the result to [0,
+    1]. Images are generated and stored as in `ada`.
+
+    Args:
+        entropy_weight: The weight of the prediction's entropy in the ascent.
     """
 
     name = "me-ada"

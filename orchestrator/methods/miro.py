@@ -19,7 +19,14 @@ _EPS, _FIRST_VARIANCE, _VARIANCE_RATE = 1e-5, 0.1, 10
 
 
 class MIRO(Method):
-    """Keeps the network's feature maps close to those of the network that it started as."""
+    """Keeps the network's feature maps close to those of the network that it started as.
+
+    It compares the maps at the ends of the backbone's groups of blocks, and after a ResNet's stem. On a ViT that leaves
+    out the patch embedding.
+
+    Args:
+        penalty_weight: The weight of the penalty on the maps.
+    """
 
     name = "miro"
     tasks = ("classification",)

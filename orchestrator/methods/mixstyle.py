@@ -13,7 +13,14 @@ from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class MixStyle(Positioned):
-    """Blends the channel means and deviations of pairs of images after the early groups of blocks."""
+    """Blends the channel means and deviations of pairs of images after the early groups of blocks.
+
+    Its usual positions are after each group of blocks but the last.
+
+    Args:
+        alpha: The parameter of the Beta distribution from which an image's share of its own style is drawn.
+        partners: Whether an image's partner is any image of the batch, or one from another source.
+    """
 
     name = "mixstyle"
     search_space: ClassVar = {"chance": Uniform(0.1, 1), "alpha": Around(5)}

@@ -13,7 +13,10 @@ from sdgbench.orchestrator.methods.common.distributions import Around
 class Mixup(Augmentation):
     """Blends each image and its label with another of the batch, by one share drawn from a Beta distribution.
 
-    `concentration` is the paper's alpha. The partner is the image before, which is random since batches are.
+    It is torchvision's. The partner is the image before, which is random since batches are.
+
+    Args:
+        concentration: The paper's alpha, of that Beta distribution.
     """
 
     name = "mixup"

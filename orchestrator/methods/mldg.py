@@ -14,7 +14,14 @@ from sdgbench.orchestrator.methods.common.inner import gradients
 
 
 class MLDG(DomainMethod):
-    """Asks that a step on one source also lower the risk of another. It is first-order."""
+    """Asks that a step on one source also lower the risk of another. It is first-order.
+
+    The trial step is that of the recipe's optimiser. Each source passes through the network by itself, which matters
+    where batch norm is not frozen.
+
+    Args:
+        meta_weight: The weight of the risk after the trial step.
+    """
 
     name = "mldg"
     search_space: ClassVar = {"meta_weight": LogUniform(0.1, 10, name="mldg_beta")}

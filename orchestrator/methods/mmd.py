@@ -12,7 +12,10 @@ _SHARPNESSES = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
 
 
 class MMD(FeatureAlignment):
-    """Lowers the maximum mean discrepancy between the sources' features, under a sum of Gaussian kernels."""
+    """Lowers the maximum mean discrepancy between the sources' features, under a sum of Gaussian kernels.
+
+    Each source passes through the network by itself, which matters where batch norm is not frozen.
+    """
 
     name = "mmd"
 

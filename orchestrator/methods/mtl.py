@@ -18,7 +18,14 @@ _TEST_BATCH = 64
 class MTL(DomainMethod):
     """Its classifier also reads the mean features of the image's domain, which at test time are its batch's.
 
-    With `noise_for_means` it reads normal noise in their place, as it did through a bug in DomainBed's table.
+    It predicts from a whole test batch of 64 shuffled images, so its rows have the mark ¶. It cannot be fine-tuned with
+    `shots`. Each source passes through the network by itself, which matters where batch norm is not frozen. With
+    `accumulate`, the running means move once for each part of the batch.
+
+    Args:
+        batch_weight: The share of the current batch in the running mean of a source's features.
+        noise_for_means: Whether the classifier reads normal noise in place of the means, as it did through a bug in
+            DomainBed's published table. It then reads no test batch, and has no mark.
     """
 
     name = "mtl"

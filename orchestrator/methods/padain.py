@@ -12,7 +12,10 @@ from sdgbench.perturbations.feature.sometimes import Sometimes
 
 
 class PAdaIN(Restyling):
-    """Now and then swaps channel means and deviations among images, between a convolution and its batch norm."""
+    """Now and then swaps channel means and deviations among images, between a convolution and its batch norm.
+
+    It acts after each convolution of the main path.
+    """
 
     name = "padain"
     search_space: ClassVar = {"chance": LogUniform(0.001, 0.1)}

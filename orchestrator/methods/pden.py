@@ -1,7 +1,4 @@
-"""PDEN, from Li et al., "Progressive Domain Expansion Network for Single Domain Generalization" (CVPR 2021).
-
-Where the paper and its released code differ, this follows the code.
-"""
+"""PDEN, from Li et al., "Progressive Domain Expansion Network for Single Domain Generalization" (CVPR 2021)."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -42,9 +39,35 @@ class Domain(nn.Module):
 class PDEN(Method):
     """After the recipe's steps, learns K generators in turn, each a new domain that the model learns to be blind to.
 
-    A stage lasts `stage_length` times the recipe's steps, on a share `stage_batch` of each batch. Its generator is
-    trained in the first half and frozen in the second. The learning rate's schedule spans the whole `run`, or
-    with `schedule_span: separate` runs once over pre-training, which is then ERM's run, and once over the stages.
+    It first pre-trains with the plain cross-entropy for the recipe's steps. Then come the stages, which begin with a
+    fresh optimiser. Each adds a generator, which learns during the first half of its stage and is frozen during the
+    second. The main network learns throughout.
+
+    Where the paper and its released code differ, we follow the code. These choices are ours:
+
+    - The stages start from the last step of pre-training, and tables show the last step of the run by default. In both
+      places, PDEN's code keeps the checkpoint that is best on MNIST's test set.
+    - Batch norm stays in training mode during the stages.
+    - The STN reads its warp from a 32 px copy of the image, so that any image size works.
+    - For segmentation, the contrastive losses use the mean of the last feature map.
+    - With `accumulate`, a generator takes a step for each part of the batch.
+
+    Args:
+        generators: The number of stages, which the paper calls K.
+        generator: `adain` is an autoencoder that restyles the image. `stn` is a learned affine warp, which has no cycle
+            loss.
+        w_adv: The weight of the generator's adversarial loss.
+        w_cyc: The weight of the generator's cycle loss.
+        w_div: The weight of the generator's diversity loss.
+        generator_lr: The generator's learning rate, for Adam. It is halved for `stn`.
+        stage_length: A stage's steps, as a share of the recipe's. On Digits, the default gives the code's 3,000.
+        stage_batch: A stage's batch, as a share of the recipe's. On Digits, the default gives the code's 128.
+        rand_augment: Whether images first get RandAugment, with three operations of magnitude 4. This is the row
+            PDEN+RA.
+        operation_set: RandAugment's operations, as in the method `randaugment`.
+        schedule_span: With `run`, one schedule of the learning rate spans pre-training and all stages, so pre-training
+            differs from ERM's run: on CIFAR, the cosine is only halfway down when it ends. With `separate`, the
+            schedule runs once over pre-training and once over the stages. At a constant rate, both train alike.
     """
 
     name = "pden"

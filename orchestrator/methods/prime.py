@@ -16,7 +16,14 @@ _SMALL_IMAGES = {"strengths": "cifar", "js_weight": 12}
 
 
 class PRIME(Method):
-    """Mixes chains of random warps, filters and colour maps. With `js_weight`, it keeps predictions consistent."""
+    """Mixes chains of random warps, filters and colour maps. With `js_weight`, it keeps predictions consistent.
+
+    The 1 of the random filter is in its centre, where the authors' code has it in a corner.
+
+    Args:
+        strengths: The dataset whose published strengths the three transformations have.
+        js_weight: The weight of the Jensen-Shannon consistency loss. With 0, it trains on one transformed view alone.
+    """
 
     name = "prime"
     replicates = True

@@ -1,7 +1,4 @@
-"""Pro-RandConv, from Choi et al., "Progressive Random Convolutions for Single Domain Generalization" (CVPR 2023).
-
-No official code is known, so this follows re-implementations and is an adaptation.
-"""
+"""Pro-RandConv, from Choi et al., "Progressive Random Convolutions for Single Domain Generalization" (CVPR 2023)."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
@@ -18,8 +15,12 @@ from sdgbench.perturbations.image.randconv import progressive_convolution
 class ProRandConv(Method):
     """Trains on each image and on a copy that went several times through one random, deformable convolution block.
 
-    `repeats` is the most passes through the block, and `offset` the largest deviation of its taps in pixels. Our
-    choices: the block's [-1, 1] is the range of the pixels, and the two halves share a pass and weigh the same.
+    No official code is known, so it follows third parties' code. Our choices: the block's [-1, 1] is the range of the
+    pixels, and the original and the convolved images share a pass and weigh the same.
+
+    Args:
+        repeats: The most passes through the block.
+        offset: The largest deviation of the block's taps, in pixels.
     """
 
     name = "pro-randconv"

@@ -18,7 +18,18 @@ RAND_AUGMENT = {"torchvision": rand_augment, "pden": pden_rand_augment}
 
 
 class RandAugment(Augmentation):
-    """Puts each image through a few random operations of one magnitude."""
+    """Puts each image through a few random operations of one magnitude.
+
+    Two sets of operations are in use, and the same magnitude means very different things in each. In PDEN's set, an
+    operation's value is low + (high - low) x magnitude / 30, which makes a small magnitude harsh. At a magnitude of 4,
+    colour, contrast, brightness and sharpness get a factor of 0.34, and posterising keeps one bit. The threshold for
+    solarising is 34, the grey square is 5 px, and a shift is 13 px at any image size.
+
+    Args:
+        operations: How many operations an image goes through.
+        magnitude: The magnitude of each operation.
+        operation_set: torchvision's 14 operations, or the 16 of PDEN's code with its ranges.
+    """
 
     name = "randaugment"
     search_space: ClassVar = {"operations": Choice((1, 2, 3)), "magnitude": Uniform(3, 20)}

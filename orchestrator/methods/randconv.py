@@ -17,9 +17,13 @@ from sdgbench.perturbations.image.randconv import random_convolution
 class RandConv(Method):
     """Trains on randomly convolved images, and keeps the predictions for three such views consistent.
 
-    With `mix`, a view is a blend with the original. Without, it is convolved with the given `chance` and is otherwise
-    the original. `js_weight` defaults to 10 and 5 for these two variants. As in the authors' code, the
-    second and third views are made from the first; the paper makes all three from the original.
+    As in the authors' code, the second and third views are made from the first, where the paper makes all three from
+    the original. Digits are convolved in [-1, 1].
+
+    Args:
+        mix: Whether a view is a blend of the convolved image with the original.
+        chance: Without `mix`, the chance that a view is convolved and is not the original.
+        js_weight: The weight of the Jensen-Shannon consistency loss. `none` means 10 with `mix`, and 5 without.
     """
 
     name = "randconv"

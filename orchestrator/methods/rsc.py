@@ -27,8 +27,16 @@ _GREYSCALE = 0.1
 class RSC(Method):
     """Mutes the positions or channels of the last map that most support the true class, so that others must learn.
 
-    The run is cut into as many equal parts as there are `batch_shares`, each the share of a batch that is muted.
-    With `colour_view` it trains on jittered and sometimes grey images, as its authors' code does on PACS.
+    This is its authors' version, and `domainbed-rsc` is DomainBed's. Each step mutes either positions or channels, with
+    equal chance.
+
+    Args:
+        spatial_share: The share of the positions that are muted.
+        channel_share: The share of the channels that are muted.
+        batch_shares: The share of a batch's images that are muted, in each of as many equal parts of the run.
+        colour_view: Whether images are jittered and sometimes turned grey before they are mirrored, as in RSC's code on
+            PACS. ERM has no such view, so part of the gain over ERM may come from it. Without it, a row on PACS has the
+            mark ‡.
     """
 
     name = "rsc"

@@ -15,6 +15,9 @@ class RSCWithASR(RSC):
     """RSC, on a network whose batch norms are replaced by ASR-Norm.
 
     The authors' recipe is not published. It takes RSC's, with the colour view, so that only the norms differ.
+
+    Args:
+        learned_share: The share that the learned statistics have at the start, as in `asr-norm`.
     """
 
     name = "rsc-asr"

@@ -16,7 +16,14 @@ _EPS = 1e-5
 
 
 class SagNet(DomainMethod):
-    """Classifies features whose style is randomised, and keeps their style from telling the class."""
+    """Classifies features whose style is randomised, and keeps their style from telling the class.
+
+    It randomises the style of the pooled features, and not of a map. With `accumulate`, the style's classifier moves
+    once for each part of the batch.
+
+    Args:
+        adversarial_weight: The weight of the loss that keeps the style from telling the class.
+    """
 
     name = "sagnet"
     needs_sources, compares_sources = 1, False

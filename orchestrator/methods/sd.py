@@ -11,7 +11,11 @@ from sdgbench.orchestrator.methods.common.distributions import LogUniform
 
 
 class SpectralDecoupling(Method):
-    """SD: penalises the squared logits, so that no one feature can explain the labels away."""
+    """SD: penalises the squared logits, so that no one feature can explain the labels away.
+
+    Args:
+        penalty_weight: The weight of the mean squared logit.
+    """
 
     name = "sd"
     tasks = ("classification",)

@@ -14,7 +14,17 @@ from sdgbench.orchestrator.methods.common.distributions import Choice, Uniform
 
 
 class ShapeBiased(Method):
-    """Trains one network on images and on their edge maps. The adapter `edge-maps` then tests on both."""
+    """Trains one network on images and on their edge maps. The adapter `edge-maps` then tests on both.
+
+    An edge map is a thin black outline on white. Outlines change less between domains than textures and colours do. The
+    loss is the mean of the two cross-entropies. Edge maps need the extra `augmentations`.
+
+    The authors also train on altered copies (the recipe's `augmented`), for 300 epochs. We draw the edge detector's
+    blur for each image, where their code draws it once.
+
+    Args:
+        edge_weight: The weight of the cross-entropy on the edge maps.
+    """
 
     name = "shape-biased"
     replicates = True

@@ -9,7 +9,10 @@ from sdgbench.perturbations.image.policies import trivial_augment
 
 
 class TrivialAugment(Augmentation):
-    """Puts each image through one random operation at a random strength. It has nothing to tune."""
+    """Puts each image through one random operation at a random strength. It has nothing to tune.
+
+    It has torchvision's operations and ranges, with a draw for each image.
+    """
 
     name = "trivialaugment"
     replicates = True

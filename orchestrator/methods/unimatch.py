@@ -20,6 +20,10 @@ class UniMatch(Method):
 
     Our choices: the weak view is both the labelled and the unlabelled one, channels are dropped at the backbone's last
     position, and the strong views have no CutMix, which needs a label for each pixel.
+
+    Args:
+        confidence: The least probability at which a prediction for the weak view supervises the other views.
+        channel_dropout: The chance that a channel is dropped.
     """
 
     name = "unimatch"

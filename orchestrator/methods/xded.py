@@ -20,7 +20,16 @@ _GROUP_SIZE = 16
 
 
 class XDED(Positioned):
-    """Distils the mean prediction for a group of images of one class into each, with early styles removed."""
+    """Distils the mean prediction for a group of images of one class into each, with early styles removed.
+
+    Its usual positions, at which styles are removed, are after the first two groups of blocks.
+
+    Args:
+        distillation_weight: The weight of the distillation loss.
+        distillation_temperature: The temperature that softens the predictions in that loss.
+        group_size: The images of one class in a group. `none` means the authors' 16, or fewer if a batch would have
+            fewer than four groups.
+    """
 
     name = "xded"
     search_space: ClassVar = {"distillation_weight": Around(5), "distillation_temperature": Around(2)}

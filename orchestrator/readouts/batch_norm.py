@@ -22,7 +22,11 @@ def batch_norms(model: nn.Module) -> list[_BatchNorm]:
 
 
 class BatchStatistics(Adapter):
-    """Batch norm uses each test batch's mean and variance. Nothing is learned."""
+    """Batch norm uses each test batch's mean and variance. Nothing is learned.
+
+    Args:
+        batch_size: The test images in a batch. `none` means 200, or 16 for segmentation.
+    """
 
     name = "batch-norm"
     needs = ("batch norm",)

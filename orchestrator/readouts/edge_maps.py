@@ -16,7 +16,14 @@ from sdgbench.perturbations.image.upload import upload
 
 
 class EdgeMaps(Adapter):
-    """Mixes the logits of each image with those of its edge map. It learns nothing from the targets."""
+    """Mixes the logits of each image with those of its edge map. It learns nothing from the targets.
+
+    It belongs to the method `shape-biased`, and needs the extra `augmentations`. It reads each image alone, so its rows
+    have no mark ¶.
+
+    Args:
+        image_weight: The share of the image's logits. The edge map's have the rest.
+    """
 
     name = "edge-maps"
     tasks = ("classification",)

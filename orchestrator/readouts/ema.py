@@ -11,7 +11,15 @@ from sdgbench.orchestrator.readouts.weights import RunningAverage
 
 
 class EMA(RunningAverage):
-    """An exponential moving average, which remembers about a fifth of the run."""
+    """An exponential moving average, which remembers about a fifth of the run.
+
+    Batch norm's running statistics are averaged along with the weights.
+
+    Args:
+        memory: The share of the run that it remembers, which suits every scale. With 0.2 of 500 steps, the decay is 1 -
+            1/100.
+        decay: The decay of each step, in place of `memory`.
+    """
 
     name = "ema"
 
@@ -19,8 +27,8 @@ class EMA(RunningAverage):
         self,
         run: ObservedRun,
         *,
-        memory: Annotated[float, Field(gt=0, le=1)] = 0.2,  # a share of the run, so that it suits every scale
-        decay: Annotated[float, Field(ge=0, lt=1)] | None = None,  # of each step, in place of `memory`
+        memory: Annotated[float, Field(gt=0, le=1)] = 0.2,
+        decay: Annotated[float, Field(ge=0, lt=1)] | None = None,
     ) -> None:
         super().__init__(run)
         self._share = min(1 / (memory * run.steps), 1) if decay is None else 1 - decay

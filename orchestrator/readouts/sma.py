@@ -8,11 +8,16 @@ from sdgbench.orchestrator.recipe import Share
 
 
 class SMA(RunningAverage):
-    """The plain mean of the weights after every step, from an early one on."""
+    """The plain mean of the weights after every step, from an early one on.
+
+    Batch norm's running statistics are averaged along with the weights.
+
+    Args:
+        start: The share of the run after which averaging begins. The authors start at step 100 of 5,000.
+    """
 
     name = "sma"
 
-    # The authors start at step 100 of 5,000.
     def __init__(self, run: ObservedRun, *, start: Share = 0.02) -> None:
         super().__init__(run)
         self._first = max(round(start * run.steps), 1)

@@ -1,7 +1,4 @@
-"""SWAD, from Cha et al., "SWAD: Domain Generalization by Seeking Flat Minima" (NeurIPS 2021).
-
-The window is the paper's. The authors' code also reaches some segments back, and counts the first one twice.
-"""
+"""SWAD, from Cha et al., "SWAD: Domain Generalization by Seeking Flat Minima" (NeurIPS 2021)."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,7 +42,29 @@ class WindowRule:
 
 
 class SWAD(Average):
-    """The mean of the weights over a window of steps, which the loss on the source's validation set chooses."""
+    """The mean of the weights over a window of steps, which the loss on the source's validation set chooses.
+
+    It cuts the run into segments, and takes the trained model's validation loss after each. The first step is a segment
+    of its own. For example, take the losses 2, 0.5, 0.4, 0.35, 0.30, 0.32, 0.31, 0.33, 0.36, 0.45 and then 0.5 six
+    times. The window starts at 0.30, the threshold is 0.403, and the window ends with 0.36. If no start is found, the
+    last segment is used alone. The run logs the window's steps as `window/first_step` and `window/last_step`.
+
+    - The window is the paper's. The authors' code also reaches some segments back, and counts the first one twice.
+    - Training goes on after the window has ended, because other rows share the run.
+    - It is scored once, after the last step, and every selection rule shows that score.
+
+    Args:
+        segments: The number of equal parts of the run. The authors validate every 100 of 5,000 steps.
+        start_patience: The window starts at the first segment whose loss is the lowest of this many in a row.
+        end_patience: The window ends before this many losses in a row that are above the threshold.
+        tolerance: The threshold is this many times the mean of the `start_patience` losses at the window's start.
+        validation_images: The most images of a fixed sample on which the loss is taken, or `none` for all.
+        statistics_batches: The most training batches on which statistics are recomputed. It stops after one pass over
+            the source.
+        statistics: Whether batch norm's statistics are `recomputed` on the weak view, as the authors do, or `averaged`
+            with the weights. Averaging keeps the part of any perturbed images that the method trained on. A frozen
+            batch norm keeps its statistics.
+    """
 
     name = "swad"
     needs_source_val = True
@@ -55,13 +74,13 @@ class SWAD(Average):
         self,
         run: ObservedRun,
         *,
-        segments: Annotated[int, Field(ge=1, le=1000)] = 50,  # the authors validate every 100 of 5,000 steps
+        segments: Annotated[int, Field(ge=1, le=1000)] = 50,
         start_patience: PositiveInt = 3,
         end_patience: PositiveInt = 6,
         tolerance: Annotated[float, Field(gt=1)] = 1.3,
         validation_images: PositiveInt | None = 2000,
         statistics_batches: Annotated[int, Field(ge=1)] = 500,
-        statistics: Literal["recomputed", "averaged"] = "recomputed",  # batch norm's
+        statistics: Literal["recomputed", "averaged"] = "recomputed",
     ) -> None:
         super().__init__(run)
         self._rule = WindowRule(start_patience, end_patience, tolerance)

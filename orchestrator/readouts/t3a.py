@@ -13,7 +13,12 @@ from sdgbench.orchestrator.readouts.tent import entropies
 
 
 class T3A(Adapter):
-    """Replaces the classifier by class prototypes, made of the test images that it is surest of."""
+    """Replaces the classifier by class prototypes, made of the test images that it is surest of.
+
+    Args:
+        batch_size: The test images in a batch.
+        supports: The images that are kept of each class, which the paper calls M, or `none` for all.
+    """
 
     name = "t3a"
     tasks = ("classification",)
@@ -23,7 +28,7 @@ class T3A(Adapter):
         model: Backbone,
         *,
         batch_size: PositiveInt = 32,
-        supports: PositiveInt | None = 100,  # the M that are kept of each class; None for all
+        supports: PositiveInt | None = 100,
     ) -> None:
         super().__init__(model)
         self.batch_size, self._kept = batch_size, supports

@@ -1,7 +1,4 @@
-"""Tent, from Wang et al., "Tent: Fully Test-Time Adaptation by Entropy Minimization" (ICLR 2021).
-
-The defaults are those of the authors' CIFAR example.
-"""
+"""Tent, from Wang et al., "Tent: Fully Test-Time Adaptation by Entropy Minimization" (ICLR 2021)."""
 
 import torch
 from pydantic import PositiveFloat
@@ -16,7 +13,14 @@ def entropies(logits: Tensor) -> Tensor:
 
 
 class Tent(BatchStatistics):
-    """Uses each test batch's statistics, and trains batch norm's scales and shifts to make predictions confident."""
+    """Uses each test batch's statistics, and trains batch norm's scales and shifts to make predictions confident.
+
+    It predicts a batch first, and then takes one step to lower the entropy of those predictions. The defaults are those
+    of the authors' CIFAR example.
+
+    Args:
+        lr: The learning rate, for Adam.
+    """
 
     name = "tent"
     passes = 2.5

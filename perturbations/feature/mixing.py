@@ -8,7 +8,11 @@ from sdgbench.perturbations.feature.base import FeaturePerturbation
 
 
 class PairMixing(FeaturePerturbation):
-    """Mixes each image's style with a random partner's, keeping a share of its own drawn from Beta(alpha, alpha)."""
+    """Mixes each image's style with a random partner's, keeping a share of its own drawn from Beta(alpha, alpha).
+
+    Args:
+        alpha: The parameter of the Beta distribution from which an image's share of its own style is drawn.
+    """
 
     def __init__(self, *, alpha: PositiveFloat = 0.1) -> None:
         super().__init__()

@@ -38,14 +38,28 @@ class Draw(NamedTuple):
 class MixPatch(FeaturePerturbation):
     """Shuffles the styles of a feature map's patches and adds noise to them (CPerb, Eq. 5-10).
 
-    Takes B x C x H x W tensors with at least one pixel per patch, and does nothing in evaluation mode.
+    A style is the mean and the standard deviation of each channel. It measures each patch's style (Eq. 5 and 6),
+    shuffles the styles among the patches (Eq. 7), adds Gaussian noise as large as their spread (Eq. 8 and 9), and
+    shifts and scales each patch to its new style (Eq. 10). It takes B x C x H x W tensors with at least one pixel per
+    patch, and does nothing in evaluation mode.
+
+    An equal cut is rounded down to a whole pixel. A random cut is drawn once for each batch, among the pixel borders
+    between 1/3 and 2/3 of the side. For nine patches, the two cuts fall between 1/5 and 2/5, and between 3/5 and 4/5.
+    On a small map that can leave no choice: a side of 4 pixels is always cut into 2 and 2.
+
+    These details are our choices:
+
+    - Each channel has its own permutation, which its means and deviations share. All permutations are equally likely,
+      including the one that changes nothing.
+    - The noise is independent for each image, channel and patch.
+    - Variances are biased, that is, divided by n.
 
     Args:
-        split: One of Table V's schemes: 2, 4 or 9 patches, equal or cut at random once per batch. `lr` is
-            left and right, `ud` is up and down.
-        shuffle: Whether patches exchange their statistics (Eq. 7; Table XII).
-        scope: Whether Eq. 7 and 8 run over the patches of one `image` or of the whole `batch`. With
-            `batch-variance`, patches are shuffled within their image, and Eq. 8 runs over the batch.
+        split: One of Table V's schemes: 2, 4 or 9 patches, equal or cut at random. `lr` is left and right, and `ud` is
+            up and down.
+        shuffle: Whether patches exchange their statistics (Eq. 7). Table XII turns it off.
+        scope: Whether Eq. 7 and 8 run over the patches of one `image` or of the whole `batch`, which the paper leaves
+            open. With `batch-variance`, patches are shuffled within their image, and Eq. 8 runs over the batch.
         eps: Added under every square root, which keeps gradients finite on constant channels.
         detach: Whether the patches' statistics are constants to the gradient, as in MixStyle and CPSS.
     """

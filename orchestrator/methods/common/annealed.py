@@ -12,7 +12,13 @@ DOMAINBED_STEPS = 5001
 
 
 class Annealed(DomainMethod):
-    """The optimiser restarts at that step, since its moments were taken of much smaller gradients."""
+    """The optimiser restarts at that step, since its moments were taken of much smaller gradients.
+
+    Args:
+        penalty_weight: The penalty's weight after `anneal_steps`. Until then it is 1.
+        anneal_steps: The step at which the penalty gets its full weight and the optimiser restarts. `none` means a
+            tenth of the run.
+    """
 
     early_weight: ClassVar[float] = 1
     usual_tenths: ClassVar[int] = 1  # of the run, if `anneal_steps` is not given

@@ -21,7 +21,15 @@ GROUP = 32  # images ascended together, which bounds memory and changes no resul
 
 
 class AdversarialAugmentation(Method):
-    """Phase j, counted from 1, begins after the share j x `interval` of the run."""
+    """Phase j, counted from 1, begins after the share j x `interval` of the run.
+
+    Args:
+        phases: How many times new images are generated.
+        interval: The share of the run before the first phase, and between two phases.
+        inner_steps: The steps of gradient ascent on an image.
+        inner_lr: The ascent's step size for one image, which is the paper's divided by its batch size.
+        distance_weight: The weight of the distance between the embeddings of an image and of its perturbed version.
+    """
 
     tasks = ("classification", "retrieval", "segmentation")
 

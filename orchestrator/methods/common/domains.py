@@ -58,7 +58,11 @@ class DomainMethod(Method):
 
 
 class FeatureAlignment(DomainMethod):
-    """Adds `gamma` times the mean distance between the features of two sources."""
+    """Adds `gamma` times the mean distance between the features of two sources.
+
+    Args:
+        gamma: The weight of the mean distance between the features of two sources.
+    """
 
     search_space: ClassVar = {"gamma": LogUniform(0.1, 10, name="mmd_gamma")}
 

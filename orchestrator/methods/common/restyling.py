@@ -10,7 +10,11 @@ from sdgbench.orchestrator.methods.erm import ERM
 
 
 class Restyling(ERM):
-    """Cross-entropy on one pass, whose maps are restyled on the way."""
+    """Cross-entropy on one pass, whose maps are restyled on the way.
+
+    Args:
+        chance: The chance that a batch is perturbed, which is drawn for each position. With 0, the run is ERM's.
+    """
 
     @classmethod
     def simplify(cls, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -18,7 +22,11 @@ class Restyling(ERM):
 
 
 class Positioned(Restyling):
-    """Restyles at the setting `positions`, or where that is empty, at the method's usual places in the backbone."""
+    """Restyles at the setting `positions`, or where that is empty, at the method's usual places in the backbone.
+
+    Args:
+        positions: The backbone's positions at which features are perturbed. Empty means the method's usual ones.
+    """
 
     @classmethod
     def usual_positions(cls, backbone: type[Backbone]) -> list[str]:
