@@ -52,9 +52,9 @@ def report(
 ) -> Report:
     """Read tables from the store. With `out`, also write the files of the command `report` to that folder.
 
-    `sweeps` is a plan, or what `sdgbench.plan` takes. By default it is every launch and every shipped table. Each is
-    planned again with today's code and files. Its launch supplies whichever of `scale`, `seeds` and `overrides` is not
-    given, and a launch at the declared scale comes first. `store` is by
+    `sweeps` is a plan, or what `sdgbench.plan` takes. By default it is every launch, and the shipped tables that
+    have a stored run. Each is planned again with today's code and files. Its launch supplies whichever of `scale`,
+    `seeds` and `overrides` is not given, and a launch at the declared scale comes first. `store` is by
     default SDGBENCH_STORE, or else ./sdgbench-store. Raises `InputError` for bad input.
     """
     with isolated_call():

@@ -35,7 +35,7 @@ def without_damaged(
             messages.append(f"Left out {layout.sweep}: {error}")
     unsaid = [each for each in damaged if not any(each.is_of(layout.sweep) for layout in layouts)]
     messages += [str(each.error) for each in unsaid]
-    if not whole:
+    if not whole and (layouts or damaged):
         raise InputError("\n".join(messages))
     return whole, messages
 

@@ -60,7 +60,7 @@ def test_the_values_their_units_and_their_ranks(table):
     ]
     ranks = [[shown.rank for shown in row[-5:]] for row in paper_view(table).panels[0].rows]
     assert ranks[:2] == [["second", "best", None, None, None], ["best", "second", None, None, None]]
-    assert "Hardware: Some GPU." in words(table)
+    assert "Hardware: Some GPU," in words(table)
     means = frames.cells_frame([table]).query("row == 'ERM'").set_index("column")["mean"]
     assert means[ALL].tolist() == pytest.approx([31, 6, 11_180_103, 3.63e9, 180])
 

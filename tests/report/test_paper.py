@@ -131,7 +131,8 @@ def test_empty_tables_compile_and_say_how_to_fill_them(store, command, tmp_path)
 
 
 def test_a_bare_report_has_only_the_shipped_tables_with_a_stored_run(store, command, tmp_path):
-    assert "No table has a stored run" in command("report", "--store", store.folder).stderr
+    empty = command("report", "--store", store.folder)
+    assert (empty.returncode, "No table has a stored run" in empty.stderr) == (0, True), empty.stderr
     record_launch(store, make_plan([PAIR], seeds=1, only=["source=photo", "row=ERM"]), lambda run: 50)
     assert command("report", "--store", store.folder).returncode == 0
     written = {path.stem for path in (tmp_path / "sdgbench-report").glob("*.tex")}

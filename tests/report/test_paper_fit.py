@@ -104,7 +104,7 @@ def test_added_columns_and_a_grids_figure_fit_one_column_of_two(store, tmp_path)
         ),
     ]
     write_report(list(map(compose, tables)), [], tmp_path, "")
-    figure = r"\begin{figure}[h]\includegraphics[width=\linewidth]{figures/%s}\caption{A grid.}\end{figure}"
+    figure = r"\begin{figure}[!ht]\includegraphics[width=\linewidth]{figures/%s}\caption{A grid.}\end{figure}"
     body = [r"\input{main}", figure % "grid", r"\newpage\input{grid}", figure % "grid/effects"]
     compiled_article(tmp_path, "\n".join([r"\pagestyle{empty}\noindent Text.", *body]), "twocolumn")
 
