@@ -45,6 +45,8 @@ __all__ = [
     "Weights",
     "accept",
     "bundle",
+    "cancel",
+    "delete",
     "export",
     "load_model",
     "load_predictions",
@@ -52,9 +54,11 @@ __all__ = [
     "merge",
     "plan",
     "predict",
+    "prune",
     "report",
     "run",
     "score",
+    "status",
     "versions",
 ]
 
@@ -67,6 +71,7 @@ _NAMES = {
     "orchestrator.api.exported_models": ["load_model", "predict"],
     "orchestrator.api.exports": ["export"],
     "orchestrator.api.launches": ["run"],
+    "orchestrator.api.managing": ["cancel", "delete", "prune", "status"],
     "orchestrator.api.merges": ["merge"],
     "orchestrator.api.plans": ["Plan", "Run", "plan"],
     "orchestrator.api.predictions": ["load_predictions"],
@@ -94,6 +99,7 @@ if TYPE_CHECKING:
     from sdgbench.orchestrator.api.exported_models import load_model, predict
     from sdgbench.orchestrator.api.exports import export
     from sdgbench.orchestrator.api.launches import run
+    from sdgbench.orchestrator.api.managing import cancel, delete, prune, status
     from sdgbench.orchestrator.api.merges import merge
     from sdgbench.orchestrator.api.plans import Plan, Run, plan
     from sdgbench.orchestrator.api.predictions import load_predictions

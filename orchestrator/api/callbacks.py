@@ -11,11 +11,20 @@ from sdgbench.orchestrator.api.calls import training_state_kept
 from sdgbench.orchestrator.api.plans import Run
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import say
-from sdgbench.orchestrator.training.events import Diverged, Event, Failed, Finished, Progress, Started, Stopped
+from sdgbench.orchestrator.training.events import (
+    Cancelled,
+    Diverged,
+    Event,
+    Failed,
+    Finished,
+    Progress,
+    Started,
+    Stopped,
+)
 from sdgbench.orchestrator.training.job import Job
 
 _HOOKS = ("on_start", "on_metrics", "on_end")
-_STATES = {Finished: "finished", Diverged: "diverged", Stopped: "stopped", Failed: "failed"}
+_STATES = {Finished: "finished", Diverged: "diverged", Stopped: "stopped", Failed: "failed", Cancelled: "interrupted"}
 _MODULE = "sdgbench_callback"
 
 

@@ -123,7 +123,8 @@ def launch_plan(
         outcome = launch(planned, store, worker, options.request, options.rerun, callbacks.hear)
         # The launch may have ended a search that other rows or a figure waited for.
         if not outcome.was_stopped and (decided := plan.in_store(store).planned).layouts != planned.layouts:
-            planned, outcome = decided, launch(decided, store, worker, options.request, (), callbacks.hear)
+            planned = decided
+            outcome = launch(planned, store, worker, options.request, (), callbacks.hear, outcome.cancelled)
     unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
     if isinstance(store, Store):
         shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}

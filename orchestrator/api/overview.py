@@ -23,6 +23,6 @@ def summarise(plan: Plan, options: LaunchOptions, probe: bool) -> PlanSummary:
     for line in [*edited_parts(planned, records), *planned.awaited, *waiting_note(store)]:
         say(line)
     worker = replace(options.worker, plugins=plan.plugins)
-    jobs = launch_jobs(planned, records, store, worker.data)
+    jobs = launch_jobs(planned, records, store, worker.data, rerun=outdated)
     cost = forecast(jobs, records, store, worker, options.request, probe) if jobs else None
     return PlanSummary(planned, records, store, jobs, cost)

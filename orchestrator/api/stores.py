@@ -1,7 +1,6 @@
 """What the commands do with a store without planning. `status` and `logs` come here, so it imports no torch."""
 
 import secrets
-from collections.abc import Sequence
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import choose
@@ -34,22 +33,14 @@ def run_logs(store: Store, run_id: str) -> tuple[RunRecord, dict[str, str]]:
     return record, read_logs(store, record)
 
 
-def launch_state(store: Store) -> LaunchState | None:
-    """From the launch's own file, since MLflow may be slow or away. None before its trials start."""
-    return read_state(store.progress)
+def launch_states(store: Store) -> list[LaunchState]:
+    """Of those whose trials have started. From their own files, since MLflow may be slow or away."""
+    return [state for driver in store.drivers() if (state := read_state(driver.progress))]
 
 
 def verify(folder: Path, tracking_uri: str | None) -> verification.Findings:
     """Takes a folder, since a damaged store may not open, and `train`'s folder is no store."""
     return verification.verify(folder, tracking_uri)
-
-
-def prune(store: Store, sweeps: Sequence[str]) -> tuple[int, int]:
-    """Returns how many runs lost their weights, and the bytes that were freed."""
-    from sdgbench.orchestrator.tracking import maintenance  # imports torch
-
-    with store.write_lock():
-        return maintenance.prune(store, sweeps)
 
 
 def serve_ui(store: Store, port: int) -> None:

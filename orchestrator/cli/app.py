@@ -19,6 +19,7 @@ from sdgbench.orchestrator.cli import (
     results,
     run,
     score,
+    steering,
 )
 from sdgbench.orchestrator.cli.launch_options import with_launch_options
 from sdgbench.orchestrator.cli.process import outliving_its_readers
@@ -49,7 +50,9 @@ app.command()(results.ui)
 app.command()(models.export)
 app.command()(models.predict)
 app.command()(score.score)
-app.command()(run.prune)
+app.command()(steering.cancel)
+app.command()(steering.delete)
+app.command()(steering.prune)
 app.command()(run.node)
 app.add_typer(data.app, name="data")
 

@@ -32,7 +32,7 @@ def logs(
 
 
 def watch(store: "Store") -> None:
-    """Until the launch ends."""
+    """Until the launches end."""
     from rich.live import Live
     from rich.text import Text
 
@@ -53,9 +53,9 @@ def watch(store: "Store") -> None:
 
 
 def _view(store: "Store") -> str:
-    from sdgbench.orchestrator.api.stores import launch_state
+    from sdgbench.orchestrator.api.stores import launch_states
 
-    if (state := launch_state(store)) is None:
+    if not (states := launch_states(store)):
         return "The store is in use, and no trial has started yet."
     lines = [
         [
@@ -65,6 +65,7 @@ def _view(store: "Store") -> str:
             "" if trial.ends is None else duration(max(trial.ends - time.time(), 0)),
             trial.name,
         ]
+        for state in states
         for run_id, trial in state.trials.items()
     ]
-    return f"{state.summary}\n{columns([['id', 'step', 'loss', 'left', 'name'], *lines])}"
+    return "\n".join([*(state.summary for state in states), columns([["id", "step", "loss", "left", "name"], *lines])])

@@ -17,6 +17,12 @@ Sweeps = Annotated[
         metavar="SWEEP...", help="Shipped names (see `sdgbench list sweeps`) or YAML files.", autocompletion=sweep_names
     ),
 ]
+_RUNS = "Launched sweeps, by name or file, and run ids."
+Runs = Annotated[list[str], Argument(metavar="SWEEP|RUN_ID...", help=_RUNS, autocompletion=sweep_names)]
+RunsOrAll = Annotated[
+    list[str] | None,
+    Argument(metavar="[SWEEP|RUN_ID]...", help=f"{_RUNS} By default, every run.", autocompletion=sweep_names),
+]
 StoreFolder = Annotated[
     Path, Option("--store", envvar="SDGBENCH_STORE", metavar="DIR", help="The folder that holds the runs.")
 ]
@@ -45,7 +51,7 @@ Overrides = Annotated[
 ]
 Only = Annotated[
     list[str] | None,
-    Option("--only", metavar="KEY=VALUE,...", help="Part of a sweep, such as source=photo or row=ERM,CPerb."),
+    Option("--only", metavar="KEY=VALUE,...", help="Part of a sweep, such as row=ERM,CPerb or 'seed!=0'."),
 ]
 Select = Annotated[
     str | None,

@@ -1,10 +1,11 @@
-"""`status`, `report`, `ui` and `export`, which need only the store."""
+"""`status`, `report` and `ui`, which need only the store."""
 
 import json
 import math
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -12,42 +13,50 @@ import typer
 
 from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
-from sdgbench.orchestrator.cli.questions import agrees
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.support.defaults import UI_PORT
-from sdgbench.orchestrator.support.files import absolute
 from sdgbench.orchestrator.support.wording import plural
 
 
 def status(
+    runs: options.RunsOrAll = None,
+    only: options.Only = None,
     store: options.StoreFolder = options.DEFAULT_STORE,
     as_json: options.Json = False,
     tracking_uri: options.TrackingUri = None,
     verify: Annotated[bool, typer.Option("--verify", help="Check every file, and name the damaged ones.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Follow the running trials until the launch ends.")] = False,
 ) -> None:
-    """List every run in the store."""
-    from sdgbench.orchestrator.api import stores
+    """List the stored runs, with their states, dates and scores."""
+    from sdgbench.orchestrator.api import steering, stores
 
+    if verify and (runs or only):
+        raise InputError("--verify checks the whole store, so it takes no sweep, run or --only")
     if watch:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             following.watch(stores.open_store(store, tracking_uri))
     if verify:
         _verify(store, tracking_uri, as_json)
         return
-    records = stores.stored_runs(stores.open_store(store, tracking_uri)).values()
+    records = steering.status(stores.open_store(store, tracking_uri), runs or (), only or ())
     if as_json:
-        runs = [
-            {"id": r.id, **r.spec.parameters(), "state": r.state, "scale": r.tags.get("scale"), "name": r.name}
-            | {"mlflow_run_id": r.mlflow_id, "error": r.error}
+        entries = [
+            {"id": r.id, **r.settings, "state": r.state, "scale": r.scale, "name": r.name}
+            | {"started": r.started, "ended": r.ended, "mlflow_run_id": r.mlflow_run_id, "error": r.error}
             | {"metrics": {key: value for key, value in r.metrics.items() if not math.isnan(value)}}  # JSON has no NaN
             for r in records
         ]
-        print(json.dumps({"runs": runs}, indent=1))
+        print(json.dumps({"runs": entries}, indent=1, default=datetime.isoformat))
         return
-    lines = [[r.id, r.state, r.spec.dataset, r.tags.get("scale", ""), r.name] for r in records]
-    print(columns([["id", "state", "benchmark", "scale", "name"], *lines]), end="\n\n")
+    lines = [
+        [r.id, r.state, r.dataset, r.scale or ""]
+        + [f"{date:%Y-%m-%d %H:%M}" if date else "" for date in (r.started, r.ended)]
+        + [r.metric or "", *("" if each is None else f"{each:.1f}" for each in (r.source_val, r.target_mean)), r.name]
+        for r in records
+    ]
+    headings = ["id", "state", "benchmark", "scale", "started", "ended", "metric", "source val", "targets", "name"]
+    print(columns([headings, *lines]), end="\n\n")
     for record in records:
         if record.error:
             print(f"{record.id}: {record.error}")
@@ -116,26 +125,3 @@ def ui(
         print(f"The runs are on an MLflow server, which has its own UI: {opened.address.public}")
         return
     stores.serve_ui(opened, port)
-
-
-def export(
-    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="As `sdgbench status` or a report gives it.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The safetensors file to write.")],
-    store: options.StoreFolder = options.DEFAULT_STORE,
-    plugin_files: options.Plugins = None,
-    tracking_uri: options.TrackingUri = None,
-    average: Annotated[str | None, typer.Option(metavar="NAME", help="A weight average, such as swad.")] = None,
-    yes: options.Yes = False,
-) -> None:
-    """Write a run's trained weights, for the plain torchvision or timm model, or for `sdgbench.load_model`."""
-    from sdgbench.orchestrator.api import stores
-
-    opened = stores.open_store(store, tracking_uri)
-    if absolute(out).is_file() and not (yes or agrees(f"Overwrite {out}?")):
-        raise InputError(f"{out} exists, and was left as it is. Choose another --out, or add --yes to overwrite it.")
-
-    from sdgbench.orchestrator.api import exports
-
-    for name, value in exports.export(opened, run_id, out, average, plugin_files or ()).items():
-        print(f"{name}: {value}")
-    typer.echo(f"Wrote {out}", err=True)

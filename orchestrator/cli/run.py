@@ -1,4 +1,4 @@
-"""`plan`, `run` and `demo`, and `prune` and `node`, which go with long launches."""
+"""`plan`, `run` and `demo`, and `node`, which goes with long launches."""
 
 import json
 import shlex
@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from sdgbench.orchestrator.cli import options
-from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.cli.launch_options import GivenOptions
 from sdgbench.orchestrator.cli.process import stopping_as_on_ctrl_c
 from sdgbench.orchestrator.support.console import say
@@ -60,22 +59,6 @@ def demo(
         "                    where DIR holds pacs/images/<domain>/<class>/ and pacs/splits/",
         err=True,
     )
-
-
-def prune(
-    sweeps: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[SWEEP]...", help="Launched sweeps. By default, every run.", autocompletion=sweep_names
-        ),
-    ] = None,
-    store: options.StoreFolder = options.DEFAULT_STORE,
-) -> None:
-    """Delete stored weights. Results stay, but a further evaluation then trains its run again."""
-    from sdgbench.orchestrator.api import stores
-
-    files, size = stores.prune(stores.open_store(store), sweeps or ())
-    print(f"Deleted the weights of {plural(files, 'run')}: {size / 2**20:,.1f} MiB")
 
 
 def node(

@@ -17,7 +17,8 @@ from sdgbench.orchestrator.training.events import Event, Finished, Saved
 from sdgbench.orchestrator.training.job import Job, WorkerConfig, average_name
 from sdgbench.orchestrator.training.loop import evaluate, train
 
-Key = tuple[Literal["weights", "checkpoint"], str]  # with a run's id
+# With a run's id. A retraining's new weights are kept apart from the stored ones until it has ended.
+Key = tuple[Literal["weights", "new weights", "checkpoint"], str]
 Listener = Callable[[Job, Event], None]
 
 
@@ -63,11 +64,11 @@ def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Eve
                     _store(files, ("checkpoint", spec.id), saved)
             elif isinstance(event, Finished):
                 if event.weights is not None:
-                    _store(files, ("weights", spec.id), io.BytesIO(checksums.added_to_safetensors(event.weights)))
+                    _store(files, ("new weights", spec.id), io.BytesIO(checksums.added_to_safetensors(event.weights)))
                 for key, weights in event.averages.items():
                     _store(
                         files,
-                        ("weights", average_name(spec.id, key)),
+                        ("new weights", average_name(spec.id, key)),
                         io.BytesIO(checksums.added_to_safetensors(weights)),
                     )
                 event = replace(event, weights=None, averages={})

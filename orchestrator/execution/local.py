@@ -18,7 +18,7 @@ from sdgbench.orchestrator.execution.queue import Attempt, Queue
 from sdgbench.orchestrator.execution.resources import Node
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import replacing
-from sdgbench.orchestrator.training.events import LAST_EVENTS, Event, Failed
+from sdgbench.orchestrator.training.events import LAST_EVENTS, Cancelled, Event, Failed
 from sdgbench.orchestrator.training.inputs import close_datasets
 from sdgbench.orchestrator.training.job import WorkerConfig
 
@@ -55,6 +55,9 @@ class LocalExecutor:
                         if isinstance(heard, Failed) and not (heard.retried or heard.lacked):
                             say(heard.traceback)
                         listener(attempt.job, heard)
+                        if attempt in queue.cancelled():
+                            listener(attempt.job, queue.hear(attempt, Cancelled()))
+                            break
         finally:
             torch.set_num_threads(threads)
             close_datasets()

@@ -1,8 +1,9 @@
 """Which job starts next, and what follows when an attempt at it ends. Imports no Ray."""
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
@@ -26,9 +27,21 @@ class Attempt:
     got_further: bool = False  # than the attempts before it
 
 
+class Gate(Protocol):
+    """What others have a say in: launches that share the store, and the user."""
+
+    def admits(self, job: Job) -> bool:
+        """Asked before each attempt, perhaps several times. A job that is not admitted leaves the queue."""
+
+    def cancelled(self) -> Collection[str]:
+        """Run ids."""
+
+
 class Queue:
-    def __init__(self, jobs: Sequence[Job], share: TrialResources, request: ResourceRequest) -> None:
-        self._request, self._share = request, share
+    def __init__(
+        self, jobs: Sequence[Job], share: TrialResources, request: ResourceRequest, gate: Gate | None = None
+    ) -> None:
+        self._request, self._share, self._gate = request, share, gate
         self._waiting: deque[Attempt] = deque()
         self._children: dict[str, list[Attempt]] = {}  # by the parent whose weights they wait for
         self._needs: dict[Hashable, float] = {}  # the largest share of a card's memory that a run was seen to take
@@ -46,6 +59,17 @@ class Queue:
     def is_done(self) -> bool:
         return not self._waiting and not self.live
 
+    def admit_next(self) -> bool:
+        """Whether a job is left that may start."""
+        while self._waiting and self._gate and not self._gate.admits(self._waiting[0].job):
+            self._waiting.popleft()
+        return bool(self._waiting)
+
+    def cancelled(self) -> list[Attempt]:
+        """The live attempts that the executor is to end."""
+        ids = self._gate.cancelled() if self._gate else ()
+        return [attempt for attempt in self.live if attempt.job.run.spec.id in ids]
+
     def start(self, nodes: Sequence[Node]) -> Attempt | None:
         """The next attempt, if there is room.
 
@@ -55,6 +79,8 @@ class Queue:
             return None
         load = sum(1 / max(attempt.share.slots(nodes), 1) for attempt in self.live)
         if load > 1 + 1e-9 + (_DEMAND / max(self._waiting[0].share.slots(nodes), 1) if self._request.autoscale else 0):
+            return None
+        if not self.admit_next():
             return None
         self.live.append(self._fitted(self._waiting.popleft()))
         return self.live[-1]

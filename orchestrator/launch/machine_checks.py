@@ -173,7 +173,7 @@ def store_findings(folder: Path) -> Iterator[Finding]:
             "note",
             "store",
             f"{folder} is mounted with `{option}`, so its locks do not reach other machines.",
-            "Never start two launches on it at the same moment, or have it mounted without that option.",
+            "So launches on two machines cannot share it, unless it is mounted without that option.",
         )
 
 

@@ -8,6 +8,7 @@ from sdgbench.orchestrator.execution.executor import Listener
 from sdgbench.orchestrator.execution.replicas import replica_notes
 from sdgbench.orchestrator.execution.resources import ResourceRequest, share_for, this_machine
 from sdgbench.orchestrator.launch import preflight
+from sdgbench.orchestrator.launch.claims import Claims
 from sdgbench.orchestrator.launch.data_check import AvailableData
 from sdgbench.orchestrator.launch.trials import run_trials
 from sdgbench.orchestrator.planning.plan import RunPlan
@@ -57,7 +58,9 @@ class Machines:
         store: StoreFiles,
         tracker: Tracker,
         records: Mapping[str, RunRecord],
+        claims: Claims,
         listener: Listener | None,
     ) -> bool:
         """Whether Ctrl-C or the deadline cut the jobs short."""
-        return run_trials(jobs, worker, self._request, self._share, self._nodes, store, tracker, records, listener)
+        request, share = self._request, self._share
+        return run_trials(jobs, worker, request, share, self._nodes, store, tracker, records, claims, listener)

@@ -1,6 +1,6 @@
 """What a plan still needs, given the store."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from sdgbench.orchestrator.registry.catalog import BENCHMARKS
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.readouts import has_curve
 from sdgbench.orchestrator.spec import RunSpec
+from sdgbench.orchestrator.tracking.asked import with_earlier_requests
 from sdgbench.orchestrator.tracking.curves import read_curves
 from sdgbench.orchestrator.tracking.figure_files import has_exhibit
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
@@ -20,9 +21,12 @@ from sdgbench.orchestrator.tracking.records import Curves, RunRecord
 from sdgbench.orchestrator.training.job import Job, average_name
 
 Absent = Collection[tuple[str, str]]  # the dataset and name of each target domain that is not at hand
+Rerun = Mapping[str, RunRecord] | None  # the stored runs to train again, which the records then leave out
 
 
-def missing_jobs(plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles, absent: Absent = ()) -> list[Job]:
+def missing_jobs(
+    plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles, absent: Absent = (), rerun: Rerun = None
+) -> list[Job]:
     curves = _stated_curves(plan, records, store)
     jobs = {run.spec.id: _job(_without(absent, run), records, curves, store) for run in plan.runs}
     for run in plan.runs:
@@ -30,16 +34,37 @@ def missing_jobs(plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles
         awaited = any(job and not job.from_weights for job in children)
         if awaited and not has_weights(run.spec, records, store):
             needs = own.run if own else replace(run, evaluations=[], exhibits=[])
+            if is_trained(records.get(run.spec.id)):
+                needs = replace(_without(absent, run), groups=frozenset())
             jobs[run.spec.id] = Job(replace(needs, keep_weights=True))
+    for run_id, job in jobs.items():
+        if job and rerun and run_id in rerun:
+            jobs[run_id] = replace(_replacing(job, rerun[run_id], store, absent), is_rerun=True)
+        elif job and not job.from_weights and is_trained(records.get(run_id)):
+            jobs[run_id] = _replacing(job, records[run_id], store, absent)
     # Within a seed the longest start first, so that none is left running alone at the end.
     return sorted(filter(None, jobs.values()), key=lambda j: (j.run.spec.seed, j.from_weights, -j.run.core_seconds))
 
 
+def _replacing(job: Job, record: RunRecord, store: StoreFiles, absent: Absent) -> Job:
+    """It gives all that the stored run has, since other tables show that."""
+    run = with_earlier_requests(job.run, record)
+    kept = {each.key for each in run.averages if store.weights(average_name(record.id, each.key)).exists()}
+    keeps_weights = run.keep_weights or store.weights(record.id).exists()
+    run = replace(run, keep_weights=keeps_weights, kept_averages=run.kept_averages | kept)
+    return replace(job, run=_without(absent, run), replaces=True)
+
+
 def launch_jobs(
-    plan: RunPlan, records: dict[str, RunRecord], store: StoreFiles, data: Path | None, absent: Absent = ()
+    plan: RunPlan,
+    records: dict[str, RunRecord],
+    store: StoreFiles,
+    data: Path | None,
+    absent: Absent = (),
+    rerun: Rerun = None,
 ) -> list[Job]:
     """The missing jobs, and then those that only add predictions. A plan is complete without the latter."""
-    jobs = {job.run.spec.id: job for job in missing_jobs(plan, records, store, absent)}
+    jobs = {job.run.spec.id: job for job in missing_jobs(plan, records, store, absent, rerun)}
     for run in plan.runs:
         benchmark, job = BENCHMARKS[run.spec.benchmark.name], jobs.get(run.spec.id)
         if benchmark.task != "classification" or (benchmark.needs_data and not data) or (job and not job.from_weights):
@@ -143,14 +168,13 @@ def _lacking_steps(run: PlannedRun, evaluation: Evaluation, record: RunRecord, c
     return {total, *wanted} - stored
 
 
-def _with_underlying_curves(run: PlannedRun, averages: Collection[str] | None = None) -> PlannedRun:
-    """Also score the models that its rows average or adapt, or of those only these averages.
+def _with_underlying_curves(run: PlannedRun) -> PlannedRun:
+    """Also score the models that its rows average or adapt.
 
     A later row may show one of them, and stored weights would leave it only the last step to select.
     """
     derived = [each for each in run.evaluations if each.readout.is_derived and not each.stage]
     under = [model for each in derived for model in (each.plain, each._replace(adapter=None))]
-    under = [each for each in under if averages is None or (each.average and each.average.key in averages)]
     added = [each for each in under if each.has_curve and has_curve(each.readout)]
     return replace(run, evaluations=list(dict.fromkeys(run.evaluations + added))) if added else run
 
@@ -177,10 +201,7 @@ def _job(run: PlannedRun, records: dict[str, RunRecord], curves: dict[str, Curve
     unstored = {key for key in averages if not store.has_whole(store.weights(average_name(run.spec.id, key)))}
     midway = any(each.stage or steps[each] != {int(record.tags["step"])} for each in lacking) or bool(unstored)
     midway |= any(exhibit.is_curve for exhibit in exhibits)
-    # Stored weights are the ones that gave the stored scores, so a second training never replaces them.
-    rest = replace(run, evaluations=lacking, exhibits=exhibits, keep_weights=run.keep_weights and not stored)
-    # An average that is added later has as many steps to select from as one that was there from the start.
-    count = run.evaluation_count if unstored else 1
-    rest = replace(rest, evaluation_count=count, kept_averages=run.kept_averages & unstored)
-    rest = _with_underlying_curves(rest, unstored) if unstored else rest
-    return Job(rest, from_weights=(stored and not midway) or run.spec.checkpoint is not None)
+    if run.spec.checkpoint is None and (midway or not stored):
+        return Job(_with_underlying_curves(run))
+    rest = replace(run, evaluations=lacking, exhibits=exhibits, evaluation_count=1)
+    return Job(replace(rest, keep_weights=False, kept_averages=frozenset()), from_weights=True)

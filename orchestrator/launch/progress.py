@@ -15,6 +15,7 @@ from sdgbench.orchestrator.launch.running import RunningTrials
 from sdgbench.orchestrator.launch.stopwatch import Stopwatch
 from sdgbench.orchestrator.support.console import duration, say
 from sdgbench.orchestrator.training.events import (
+    Cancelled,
     Diverged,
     Event,
     Failed,
@@ -103,6 +104,9 @@ class LaunchProgress:
                 self._end(job, "diverged", f" (by step {step})")
             case Stopped(step):
                 self._end(job, "stopped early", f" (at step {step})")
+            case Cancelled():
+                self.leave_out(job)
+                self._line(f"cancelled: {job.run.name}")
             case Failed(error, retried=how) if how:
                 self._line(f"trying {how}: {job.run.name} ({error.splitlines()[0]})")
             case Failed(error):
@@ -110,6 +114,10 @@ class LaunchProgress:
         self._bar.update(self._task, completed=self._done / (self._done + self._left or 1), description=self._summary())
         if self._running:
             self._running.update(job.run, event, self._summary(), self._worked.seconds if self._worked else 0)
+
+    def leave_out(self, job: Job) -> None:
+        """It was cancelled, or another launch has it."""
+        self._left -= (1 - self._share[job.run.spec.id]) * self._cost.pop(job.run.spec.id)
 
     def _advance(self, run_id: str, share: float) -> None:
         gained = (share - self._share[run_id]) * self._cost[run_id]

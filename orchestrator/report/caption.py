@@ -50,18 +50,14 @@ def scale(table: Table) -> str:
     return f"Scale: {table.layout.scale}{_SCALE_REMARKS.get(table.layout.scale, '')}."
 
 
-def circumstances(table: Table, selects: bool = False) -> list[str]:
-    """Where the runs depart from what the scale alone would say. A view `selects` steps if it shows other rules too."""
+def circumstances(table: Table) -> list[str]:
+    """Where the runs depart from what the scale alone would say."""
     sentences = [f"Overrides: {'; '.join(table.layout.overrides)}."] if table.layout.overrides else []
     precisions = {p for run in _runs(table) for p in table.results.records[run].precisions}
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
     sentences += _mixed_downloads(table)
     sentences += _optimistic(table) if table.rule == "augmented-val" else []
-    if selects or table.rules - {"last", "augmented-val"}:
-        sentences += _retrained(table, "the steps to select from")
-    elif any(key.readout and not key.is_of_stage for key in table.layout.keys.values()):
-        sentences += _retrained(table, "rows that share them")
     return [*sentences, *_as_launched(table), *data_notes(table), *_absent_data(table)]
 
 
@@ -86,16 +82,6 @@ def _mixed_downloads(table: Table) -> list[str]:
             backbone = record.spec.backbone
             files.setdefault(str(backbone.settings.get("weights") or backbone.settings), set()).add(checksum)
     return [f"The runs started from different files of {name}." for name in sorted(files) if len(files[name]) > 1]
-
-
-def _retrained(table: Table, affected: str) -> list[str]:
-    """For whatever picks a step from the runs' curves, or compares an average or an adapter with its run."""
-    count = sum("retrained" in table.results.records[run].tags for run in _runs(table))
-    sentence = (
-        f"{plural(count, 'run was', 'runs were')} trained again to add scores, so {affected} "
-        "may belong to two trainings, which differ on a GPU."
-    )
-    return [sentence] * bool(count)
 
 
 def _as_launched(table: Table) -> list[str]:

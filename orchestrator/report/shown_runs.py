@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
-from sdgbench.orchestrator.errors import InputError, choose, fold, located
 from sdgbench.orchestrator.evaluation.scores import TARGET_MEAN, ScoreKey
 from sdgbench.orchestrator.layout.table import Layout, Reading
+from sdgbench.orchestrator.planning.sweep.conditions import matching
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.spec import as_text
@@ -57,24 +58,7 @@ def _on_targets(layout: Layout, record: RunRecord, key: ScoreKey) -> list[ScoreK
 
 def selected(runs: Sequence[ShownRun], layout: Layout, only: Sequence[str]) -> list[ShownRun]:
     """Those that match `--only`. It reads the stored runs alone, and so needs no plugin."""
-    answers = [_answers(run, layout) for run in runs]
-    wanted: dict[tuple[str, bool], set[str]] = {}
-    for option in only:
-        typed, _, values = (part.strip() for part in option.partition("="))
-        if not typed or not values:
-            raise InputError(f"--only takes KEY=VALUE, not {option!r}")
-        with located(f"--only {option}"):
-            key = choose("key", typed.removesuffix("!").strip(), (key for own in answers for key in own))
-            present = [value for own in answers for value in own.get(key, ())]
-            # A row's name may itself hold a comma.
-            listed = [values] if fold(values) in map(fold, present) else map(str.strip, values.split(","))
-            chosen = {choose(key, _as_stored(value, present), present, "Only results count.") for value in listed}
-        wanted.setdefault((key, typed.endswith("!")), set()).update(chosen)
-    return [
-        run
-        for run, own in zip(runs, answers, strict=True)
-        if all(values.isdisjoint(own.get(key, ())) == is_negated for (key, is_negated), values in wanted.items())
-    ]
+    return list(compress(runs, matching(only, [_answers(run, layout) for run in runs], "Only results count.")))
 
 
 def _answers(run: ShownRun, layout: Layout) -> dict[str, list[str]]:
@@ -89,15 +73,3 @@ def _answers(run: ShownRun, layout: Layout) -> dict[str, list[str]]:
         "source": [spec.source, layout.headings.get(spec.source, spec.source)],
         "target": [*targets, *(layout.headings[name] for name in targets if name in layout.headings)],
     }
-
-
-def _as_stored(typed: str, present: Sequence[str]) -> str:
-    """A number however it is written, and several domains in any order."""
-    for value in present:
-        try:
-            is_same = float(value) == float(typed)
-        except ValueError:
-            is_same = sorted(value.split("+")) == sorted(typed.split("+"))
-        if is_same and typed not in present:
-            return value
-    return typed

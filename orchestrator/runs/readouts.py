@@ -28,8 +28,12 @@ def named_parts(readout: ReadoutSpec) -> list[tuple[str, Part]]:
     return [(role, unpacked(part)) for role, part in [(AVERAGE, readout.average), (ADAPT, readout.adapter)] if part]
 
 
+def is_current(role: str, part: ReadoutPart) -> bool:
+    return revision(ROLES[role][part.name], unpacked(part).settings) == part.revision
+
+
 def build(role: str, part: ReadoutPart, argument: object) -> Any:
-    if revision(ROLES[role][part.name], unpacked(part).settings) != part.revision:
+    if not is_current(role, part):
         raise InputError(f"the code of {part.name} is not what its scores were planned with. Plan them again.")
     return ROLES[role].build(unpacked(part), argument)
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import socket
-import sqlite3
 import tempfile
 from pathlib import Path
 
@@ -52,9 +51,9 @@ def has_filled(folder: Path, error: BaseException | None) -> bool:
         if isinstance(error, OSError) and error.errno in FULL_DISK:
             return str(error.filename or folder).startswith(str(folder))
         # SQLite reports a full disk in several ways, such as an I/O error or a file that cannot be opened.
-        if isinstance(error, sqlite3.OperationalError):
+        if name := getattr(error, "sqlite_errorname", None):
             is_low = shutil.disk_usage(nearest_existing(folder)).free < _LEAST_DATABASE_BYTES
-            return is_low or error.sqlite_errorcode == sqlite3.SQLITE_FULL
+            return is_low or name == "SQLITE_FULL"
         error = error.__cause__ or error.__context__
     return False
 

@@ -12,6 +12,7 @@ from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import counted
 from sdgbench.orchestrator.support.files import replacing
+from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.store import TAG, Store
 from sdgbench.orchestrator.tracking.files.versions import read_versions, save_versions
@@ -33,6 +34,7 @@ class MergeResult:
     replaced: list[str] = field(default_factory=list)  # the store's had not ended
     extended: list[str] = field(default_factory=list)  # the same training, which gained scores or weights
     kept: list[str] = field(default_factory=list)  # the store's stays
+    claimed: list[str] = field(default_factory=list)  # left out, since a running launch needs the store's
     unfinished: list[str] = field(default_factory=list)  # of all those, the ones that have still not ended
     differences: dict[str, float] = field(default_factory=dict)  # of a run that both trained: the largest in a score
     messages: list[str] = field(default_factory=list)
@@ -42,6 +44,9 @@ class MergeResult:
         total = sum(map(len, counts.values()))
         summary = ", ".join(f"{len(ids):,} {word}" for word, ids in counts.items() if ids)
         lines = [f"{total:,} {'run' if total == 1 else 'runs'}: {summary or 'nothing to merge'}."]
+        if self.claimed:
+            left_out = plural(len(self.claimed), "run was", "runs were")
+            lines.append(f"{left_out} left out, as claimed by a running launch. Merge again when it has ended.")
         if self.unfinished:
             lines.append(f"{len(self.unfinished):,} of them did not end. `sdgbench status` lists them.")
         if self.differences:
@@ -73,10 +78,13 @@ def merge(folders: Sequence[Path], store: Store) -> MergeResult:
         if not store.exists:
             check_sources(sources, store, {})  # a new store is made only after every check has passed
         held.enter_context(store.write_lock())
-        records = recovery.recover(store)
+        in_use, records = store.in_use(), recovery.recover(store)
         check_sources(sources, store, records)
         result = MergeResult(messages=other_code(sources, records))
+        result.claimed = sorted(in_use.intersection(run_id for source in sources for run_id in source.records))
         for source in sources:
+            source.records = {run_id: record for run_id, record in source.records.items() if run_id not in in_use}
+            store.tell_changed(source.records)
             _Merge(source, store, records, result).run()
             records = recovery.close_open_runs(store)
         merged = {run_id for source in sources for run_id in source.records}
@@ -158,7 +166,7 @@ class _Merge:
         lacking = set(self._source.files[ours.id]).difference(self._own_files[ours.id])
         files = sorted(file for file in lacking if file.parts[0] != "checkpoints")
         gains_files = files or set(stored_names(self._source.store, theirs)) - set(stored_names(self._store, ours))
-        if not (gains_files or new_tags or theirs.metrics.keys() - ours.metrics.keys() or "retrained" in theirs.tags):
+        if not (gains_files or new_tags or theirs.metrics.keys() - ours.metrics.keys()):
             return False
         own = self._writer.read(ours.mlflow_id)
         run, known = self._source.read(theirs), own.history()

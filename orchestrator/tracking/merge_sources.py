@@ -7,6 +7,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.files import absolute
 from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.folder_tracker import FolderTracker
+from sdgbench.orchestrator.tracking.files.retraining import ended_retrainings
 from sdgbench.orchestrator.tracking.files.run_files import run_files
 from sdgbench.orchestrator.tracking.files.spool import Spool
 from sdgbench.orchestrator.tracking.files.store import Store
@@ -31,7 +32,7 @@ class Source:
                 f"{store.folder} is in use by a launch. Merge it when that has ended. If none is running, delete its "
                 "driver.txt."
             )
-        if waiting := len(Spool(store.spool)):
+        if waiting := len(Spool(store.spool)) + len(ended_retrainings(store)):
             raise InputError(
                 f"{store.folder} has {plural(waiting, 'result')} that its MLflow has not taken yet. Repeat its last "
                 "`sdgbench run`, which delivers them."

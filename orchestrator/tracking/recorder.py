@@ -16,6 +16,7 @@ from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.predictions import NONE_MADE, OTHER_SCORE, predictions_tag
 from sdgbench.orchestrator.tracking.records import SPEC, STOPPED, RunRecord, exhibit_tag, rung_tags
 from sdgbench.orchestrator.training.events import (
+    Cancelled,
     Diverged,
     Event,
     Exhibited,
@@ -45,6 +46,7 @@ class Recorder(ABC):
         self._earlier_attempt: dict[str, dict[str, str]] = {}
         self._finished = {record.id: record for record in records.values() if record.state == "finished"}
         self._failed = {record.id for record in records.values() if record.error}
+        self._stored = set(records)
         self._logged: dict[str, History] = {}  # of runs in training, by their earlier attempts
 
     def write(self, entry: SpooledEvent) -> None:
@@ -62,8 +64,18 @@ class Recorder(ABC):
 
     def _write(self, entry: SpooledEvent, event: Event) -> None:
         run_id, now = entry.spec.id, entry.time
+        if entry.is_of_retraining:
+            self._note_retraining(run_id, event)
+            return
+        if entry.replaces:
+            self._delete(run_id)
+            for known in (self._attempt, self._finished, self._logged):
+                known.pop(run_id, None)
+            self._failed.discard(run_id)
         if run_id not in self._finished and run_id not in self._logged:
             self._logged[run_id] = self._open(entry)
+        if entry.tags:
+            self._log(run_id, tags=entry.tags)
         if isinstance(event, Printed):
             self._log_file(run_id, event.path, event.text)
             return
@@ -119,23 +131,27 @@ class Recorder(ABC):
                 self._log(run_id, tags={"outcome": "failed", "error": error[:1000]})
                 self._failed.add(run_id)
                 self._end(run_id, "FAILED", now)
+            case Cancelled():
+                self._end(run_id, "KILLED", now)
+
+    def _note_retraining(self, run_id: str, event: Event) -> None:
+        """The stored run keeps its state and its scores."""
+        if run_id not in self._stored:  # it was deleted in the MLflow UI
+            return
+        match event:
+            case Printed():
+                self._log_file(run_id, event.path, event.text)
+            case Failed(error, traceback):
+                self._log_file(run_id, "traceback.txt", traceback.encode())
+                self._log(run_id, tags={"error": f"training it again failed: {error}"[:1000]})
+                self._failed.add(run_id)
 
     def _add_scores(self, record: RunRecord, event: Event, now: int) -> None:
-        """A finished run only gains the scores that it lacks. It stays finished whatever becomes of this job."""
+        """From its stored weights, a finished run gains the scores that it lacks. It stays finished in any case."""
         match event:
-            case Started(environment, trains):
+            case Started(environment):
                 precisions = {*record.precisions, environment["precision"]}
-                # On a GPU a second training does not give the first one's weights.
-                retrained = {"retrained": "true"} if trains else {}
-                self._log(record.id, tags={"precision": "+".join(sorted(precisions))} | retrained)
-            case Progress(step, _, metrics):
-                if record.id not in self._logged:
-                    self._logged[record.id] = self._history(record.id)
-                logged = self._logged[record.id]
-                # A loss is a mean since the last report, so those of two trainings must not share a curve.
-                new = {k: v for k, v in metrics.items() if (k, step) not in logged and not k.startswith("loss/")}
-                self._log(record.id, new, step, now)
-                logged |= {(key, step): value for key, value in new.items()}
+                self._log(record.id, tags={"precision": "+".join(sorted(precisions))})
             case Finished(step, metrics):
                 new = {key: value for key, value in metrics.items() if key not in record.metrics}
                 self._log(record.id, new, step, now, self._readout_errors(record.id, event))
@@ -185,6 +201,10 @@ class Recorder(ABC):
     @abstractmethod
     def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
         """Make the run with these tags, or mark the one that exists as running. Returns whether it is new."""
+
+    @abstractmethod
+    def _delete(self, run_id: str) -> None:
+        """If it is stored."""
 
     @abstractmethod
     def _rename(self, run_id: str, name: str) -> None:

@@ -34,6 +34,8 @@ class RunRecord:
     tags: dict[str, str]  # ours, without their prefix
     is_open: bool = False  # MLflow shows it as running, whether or not a driver lives
     experiment_id: str = ""
+    started: int | None = None  # in milliseconds since 1970
+    ended: int | None = None
 
     @property
     def has_ended(self) -> bool:
@@ -70,16 +72,16 @@ def exhibit_tag(name: str) -> str:
     return f"exhibit.{safe_name(name)}"
 
 
-def read_records(store: Store, driven: bool | None = None) -> dict[str, RunRecord]:
+def read_records(store: Store) -> dict[str, RunRecord]:
     """Every run by its id. Runs that were deleted in the MLflow UI, or that others logged, are left out."""
     database_check.check(store)
     if store.is_embedded and not store.database.exists() and not store.is_redirected:
         return {}
-    driven = store.has_driver() if driven is None else driven
+    claimed = store.claimed()
     records: dict[str, RunRecord] = {}
     for run in _stored_runs(store):
         if "id" in run.tags:
-            record = _record(run, driven)
+            record = _record(run, run.tags["id"] in claimed)
             if (twin := records.setdefault(record.id, record)) is not record:
                 raise InputError(
                     f"the run {record.id} is stored twice, as MLflow runs {twin.mlflow_id} and {record.mlflow_id}. "
@@ -105,9 +107,9 @@ def state_of(status: str, outcome: str | None) -> State:
     return "failed" if status == "FAILED" else "interrupted"
 
 
-def _record(run: StoredRun, driven: bool) -> RunRecord:
+def _record(run: StoredRun, is_claimed: bool) -> RunRecord:
     tags, is_open = run.tags, run.status == "RUNNING"
-    state = "running" if is_open and driven else state_of(run.status, tags.get("outcome"))
+    state = "running" if is_open and is_claimed else state_of(run.status, tags.get("outcome"))
     # An earlier, interrupted attempt may have left scores that stop halfway.
     last = tags.get("step") if state == "finished" else None
     metrics = {key: value for key, step, value in sorted(run.latest) if str(step) == last}
@@ -117,4 +119,6 @@ def _record(run: StoredRun, driven: bool) -> RunRecord:
         raise InputError(
             f"the tag {TAG}spec of MLflow run {run.mlflow_id} is damaged. Delete that run in `sdgbench ui`."
         ) from None
-    return RunRecord(tags["id"], run.mlflow_id, run.name, state, spec, metrics, tags, is_open, run.experiment_id)
+    return RunRecord(
+        tags["id"], run.mlflow_id, run.name, state, spec, metrics, tags, is_open, run.experiment_id, run.start, run.end
+    )

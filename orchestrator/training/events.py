@@ -121,6 +121,11 @@ class Failed:
     retried: str | None = None  # how, if it is: "again", or with which larger share
 
 
+@dataclass(frozen=True)
+class Cancelled:
+    """The executor ended the attempt, since the user asked for that. Its checkpoint stays."""
+
+
 Event = (
     Started
     | Resumed
@@ -136,5 +141,7 @@ Event = (
     | Finished
     | Diverged
     | Failed
+    | Cancelled
 )
-LAST_EVENTS = Finished, Diverged, Stopped, Failed  # of an attempt
+RESULTS = Finished, Diverged, Stopped
+LAST_EVENTS = Finished, Diverged, Stopped, Failed, Cancelled  # of an attempt

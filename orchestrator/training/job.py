@@ -23,6 +23,8 @@ class Job:
     run: PlannedRun
     from_weights: bool = False  # evaluate the run's stored weights, and train nothing
     only_predicts: bool = False  # the run has all its scores, and lacks the predictions behind them
+    replaces: bool = False  # it trains a stored run again, and replaces that once it has ended
+    is_rerun: bool = False  # as the user asked, and not for the sake of further scores or weights
 
 
 def average_name(run_id: str, key: str) -> str:

@@ -25,12 +25,13 @@ def test_a_late_target_is_missing_and_then_scored_from_the_stored_weights(tmp_pa
     assert states() == ["missing", "measured", "missing", "measured"] * 2
     assert "2 stored, 0 to do" in command(*line).stderr
 
+    trained = {run.info.run_id for run in mlflow_runs(store, "imagenet")}
     miniature.imagenet(tmp_path / "data")
     assert "2 to evaluate from stored weights" in command("plan", *line[1:]).stdout
     in_process(*line, *LOCAL, cwd=tmp_path, status=0)
     assert states() == ["measured"] * 8
     for run in mlflow_runs(store, "imagenet"):
-        assert "sdgbench.retrained" not in run.data.tags
+        assert run.info.run_id in trained
         assert len(client(store).get_metric_history(run.info.run_id, "loss/total")) == 3
 
 

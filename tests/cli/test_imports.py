@@ -15,7 +15,8 @@ from sdgbench.orchestrator.cli import following
 from sdgbench.orchestrator.cli.app import app
 
 store, run_id = sys.argv[1:]
-for line in (["status"], ["status", "--json"], ["status", "--watch"], ["status", "--verify"], ["logs", run_id]):
+some = ["status", "demo", "--only", "row!=CPerb", "--json"]
+for line in (["status"], some, ["status", "--watch"], ["status", "--verify"], ["logs", run_id]):
     assert not app([*line, "--store", store], standalone_mode=False), line
     assert "torch" not in sys.modules, line
 following._view(open_store(Path(store)))  # what --watch shows during a launch

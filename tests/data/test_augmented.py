@@ -52,10 +52,11 @@ def test_augmented_validation_is_added_from_stored_weights(tmp_path):
     }
     options = {"store": tmp_path, "executor": "local", "cpus_per_trial": 1}
     sdgbench.run(sweep, **options)
+    first = {run.mlflow_run_id for run in sdgbench.status(store=tmp_path)}
     assert set(sdgbench.report(sweep, store=tmp_path, select="augmented-val").cells["state"]) == {"missing"}
     assert set(sdgbench.run(sweep, select="augmented-val", **options).cells["state"]) == {"measured"}
     runs = sdgbench.load_runs(tmp_path)
-    assert "retrained" not in runs
+    assert first <= {run.mlflow_run_id for run in sdgbench.status(store=tmp_path)}
     groups = runs[[f"accuracy_3/source_val.augmented/{group}" for group in GROUPS]]
     assert runs["accuracy_3/source_val.augmented"].tolist() == pytest.approx(groups.mean(axis=1).tolist())
 

@@ -37,7 +37,6 @@ def test_a_driver_that_is_killed_twice_loses_nothing(project, undisturbed):
             wait_for(lambda step=step: project.held(step))
             orphans = driver.children(recursive=True)
             if step == 10:
-                assert f"in use by process {driver.pid}" in project.here(*project.line, status=2).stderr
                 wait_for(lambda: "running" in {run["state"] for run in project.status()})
                 project.here("report", "mine")
                 driver.kill()
@@ -54,7 +53,7 @@ def test_a_driver_that_is_killed_twice_loses_nothing(project, undisturbed):
     assert "resumed at step 10" in project.log.read_text()
     assert "resumed at step 20" in project.here(*project.line, *LOCAL).stderr
     assert project.has_results_of(undisturbed, 2)
-    assert not (project.store / "progress.json").exists()
+    assert not list(project.store.glob("drivers/*"))
 
 
 def watched_until_killed(project, driver, words):

@@ -18,7 +18,6 @@ from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, AVERAGES, METHODS
-from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Finished, Restarted, Resumed, Saved
 from sdgbench.orchestrator.training.inputs import close_datasets
@@ -212,21 +211,20 @@ def test_rows_are_added_to_a_finished_table(store, tmp_path, monkeypatch, worker
     second = list(train(planned({"a": {}}, steps=2, schedule="constant"), worker))[-1]
     assert cells.loc["Early", "mean"] == pytest.approx(second.metrics[MEAN])
     (record,) = read_records(store).values()
-    assert (record.state, record.error, "retrained" in record.tags) == ("finished", None, False)
+    assert (record.state, record.error) == ("finished", None)
     export = "export", record.id, "--store", store.folder, "--out", (file := tmp_path / "early.safetensors")
     assert "(Early; Early + T3A)" in " ".join(command(*export, "--average", "ema").stderr.split())
     assert command(*export, "--average", "early").returncode == 0
     torch.testing.assert_close(safetensors.torch.load_file(file), safetensors.torch.load(second.weights))
 
-    assert "trained again" not in result.text
-    later = " ".join(launched({"ERM": {}, "EMA": AVERAGED["ema"]})[1].text.split())
-    assert "rows that share them may belong to two trainings" in later
+    launched({"ERM": {}, "EMA": AVERAGED["ema"]})
+    assert read_records(store)[record.id].metrics.keys() > record.metrics.keys()
     assert read_records(store)[record.id].metrics[MEAN] == record.metrics[MEAN]
     assert len(store.averaged_weights()[record.id]) == 2
 
     selected = sdgbench.report(plan, store=store.folder, select="oracle").cells.query("column == 'Avg'")
     assert selected["state"].tolist() == cells["state"].tolist()
-    maintenance.prune(store, ["sweep"])
+    sdgbench.prune("sweep", yes=True, store=store.folder)
     assert not store.averaged_weights()
 
 

@@ -149,7 +149,7 @@ def project(tmp_path_factory):
 
         @rule()
         def prune(self):
-            in_process("prune", cwd=self.folder, status=0)
+            in_process("prune", "--yes", cwd=self.folder, status=0)
 
         @precondition(lambda self: self.states[-1] in self.trained)
         @rule()

@@ -116,20 +116,6 @@ def test_dicts_and_plans_are_checked_as_files_are(store, copy):
     assert "showing it as it was planned" in sdgbench.report(plan, store=store.folder).messages[0]
 
 
-def test_a_step_picked_among_two_trainings_is_owned_up_to(store):
-    plan = make_plan({"benchmark": "demo", "method": "erm"}, scale="smoke", seeds=2)
-    record_launch(store, plan, lambda run: 61)
-    records = read_records(store)
-
-    def says(rule):
-        return "1 run was trained again" in caption(Table(Results(plan.layouts[0], records, store), rule))
-
-    assert not says("oracle")
-    first = records[plan.runs[0].spec.id]
-    records[first.id] = replace(first, tags=first.tags | {"retrained": "true"})
-    assert [says(rule) for rule in ("last", "oracle")] == [False, True]
-
-
 def test_images_that_only_set_names_are_compared_too(store, copy):
     (file := copy / "bare.yaml").write_text("benchmark: folder\nmethod: erm\n")
     options = [f"folder.path={copy / 'birds'}"]

@@ -19,7 +19,6 @@ from sdgbench.orchestrator.report.views.domainbed import domainbed_view
 from sdgbench.orchestrator.report.views.paper import paper_view
 from sdgbench.orchestrator.report.views.targets import targets_view
 from sdgbench.orchestrator.report.views.winners import winners_view
-from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.records import read_records
@@ -266,4 +265,7 @@ def test_a_stop_stands_after_a_merge_with_the_whole_run_and_prune_frees_every_ca
     for run in plan.runs:
         store.weights(run.spec.id).parent.mkdir(exist_ok=True)
         store.weights(run.spec.id).touch()
-    assert maintenance.prune(store, ["sweep"])[0] == 3
+    assert len(sdgbench.prune("sweep", store=store.folder).runs) == 3
+    lost = sdgbench.prune("sweep", keep_winners=True, select="source-val", yes=True, store=store.folder).runs
+    winner = {run for cell in table.cells for run in cell.readings}
+    assert (len(lost), {path.stem for path in store.weight_files()}) == (2, winner)

@@ -102,7 +102,7 @@ def right(whole, tmp_path_factory):
     before, figure = project.cells("table", "figure"), project.figure()
     project.run(*SWEEPS)
     records = read_records(Store(project.store)).values()
-    assert sorted((r.tags.get("resumed_at", ""), "retrained" in r.tags) for r in records) == [("", False), ("2", False)]
+    assert sorted(r.tags.get("resumed_at", "") for r in records) == ["", "2"]
     return {"before": before, "figure": figure, "after": project.cells(*SWEEPS), "curves": project.curves()}
 
 

@@ -43,7 +43,7 @@ def internals_used(path):
 
 def test_one_file_has_all_sql_and_private_names_of_mlflow():
     found = {path.name: used for path in (ROOT / "orchestrator").rglob("*.py") if (used := internals_used(path))}
-    assert sorted(found) == ["mlflow_internals.py"], found
+    assert sorted(found) == ["internals.py"], found
 
 
 @pytest.mark.parametrize("name", ["mlflow", "ray"])

@@ -159,7 +159,7 @@ def test_verify_names_each_file_with_what_to_do_and_changes_nothing(full, comman
     assert all(words in found[file] for file, words in advice.items())
     assert contents(full.folder) == before
     assert f"{full.weights(RUN.spec.id)} is missing.\n  It holds weights" in command("status", "--verify").stdout
-    assert f"{full.weights(RUN.spec.id)} is damaged" not in command("prune").stderr
+    assert f"{full.weights(RUN.spec.id)} is damaged" not in command("prune", "--yes").stderr
     assert "weights" not in command("status", "--verify").stdout
 
 
@@ -193,7 +193,7 @@ def states(store):
 def test_a_run_that_lost_a_waiting_result_is_not_finished_and_holds_up_no_other(store, how, capsys):
     for entry in told(RUN) + told(OTHER):
         Spool(store.spool).add(entry)
-    file = harm(how, next(store.spool.glob("*2.Progress.json")))
+    file = harm(how, next(store.spool.glob("*02-*.Progress.json")))
     store.checkpoint(RUN.spec.id).parent.mkdir()
     store.checkpoint(RUN.spec.id).write_text("past the lost step")
     with store.write_lock():
@@ -201,7 +201,7 @@ def test_a_run_that_lost_a_waiting_result_is_not_finished_and_holds_up_no_other(
     assert states(store) == {RUN.spec.id: "interrupted", OTHER.spec.id: "finished"}
     assert f"{RUN.spec.id} has to be trained again: {file}" in capsys.readouterr().err
     kept = {path.name for path in store.folder.glob("set-aside/*/*/*")}
-    assert kept >= {"000000000003.Finished.json", f"{RUN.spec.id}.pt"}
+    assert kept >= {f"000000000003-{RUN.spec.id}.Finished.json", f"{RUN.spec.id}.pt"}
     assert (len(Spool(store.spool)), store.checkpoint(RUN.spec.id).exists()) == (0, False)
 
 
@@ -219,7 +219,7 @@ def test_what_mlflow_refuses_for_good_holds_up_no_other_run(store, monkeypatch, 
         uploader = SpoolUploader(store, open_writer(store))
         for run in (RUN, OTHER):
             for entry in told(run):
-                uploader.record(run, entry.event)
+                uploader.add(entry)
         assert uploader.close(20) == 0
         assert (states(store), len(Spool(store.spool))) == ({OTHER.spec.id: "finished"}, 3)
         assert "for the next `run`: cannot use" in capsys.readouterr().err

@@ -1,5 +1,4 @@
 import json
-import os
 import socket
 import sqlite3
 import threading
@@ -30,14 +29,19 @@ def test_someone_elses_database_is_left_alone(tmp_path):
         Store(tmp_path)
 
 
-@pytest.mark.slow
-def test_a_second_driver_is_told_who_holds_the_store(store):
-    with (
-        store.write_lock(),
-        pytest.raises(InputError, match=f"process {os.getpid()}"),
-        Store(store.folder).write_lock(),
-    ):
-        pass
+def test_a_second_writer_waits_for_the_first(store):
+    order = []
+
+    def write():
+        with Store(store.folder).write_lock():
+            order.append("second")
+
+    with store.write_lock():
+        (second := threading.Thread(target=write)).start()
+        second.join(0.3)
+        order.append("first")
+    second.join()
+    assert order == ["first", "second"]
 
 
 def test_the_database_is_safe_on_a_network_filesystem(store):

@@ -69,11 +69,13 @@ def test_a_finished_run_only_gains_scores(store):
     assert attempt(store, Finished(2, {"a": 5.0, "b": 2.0})).metrics == {"a": 1, "b": 2}
 
 
-def test_an_open_run_is_running_only_while_a_driver_lives(store):
+def test_an_open_run_is_running_only_while_its_launch_lives(store):
     with store.write_lock():
+        (driver := store.join()).claim(RUN.spec.id)
         open_writer(store).write(SpooledEvent.of(RUN, Started({})))
-        assert read_records(store)[RUN.spec.id].state == "running"
-    (store.folder / "driver.txt").write_text("as kill -9 leaves it")
+        assert recovery.recover(store)[RUN.spec.id].state == "running"
+    assert mlflow_runs(store.folder, "pacs")[0].info.status == "RUNNING"
+    driver._held.close()  # as kill -9 leaves it
     assert read_records(store)[RUN.spec.id].state == "interrupted"
     with store.write_lock():
         open_writer(store)
@@ -86,7 +88,7 @@ def test_events_wait_while_the_database_is_locked(store):
         uploader = SpoolUploader(store, open_writer(store))
         other.execute("BEGIN IMMEDIATE")
         for event in (Started({}), Progress(1, 2, {"a": 0.5}), Finished(2, {"a": 1.0})):
-            uploader.record(RUN, event)
+            uploader.add(SpooledEvent.of(RUN, event))
         assert "locked" in wait_for(lambda: uploader.trouble)
         other.rollback()
         assert uploader.close(60) == 0
@@ -129,7 +131,7 @@ def test_a_further_evaluation_leaves_its_precision_and_its_errors_on_the_run(sto
     attempt(store, Finished(2, {"a": 1.0}))
     record = attempt(store, Started({"precision": "bf16"}), Failed("boom", ""))
     assert (record.state, record.error) == ("finished", "a further evaluation failed: boom")
-    assert (record.precisions, record.tags["retrained"]) == (["bf16", "float32"], "true")
+    assert record.precisions == ["bf16", "float32"]
     assert attempt(store, Finished(2, {"b": 1.0})).error is None
 
 
@@ -145,13 +147,14 @@ def test_a_run_resumed_on_other_hardware_carries_both_precisions(store):
 
 def test_the_spool_gives_a_later_process_the_same_events_in_order(store):
     events = [Started({"é": "ü"}), Picture("a.png", b"\x89\xff"), Saved(3), Diverged(3), Finished(4, {"a": 0.1 + 0.2})]
-    for event in events * 3:
-        Spool(store.spool).add(SpooledEvent.of(RUN, event))
+    entries = [SpooledEvent.of(RUN, event) for event in events * 3]
+    for entry in entries:
+        Spool(store.spool).add(entry)
     spool, found = Spool(store.spool), []
     while spool:
         found.append((spool.first().spec.id, spool.first().event))
         spool.remove_first()
-    assert found == [(RUN.spec.id, event) for event in events * 3]
+    assert found == [(RUN.spec.id, entry.event) for entry in entries]
 
 
 def test_results_that_waited_are_delivered_once_by_the_next_launch(store, command):

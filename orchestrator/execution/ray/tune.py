@@ -28,7 +28,7 @@ from sdgbench.orchestrator.execution.ray.trial import trial
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
 from sdgbench.orchestrator.runs.early_stopping import Group, RungScore
 from sdgbench.orchestrator.support.console import say
-from sdgbench.orchestrator.training.events import Event, Failed, Printed, Rung, Stopped
+from sdgbench.orchestrator.training.events import Cancelled, Event, Failed, Printed, Rung, Stopped
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 _HEARTBEAT_SECONDS = 30.0
@@ -151,13 +151,19 @@ class QueueCallback(tune.Callback):
             return
         self._nodes, self._counted = live_nodes(), now
         for silent in [each for each, heard in self._heard.items() if now - heard > limit]:
-            if actor := silent.temporary_state.ray_actor:
-                ray.kill(actor)
-            self._tell(silent, Failed(f"stalled: no sign of life for {limit:g} s (see --stall-timeout)", ""))
+            self._end(silent, Failed(f"stalled: no sign of life for {limit:g} s (see --stall-timeout)", ""))
+        cancelled = self.queue.cancelled()
+        for unwanted in [each for each in self._heard if self._attempts[each.trial_id] in cancelled]:
+            self._end(unwanted, Cancelled())
         if not self.queue.live or any(attempt.share.slots(self._nodes) for attempt in self.queue.live):
             self._last_fit = now
         elif now - self._last_fit > limit:
             raise HaltError(f"for {limit:g} s, no node of the cluster has had {self.queue.live[0].share} for a trial.")
+
+    def _end(self, trial: Trial, event: Event) -> None:
+        if actor := trial.temporary_state.ray_actor:
+            ray.kill(actor)
+        self._tell(trial, event)
 
     def _tell(self, trial: Trial, event: Event | None) -> None:
         """None is a sign of life. Whatever follows an attempt's last event is no news."""

@@ -1,4 +1,4 @@
-"""`--only KEY=VALUE[,VALUE]`."""
+"""`--only KEY=VALUE[,VALUE]`, and `KEY!=VALUE[,VALUE]`."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -6,22 +6,22 @@ from pathlib import Path
 from sdgbench.orchestrator.errors import choose, fold, located
 from sdgbench.orchestrator.planning.expand.expansion import Block, Point
 from sdgbench.orchestrator.planning.sweep.assignments import assign, choose_key, describe, keys
-from sdgbench.orchestrator.planning.sweep.overrides import split_option
+from sdgbench.orchestrator.planning.sweep.conditions import Condition
 from sdgbench.orchestrator.spec import RunSpec, as_text
 
 _OWN_KEYS = ("row", "target", "draw")
 
 
 class Selection:
-    """A run is selected if, for every key, it has one of the values given for that key."""
+    """A run is selected if, for every key, it has one of the values given for that key, and none that is negated."""
 
     def __init__(self, options: Iterable[str], blocks: Sequence[Block]) -> None:
-        self._wanted: dict[str, set[str]] = {}
+        self._wanted: dict[tuple[str, bool], set[str]] = {}  # by their key, and whether they are negated
         for option in options:
-            typed, values = split_option("--only", option)
+            condition = Condition.parse(option)
             where = f"--only {option}"
             with located(where):
-                key = choose_key(typed, _OWN_KEYS)
+                key = choose_key(condition.key, _OWN_KEYS)
             present = dict.fromkeys(
                 value
                 for block in blocks
@@ -29,22 +29,23 @@ class Selection:
                 for spec, draw in _runs(block, point, key)
                 for value in _values(key, block, point, spec, draw)
             )
-            # A row's name may itself hold a comma.
-            whole = fold(values) in map(fold, present)
-            for value in [values] if whole else [item.strip() for item in values.split(",")]:
+            for value in condition.values(list(present)):
                 if value not in present and key in ("source", "target"):
                     value = _by_heading(value, blocks)
                 elif value not in present and key not in _OWN_KEYS:
                     value = describe(assign(key, value, where, Path()))
                 with located(where):
-                    self._wanted.setdefault(key, set()).add(choose(key, value, present))
+                    self._wanted.setdefault((key, condition.is_negated), set()).add(choose(key, value, present))
 
     def names(self, point: Point) -> bool:
         """Whether the point's row was asked for by name."""
-        return not self._wanted.get("row", set()).isdisjoint([point.row.name, point.label])
+        return not self._wanted.get(("row", False), set()).isdisjoint([point.row.name, point.label])
 
     def includes(self, block: Block, point: Point, spec: RunSpec, draw: int = 0) -> bool:
-        return all(wanted.intersection(_values(key, block, point, spec, draw)) for key, wanted in self._wanted.items())
+        return all(
+            wanted.isdisjoint(_values(key, block, point, spec, draw)) == is_negated
+            for (key, is_negated), wanted in self._wanted.items()
+        )
 
 
 def _runs(block: Block, point: Point, key: str) -> list[tuple[RunSpec, int]]:

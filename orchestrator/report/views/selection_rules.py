@@ -50,7 +50,7 @@ def selection_rules_view(table: Table) -> DisplayTable | None:
         + " of step" * bool(table.layout.spaces)
         + ".",
         caption.scale(table),
-        *caption.circumstances(table, selects=True),
+        *caption.circumstances(table),
     ]
     title = f"{table.layout.title}: what selecting on the targets would add"
     return DisplayTable(

@@ -2,11 +2,11 @@
 
 import shutil
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.files import replacing
+from sdgbench.orchestrator.tracking.files.retraining import ended_retrainings
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.files.store import TAG
@@ -14,10 +14,6 @@ from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder, recor
 from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
-from sdgbench.orchestrator.training.events import Event
-
-if TYPE_CHECKING:  # it imports torch, which `status --verify` does not wait for
-    from sdgbench.orchestrator.planning.plan import RunPlan
 
 
 class FolderTracker:
@@ -30,25 +26,28 @@ class FolderTracker:
         return {record.id: record for _, record in sorted(records, key=lambda each: each[0])}
 
     def recover(self) -> dict[str, RunRecord]:
-        for partial in list(self._folder.folder.rglob(f"*.{'[0-9a-f]' * 8}.partial")):
-            partial.unlink()
+        folder = self._folder
+        if not (claimed := folder.claimed()):  # or else some are still being written
+            for partial in list(folder.folder.rglob(f"*.{'[0-9a-f]' * 8}.partial")):
+                partial.unlink(missing_ok=True)
+        for retraining in ended_retrainings(folder, claimed):
+            retraining.replace_stored(_FolderRecorder(folder, {}).write)
         return self.close_open_runs()
 
-    def begin(
-        self, plan: "RunPlan", runs: Sequence[PlannedRun], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
-    ) -> None:
+    def begin(self, runs: Sequence[PlannedRun], to_do: Sequence[PlannedRun], records: dict[str, RunRecord]) -> None:
         folder, files = self._folder, run_files(self._folder)
-        for run_id in {*outdated, *(run.spec.id for run in plan.runs)} - records.keys():
-            if (old := folder.run_folder(run_id)).exists():
-                # Moved first, so that a kill leaves no run with only some of its files.
-                shutil.rmtree(deleted := folder.folder / ".deleted", ignore_errors=True)
-                shutil.rmtree(old.rename(deleted))
-            delete_run_files(folder, files[run_id])
-        # An attempt that was killed just before its end has left weights, which are not those of the next.
-        unended = [file for record in records.values() if not record.has_ended for file in files[record.id]]
-        delete_run_files(folder, [file for file in unended if file.parts[0] == "weights"])
-        self._recorder = _FolderRecorder(folder, records)
-        self._recorder.label(plan.runs, records)
+        for run_id in (run.spec.id for run in runs):
+            if run_id not in records:
+                _delete_record(folder, run_id)
+                delete_run_files(folder, files[run_id])
+            elif not records[run_id].has_ended:
+                # An attempt that was killed just before its end has left weights, which are not those of the next.
+                delete_run_files(folder, [file for file in files[run_id] if file.parts[0] == "weights"])
+        self.label(runs, records)
+
+    def label(self, runs: Sequence[PlannedRun], records: dict[str, RunRecord]) -> None:
+        self._recorder = _FolderRecorder(self._folder, records)
+        self._recorder.label(runs, records)
 
     def event_sink(self) -> "_FolderRecorder":
         return self._recorder
@@ -57,12 +56,19 @@ class FolderTracker:
         self._recorder.correct_scores(record, scores)
 
     def close_open_runs(self) -> dict[str, RunRecord]:
-        records = self.read_records()
+        claimed, records = self._folder.claimed(), self.read_records()
         for record in records.values():
-            if record.is_open:
+            if record.is_open and record.id not in claimed:
                 run = self._folder.read_run(record.id)
                 self._folder.write_run(record.id, run.model_copy(update={"status": "KILLED"}))
         return records
+
+
+def _delete_record(folder: TrainFolder, run_id: str) -> None:
+    if (old := folder.run_folder(run_id)).exists():
+        # Moved first, so that a kill leaves no run with only some of its files.
+        shutil.rmtree(deleted := folder.folder / ".deleted", ignore_errors=True)
+        shutil.rmtree(old.rename(deleted))
 
 
 class _FolderRecorder(Recorder):
@@ -73,8 +79,12 @@ class _FolderRecorder(Recorder):
         self._folder = folder
         self._known = set(records)
 
-    def record(self, run: PlannedRun, event: Event) -> None:
-        self.write(SpooledEvent.of(run, event))
+    def add(self, entry: SpooledEvent) -> None:
+        with self._folder.write_lock():  # other launches read the records, and must find each intact
+            self.write(entry)
+
+    def holds(self, run_id: str) -> bool:
+        return False
 
     def close(self, patience: float) -> int:
         return 0
@@ -88,6 +98,10 @@ class _FolderRecorder(Recorder):
         self._folder.write_run(spec.id, run)
         self._known.add(spec.id)
         return True
+
+    def _delete(self, run_id: str) -> None:
+        _delete_record(self._folder, run_id)
+        self._known.discard(run_id)
 
     def _rename(self, run_id: str, name: str) -> None:
         run = self._folder.read_run(run_id)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 
-_OTHER_FOLDERS = {"artifacts", "datasets", "launches", "lost+found", "runs", "spool"}
+_OTHER_FOLDERS = {"artifacts", "datasets", "drivers", "launches", "lost+found", "retraining", "runs", "spool"}
 _RUN_ID = re.compile(r"[0-9a-f]{16}(?![0-9a-f])")
 
 

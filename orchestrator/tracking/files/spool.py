@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import distributions
@@ -32,6 +33,9 @@ class SpooledEvent(BaseModel):
     time: int  # in milliseconds, as MLflow counts
     event: Event
     rows: list[tuple[str, str]] = []  # each sweep and row that uses the run
+    tags: dict[str, str] = {}  # for the run
+    replaces: bool = False  # it is the first event of a retraining that has ended, so the stored run goes
+    is_of_retraining: bool = False  # the output or the failure of one that has not, so the stored run stays
 
     @classmethod
     def of(cls, run: PlannedRun, event: Event) -> Self:
@@ -39,6 +43,10 @@ class SpooledEvent(BaseModel):
             event = replace(event, environment=event.environment | _versions())
         now = int(time.time() * 1000)
         return cls(spec=run.spec, name=run.name, scale=run.scale, time=now, event=event, rows=run.rows)
+
+    def bare(self) -> Self:
+        """For another event of the same run."""
+        return self.model_copy(update={"tags": {}, "replaces": False})
 
 
 def _versions() -> dict[str, str]:
@@ -55,21 +63,46 @@ _KINDS = {
 }
 
 
-class Spool:
-    """First in, first out. One thread may add while another removes."""
+_DIGITS = 12
 
-    def __init__(self, folder: Path) -> None:
+
+def _run_of(path: Path) -> str:
+    """Empty in formats 1 and 2."""
+    return path.name.partition(".")[0][_DIGITS + 1 :]
+
+
+class Spool:
+    """First in, first out. One thread may add while another removes.
+
+    Launches share the folder. A file's name has its run's id, and only the launch that has claimed a run touches it.
+    """
+
+    def __init__(self, folder: Path, claimed: Collection[str] = (), is_own: bool = False) -> None:
+        """With the files that are there, but for those of `claimed` runs. A launch's own starts empty."""
         self._folder, self._listed = folder, Inventory(folder)
-        self._owners = self._listed.owners()
-        self._files = deque(sorted({*folder.glob("[0-9]*.json"), *self._owners}))
-        self._count = int(self._files[-1].name.partition(".")[0]) if self._files else 0
+        owners = self._listed.owners()
+        found = sorted({*folder.glob("[0-9]*.json"), *owners})
+        self._count = int(found[-1].name[:_DIGITS]) if found else 0
+        self._files = deque(path for path in found if not is_own and _run_of(path) not in claimed)
+        self._owners = {path: owners[path] for path in self._files if path in owners}
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in list(self._owners.values())  # a copy, since another thread may remove one
+
+    def entries(self) -> list[SpooledEvent]:
+        """All of them. They stay on disk."""
+        found = []
+        while self._files:
+            found.append(self.first())
+            self.skip_first()
+        return found
 
     def __len__(self) -> int:
         return len(self._files)
 
     def add(self, entry: SpooledEvent) -> None:
         self._count += 1
-        path = self._folder / f"{self._count:012}.{type(entry.event).__name__}.json"
+        path = self._folder / f"{self._count:0{_DIGITS}}-{entry.spec.id}.{type(entry.event).__name__}.json"
         with replacing(path) as partial:
             partial.write_bytes(checksums.added_to_json(entry.model_dump_json().encode()))
         self._listed.add(path, entry.spec.id)
@@ -99,8 +132,10 @@ class Spool:
         return self._files.popleft()
 
     def remove_first(self) -> None:
-        self.unlist(self._files[0])
-        self._files[0].unlink()
+        path = self._files[0]
+        self._listed.remove(path, self._owners.get(path, ""))
+        path.unlink()
+        self._owners.pop(path, None)  # last, since the run's claim may then be released
         self._files.popleft()
 
     def unlist(self, path: Path) -> None:

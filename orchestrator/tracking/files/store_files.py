@@ -2,8 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -22,11 +22,13 @@ from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import absolute, replacing, safe_name
 from sdgbench.orchestrator.tracking import upgrade
+from sdgbench.orchestrator.tracking.files.drivers import Driver, OwnDriver
 from sdgbench.orchestrator.tracking.files.inventory import Inventory
 from sdgbench.orchestrator.tracking.files.locks import become_holder, held_elsewhere
 from sdgbench.orchestrator.tracking.upgrade import NEWEST_FORMAT, OLDEST_FORMAT
 
 STORE_MARKER, TRAIN_MARKER = "store.json", "train.json"
+_QUIET_SECONDS = 10  # of waiting for the lock
 T = TypeVar("T")
 
 
@@ -86,7 +88,7 @@ class StoreFiles(ABC):
     def __init__(self, folder: Path) -> None:
         self.folder = absolute(folder).resolve()
         self.spool = self.folder / "spool"
-        self.progress = self.folder / "progress.json"  # of the running trials, while a driver lives
+        self._drivers = self.folder / "drivers"
         self._marker = self.folder / self.marker_name
         self._holder = self.folder / "driver.txt"
         self._said: set[str] = set()
@@ -123,7 +125,7 @@ class StoreFiles(ABC):
 
     @contextmanager
     def write_lock(self) -> Iterator[None]:
-        """Be the store's only writer, and make the store if it is new."""
+        """Wait for the store's lock, and make the store if it is new. Only a run's claim lets one write without it."""
         try:
             with ExitStack() as held:
                 self._become_writer(held)
@@ -139,16 +141,52 @@ class StoreFiles(ABC):
     def _become_writer(self, held: ExitStack) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            held.enter_context(self._lock().acquire(timeout=2))  # `has_driver` holds the lock for an instant
+            try:
+                held.enter_context(self._lock().acquire(timeout=_QUIET_SECONDS))
+            except Timeout:
+                say(f"Waiting for another sdgbench, which is writing to {self.folder}.")
+                held.enter_context(self._lock().acquire())
             become_holder(self._holder)
-            held.callback(self._holder.unlink, missing_ok=True)
-            self.progress.unlink(missing_ok=True)  # a killed driver's
-            held.callback(self.progress.unlink, missing_ok=True)
-        except Timeout:
-            holder = self._holder.read_text() if self._holder.exists() else "another sdgbench"
-            raise InputError(f"{self.folder} is in use by {holder}. Wait for it, or use another --store.") from None
+            held.callback(self._drop_holder)
         except OSError as error:
             raise InputError(f"cannot write to the store {self.folder}: {error.strerror}") from None
+
+    def _drop_holder(self) -> None:
+        """Where locks stay on their machine, the file keeps other machines out for as long as a launch runs here."""
+        if not self.drivers():
+            self._holder.unlink(missing_ok=True)
+
+    def join(self) -> OwnDriver:
+        """As a running launch. Needs the lock."""
+        for driver in map(Driver, self._drivers.glob("[!.]*/")):
+            if not driver.is_alive():
+                driver.remove()
+        return OwnDriver(self._drivers)
+
+    def leave(self, driver: OwnDriver) -> None:
+        driver.remove()
+        with suppress(OSError), self._lock().acquire(timeout=1):  # or else whoever has the lock does it
+            self._drop_holder()
+
+    def drivers(self) -> list[Driver]:
+        """The running launches. Those of a machine whose locks we cannot see are taken at their word."""
+        found = list(map(Driver, sorted(self._drivers.glob("[!.]*/"))))
+        return found if found and held_elsewhere(self._holder) else [each for each in found if each.is_alive()]
+
+    def claimed(self) -> set[str]:
+        """Ask before reading the records, since a run's results are stored before its claim is released."""
+        return {run_id for driver in self.drivers() for run_id in driver.claims()}
+
+    def in_use(self) -> set[str]:
+        """The claimed runs, and those that a launch has yet to fine-tune."""
+        parents = {run.spec.parent.id for driver in self.drivers() for run in driver.queued() if run.spec.parent}
+        return self.claimed() | parents
+
+    def tell_changed(self, run_ids: Collection[str], but: Driver | None = None) -> None:
+        """Before changing these runs, so that no launch acts on what it read of them earlier. Needs the lock."""
+        for driver in self.drivers():
+            if but is None or driver.folder != but.folder:
+                driver.changed.add(run_ids)
 
     def full(self) -> HaltError:
         return HaltError(
@@ -157,6 +195,9 @@ class StoreFiles(ABC):
         )
 
     def has_driver(self) -> bool:
+        """Whether a launch is running, or another command is writing."""
+        if self.drivers():
+            return True
         if not self._holder.exists():
             return False
         try:

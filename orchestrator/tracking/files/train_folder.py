@@ -76,4 +76,6 @@ def record_of(run: WholeRun) -> RunRecord:
     history = run.history() if state == "finished" else {}
     metrics = {key: value for (key, step), value in history.items() if str(step) == tags["step"]}
     spec = SPEC.validate_json(tags["spec"])
-    return RunRecord(tags["id"], "", run.name, state, spec, metrics, tags, run.status == "RUNNING")
+    return RunRecord(
+        tags["id"], "", run.name, state, spec, metrics, tags, run.status == "RUNNING", "", run.start, run.end
+    )

@@ -18,7 +18,7 @@ from sdgbench.orchestrator.tracking.mlflow import database_check
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 
 # The store's own code reads these, and knows what depends on them. The rest are not the store's to read.
-_CHECKED_APART = {"launches", "datasets", "spool", "inventory", "set-aside"}
+_CHECKED_APART = {"launches", "datasets", "spool", "inventory", "set-aside", "drivers", "retraining"}
 
 
 @dataclass

@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import say
@@ -43,6 +43,8 @@ class StoredRun(NamedTuple):
     experiment_id: str
     tags: dict[str, str]  # ours, without their prefix
     latest: list[tuple[str, int, float]]  # each metric's key, last step and value
+    start: int | None  # in milliseconds
+    end: int | None
 
 
 class StoredExperiment(NamedTuple):
@@ -105,7 +107,7 @@ def read_directly(database: Path, prefix: str) -> list[StoredRun] | None:
     MLflow's client gives the same, and takes a minute for 20,000 runs.
     """
     listing = """
-        SELECT run_uuid, runs.name, status, experiment_id FROM runs
+        SELECT run_uuid, runs.name, status, experiment_id, start_time, end_time FROM runs
         JOIN experiments USING (experiment_id) JOIN experiment_tags USING (experiment_id)
         WHERE key = ? AND runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage = 'active'
         ORDER BY start_time, run_uuid"""
@@ -114,7 +116,9 @@ def read_directly(database: Path, prefix: str) -> list[StoredRun] | None:
         if not _has_schema(connection):
             return None
         rows = connection.execute(listing, [f"{prefix}dataset"])
-        runs = {run: StoredRun(run, name or "", status, str(of), {}, []) for run, name, status, of in rows}
+        runs = {
+            run: StoredRun(run, name or "", status, str(of), {}, [], *span) for run, name, status, of, *span in rows
+        }
         for run, key, value in connection.execute("SELECT run_uuid, key, value FROM tags"):
             if run in runs and key.startswith(prefix):
                 runs[run].tags[sys.intern(key[len(prefix) :])] = value
@@ -229,7 +233,7 @@ def server_app(address: Address, artifact_root: str) -> "ASGIApp":
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     from mlflow.server.fastapi_app import app
 
-    return app
+    return cast("ASGIApp", app)
 
 
 def _engine(address: Address) -> "Engine":

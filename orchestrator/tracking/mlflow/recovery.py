@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from sdgbench.orchestrator.tracking.files.retraining import ended_retrainings
 from sdgbench.orchestrator.tracking.files.run_files import delete_run_files, run_files
 from sdgbench.orchestrator.tracking.files.spool import Spool
 from sdgbench.orchestrator.tracking.files.store import TAG, Store
@@ -12,20 +13,23 @@ from sdgbench.orchestrator.tracking.records import MERGING, RunRecord, read_reco
 
 
 def recover(store: Store) -> dict[str, RunRecord]:
-    """Put right what the last driver left, however it ended. Returns the records."""
+    """Put right what earlier launches left, however they ended. Claimed runs are left alone. Returns the records."""
     if store.is_redirected:
         read_records(store)  # refuses an address that lacks the store's runs
-    for partial in [*store.folder.glob("*.partial"), *store.folder.glob("*/*.partial")]:
-        partial.unlink()
+    if not (claimed := store.claimed()):  # or else some are still being written
+        for partial in [*store.folder.glob("*.partial"), *store.folder.glob("*/*.partial")]:
+            partial.unlink()
     if not _is_ready_without_mlflow(store):
         from sdgbench.orchestrator.tracking.mlflow.database import prepare
 
         prepare(store)
     store.remember_address()
-    if Spool(store.spool):
+    for retraining in ended_retrainings(store, claimed):
+        retraining.replace_stored(Spool(store.spool).add)
+    if Spool(store.spool, claimed):
         from sdgbench.orchestrator.tracking.mlflow.spool_uploader import deliver_waiting
 
-        deliver_waiting(store)
+        deliver_waiting(store, claimed)
     return _without_half_merged(store, close_open_runs(store))
 
 
@@ -49,12 +53,16 @@ def _is_ready_without_mlflow(store: Store) -> bool:
 
 
 def close_open_runs(store: Store) -> dict[str, RunRecord]:
-    """Mark the runs that did not end as interrupted. Returns the records."""
-    records = read_records(store, driven=False)
+    """Mark the runs that did not end, and are not claimed, as interrupted. Returns the records."""
+    claimed, records = store.claimed(), read_records(store)
     for path in set(store.weight_files()).difference(store.listed_weights.owners()):
-        if (record := records.get(path.name.partition(".")[0])) and record.state == "finished":
+        if (
+            (record := records.get(path.name.partition(".")[0]))
+            and record.state == "finished"
+            and record.id not in claimed
+        ):
             store.listed_weights.add(path)
-    _change(store, [each for each in records.values() if each.is_open], "KILLED")
+    _change(store, [each for each in records.values() if each.is_open and each.id not in claimed], "KILLED")
     return records
 
 

@@ -32,4 +32,6 @@ def all_runs(store: Store) -> Iterator[StoredRun]:
 def _stored(run: Run) -> StoredRun:
     tags = {key.removeprefix(TAG): value for key, value in run.data.tags.items() if key.startswith(TAG)}
     latest = [(each.key, each.step, each.value) for each in run.data.to_proto().metrics]  # only it shows their steps
-    return StoredRun(run.info.run_id, run.info.run_name or "", run.info.status, run.info.experiment_id, tags, latest)
+    info = run.info
+    times = info.start_time, info.end_time
+    return StoredRun(info.run_id, info.run_name or "", info.status, info.experiment_id, tags, latest, *times)

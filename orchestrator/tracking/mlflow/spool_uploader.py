@@ -2,13 +2,13 @@
 
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.wording import plural
@@ -17,7 +17,7 @@ from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.mlflow import database, database_check
 from sdgbench.orchestrator.tracking.mlflow.database import RefusedError, root_cause
 from sdgbench.orchestrator.tracking.mlflow.writer import Writer
-from sdgbench.orchestrator.training.events import Event, Failed
+from sdgbench.orchestrator.training.events import Failed
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 30.0
 
@@ -45,16 +45,17 @@ def _deliver_first(spool: Spool, writer: Writer, held: dict[str, _Held]) -> None
         except RefusedError as error:
             held[entry.spec.id] = _Held(str(error).removesuffix("."))
             with suppress(RefusedError):
-                writer.write(entry.model_copy(update={"event": Failed(f"MLflow refuses its results: {error}", "")}))
+                failed = Failed(f"MLflow refuses its results: {error}", "")
+                writer.write(entry.bare().model_copy(update={"event": failed}))
         else:
             spool.remove_first()
             return
     held[entry.spec.id].files.append(spool.skip_first())
 
 
-def deliver_waiting(store: Store) -> None:
+def deliver_waiting(store: Store, claimed: Collection[str] = ()) -> None:
     """What an earlier launch left in the spool. Needs the store's lock."""
-    if not (spool := Spool(store.spool)):
+    if not (spool := Spool(store.spool, claimed)):
         return
     say(f"Delivering {plural(len(spool), 'result')} that an earlier launch left waiting.")
     database_check.check(store, curves=True)
@@ -77,12 +78,12 @@ def deliver_waiting(store: Store) -> None:
 
 
 class SpoolUploader:
-    """Needs the store's lock."""
+    """Of one launch, for the runs that it has claimed."""
 
     def __init__(self, store: Store, writer: Writer) -> None:
         self._store = store
         self._writer: Writer | None = writer
-        self._spool = Spool(store.spool)
+        self._spool = Spool(store.spool, is_own=True)
         self._held: dict[str, _Held] = {}
         self._added, self._closed = threading.Event(), threading.Event()
         self.trouble: str | None = None  # why events are waiting
@@ -90,10 +91,12 @@ class SpoolUploader:
         self._thread = threading.Thread(target=self._carry, daemon=True)
         self._thread.start()
 
-    def record(self, run: PlannedRun, event: Event) -> None:
-        """The event is on disk when this returns."""
-        self._spool.add(SpooledEvent.of(run, event))
+    def add(self, entry: SpooledEvent) -> None:
+        self._spool.add(entry)
         self._added.set()
+
+    def holds(self, run_id: str) -> bool:
+        return self._spool.holds(run_id)
 
     def close(self, patience: float) -> int:
         """Wait until all is delivered, or nothing was for `patience` seconds. Returns how many events still wait."""

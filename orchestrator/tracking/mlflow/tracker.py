@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.store import Store
@@ -30,17 +29,25 @@ class MlflowTracker:
     def recover(self) -> dict[str, RunRecord]:
         return recovery.recover(self._store)
 
-    def begin(
-        self, plan: RunPlan, runs: Sequence[PlannedRun], records: dict[str, RunRecord], outdated: dict[str, RunRecord]
-    ) -> None:
-        self._records = records
-        for dataset in {run.spec.dataset for run in runs}:
+    def begin(self, runs: Sequence[PlannedRun], to_do: Sequence[PlannedRun], records: dict[str, RunRecord]) -> None:
+        self._read(records)
+        for dataset in {run.spec.dataset for run in to_do}:
             self._writer.check(dataset)
-        recovery.forget(self._store, outdated.values())
-        maintenance.drop_stale_files(self._store, plan, {run.spec.id for run in runs}, records)
-        stored = [run for run in plan.runs if run.spec.id in records]
-        if runs or any(use_tags(run.rows, records[run.spec.id].tags) for run in stored):
-            self._writer.label(plan.runs, records)
+        maintenance.drop_stale_files(self._store, runs, {run.spec.id for run in to_do}, records)
+        if to_do or self._lacks_labels(runs):
+            self._writer.label(runs, records)
+
+    def label(self, runs: Sequence[PlannedRun], records: dict[str, RunRecord]) -> None:
+        self._read(records)
+        if self._lacks_labels(runs):
+            self._writer.label(runs, records)
+
+    def _read(self, records: dict[str, RunRecord]) -> None:
+        self._records = records
+        vars(self).pop("_writer", None)
+
+    def _lacks_labels(self, runs: Sequence[PlannedRun]) -> bool:
+        return any(use_tags(run.rows, self._records[run.spec.id].tags) for run in runs if run.spec.id in self._records)
 
     def event_sink(self) -> "SpoolUploader":
         from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader

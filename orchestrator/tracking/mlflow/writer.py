@@ -21,7 +21,7 @@ from sdgbench.orchestrator.training.events import (
 
 
 class Writer(Recorder):
-    """Needs the store's lock. After an error, a new writer can safely repeat the entry."""
+    """Needs a run's claim, or else the store's lock. After an error, a new writer can safely repeat the entry."""
 
     def __init__(self, store: Store, records: dict[str, RunRecord] | None = None) -> None:
         records = read_records(store) if records is None else records
@@ -62,7 +62,7 @@ class Writer(Recorder):
                 self._describe(entry.spec.dataset, text)
 
     def write(self, entry: SpooledEvent) -> None:
-        if entry.spec.id in self._refused:
+        if entry.spec.id in self._refused and not entry.replaces:
             return
         with database.explained(self._store):
             try:
@@ -74,7 +74,7 @@ class Writer(Recorder):
                     raise
                 # It would be refused for ever, and hold up every other run: it was deleted, or has a bad metric name.
                 if self._client.get_run(mlflow_id).info.lifecycle_stage != "deleted":
-                    self._write(entry, Failed(f"MLflow refuses its results: {error.message}", ""))
+                    self._write(entry.bare(), Failed(f"MLflow refuses its results: {error.message}", ""))
                 self._refused.add(entry.spec.id)
 
     def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
@@ -89,6 +89,11 @@ class Writer(Recorder):
     def create_run(self, dataset: str, name: str, now: int, tags: dict[str, str]) -> str:
         """Returns MLflow's id for it."""
         return str(self._client.create_run(self._experiment(dataset).experiment_id, now, tags, name).info.run_id)
+
+    def _delete(self, run_id: str) -> None:
+        self._refused.discard(run_id)
+        if mlflow_id := self._mlflow_ids.pop(run_id, None):
+            self._client.delete_run(mlflow_id)
 
     def _rename(self, run_id: str, name: str) -> None:
         self._client.update_run(self._mlflow_ids[run_id], name=name)
