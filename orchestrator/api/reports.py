@@ -24,7 +24,7 @@ from sdgbench.orchestrator.report.judge import StoreJudge
 from sdgbench.orchestrator.report.model_selection import Results
 from sdgbench.orchestrator.report.replanning import Request, load_plugins
 from sdgbench.orchestrator.report.runs import edited_between, runs_frame
-from sdgbench.orchestrator.report.sweep_report import compose
+from sdgbench.orchestrator.report.sweep_report import SweepReport, compose
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.variants import choose_layouts, planned_layouts
 from sdgbench.orchestrator.support import defaults, host
@@ -49,19 +49,22 @@ def report(
     plugins: Plugins | None = None,
     tracking_uri: str | None = None,
     port: int = defaults.UI_PORT,
+    data: PathArgument | None = None,
 ) -> Report:
     """Read tables from the store. With `out`, also write the files of the command `report` to that folder.
 
     `sweeps` is a plan, or what `sdgbench.plan` takes. By default it is every launch, and the shipped tables that
     have a stored run. Each is planned again with today's code and files. Its launch supplies whichever of `scale`,
     `seeds` and `overrides` is not given, and a launch at the declared scale comes first. `store` is by
-    default SDGBENCH_STORE, or else ./sdgbench-store. Raises `InputError` for bad input.
+    default SDGBENCH_STORE, or else ./sdgbench-store. `data` is needed only to show the images of a sweep's
+    `compare`. Raises `InputError` for bad input.
     """
     with isolated_call():
         uri = arguments.optional_text("tracking_uri", arguments.or_variable("tracking_uri", tracking_uri))
         opened = Store.existing(arguments.store_folder(store), uri)
         folder, port = arguments.path("out", out), arguments.whole_number("port", port, 1, 65535)
-        made = report_store(opened, sweeps, folder, scale, seeds, overrides, select, plugins, port)
+        images = arguments.path("data", arguments.or_variable("data", data))
+        made = report_store(opened, sweeps, folder, scale, seeds, overrides, select, plugins, port, images)
     for message in made.messages:
         say(message)
     return made
@@ -77,10 +80,20 @@ def report_store(
     select: str | None,
     plugins: Plugins | None,
     port: int,
+    data: Path | None = None,
 ) -> Report:
     records = read_records(store)
     tables, messages = stored_tables(store, records, sweeps, scale, seeds, overrides, select, plugins)
-    lacking = _write(tables, records, store, out, port) if out else {}
+
+    def composed(table: Table) -> SweepReport:
+        if not table.layout.style.compare:
+            return compose(table)
+        from sdgbench.orchestrator.api.thumbnails import ImagesAtHand  # the code that trains
+
+        load_plugins_of(table.layout, store, sweeps, plugins)  # one may be the benchmark
+        return compose(table, ImagesAtHand(data and absolute(data)))
+
+    lacking = _write(list(map(composed, tables)), records, store, out, port) if out else {}
     for table in tables:
         name = table.layout.sweep
         messages += [f"{name}: {line}" for line in lacking.get(name, [])]
@@ -150,12 +163,11 @@ def _name(sweep: object) -> str:
 
 
 def _write(
-    tables: list[Table], records: dict[str, RunRecord], store: Store, out: Path, port: int
+    composed: list[SweepReport], records: dict[str, RunRecord], store: Store, out: Path, port: int
 ) -> dict[str, list[str]]:
     """Returns what each sweep's figure lacks."""
     from sdgbench.orchestrator.report.files import write_report  # matplotlib, which only the files need
 
-    composed = [compose(table) for table in tables]
     ui_address = store.address.public if store.address.is_server else f"http://{defaults.UI_HOST}:{port}"
     write_report(composed, records.values(), absolute(out), ui_address)
     return {each.table.layout.sweep: each.lacking for each in composed}
