@@ -68,11 +68,12 @@ def checked_content(store: StoreFiles, record: RunRecord, name: str) -> bytes:
         assert isinstance(store, Store)
         file, content = f"{path} of MLflow run {record.mlflow_id}", read_artifact(store, record, path)
     if problem := MISSING if content is None else checksums.problem_in(content, ".parquet"):
-        advice = (
-            f"It holds predictions of the run {record.id}, and no score is affected. "
-            "Repeat its `run` command, which makes them again if its weights are stored."
+        fix = "Repeat its `run` command, which makes them again if its weights are stored."
+        if ScoreKey.parse(name).detail:
+            fix = f"They are of an earlier step than its weights, so only `--rerun {record.id}` makes them again."
+        raise DamagedError(
+            file, problem, f"It holds predictions of the run {record.id}, and no score is affected. {fix}"
         )
-        raise DamagedError(file, problem, advice)
     assert content is not None
     return content
 

@@ -191,4 +191,5 @@ def check(project, name, right):
             assert damaged[path] in now.values(), "it is set aside"
     left = [each.path for each in verify(project.store).damaged]
     # A run can go on beside damage that no number rests on, also within the database, but cannot mend it.
-    assert left == ([file] if file.exists() and name.name in ("spec.json", "routes.png", "mlflow.db") else [])
+    stays = file.exists() and name.name in ("spec.json", "routes.png", "mlflow.db")
+    assert left == ([file] if stays or "-step-" in name.name else [])
