@@ -16,9 +16,16 @@ VALIDATOR = jsonschema.Draft7Validator(json.loads(TEXT))
 
 
 def test_the_shipped_schema_is_the_one_that_the_command_prints(tmp_path):
-    assert in_process("schema", cwd=tmp_path).stdout == TEXT, "run: sdgbench schema > sweeps/sweep.schema.json"
+    assert in_process("schema", cwd=tmp_path).stdout == TEXT, "run: make reference"
     VALIDATOR.check_schema(VALIDATOR.schema)
     assert set(OWN_KEYS) <= VALIDATOR.schema["properties"].keys()
+
+
+def test_a_key_carries_the_meaning_that_each_of_its_owners_gives_it():
+    definitions = VALIDATOR.schema["definitions"]
+    assert definitions["pden.generators"]["description"] == "The number of stages, which the paper calls K."
+    assert "cutmix: The chance that a batch is mixed." in definitions["chance"]["description"].split("\n\n")
+    assert all(definition["description"] for definition in definitions.values())
 
 
 def test_it_accepts_every_shipped_and_documented_sweep():

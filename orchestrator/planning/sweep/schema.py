@@ -9,13 +9,24 @@ from sdgbench.orchestrator.planning.sweep.assignments import REPEATS, keys, qual
 from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
 from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.planning.sweep.owners import READOUT_KEYS, Owner
-from sdgbench.orchestrator.registry.catalog import BACKBONES, READOUT_ROLES, ROLES
+from sdgbench.orchestrator.registry import docstrings
+from sdgbench.orchestrator.registry.catalog import ADAPT, AVERAGE, BACKBONES, READOUT_ROLES, ROLES, setting_owners
 from sdgbench.orchestrator.registry.settings import declared
 
 Schema = dict[str, Any]
 
 _TEXT: Schema = {"type": ["string", "number"]}
 _SHARED = ("benchmark", "source", "seed")  # by all rows
+_RUN_KEYS = {
+    "benchmark": "The dataset with its recipe and scores: a name, or a mapping with `name` and its settings.",
+    "backbone": "The network that is trained. Each benchmark has a default.",
+    "method": "The training method.",
+    "feature": "CPerb's feature perturbation. A list applies several in order, at the same position.",
+    AVERAGE: "A weight average to score in place of the trained model, or `none`.",
+    ADAPT: "A test-time adapter to score the model with, or `none`.",
+    "source": "The domain to train on, several at once as `a+b`, or `leave-one-out`. A list gives a run for each.",
+    "seed": "The seed of training, or a list of seeds.",
+}
 
 
 def schema_text() -> str:
@@ -34,49 +45,62 @@ def schema_text() -> str:
 
 
 def _schema() -> Schema:
-    values = {key: _role(key) if key in ROLES else _value(key, owners) for key, owners in sorted(keys().items())}
+    values = {
+        key: _says(_meaning(key, owners), _role(key) if key in ROLES else _value(key, owners))
+        for key, owners in sorted(keys().items())
+    }
     refs = {key: _ref(key) for key in values} | {bare: _ref(role) for bare, role in READOUT_KEYS.items()}
-    row = {key: ref for key, ref in refs.items() if key not in _SHARED} | {"cited": _cited()}
-    row["checkpoint"] = {
-        "anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]
-    }
-    grid = _mapping({key: _one_or_more(ref) for key, ref in refs.items()})
-    at_scale = {
-        "type": "object",
-        "additionalProperties": _mapping({k: ref for k, ref in refs.items() if k not in _SHARED}),
-    }
-    row |= {"at_scale": {"$ref": "#/properties/at_scale"}}
-    row |= {"grid": {"$ref": "#/properties/grid"}, "search": {"$ref": "#/properties/search"}}
-    row |= {"select": {"enum": list(get_args(RowRule)), "description": "This row's rule, unless --select is given"}}
-    row["version"] = _TEXT | {"description": "An earlier version of this row's plugin, whose stored runs it shows"}
-    row["settings_from"] = _mapping({"sweep": _TEXT, "row": _TEXT}) | {
-        "required": ["row"],
-        "description": "In each cell, start from the winner of that row's search",
-    }
+    unshared = {key: ref for key, ref in refs.items() if key not in _SHARED}
     figure = {"enum": list(get_args(FigureKind))}
     own = {
-        "extends": {"enum": list(shipped()), "description": "A shipped sweep, to which this file adds its rows"},
-        "title": _TEXT,
-        "note": _TEXT | {"description": "A sentence for the caption"},
-        "published": {
-            "enum": [*published.tables(), published.RIVALS],
-            "description": "The CPerb table, or the rivals' numbers, to show beside this one",
-        },
-        "baseline": _TEXT | {"description": "The row to compare with; by default the first"},
-        "scale": {"type": "string", "examples": ["paper", "medium", "small", "smoke"]},
-        "seeds": {"type": "integer", "minimum": 1, "maximum": MOST_SEEDS},
-        "keep_weights": {"type": "boolean"},
-        "further_columns": {"type": "boolean"},
-        "ticks": {"type": "object", "additionalProperties": _TEXT},
-        "figure": {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
-        "table": _table(),
-        "compare": {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}
-        | {"description": "Two rows to compare by class and by image"},
-        "search": _search(list(refs)),
-        "select": {"enum": list(get_args(Rule)), "description": "The rule that holds unless --select is given"},
-        "grid": grid,
-        "at_scale": at_scale,
-        "rows": {"type": "object", "additionalProperties": {"anyOf": [_mapping(row), {"type": "null"}]}},
+        "extends": _says("A shipped sweep, to which this file adds its rows.", {"enum": list(shipped())}),
+        "title": _says("The table's title.", _TEXT),
+        "note": _says("A sentence for the caption.", _TEXT),
+        "published": _says(
+            "The table of the CPerb paper, or the rivals' own numbers, to show beside the rows of the same name.",
+            {"enum": [*published.tables(), published.RIVALS]},
+        ),
+        "baseline": _says("The row that the statistics compare the others with. By default it is the first.", _TEXT),
+        "scale": _says(
+            "The default for `--scale`.", {"type": "string", "examples": ["paper", "medium", "small", "smoke"]}
+        ),
+        "seeds": _says("The default for `--seeds`.", {"type": "integer", "minimum": 1, "maximum": MOST_SEEDS}),
+        "keep_weights": _says(
+            "Whether each run's final weights are stored. By default they are for rows, and not for a grid.",
+            {"type": "boolean"},
+        ),
+        "further_columns": _says(
+            "Whether the table gains the benchmark's further columns. For CIFAR-C they are each corruption at level 5.",
+            {"type": "boolean"},
+        ),
+        "ticks": _says(
+            "For an ablation, a column of ticks for each component, as in `{aug: Augmentation}`. If the first row is "
+            "`Base`, the row `Base+aug` gets that tick.",
+            {"type": "object", "additionalProperties": _TEXT},
+        ),
+        "figure": _says(
+            "What the report draws: a name, or a mapping such as `{name: confusion, target: cartoon}`.",
+            {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
+        ),
+        "table": _says("How the table is printed. It changes no run.", _table()),
+        "compare": _says(
+            "Two rows that the report compares by class and by image.",
+            {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2},
+        ),
+        "search": _says("The same hyperparameter search for every row, or `false` for none.", _search(list(refs))),
+        "select": _says("The default for `--select`.", {"enum": list(get_args(Rule))}),
+        "grid": _says(
+            "A list of values for each of some keys. Every combination is trained.",
+            _mapping({key: _one_or_more(ref) for key, ref in refs.items()}),
+        ),
+        "at_scale": _says(
+            "Settings that hold at one scale alone, as in `{paper: {epochs: 30}}`.",
+            {"type": "object", "additionalProperties": _mapping(unshared)},
+        ),
+        "rows": _says(
+            "Each row's name, with the keys in which it differs from the top of the file.",
+            {"type": "object", "additionalProperties": {"anyOf": [_mapping(unshared | _row()), {"type": "null"}]}},
+        ),
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -86,35 +110,98 @@ def _schema() -> Schema:
     }
 
 
+def _row() -> Schema:
+    quoted = _mapping({"from": _TEXT, "values": {"type": "object", "additionalProperties": _TEXT}})
+    return {
+        "cited": _says(
+            "The row is not trained. With `true` it shows the CPerb paper's numbers for its name, and with "
+            "`{from: SOURCE, values: {COLUMN: NUMBER}}` those that you quote.",
+            {"anyOf": [{"type": "boolean"}, quoted | {"required": ["from", "values"]}]},
+        ),
+        "checkpoint": _says(
+            "Files of models that were trained elsewhere, which the row scores in place of training.",
+            {"anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]},
+        ),
+        "at_scale": _says("The row's settings that hold at one scale alone.", {"$ref": "#/properties/at_scale"}),
+        "grid": _says("Candidates, of which the table shows only the winner.", {"$ref": "#/properties/grid"}),
+        "search": _says("What the row adds to the sweep's search, or `false`.", {"$ref": "#/properties/search"}),
+        "select": _says("The row's selection rule, unless `--select` is given.", {"enum": list(get_args(RowRule))}),
+        "version": _says("An earlier version of the row's plugin, whose stored runs it shows.", _TEXT),
+        "settings_from": _says(
+            "In each cell, start from the winner of another row's search, as in `{sweep: main.yaml, row: Mine}`.",
+            _mapping({"sweep": _TEXT, "row": _TEXT}) | {"required": ["row"]},
+        ),
+    }
+
+
 def _search(settings: list[str]) -> Schema:
     bounds = {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2}
     kinds = {"log-uniform": bounds, "uniform": bounds, "factor": _TEXT, "choice": {"type": "array"}}
     drawn = {"anyOf": [{"type": "array"}, _mapping(kinds)]}
-    space = {"type": "object", "propertyNames": {"enum": settings}, "additionalProperties": drawn}
-    own = {name: setting.json_schema() for name, setting in search_block.SETTINGS.items()}
-    return {"anyOf": [{"const": False}, _mapping(own | {"space": space})]}
-
-
-def _cited() -> Schema:
-    quoted = _mapping({"from": _TEXT, "values": {"type": "object", "additionalProperties": _TEXT}})
-    return {"anyOf": [{"type": "boolean"}, quoted | {"required": ["from", "values"]}]}
+    meanings = {
+        "draws": "How many settings are tried. Draw 0 is the row as it is, and `smoke` scale takes at most two.",
+        "seed": "Another number gives other draws. It has nothing to do with the seeds of training.",
+        "early_stopping": "Whether weak candidates are stopped early. By default they are not.",
+    }
+    own = {name: _says(meanings[name], setting.json_schema()) for name, setting in search_block.SETTINGS.items()}
+    own["space"] = _says(
+        "What is drawn, in place of the default space. Each setting takes a list of values, `{uniform: [LOW, HIGH]}`, "
+        "`{log-uniform: [LOW, HIGH]}`, or `{factor: 10}` around the row's value.",
+        {"type": "object", "propertyNames": {"enum": settings}, "additionalProperties": drawn},
+    )
+    return {"anyOf": [{"const": False}, _mapping(own)]}
 
 
 def _table() -> Schema:
     return _mapping(
         {
-            "columns": _one_or_more(_TEXT),
-            "add_columns": _one_or_more({"enum": list(get_args(AddedColumn))}),
-            "settings_as_columns": table_block.SETTINGS_AS_COLUMNS.json_schema(),
-            "width": table_block.WIDTH.json_schema(),
-            "decimals": table_block.DECIMALS.json_schema(),
-            "error": table_block.ERROR.json_schema(),
-            "difference_from": _TEXT,
-            "rules_after": _one_or_more(_TEXT),
-            "latex": {"type": "object", "additionalProperties": _TEXT},
-            "caption": _TEXT,
+            "columns": _says("The columns to show, in this order. By default all are.", _one_or_more(_TEXT)),
+            "add_columns": _says(
+                "Further columns, in this order.", _one_or_more({"enum": list(get_args(AddedColumn))})
+            ),
+            "settings_as_columns": _says(
+                "Whether each axis of a grid gets a column, in place of names such as `ERM, lr=0.1`.",
+                table_block.SETTINGS_AS_COLUMNS.json_schema(),
+            ),
+            "width": _says(
+                "The table's width in a two-column paper. By default it is whichever the table needs.",
+                table_block.WIDTH.json_schema(),
+            ),
+            "decimals": _says("The digits after the point. The default is 1.", table_block.DECIMALS.json_schema()),
+            "error": _says(
+                "What follows the ±: by default the sample standard deviation over seeds, or else the standard error, "
+                "DomainBed's error or nothing.",
+                table_block.ERROR.json_schema(),
+            ),
+            "difference_from": _says("A measured row. A column then gives each row's score minus that row's.", _TEXT),
+            "rules_after": _says("The rows under which a line is drawn.", _one_or_more(_TEXT)),
+            "latex": _says(
+                "The LaTeX to print for each of some names, such as those of rows, columns and settings.",
+                {"type": "object", "additionalProperties": _TEXT},
+            ),
+            "caption": _says("Your caption, in place of the title and the generated caption.", _TEXT),
         }
     )
+
+
+def _meaning(key: str, owners: list[Owner]) -> str:
+    """A key that several components share has a paragraph for each of its meanings."""
+    components: dict[str, list[str]] = {}
+    for owner in owners:
+        if meaning := _meanings(owner.role, owner.part).get(owner.setting.name):
+            components.setdefault(meaning, []).append(owner.part)
+    if len(components) == 1:
+        return next(iter(components))
+    paragraphs = [f"{', '.join(sorted(set(names)))}: {meaning}" for meaning, names in components.items()]
+    return _RUN_KEYS.get(key) or "\n\n".join(sorted(paragraphs))
+
+
+def _meanings(role: str, name: str) -> dict[str, str]:
+    return docstrings.meanings(next(cls for own, cls in setting_owners() if (own, cls.name) == (role, name)))
+
+
+def _says(description: str, schema: Schema) -> Schema:
+    return schema | {"description": description} if description else schema
 
 
 def _role(role: str) -> Schema:
