@@ -84,7 +84,7 @@ def report(
     sweeps: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SWEEP]...", help="By default, every launch and shipped table.", autocompletion=sweep_names
+            metavar="[SWEEP]...", help="By default, every sweep with a stored run.", autocompletion=sweep_names
         ),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path("sdgbench-report"),
@@ -108,7 +108,10 @@ def report(
 
     made = report_store(opened, sweeps, out, scale, seeds, overrides, select, plugin_files, port)
     print(made.text)
-    for message in [*made.messages, f"Wrote {', '.join(made.tables)} to {out}. Open {out / 'index.html'}"]:
+    for message in [
+        *made.messages,
+        f"Wrote {', '.join(made.tables) or 'no table'} to {out}. Open {out / 'index.html'}",
+    ]:
         typer.echo(message, err=True)
 
 

@@ -13,6 +13,7 @@ from sdgbench.orchestrator.spec import RunSpec, as_text
 from sdgbench.orchestrator.support.files import safe_name
 from sdgbench.orchestrator.tracking import upgrade
 from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
+from sdgbench.orchestrator.tracking.hardware import compared_hardware
 from sdgbench.orchestrator.tracking.predictions import NONE_MADE, OTHER_SCORE, predictions_tag
 from sdgbench.orchestrator.tracking.records import SPEC, STOPPED, RunRecord, exhibit_tag, rung_tags
 from sdgbench.orchestrator.training.events import (
@@ -96,14 +97,14 @@ class Recorder(ABC):
         cleared = {"error": ""} if run_id in self._failed else {}
         match event:
             case Started(environment):
-                self._earlier_attempt[run_id] = self._attempt.get(run_id, {})
-                self._attempt[run_id] = upgrade.environment(environment)
+                earlier = self._earlier_attempt[run_id] = self._attempt.get(run_id, {})
+                self._attempt[run_id] = upgrade.environment(environment) | compared_hardware(earlier, environment)
                 self._log(run_id, tags=self._attempt[run_id])
             case Uncompiled(reason):
                 self._log(run_id, tags={"compiled": "false", "compile_problem": reason[:_LONGEST]})
             case Resumed(step, precisions):
                 code = _code_of_both(self._earlier_attempt.get(run_id, {}), self._attempt.get(run_id, {}))
-                self._attempt[run_id] = self._attempt.get(run_id, {}) | code
+                self._attempt[run_id] = self._attempt.get(run_id, {}) | code | {"resumed_at": str(step)}
                 self._log(run_id, tags=code | {"resumed_at": str(step), "precision": "+".join(precisions)})
             case Progress(step, _, metrics):
                 new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
