@@ -9,6 +9,7 @@ from sdgbench.orchestrator.evaluation.scores import Evaluation, ScoreKey
 from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.readouts.base import evaluated_steps
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS
+from sdgbench.orchestrator.registry.plugins import ACCEPTED, ORIGINS
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.runs.readouts import has_curve
 from sdgbench.orchestrator.spec import RunSpec
@@ -116,11 +117,20 @@ def edited_parts(plan: RunPlan, records: dict[str, RunRecord]) -> list[str]:
         return {(part.name, part.revision) for spec in specs for _, part in spec.named_parts}
 
     stored = revisions(record.spec for record in records.values())
-    edited = {name for name, _ in revisions(run.spec for run in plan.runs) - stored} & {name for name, _ in stored}
-    return [
-        f"The code of {name} has changed, or a file that its settings name, so its stored runs do not count."
-        for name in sorted(edited)
-    ]
+    planned = revisions(run.spec for run in plan.runs)
+    accepted = planned & {(edit.name, edit.earlier) for each in ACCEPTED.values() for edit in each.edits}
+    lines = []
+    for name in sorted({name for name, _ in planned - stored} & {name for name, _ in stored}):
+        if any(name == other for other, _ in accepted):
+            lines.append(
+                f"The edit of {name} is accepted for some of these runs. The others are of the edited version."
+            )
+            continue
+        line = f"The code of {name} has changed, or a file that its settings name, so its stored runs do not count."
+        if any(vars(cls)["name"] == name for cls in ORIGINS):
+            line += " After a harmless edit, `sdgbench accept` keeps them."
+        lines.append(line)
+    return lines
 
 
 def has_weights(spec: RunSpec, records: dict[str, RunRecord], store: StoreFiles) -> bool:

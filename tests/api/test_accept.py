@@ -157,13 +157,14 @@ def test_a_kind_of_run_that_was_not_compared_is_not_kept(project):
     assert not ids & project.ids(PRODUCT)
 
 
-def test_a_value_that_no_stored_run_had_belongs_to_the_edited_version(project):
+def test_a_value_that_no_stored_run_had_belongs_to_the_edited_version(project, capsys):
     halved = PRODUCT | {"rows": PRODUCT["rows"] | {"Half": PRODUCT["rows"]["Product"] | {"sigma": 0.5}}}
     stored, ids = project.ids(PRODUCT), project.ids(halved)
     squared = CODE.replace("self.sigma * torch", "self.sigma**2 * torch")  # the same at the one stored value
     assert project.edit(squared).accept(halved).is_accepted
     assert project.ids(halved) & ids == stored
     project.run(halved)
+    assert "The edit of mine is accepted for some of these runs." in capsys.readouterr().err
     assert len(project.edit(squared.replace("noise", "jitter")).accept(halved).kept) == 2
     assert "Half" not in project.edit(CODE).means(halved)
 
@@ -330,7 +331,9 @@ def test_a_row_shows_an_earlier_version_from_stored_runs_alone(project, capsys):
     project.edit(second.replace("sigma, mode, shift", 'sigma, "multiply", shift'))
     capsys.readouterr()
     result = project.run(sweep)
-    assert "3 runs: 0 stored, 3 to do." in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "3 runs: 0 stored, 3 to do." in said
+    assert "After a harmless edit, `sdgbench accept` keeps them." in said
     assert "(2/3 seeds)" in result.text
     shown = project.means(sweep)
     assert (shown["Earlier"], shown["Weak, earlier"]) == (means["Mine"], means["Weak"])
