@@ -69,7 +69,7 @@ def bundle_store(
     target, records = BundleFolder(absolute(out)), tracker_of(store).read_records()
     tables, messages = stored_tables(store, records, sweeps, scale, seeds, overrides, None, plugins)
     for table in tables:
-        if table.layout.is_as_launched:
+        if table.layout.is_as_launched or table.layout.bundled_by:
             problem = f"{table.layout.sweep} is not bundled, since today's files and plugins are not known to give it."
             raise InputError("\n".join([problem, *messages]))
         if changed := table.results.other_images:

@@ -188,6 +188,7 @@ class Layout:
     content: str = ""  # of a sweep that was given as a dict, as JSON
     folder: str = ""  # where the relative paths of `content` and of --set start
     is_merged: bool = False  # it came from another store, so a report runs no file that it names
+    bundled_by: str = ""  # the version that planned it for a bundle, with the very files that the bundle holds
     # Only in a report: what sets its files apart from those of the sweep as it is declared, such as `@smoke`.
     suffix: str = ""
     is_as_launched: bool = False  # only in a report: today's code and files may not give it

@@ -2,7 +2,7 @@
 
 A sweep is planned again, with today's code, files and plugins, and a stored launch only supplies the arguments. So a
 run that today's code would not give is in no cell. The stored layout itself is shown only when it is asked for, or when
-the sweep cannot be planned here, and is then marked `is_as_launched`.
+the sweep cannot be planned here, and is then marked `is_as_launched`. A bundle's needs no such mark.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -21,6 +21,7 @@ from sdgbench.orchestrator.registry.catalog import BENCHMARKS
 from sdgbench.orchestrator.report.replanning import Request, Source, load_plugins, plan_again
 from sdgbench.orchestrator.spec import digest
 from sdgbench.orchestrator.support.files import absolute, safe_name
+from sdgbench.orchestrator.support.version import VERSION
 
 
 def choose_layouts(
@@ -117,9 +118,9 @@ class _Chooser:
             if stored := [each for each in fitting if not is_named or source.is_text_of(each)]:
                 declared = stored[0].declared_scale or min(launches, key=_rank).scale
                 layout = _with_suffix(source.styled(self._as_launched(stored[0])), declared)
-                self.messages.append(
-                    f"{layout.sweep}: showing it as it was launched, since it cannot be planned: {error}"
-                )
+                is_bundled = not is_named and self._is_bundled(source, launches)
+                layout, how = replace(layout, is_as_launched=not is_bundled), "bundled" if is_bundled else "launched"
+                self.messages.append(f"{layout.sweep}: showing it as it was {how}, since it cannot be planned: {error}")
             elif fitting:  # it may be the launch's options that no longer fit
                 layout = self._current(source, [])
             elif launches and not is_named:
@@ -129,6 +130,12 @@ class _Chooser:
                 raise
         self.messages.extend(self._left_out(layout, launches))
         return layout
+
+    def _is_bundled(self, source: Source, launches: list[Layout]) -> bool:
+        """Whether all that is known of the sweep is a bundle's, and this version has planned that."""
+        return not self.request.plugins and all(
+            each.bundled_by == VERSION and (source.is_text_of(each) or not source.is_here) for each in launches
+        )
 
     def _fitting(self, launches: list[Layout]) -> list[Layout]:
         """Those with the requested options, the one to show first."""

@@ -18,6 +18,7 @@ from sdgbench.orchestrator.registry.plugins.files import FilePlugin
 from sdgbench.orchestrator.report.anonymous import without_paths
 from sdgbench.orchestrator.report.bundle.contents import Contents
 from sdgbench.orchestrator.support.files import absolute, replacing
+from sdgbench.orchestrator.support.version import VERSION
 
 SWEEPS, PLUGINS, INPUTS = "sweeps", "plugins", "inputs"
 
@@ -63,6 +64,7 @@ class Project:
             plugins={},
             folder=str(self.folder) if layout.given("--set") else "",
             is_merged=True,
+            bundled_by=VERSION,
             suffix="",
             images={},
         )
