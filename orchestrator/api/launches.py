@@ -130,8 +130,8 @@ def launch_plan(
         shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
         database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
     tables = [Table.of(Results(layout, outcome.records, store), plan.select) for layout in outcome.layouts]
-    replaced = (old.keys() & outcome.records.keys()) - {run.id for run in unfinished}
-    retrained = side_by_side([(old[run], outcome.records[run]) for run in old if run in replaced], tables)
+    pairs = [(record, outcome.records.get(run_id, record)) for run_id, record in old.items()]
+    retrained = side_by_side([(then, now) for then, now in pairs if now.started != then.started], tables)
     return RunResult(tables, planned.awaited, unfinished, len(planned.runs), retrained), outcome.was_stopped
 
 

@@ -149,7 +149,7 @@ class _Merge:
 
     def _copy(self, theirs: RunRecord, ours: RunRecord | None) -> None:
         """With its original times."""
-        run, store = self._source.read(theirs), self._store
+        run, store = self._source.reader.read(theirs), self._store
         delete_run_files(store, self._own_files[theirs.id])
         recovery.forget(store, [ours] if ours else [])
         tags = _prefixed({"merged_from": str(self._source.store.folder)}) | run.tags
@@ -169,7 +169,7 @@ class _Merge:
         if not (gains_files or new_tags or theirs.metrics.keys() - ours.metrics.keys()):
             return False
         own = self._writer.read(ours.mlflow_id)
-        run, known = self._source.read(theirs), own.history()
+        run, known = self._source.reader.read(theirs), own.history()
         if theirs.metrics.keys() > ours.metrics.keys():  # its means over targets take in all of ours
             known = {(key, step): value for (key, step), value in known.items() if f"/{TARGET_MEAN}" not in key}
         points = [point for point in run.points if (point[0], point[3]) not in known]
@@ -183,7 +183,7 @@ class _Merge:
         return True
 
     def _copy_files(self, theirs: RunRecord, mlflow_id: str, files: Iterable[Path]) -> None:
-        with self._source.artifacts(theirs) as folder:
+        with self._source.reader.artifacts(theirs) as folder:
             self._writer.add_artifacts(mlflow_id, folder)
         for file in files:
             with replacing(self._store.folder / file) as partial:

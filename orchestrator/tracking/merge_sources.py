@@ -1,6 +1,6 @@
-"""Reading whole runs from a store or from a folder that `train` wrote. Nothing in either is changed."""
+"""What a merge reads: a store, a bundle, or a folder that `train` wrote. Nothing in any is changed."""
 
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
@@ -13,9 +13,8 @@ from sdgbench.orchestrator.tracking.files.spool import Spool
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.files.verification import refuse_damaged
-from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunReader
-from sdgbench.orchestrator.tracking.records import MERGING, RunRecord, read_records
-from sdgbench.orchestrator.tracking.whole_run import WholeRun
+from sdgbench.orchestrator.tracking.records import MERGING, read_records
+from sdgbench.orchestrator.tracking.run_reader import RunReader
 
 
 def opened(folder: Path) -> Store | TrainFolder:
@@ -39,12 +38,8 @@ class Source:
             )
         refuse_damaged(store)
         self.store = store
-        self._reader: WholeRunReader | None = None
-        if isinstance(store, TrainFolder):
-            records = FolderTracker(store).read_records()
-        else:
-            records = read_records(store)
-            self._reader = WholeRunReader(store, held) if records else None
+        records = FolderTracker(store).read_records() if isinstance(store, TrainFolder) else read_records(store)
+        self.reader = RunReader(store, held, bool(records))
         self.records = {run_id: record for run_id, record in records.items() if MERGING not in record.tags}
         self.layouts = store.layouts()
         self.files = run_files(store)
@@ -56,16 +51,3 @@ class Source:
                 f"{store.folder} has runs on {unknown[0]}, but its datasets/ folder lacks the fingerprints of that "
                 "data. Copy the whole folder again."
             )
-
-    def read(self, record: RunRecord) -> WholeRun:
-        if isinstance(self.store, TrainFolder):
-            return self.store.read_run(record.id)
-        assert self._reader is not None
-        return self._reader.read(record.mlflow_id)
-
-    def artifacts(self, record: RunRecord) -> AbstractContextManager[Path]:
-        """A folder with all of the run's."""
-        if folder := self.store.artifacts_folder(record.spec, record.mlflow_id):
-            return nullcontext(folder)
-        assert self._reader is not None
-        return self._reader.downloaded_artifacts(record.mlflow_id)

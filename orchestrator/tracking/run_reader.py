@@ -1,9 +1,7 @@
 """Reading whole runs from a store or from a folder that `train` wrote. Nothing in either is changed."""
 
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
@@ -11,13 +9,15 @@ from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.whole_run import WholeRun
 
-if TYPE_CHECKING:
-    from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunReader
-
 
 class RunReader:
-    def __init__(self, store: StoreFiles, held: ExitStack) -> None:
-        self._store, self._held = store, held
+    def __init__(self, store: StoreFiles, held: ExitStack, has_runs: bool) -> None:
+        """A store without runs may have no database to open."""
+        self._store = store
+        if isinstance(store, Store) and has_runs:
+            from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunReader  # `train` does without MLflow
+
+            self._mlflow = WholeRunReader(store, held)
 
     def read(self, record: RunRecord) -> WholeRun:
         if isinstance(self._store, TrainFolder):
@@ -31,10 +31,3 @@ class RunReader:
         if folder := self._store.artifacts_folder(record.spec, record.mlflow_id):
             return nullcontext(folder)
         return self._mlflow.downloaded_artifacts(record.mlflow_id)
-
-    @cached_property
-    def _mlflow(self) -> "WholeRunReader":
-        from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunReader  # `train` does without MLflow
-
-        assert isinstance(self._store, Store)
-        return WholeRunReader(self._store, self._held)

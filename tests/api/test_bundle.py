@@ -258,7 +258,8 @@ def test_own_images_at_an_absolute_path_stay_behind_and_are_not_needed(tmp_path,
         miniature.image(
             project / "birds" / ("day", "night")[number % 2] / ("owl", "tit")[number // 20] / f"{number}.png"
         )
-    text = "# In {0}\nbenchmark:\n  name: folder\n  path: {0}/birds  # ours\nsource: day\nseeds: 1\nrows:\n  ERM: {{method: erm}}\n"
+    text = "# In {0}\nbenchmark:\n  name: folder\n  path: {0}/birds  # ours\n"
+    text += "source: day\nseeds: 1\nrows:\n  ERM: {{method: erm}}\n"
     (project / "own.yaml").write_text(text.format(project))
     with chdir(project):
         in_process("train", "own.yaml", "--scale", "smoke", "--out", "out", cwd=project, status=0)
@@ -323,6 +324,7 @@ def test_a_class_with_a_path_in_its_id_keeps_its_scores_and_predictions(tmp_path
     sdgbench.merge(out, store=theirs)
     assert sdgbench.report("pair", store=theirs, out=tmp_path / "second").cells.equals(expected.cells)
     assert tables(tmp_path / "second") == tables(tmp_path / "first")
+    assert len(sdgbench.load_predictions(store=theirs)) == len(sdgbench.load_predictions(store=ours))
 
 
 def test_a_figure_of_a_model_needs_weights_and_is_no_damage_without(tmp_path, empty_store):
