@@ -80,9 +80,16 @@ class LocalExecutor:
         except BdbQuit:
             raise KeyboardInterrupt from None  # `quit` in the debugger: a retry would only stop there again
         except (Exception, SystemExit) as error:
+            if _follows_interrupt(error):
+                raise KeyboardInterrupt from None
             yield failure(error)
             if self.worker.device == "cuda":
                 _require_working_card(attempt.job.run.name)
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """A library may fail while it cleans up after Ctrl-C, as `torch.save` does. The launch must still stop."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _follows_interrupt(error.__context__))
 
 
 def _require_working_card(run: str) -> None:

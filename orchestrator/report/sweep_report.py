@@ -23,7 +23,18 @@ from sdgbench.orchestrator.report.views.winners import winners_view
 if TYPE_CHECKING:
     from sdgbench.orchestrator.report.figures.canvas import Drawing
 
-VIEWS = ("winners", "best", "effects", "statistics", "published", "targets", "selection", "classes", "fixed")
+# The heading of each view, by its folder in the report.
+VIEWS = {
+    "winners": "Winners of the search",
+    "best": "Best settings",
+    "effects": "Effect of each axis",
+    "statistics": "Differences and seed noise",
+    "published": "Published beside ours",
+    "targets": "By source and target",
+    "selection": "Selection rules",
+    "classes": "Accuracy by class",
+    "fixed": "Fixed and broken images",
+}
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,12 @@ def launch(command, store, tmp_path):
     return run
 
 
+def test_an_error_in_cleaning_up_after_ctrl_c_stops_the_launch_and_fails_no_run(launch):
+    done, stored = launch('exec("try: raise KeyboardInterrupt\\nfinally: raise RuntimeError")')
+    assert (done.returncode, stored["state"]) == (1, "interrupted")
+    assert "trying again" not in done.stderr
+
+
 def test_print_reaches_the_terminal_and_is_kept_with_the_run(launch, command, store):
     done, stored = launch("print('step', self.step)")
     assert command("logs", stored["id"], "--store", store.folder).stdout.splitlines()[1:] == ["step 2"]

@@ -17,21 +17,10 @@ from sdgbench.orchestrator.report.curves import training_curves
 from sdgbench.orchestrator.report.display_table import Panel, placeholders
 from sdgbench.orchestrator.report.formats import charts
 from sdgbench.orchestrator.report.formats.run_lists import RunLists
-from sdgbench.orchestrator.report.sweep_report import SweepReport
+from sdgbench.orchestrator.report.sweep_report import VIEWS, SweepReport
 from sdgbench.orchestrator.support import version
 from sdgbench.orchestrator.support.wording import plural
 
-_VIEW_NAMES = {
-    "winners": "Winners of the search",
-    "best": "Best settings",
-    "effects": "Effect of each axis",
-    "statistics": "Differences and seed noise",
-    "published": "Published beside ours",
-    "targets": "By source and target",
-    "selection": "Selection rules",
-    "classes": "Accuracy by class",
-    "fixed": "Fixed and broken images",
-}
 _RUN_STATES = {"new": "not started", "running": "still running"}
 
 
@@ -63,7 +52,7 @@ def page(reports: list[SweepReport], ui: str) -> str:
         placeholders=placeholders,
         next_number=count(1).__next__,
         others=[name for name in shipped() if name not in reported and name.startswith(("table", "figure", "pden"))],
-        view_names=_VIEW_NAMES,
+        view_names=VIEWS,
         ui=ui,
         version=version.describe(),
         run_lists=RunLists(ui),
