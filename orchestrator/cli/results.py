@@ -95,6 +95,7 @@ def report(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="The variant launched with this override.")
     ] = None,
     select: options.Select = None,
+    data: options.Data = None,
     port: options.Port = UI_PORT,
     plugin_files: options.Plugins = None,
     tracking_uri: options.TrackingUri = None,
@@ -106,7 +107,7 @@ def report(
 
     from sdgbench.orchestrator.api.reports import report_store
 
-    made = report_store(opened, sweeps, out, scale, seeds, overrides, select, plugin_files, port)
+    made = report_store(opened, sweeps, out, scale, seeds, overrides, select, plugin_files, port, data)
     print(made.text)
     for message in [
         *made.messages,
