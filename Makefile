@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # Two tests at a time, since most keep one core busy or none. More threads would only wait for each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo install test test-slow lint speed gpu-check
+.PHONY: demo install test test-slow lint reference docs speed gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/sdgbench demo
@@ -16,6 +16,12 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(PYTEST) -m slow
+
+reference: $(INSTALLED)
+	$(BIN)/python -m tests.reference.pages
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
 
 speed: $(INSTALLED)
 	$(BIN)/python -m tests.speed.compare $(CASES)

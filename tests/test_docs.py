@@ -17,7 +17,7 @@ from sdgbench.orchestrator.planning.sweep.names import shipped
 from tests import miniature
 
 ROOT = Path(__file__).parents[1]
-MANUAL = "\n".join(path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+MANUAL = "\n".join(path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))])
 COMMAND = typer.main.get_command(app)
 
 
@@ -72,10 +72,12 @@ def test_the_documented_options_are_those_of_the_commands():
 
 
 @pytest.mark.slow
-def test_the_documented_run_counts_are_the_planned_ones():
-    counts = re.findall(r"^\| `([\w-]+)` \|.* \| ([\d,]+) \|$", page_text("benchmarks"), re.MULTILINE)
-    planned = {name: f"{len(make_plan([name], seeds=1).runs):,}" for name in shipped() if name != "demo"}
-    assert dict(counts) == planned
+@pytest.mark.parametrize("name", shipped())
+def test_the_documented_run_counts_are_the_planned_ones(name):
+    entry = page_text("reference/sweeps").partition(f"## {name}\n")[2].partition("\n## ")[0]
+    count, unit = re.search(r"(\d[\d,]*)\sruns?(\sa\srow)?", entry).groups()
+    plan = make_plan([name], only=["row=ERM"]) if unit else make_plan([name], seeds=1)
+    assert f"{len(plan.runs):,}" == count
 
 
 def test_every_documented_command_line_parses():
@@ -98,7 +100,7 @@ def test_every_offered_name_exists_and_is_documented():
 
 
 def test_every_link_leads_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for path, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)

@@ -41,10 +41,11 @@ def sweep_entry(name: str) -> str:
     sweep = load(name)
     comment = takewhile(lambda line: line.startswith("#"), shipped()[name].read_text().splitlines())
     stated = {each.key: each.value for each in sweep.assignments}
+    axes = "; ".join(f"`{key}` ({', '.join(values)})" for key, values in sweep.axes.items())
     facts = {
         **{key.title(): _code(stated[key]) for key in ("benchmark", "backbone") if key in stated},
         "Rows": "; ".join(row.name + (" (cited)" if row.cited else "") for row in sweep.rows),
-        "Axes": _names(sweep.axes),
+        "Axes": axes,
         "Seeds": str(sweep.seeds),
         "Scale": _code(sweep.scale) if sweep.scale else "",
     }

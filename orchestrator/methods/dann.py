@@ -21,7 +21,7 @@ _BETAS = (0.5, 0.9)
 class DANN(DomainMethod):
     """Takes turns with a discriminator that tells the sources apart by their features, and learns to fool it.
 
-    By default the network thus gets half of the steps. With `accumulate`, the discriminator moves once for each part of
+    By default the network gets half of the steps. With `accumulate`, the discriminator moves once for each part of
     the batch.
 
     Args:

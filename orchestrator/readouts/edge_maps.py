@@ -22,7 +22,8 @@ class EdgeMaps(Adapter):
     have no mark ¶.
 
     Args:
-        image_weight: The share of the image's logits. The edge map's have the rest.
+        image_weight: The share of the image's logits. The edge map's have the rest. A row's `grid` over it
+            chooses it on validation, from one run.
     """
 
     name = "edge-maps"
