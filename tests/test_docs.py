@@ -7,6 +7,7 @@ import textwrap
 from itertools import product
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 
@@ -40,6 +41,9 @@ def test_every_sweep_file_plans(content, sweep_file, tmp_path):
         miniature.image(tmp_path / "birds" / domain / bird / "0.png")
     rows = [f"birds/{domain}/{bird}/0.png,{domain},{bird}" for domain in ("day", "night") for bird in ("owl", "tit")]
     (tmp_path / "images.csv").write_text("\n".join(["path,domain,label", *rows]))
+    (tmp_path / "hub").mkdir()
+    shard = pd.DataFrame([f"../{row}".split(",") for row in rows], columns=["path", "site", "label"])
+    shard.to_parquet(tmp_path / "hub/train.parquet")
     (tmp_path / "theirs.pt").touch()
     assert len(make_plan([sweep_file(content)]).runs) > 1
 
