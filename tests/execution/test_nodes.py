@@ -47,6 +47,18 @@ def test_a_node_that_sees_nothing_trains_a_plugin_and_is_replaced_when_killed(pr
     assert project.results() == undisturbed
 
 
+def test_two_launches_on_one_cluster_share_the_runs_of_one_store(project, join, undisturbed):
+    join()
+    project.hold(10)
+    project.line += ("--max-concurrent", 1, "--only", "row=Scripted")
+    with project.start() as first, project.start() as second:
+        wait_for(lambda: len(project.held(10)) == 2 or first.poll() or second.poll())
+        project.hold(None)
+        assert (first.wait(400), second.wait(400)) == (0, 0)
+    assert project.log.read_text().count("] finished: ") == 2
+    assert project.has_results_of(undisturbed, 2)
+
+
 def test_the_check_says_which_node_lacks_what(project, join, tmp_path):
     assert "fits no node" in project.run(status=2).stderr
 
