@@ -12,10 +12,12 @@ from sdgbench.orchestrator.report.formats import frames
 from sdgbench.orchestrator.report.formats.latex import latex
 from sdgbench.orchestrator.report.formats.page import page
 from sdgbench.orchestrator.report.formats.text import markdown
+from sdgbench.orchestrator.report.own_files import is_users
 from sdgbench.orchestrator.report.runs import runs_frame
 from sdgbench.orchestrator.report.sweep_report import VIEWS, SweepReport
 from sdgbench.orchestrator.support import version
 from sdgbench.orchestrator.support.files import replacing
+from sdgbench.orchestrator.support.wording import some_names
 from sdgbench.orchestrator.tracking.records import RunRecord
 
 _FORMATS = {"md": markdown, "tex": latex}
@@ -33,6 +35,11 @@ def write_report(reports: list[SweepReport], records: Iterable[RunRecord], out: 
         Path("runs.parquet"): _parquet(frames.without_absolute_paths(runs_frame(records))),
     }
     try:
+        if taken := [str(name) for name in files if is_users(out / name)]:
+            raise InputError(
+                f"the report would overwrite {some_names(taken)} in {out}, which no report wrote. Nothing was written. "
+                "Choose another --out, or move that away."
+            )
         # No file gets its name until all are written, so a full disk leaves the earlier report as it was.
         with ExitStack() as named:
             for name, content in files.items():
@@ -75,5 +82,5 @@ def _remove_earlier(sweep: str, out: Path) -> None:
     for suffix in ("pdf", "png", "txt"):
         earlier += [out / _FIGURES / f"{sweep}.{suffix}", out / _FIGURES / sweep / f"effects.{suffix}"]
         earlier += (out / _FIGURES / sweep).glob(f"*-by-*.{suffix}")
-    for path in earlier:
+    for path in [each for each in earlier if not is_users(each)]:
         path.unlink(missing_ok=True)
