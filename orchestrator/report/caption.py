@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.support.wording import plural
+from sdgbench.orchestrator.support.wording import plural, some_names
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 
 _SCALE_REMARKS = {
@@ -56,7 +56,7 @@ def circumstances(table: Table) -> list[str]:
     precisions = {p for run in _runs(table) for p in table.results.records[run].precisions}
     if len(precisions) > 1:
         sentences.append(f"The runs mix precisions: {' and '.join(sorted(precisions))}.")
-    sentences += _mixed_downloads(table)
+    sentences += [*_mixed_downloads(table), *_mixed_trainings(table)]
     sentences += _optimistic(table) if table.rule == "augmented-val" else []
     return [*sentences, *_as_launched(table), *data_notes(table), *_absent_data(table)]
 
@@ -82,6 +82,17 @@ def _mixed_downloads(table: Table) -> list[str]:
             backbone = record.spec.backbone
             files.setdefault(str(backbone.settings.get("weights") or backbone.settings), set()).add(checksum)
     return [f"The runs started from different files of {name}." for name in sorted(files) if len(files[name]) > 1]
+
+
+def _mixed_trainings(table: Table) -> list[str]:
+    """Store formats 1 and 2 added a second training's scores to those of the first, and they cannot be told apart."""
+    runs = sorted(run for run in _runs(table) if "retrained" in table.results.records[run].tags)
+    if not runs:
+        return []
+    return [
+        f"{plural(len(runs), 'run has', 'runs have')} scores of two trainings, which differ on a GPU. "
+        f"`--rerun` replaces them: {some_names(runs)}."
+    ]
 
 
 def _as_launched(table: Table) -> list[str]:

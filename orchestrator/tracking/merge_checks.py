@@ -41,7 +41,7 @@ def other_code(sources: Sequence[Source], records: dict[str, RunRecord]) -> list
         theirs = _revisions(source.records.values())
         lines += [
             f"{source.store.folder} has other code for {name} than the runs before it, so they count as different "
-            "runs. `report` shows the launch that was merged last."
+            "runs. No cell of a report mixes them."
             for name in sorted({name for name, _ in theirs - known} & {name for name, _ in known})
         ]
         known |= theirs

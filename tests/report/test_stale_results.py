@@ -15,12 +15,13 @@ from sdgbench.orchestrator.report.replanning import Request
 from sdgbench.orchestrator.report.sweep_report import compose
 from sdgbench.orchestrator.report.table import Table
 from sdgbench.orchestrator.report.variants import choose_layouts
+from sdgbench.orchestrator.tracking.files.store import TAG
 from sdgbench.orchestrator.tracking.files.store_files import PinnedDomain
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import Failed
 from tests import miniature
 from tests.report.support import grid, stored_table, words
-from tests.support import record_launch
+from tests.support import client, record_launch
 
 SWEEP = "benchmark: {name: folder, path: birds}\nmethod: erm\nweights: start.pth\n"
 
@@ -149,3 +150,12 @@ def test_runs_from_two_files_of_one_hub_name_are_owned_up_to(store):
         return "different files of microsoft/resnet-18." in caption(Table(Results(plan.layouts[0], records, store)))
 
     assert (says("a", "a"), says("a", "b")) == (False, True)
+
+
+def test_a_run_in_which_an_earlier_release_mixed_two_trainings_is_named(store):
+    record_launch(store, make_plan(["demo"], seeds=1), lambda run: 70)
+    assert "two trainings" not in caption(reported(store, "demo")[0])
+    mixed, *_ = read_records(store).values()
+    client(store.folder).set_tag(mixed.mlflow_id, f"{TAG}retrained", "true")
+    said = caption(reported(store, "demo")[0])
+    assert ("1 run has scores of two trainings" in said, mixed.id in said) == (True, True)
