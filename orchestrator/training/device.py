@@ -59,12 +59,12 @@ class Device:
     @classmethod
     def for_run(cls, name: str, spec: RunSpec) -> "Device":
         device = cls.named(name)
-        # A user's code may `view` a map, which channels-last does not allow.
-        if any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts):
-            device = replace(device, memory_format=torch.contiguous_format)
-        elif has_large_batches(spec) and BACKBONES[spec.backbone.name].gains_from_channels_last:
+        if has_large_batches(spec) and BACKBONES[spec.backbone.name].gains_from_channels_last:
             bf16 = cpu_has_bf16() if name == "cpu" else device.bf16
             device = replace(device, memory_format=torch.channels_last, bf16=bf16)
+        # A user's code may `view` a map, which channels-last does not allow. Its precision stays that of the baselines.
+        if any(ROLES[role][part.name] in plugins.ORIGINS for role, part in spec.named_parts):
+            device = replace(device, memory_format=torch.contiguous_format)
         precision = spec.recipe.settings.get("precision", "auto")
         if precision == "auto" and not spec.protocol:
             return device

@@ -1,7 +1,9 @@
 import pytest
 import torch
 
+from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.plan import make_plan
+from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.training.device import Device
 
 DOMAINBED = {"protocol": "domainbed", "source": "photo+sketch"}
@@ -34,3 +36,16 @@ def test_a_device_with_bf16_uses_it_unless_the_sweep_or_domainbeds_protocol_says
 def test_only_a_stated_precision_is_in_the_id():
     assert spec().id == spec(precision="auto").id != spec(precision="float32").id
     assert "precision" not in spec().recipe.hashed
+
+
+def test_a_plugin_trains_in_the_precision_of_its_baseline_on_a_cpu_too(monkeypatch):
+    class Mine(ERM):
+        name = "mine"
+
+    monkeypatch.setattr("sdgbench.orchestrator.training.device.cpu_has_bf16", lambda: True)
+    plugins.load_all([Mine])
+    ours, theirs = (
+        Device.for_run("cpu", spec(method=name, image_size=112, batch_size=128)) for name in ("erm", "mine")
+    )
+    assert (ours.bf16, ours.memory_format) == (True, torch.channels_last)
+    assert (theirs.bf16, theirs.memory_format) == (True, torch.contiguous_format)
