@@ -304,7 +304,7 @@ def test_a_package_reads_its_data_files(tmp_path):
     assert output() == 777
 
 
-def test_a_compiled_extension_is_imported_or_missed_by_name(tmp_path, capsys):
+def test_a_compiled_extension_is_imported_or_missed_by_name(tmp_path):
     compiled = Path(importlib.util.find_spec("markupsafe._speedups").origin)
     code = (
         "try:\n from . import _speedups\nexcept ImportError:\n pass\nfactor = lambda: len(_speedups._escape_inner('<'))"
@@ -314,12 +314,31 @@ def test_a_compiled_extension_is_imported_or_missed_by_name(tmp_path, capsys):
         shutil.copy(compiled, folder / "lab")
     plugins.load_all([tmp_path / "here/mine.py"])
     assert output() == len("&lt;")
-    assert f"{compiled.name} is compiled. That code is not in run ids" in capsys.readouterr().err
 
     carried = plugins.FilePlugin.read(tmp_path / "gone/mine.py")
     shutil.rmtree(tmp_path / "gone")
     with pytest.raises(InputError, match=f"{compiled.name} is missing"):
         plugins.load_all([carried])
+
+
+@pytest.mark.parametrize("module", ["_speedups", "kernels._speedups"])
+def test_a_rebuilt_extension_makes_other_runs_and_never_trains_under_the_old_id(tmp_path, monkeypatch, module):
+    compiled = Path(importlib.util.find_spec("markupsafe._speedups").origin)
+    write(tmp_path, {"mine.py": f"import {module}\nfactor = lambda: len({module}._escape_inner('<')){PART}"})
+    (folder := tmp_path.joinpath("lib", *module.split(".")[:-1])).mkdir(parents=True)
+    shutil.copy(compiled, folder)
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    (first,) = plugins.load_all([tmp_path / "mine.py"])
+    sys.modules.pop(module, None)
+    assert output() == len("&lt;")
+
+    (folder / compiled.name).unlink()  # writing into a loaded library would crash this process
+    (folder / compiled.name).write_bytes(compiled.read_bytes() + b"\0")
+    assert plugins.FilePlugin.read(tmp_path / "mine.py").code != first.code
+    with pytest.raises(InputError, match="not the build that the runs were planned with"):
+        plugins.load_all([first])
+    with pytest.raises(InputError, match="was rebuilt"):
+        plugins.load_all([tmp_path / "mine.py"])
 
 
 def test_a_file_that_a_plugin_writes_is_refused_until_it_is_outside_the_id(tmp_path, plan_with):

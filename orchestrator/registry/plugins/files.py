@@ -13,6 +13,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.accepted import Acceptance
 from sdgbench.orchestrator.registry.plugins import search_spaces
 from sdgbench.orchestrator.registry.plugins.libraries import is_library, users_folders
+from sdgbench.orchestrator.registry.revisions import file_digest
 from sdgbench.orchestrator.support.files import absolute
 
 
@@ -25,7 +26,7 @@ class Source(NamedTuple):
 
     @property
     def is_compiled(self) -> bool:
-        """Then it has no text, and is loaded from where it lies, as a library is."""
+        """Then its text is only its checksum, and it is loaded from where it lies, as a library is."""
         return self.path.endswith(tuple(EXTENSION_SUFFIXES))
 
 
@@ -101,12 +102,21 @@ def _package(folder: Path, name: str) -> Iterator[Source]:
             if dot + suffix in EXTENSION_SUFFIXES and not (folder / "__init__.py").is_file():
                 raise InputError(f"{path} is compiled. Install that package, or give it an __init__.py.")
         elif stem and dot + suffix in EXTENSION_SUFFIXES:
-            inner.append(Source(f"{name}.{stem}", str(path), b"", is_package=False))
+            inner.append(_extension(f"{name}.{stem}", path))
         elif stem and suffix == "py":
             inner.append(Source(f"{name}.{stem}", str(path), path.read_bytes(), is_package=False))
     if inner or (folder / "__init__.py").is_file():
         yield _initial(folder, name)
         yield from inner
+
+
+def _extension(name: str, path: Path) -> Source:
+    return Source(name, str(path), build_of(str(path)), is_package=False)
+
+
+def build_of(extension: str) -> bytes:
+    """Its checksum, as a Python expression, so that it counts in run ids as the other sources do."""
+    return repr(file_digest(extension)).encode()
 
 
 def _may_be_namespace(folder: Path) -> bool:
@@ -157,15 +167,21 @@ def _imports(source: Source) -> Iterator[str]:
 def _located(name: str, folder: Path) -> list[Source]:
     """The file that the name starts with, or the whole package."""
     words = name.split(".")
-    top, file = words[0], folder / f"{words[0]}.py"
-    if file.is_file() and not (folder / top / "__init__.py").is_file():
+    top = words[0]
+    if (file := _module_file(folder / top)) and not (folder / top / "__init__.py").is_file():
+        if file.suffix != ".py":
+            return [_extension(top, file)]
         return [Source(top, str(file), file.read_bytes(), is_package=False)]
     # A folder of data may have the name of a module that lies elsewhere.
     places = [folder.joinpath(*words[:count]) for count in range(1, len(words) + 1)]
-    is_code = any(
-        (place / "__init__.py").is_file() or place.with_name(f"{place.name}.py").is_file() for place in places
-    )
+    is_code = any((place / "__init__.py").is_file() or _module_file(place) for place in places)
     return list(_package(folder / top, top)) if is_code else []
+
+
+def _module_file(place: Path) -> Path | None:
+    """A compiled one comes first, as it does for Python."""
+    files = (place.with_name(place.name + suffix) for suffix in (*EXTENSION_SUFFIXES, ".py"))
+    return next(filter(Path.is_file, files), None)
 
 
 def _top(name: str) -> str:

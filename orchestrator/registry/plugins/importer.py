@@ -24,10 +24,9 @@ from typing import Any, NamedTuple
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry.catalog import ROLES
-from sdgbench.orchestrator.registry.plugins.files import FilePlugin, Source
+from sdgbench.orchestrator.registry.plugins.files import FilePlugin, Source, build_of
 from sdgbench.orchestrator.registry.plugins.libraries import is_library
 from sdgbench.orchestrator.spec import digest
-from sdgbench.orchestrator.support.console import say
 
 # The repository has these folders at its top, so they are easily taken for packages of their own.
 _HOW_TO_IMPORT = {
@@ -35,6 +34,7 @@ _HOW_TO_IMPORT = {
     "orchestrator": "`from sdgbench import Method` or `from sdgbench.orchestrator.methods.cperb import CPerb`",
     "perturbations": "`from sdgbench import FeaturePerturbation` or `from sdgbench import MixPatch`",
 }
+_BUILDS: dict[str, bytes] = {}  # of the compiled extensions, by path, as this process first met them
 
 
 class _Ran(NamedTuple):
@@ -60,6 +60,8 @@ def with_all_imports(path: Path) -> FilePlugin:
 def parts(plugin: FilePlugin) -> dict[type[Any], str]:
     """Each with the file and line that define it. The same text is run once in a process."""
     for source in plugin.sources:
+        if source.is_compiled:
+            _refuse_other_build(source)
         with suppress(SyntaxError, UnicodeError):  # running it says so
             show_lines(source.path, decode_source(source.text))
     found = _run(plugin.sources).parts
@@ -110,9 +112,9 @@ class _Importer(MetaPathFinder):
     def __init__(self, sources: tuple[Source, ...]) -> None:
         self.root = f"sdgbench_plugin_{digest([[source.path, source.text.hex()] for source in sources])}"
         self.sources = {f"{self.root}.{source.module}": source for source in sources}
-        self._beside = {
-            source.module for source in sources if "." not in source.module and not is_library(source.module)
-        }
+        # A lone extension is left to Python, since many cannot be loaded under a second name.
+        tops = (source.module for source in sources if "." not in source.module and not source.is_compiled)
+        self._beside = set(filterfalse(is_library, tops))
         self.others: set[str] = set()  # the names that its code imported from elsewhere
         self._importlib = ModuleType("importlib")
         vars(self._importlib).update(
@@ -197,10 +199,18 @@ class _Contents(PathEntryFinder):
                 yield prefix + last, source.is_package
 
 
+def _refuse_other_build(source: Source) -> None:
+    if not Path(source.path).is_file():
+        return  # importing it says so
+    if build_of(source.path) != source.text:
+        raise InputError(f"{source.path} is not the build that the runs were planned with. Plan them again.")
+    if _BUILDS.setdefault(source.path, source.text) != source.text:
+        raise InputError(f"{source.path} was rebuilt, and Python cannot load an extension twice. Restart Python.")
+
+
 def _compiled(name: str, source: Source) -> ModuleSpec:
     if not Path(source.path).is_file():  # no ImportError, which a package may take as a reason to do without it
         raise InputError(f"{source.path} is missing. A compiled extension is not sent, so every node needs it there.")
-    say(f"{source.path} is compiled. That code is not in run ids, so raise the class's `revision` when it changes.")
     return ModuleSpec(name, ExtensionFileLoader(name, source.path), origin=source.path)
 
 
