@@ -50,7 +50,10 @@ class Reading(Fixed):
 SWEEP = """
 benchmark: {{name: folder, path: birds}}
 source: day
-scale: smoke
+scale: small
+steps: 4
+evaluations: 1
+keep_weights: true
 backbone: convnet
 image_size: 16
 batch_size: 4
@@ -122,6 +125,9 @@ def project(tmp_path_factory):
         def shown(self):
             return inside(self.folder, sdgbench.report, "mine", store="sdgbench-store").cells
 
+        def weights(self):
+            return list(self.folder.glob("sdgbench-store/weights/*.safetensors"))
+
         @initialize()
         def start(self):
             self.run(1)
@@ -150,6 +156,7 @@ def project(tmp_path_factory):
         @rule()
         def prune(self):
             in_process("prune", "--yes", cwd=self.folder, status=0)
+            assert not self.weights()
 
         @precondition(lambda self: self.states[-1] in self.trained)
         @rule()
@@ -184,6 +191,7 @@ def project(tmp_path_factory):
 def test_each_kind_of_step(project):
     one = project()
     one.start()
+    assert one.weights()  # or else `prune` would do nothing
     assert means(one.shown())["Fixed", "day"] == pytest.approx(10)
     steps = [step for what in EDITED for step in (("edit", what), ("revert",))]
     steps += [("move",), ("edit", "helper"), ("merge", 1), ("prune",), ("add_a_domain",), ("run", 2), ("rerun",)]

@@ -36,6 +36,7 @@ SWEEPS = {
     "leave-one-out": ROW_GRID | {"select": "leave-one-out"},
     "augmented-val": ROW_GRID | {"select": "augmented-val"},
     "domainbed": {"protocol": "domainbed", "select": "leave-one-out", "rows": {"ERM": {"grid": {"lr": RATES[:2]}}}},
+    "ablation": {"rows": ROW_GRID["rows"] | {"Less": {"settings_from": {"row": "ERM"}, "weight_decay": 0}}},
     "swad": {"grid": {"lr": RATES}, "scoring.average": SWAD},
 }
 FAIR_RULES = [rule for rule in get_args(Rule) if rule not in ORACLES]
@@ -54,7 +55,7 @@ def launched(folder, has_noisy_labels):
     assert not sdgbench.run(sweeps, store=folder / "store", executor="local", cpus_per_trial=1).unfinished
     store = Store(folder / "store")
     records = read_records(store)
-    return {layout.sweep: Results(layout, records, store) for layout in store.layouts()}
+    return {layout.sweep: Results(layout, records, store) for layout in reversed(store.layouts())}
 
 
 @pytest.fixture(scope="module")
