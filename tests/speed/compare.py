@@ -21,10 +21,15 @@ from sdgbench.orchestrator.training.job import WorkerConfig
 from tests.speed import loading
 from tests.speed.steps import erm_seconds, mixpatch_seconds, step_seconds
 
-# On a CPU the tables take a smaller batch, so that three rounds fit in the half hour.
+# The paper's recipe scores 8,492 images after each epoch of 11 steps of 128. On a CPU, the tables take one such epoch
+# with an eighth of the batch and an eighth of the scored images.
+TABLES = {
+    "cpu": {"steps": 11, "batch_size": 16, "evaluations": 1, "eval_images": 297},
+    "cuda": {"steps": 33, "batch_size": 128, "evaluations": 3, "eval_images": None},
+}
 SETUPS = {
-    "cpu": {"scale": "small", "image_size": 64, "batch_size": 32, "turn": 3, "tables": {"steps": 50, "batch_size": 16}},
-    "cuda": {"scale": "paper", "image_size": 224, "batch_size": 128, "turn": 22, "tables": {"steps": 330}},
+    "cpu": {"scale": "small", "image_size": 64, "batch_size": 32, "turn": 3},
+    "cuda": {"scale": "paper", "image_size": 224, "batch_size": 128, "turn": 22},
 }
 
 
@@ -86,12 +91,21 @@ def stream(bench):
 
 
 def tables(bench):
-    from tests.speed.tables import table_seconds  # the only case that needs Ray and MLflow
+    from tests.speed.tables import scored_images, table_times  # it needs Ray and MLflow
 
-    job = bench.job | bench.setup["tables"]
-    conditions = f"{job['image_size']} px, {job['steps']} steps of {job['batch_size']}"
-    seconds = table_seconds(job, bench.setup["scale"], bench.cores, 3)
-    return ratio("tables_vs_plain", seconds, "plain", conditions, (1, "s"))
+    job = bench.job | TABLES[bench.job["device"]]
+    scored = job["evaluations"] * scored_images(job)
+    conditions = f"{job['image_size']} px, {job['steps']} steps of {job['batch_size']} and {scored:,} scored images"
+    times = table_times(job, bench.setup["scale"], bench.cores, 3)
+    seconds = {name: [each.seconds for each in rounds] for name, rounds in times.items()}
+    found = ratio("tables_vs_plain", seconds, "plain", conditions, (1, "s"))
+    if job["device"] == "cpu":  # a GPU's runs overlap in a way that their own clocks do not tell
+        working = {name: [each.working for each in rounds] for name, rounds in times.items()}
+        found |= ratio("tables_work_vs_plain", working, "plain", "steps and scoring alone", (1, "s"))
+        for name, rounds in times.items():
+            shares = [1 - each.working / each.seconds for each in rounds]
+            print(f"  {name}: {spread(shares, 100, 0)}% is start-up, set-up and saving")
+    return found
 
 
 CASES = {case.__name__: case for case in (layer1, layer2, layer3, mixpatch, erm, stream, tables)}
@@ -116,7 +130,6 @@ def measure(data, scratch, cases=tuple(CASES)):
         # On a CPU, loading in other processes was measured to be no faster.
         "threads": machine.cpus,
         "workers": min(machine.cpus, 16) if machine.gpus else 0,
-        "eval_images": 200,
     }
     compiling = "on" if device == "cuda" and can_compile(device) else "off"  # as in a long run
     worker = WorkerConfig(data, Cache(scratch / "cache", workers=machine.cpus), device, compile=compiling)

@@ -8,6 +8,7 @@ import json
 import math
 import random
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 DOMAINS = ["art_painting", "cartoon", "photo", "sketch"]
+GRIDS = {"p2-lr": (1, 2), "p2-ud": (2, 1), "p4": (2, 2), "p9": (3, 3)}  # rows and columns of patches
+EPS = 1e-6
 TENSOR = transforms.Compose([transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))])
 
 
@@ -67,30 +70,84 @@ def shuffled(statistic, order):
     return statistic.transpose(0, 1).flatten(1).gather(1, order).view(channels, batch, count).transpose(0, 1)
 
 
-def mixpatch(x, split="p2-ud-random", shuffle=True, eps=1e-6):
-    """Eq. 5-10 as printed, over the patches of the whole batch, with a loop over an image's patches only."""
-    batch, channels, height, width = x.shape
-    count = 4 if split == "p4-equal" else 2
-    mean_noise, std_noise = torch.randn(2, batch, channels, count, device=x.device, dtype=x.dtype)
-    order = torch.rand(channels, batch * count, device=x.device, dtype=x.dtype).argsort(dim=1) if shuffle else None
-    if split == "p4-equal":
-        patches = [patch for band in x.tensor_split([height // 2], 2) for patch in band.tensor_split([width // 2], 3)]
-    else:
-        patches = x.tensor_split([int(torch.randint(math.ceil(height / 3), 2 * height // 3 + 1, ()))], 2)
+def cuts(size, parts, at_random):
+    if not at_random:
+        return [size * i // parts for i in range(1, parts)]
+    whole = 2 * parts - 1  # thirds for two parts, and fifths for three
+    return [
+        int(torch.randint(math.ceil(size * i / whole), size * (i + 1) // whole + 1, ())) for i in range(1, whole, 2)
+    ]
+
+
+def cut_up(x, rows, columns, at_random=False):
+    row_cuts, column_cuts = cuts(x.shape[2], rows, at_random), cuts(x.shape[3], columns, at_random)
+    return [patch for band in x.tensor_split(row_cuts, 2) for patch in band.tensor_split(column_cuts, 3)]
+
+
+def styles(patches, correction):
     mu = torch.stack([patch.mean((2, 3)) for patch in patches], 2)
-    sigma = torch.stack([(patch.var((2, 3), correction=0) + eps).sqrt() for patch in patches], 2)
-    new_mu, new_sigma = (shuffled(mu, order), shuffled(sigma, order)) if shuffle else (mu, sigma)
-    beta = new_mu + mean_noise * (new_mu.var((0, 2), correction=0, keepdim=True) + eps).sqrt()
-    gamma = new_sigma + std_noise * (new_sigma.var((0, 2), correction=0, keepdim=True) + eps).sqrt()
-    mu, sigma, beta, gamma = (each[..., None, None].unbind(2) for each in (mu, sigma, beta, gamma))
+    return mu, torch.stack([(patch.var((2, 3), correction=correction) + EPS).sqrt() for patch in patches], 2)
+
+
+def restyled(patches, columns, *statistics):
+    mu, sigma, beta, gamma = (each[..., None, None].unbind(2) for each in statistics)
     out = [gamma[p] * ((patch - mu[p]) / sigma[p]) + beta[p] for p, patch in enumerate(patches)]
-    return torch.cat([torch.cat(out[:2], 3), torch.cat(out[2:], 3)] if count == 4 else out, 2)
+    return torch.cat(
+        [torch.cat(out[p : p + columns], 3) for p in range(0, len(out), columns)] if columns > 1 else out, 2
+    )
 
 
-def dsu(x, eps=1e-6):
-    mu, sigma = x.mean((2, 3), keepdim=True), (x.var((2, 3), keepdim=True) + eps).sqrt()
-    beta, gamma = (each + torch.randn_like(each) * (each.var(0, keepdim=True) + eps).sqrt() for each in (mu, sigma))
+def mixpatch(x, split="p2-ud-random", shuffle=True):
+    """Eq. 5-10 as printed, over the patches of the whole batch, with a loop over an image's patches only."""
+    batch, channels = x.shape[:2]
+    grid, _, kind = split.rpartition("-")
+    rows, columns = GRIDS[grid]
+    mean_noise, std_noise = torch.randn(2, batch, channels, rows * columns, device=x.device, dtype=x.dtype)
+    order = torch.rand(channels, batch * rows * columns, device=x.device, dtype=x.dtype).argsort(1) if shuffle else None
+    patches = cut_up(x, rows, columns, kind == "random")
+    mu, sigma = styles(patches, 0)
+    new_mu, new_sigma = (shuffled(mu, order), shuffled(sigma, order)) if shuffle else (mu, sigma)
+    beta = new_mu + mean_noise * (new_mu.var((0, 2), correction=0, keepdim=True) + EPS).sqrt()
+    gamma = new_sigma + std_noise * (new_sigma.var((0, 2), correction=0, keepdim=True) + EPS).sqrt()
+    return restyled(patches, columns, mu, sigma, beta, gamma)
+
+
+def cpss(x):
+    order, patches = torch.randperm(4 * len(x), device=x.device), cut_up(x, 2, 2)
+    mu, sigma = (each.detach() for each in styles(patches, 1))
+    return restyled(patches, 2, mu, sigma, *(shuffled(each, order.expand(x.shape[1], -1)) for each in (mu, sigma)))
+
+
+def dsu(x):
+    mu, sigma = x.mean((2, 3), keepdim=True), (x.var((2, 3), keepdim=True) + EPS).sqrt()
+    noise = torch.randn(2, *mu.shape, device=x.device, dtype=x.dtype)
+    beta = mu + noise[0] * (mu.var(0, keepdim=True) + EPS).sqrt()
+    gamma = sigma + noise[1] * (sigma.var(0, keepdim=True) + EPS).sqrt()
     return (x - mu) / sigma * gamma + beta
+
+
+def shares_and_partners(x):
+    alpha = x.new_full((len(x), 1, 1, 1), 0.1)
+    return torch.distributions.Beta(alpha, alpha).sample(), torch.randperm(len(x), device=x.device)
+
+
+def mixstyle(x):
+    own, partner = shares_and_partners(x)
+    mu, sigma = x.mean((2, 3), keepdim=True).detach(), (x.var((2, 3), keepdim=True) + EPS).sqrt().detach()
+    return (x - mu) / sigma * (own * sigma + (1 - own) * sigma[partner]) + own * mu + (1 - own) * mu[partner]
+
+
+def efdmix(x):
+    own, partner = shares_and_partners(x)
+    ascending, places = x.flatten(2).sort(dim=2, stable=True)
+    return x + (1 - own) * (ascending[partner].gather(2, places.argsort(2)).view_as(x) - x.detach())
+
+
+def perturbed(x, job):
+    known = {"cpss": cpss, "dsu": dsu, "efdmix": efdmix, "mixstyle": mixstyle}
+    for name in job.get("feature", ["mixpatch"]):
+        x = mixpatch(x, **job.get("mixpatch", {})) if name == "mixpatch" else known[name](x)
+    return x
 
 
 def halves(net, position):
@@ -112,7 +169,6 @@ def cperb_loss(logits, labels, weight):
 def training(net, job):
     """Yields after each step."""
     before, after = halves(net, job["position"])
-    perturb = dsu if job.get("feature") == "dsu" else partial(mixpatch, **job.get("mixpatch", {}))
     views = TrainingViews(job["image_size"], strong=any("I" in route for route in job["routes"]))
     images = Listed(Path(job["root"]), [f"{job['source']}_train"], views)
     on_gpu, workers = job["device"] == "cuda", job["workers"]
@@ -129,7 +185,7 @@ def training(net, job):
             logits = []
             for route in job["routes"]:
                 features = before(pair["I" in route])
-                logits.append(after(perturb(features) if "F" in route else features))
+                logits.append(after(perturbed(features, job) if "F" in route else features))
             optimiser.zero_grad()
             cperb_loss(logits, labels.to(job["device"], non_blocking=True), job["lambda"]).backward()
             optimiser.step()
@@ -155,11 +211,13 @@ def pretrained(job):
 def main(job):
     torch.set_num_threads(job["threads"])
     net = pretrained(job)
-    for _ in zip(range(job["steps"]), training(net, job), strict=False):
-        pass
-    net.eval()
     lists = {name: [f"{name}_crossval"] + [f"{name}_train"] * (name != job["source"]) for name in DOMAINS}
-    print(json.dumps({name: accuracy(net, job, names) for name, names in lists.items()}))
+    start, scores = time.perf_counter(), []
+    for step, _ in zip(range(1, job["steps"] + 1), training(net, job), strict=False):
+        if step * job["evaluations"] % job["steps"] == 0:
+            scores.append({name: accuracy(net.eval(), job, names) for name, names in lists.items()})
+            net.train()
+    print(json.dumps({"scores": scores, "seconds": time.perf_counter() - start}))
     torch.save(net.state_dict(), job["out"])
 
 

@@ -3,6 +3,7 @@
 import copy
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.methods.erm import ERM
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.recipe import Recipe
-from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS
+from sdgbench.orchestrator.registry.catalog import BACKBONES, METHODS, PERTURBATIONS
 from sdgbench.orchestrator.registry.settings import declared
 from sdgbench.orchestrator.spec import Part
 from sdgbench.orchestrator.training.device import Device
@@ -34,7 +35,7 @@ from sdgbench.orchestrator.training.loop import train
 from sdgbench.orchestrator.training.optimiser import Optimiser
 from sdgbench.orchestrator.training.readiness import check_compiler
 from sdgbench.perturbations.feature.dsu import DSU
-from tests.speed import plain
+from tests.speed import plain, tables
 from tests.support import with_large_ones_slow
 
 WITH_BATCH_NORM = [name for name, cls in BACKBONES.classes.items() if "batch norm" in cls.traits]
@@ -240,6 +241,25 @@ def test_the_benchmarks_baseline_computes_what_we_do(settings):
     method = CPerb(Setup(model, MixPatch(**settings), True), routes=("O", "F"), position="layer1")
     ours = method.losses(batch)["total"]
     torch.testing.assert_close(ours, theirs)
+
+
+def test_the_benchmarks_scripts_train_each_row_of_its_tables():
+    def outcome(routes, weight, perturb):
+        torch.manual_seed(0)
+        x = torch.rand(4, 3, 8, 8).double().requires_grad_()
+        out = perturb(x) if {"F", "IF"} & set(routes) else x
+        values = torch.cat([out, *torch.autograd.grad(out.square().sum(), x)])
+        return sorted(routes), weight, values.round(decimals=8).tolist()
+
+    for table, rows in tables.ROWS.items():
+        jobs = [{"routes": ["O", "F", "I", "IF"], "lambda": 5} | row for row in rows]
+        theirs = [outcome(job["routes"], job["lambda"], partial(plain.perturbed, job=job)) for job in jobs]
+        ours = []
+        for run in make_plan([table], seeds=1, only=["source=photo"]).runs:
+            settings = tables.ERM | dict(run.spec.method.settings)
+            feature = nn.Sequential(*map(PERTURBATIONS.build, run.spec.features))
+            ours.append(outcome(settings["routes"], settings["lambda"], feature))
+        assert sorted(ours) == sorted(theirs), table
 
 
 def test_only_declared_methods_are_compiled():
