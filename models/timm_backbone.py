@@ -33,8 +33,22 @@ class _Reached(Exception):
 class Timm(Family):
     """Any timm model, by default from its own pretrained weights. `list backbones --model NAME` shows its positions.
 
+    The positions are the layers that timm lists as its features, under its names, which count from 0. A layer that
+    another path goes around is none, nor is a last block after which only the class token is read. CPerb's default is
+    the first map that is 8 times smaller than the image, or `blocks.2` in a transformer of 12 blocks. A perturbation
+    gets a transformer's patch tokens on their grid, without the class token and registers.
+
+    The benchmark's image size is rounded to whole patches, and position embeddings are resampled to it. A size that you
+    state must be whole patches already. The model's dropout and stochastic depth are off, because CPerb's routes share
+    the early layers. A model whose classifier is not one linear layer gets a new one on its pooled features. In CLIP,
+    the classifier replaces the projection.
+
+    A model with attention or layer norms has a default recipe of its own, with AdamW.
+    If you state `adam` or `sgd` for it, the weight decay is the benchmark's, and with `sgd` so is `head_lr_factor`.
+
     Args:
-        model: The name of the timm model, such as `convnext_tiny`.
+        model: The name of the timm model, such as `convnext_tiny.fb_in1k`. The tag after the dot names its weights.
+            Without one, timm's default tag is used and recorded.
         weights: Where training starts: the model's own pretrained weights, the name of a Hugging Face model, a local
             file, or `none` for a random start.
         mean: The mean of each colour, by which images in [0, 1] are normalised. `none` means the one that the weights

@@ -18,38 +18,44 @@ class Recipe:
     """The length of training, the optimiser and the weak view.
 
     The settings from `crop_area` on make up the weak view, which is the augmentation that every method starts from.
-    Each benchmark replaces some of the defaults.
+    Each benchmark replaces some of the defaults. A share of the run is rounded down to whole steps.
+
+    An image is resized whole, without regard to its aspect ratio. If the recipe crops, the crops come from a copy that
+    is an eighth larger than the input. On ImageNet and under DomainBed's protocol they come from the original.
 
     Args:
-        batch_size: The number of images in a step.
+        batch_size: The number of images in a step. Several sources get equal shares of it, rounded down.
         batch_per_source: Whether `batch_size` counts each source's images, and not all together.
         accumulate: The number of equal parts in which a batch goes through the network, for a batch that does not fit
             on the GPU. Batch norm and the perturbations that mix images see one part at a time, so it is a different
             run.
         replicas: The number of processes, each with its own GPU, that take an equal slice of every batch.
-        epochs: The length of training, in passes over the source. An epoch drops its last, partial batch. Stating it
-            clears `steps`.
+        epochs: The length of training, in passes over the source. An epoch drops its last, partial batch. With several
+            sources it has as many images as all together, so a small one is repeated. Stating it clears `steps`.
         steps: The length of training, in steps. Stating it clears `epochs`.
         train_images: The size of a fixed sample of each source to train on, or `none` for all of it.
-        sampler: How a batch's images are drawn. `class-balanced` draws every class equally often. `pooled` shuffles
-            several sources as one set, where the others give each source an equal share of a batch.
+        sampler: How a batch's images are drawn. `class-balanced` draws every class equally often, in an epoch of the
+            usual length. `pooled` shuffles several sources as one set, where the others give each source an equal share
+            of a batch.
         optimiser: The optimiser.
         lr: The learning rate.
         head_lr_factor: What the classifier's learning rate is multiplied by.
-        layer_decay: A layer's learning rate, as a share of the next one's.
+        layer_decay: A layer's learning rate, as a share of the next one's. A layer is a block of `timm` or `vit`, and
+            elsewhere what lies between two positions.
         momentum: SGD's momentum.
         nesterov: Whether SGD uses Nesterov momentum.
         adam_betas: The two betas of Adam and AdamW.
         adam_eps: The epsilon of Adam and AdamW.
-        weight_decay: The weight decay.
+        weight_decay: The weight decay. `adamw` spares biases, norms and what a timm model exempts.
         clip_norm: The most that the norm of all gradients together may be, or `none` for no clipping.
         schedule: How the learning rate falls during the run.
         drops: The shares of the run after which the schedule `step` divides the learning rate by 10.
         lr_warmup: The share of the schedule over which the learning rate rises in a line.
-        classifier_only: The share of the run, before the schedule, in which only the classifier learns.
+        classifier_only: The share of the run, before the schedule, in which only the classifier learns. Batch norm's
+            statistics still move, unless they are frozen.
         label_smoothing: The cross-entropy's label smoothing.
         freeze_batch_norm: Whether batch norm keeps its running statistics. Its scale and shift are still trained.
-        dropout: The dropout of the vector that the classifier reads.
+        dropout: The dropout of the vector that the classifier reads. A run with dropout is not compiled.
         precision: The precision of training. `auto` is bf16 where that is faster, as on a GPU, but float32 under
             DomainBed's protocol.
         image_size: The height of the images. The width is the same, except in `reid` and `synthia`.
@@ -64,7 +70,10 @@ class Recipe:
         hue: How far the hue varies at random.
         grey_chance: The chance that an image turns grey.
         augmented: The groups of augmented validation whose altered copies stand in for training images: all, or the
-            first or second half.
+            first or second half. The first has arithmetic, artistic, blur, color and contrast, and the second has
+            convolutional, edges, geometric, segmentation and weather. A model cannot be judged on groups that it
+            trained on. So with `all`, the rule `augmented-val` trains two more runs for each candidate, one on each
+            half, and scores each on the other half.
     """
 
     name: ClassVar[str] = "recipe"
@@ -168,14 +177,21 @@ class Recipe:
 class Scoring:
     """How runs are evaluated. It cannot change training, so it is no part of a run's id.
 
+    A classifier's run logs `balanced-accuracy/<domain>`, `macro-f1/<domain>` and `calibration-error/<domain>` at each
+    evaluation, whatever its table shows. The last is the expected calibration error in points, over 15 equally wide
+    bins of confidence. A target of many sets, such as CIFAR-C, gets the first two only when a table asks for them.
+
     Args:
         eval_images: The size of a fixed sample of each test set, or `none` for all of it.
-        evaluations: How many times a run is scored, at even spaces. The last time is after the last step.
+        evaluations: How many times a run is scored, at even spaces. The last time is after the last step. A stored run
+            that lacks the points of a number that you state is trained again. A scale's own number never causes that.
         every: Also scores after the first step, and then every so many steps, as in DomainBed. Stating `evaluations`
             later clears it.
         stage: Shows the model after this stage of a method such as PDEN, and not after the last. Every stage is read
             from the same run.
-        metric: The score that tables show.
+        metric: The score that tables show in place of accuracy, and that selection uses. `balanced-accuracy` is the
+            mean recall of the classes that a test set has. `macro-f1` is the mean F1 of the classes that it has or that
+            are predicted on it.
     """
 
     name: ClassVar[str] = "scoring"

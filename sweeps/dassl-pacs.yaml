@@ -1,4 +1,6 @@
 # The ResNet-18 recipe of MixStyle and DSU, which is Dassl's. 20 runs a seed.
+# Our cosine falls at every step, where Dassl's falls once an epoch. In the cross-domain row, our epochs have all the
+# sources' images, and Dassl's end when the smallest source runs out.
 title: Leave-one-domain-out with Dassl's recipe
 note: The cross-domain row draws on all three sources in each batch, where its authors draw on two.
 benchmark: pacs

@@ -120,7 +120,8 @@ def _method_facts(method: type[Method]) -> Iterator[str]:
     if method.stores_images:
         yield (
             "It keeps its generated images in a temporary file, whose disk `TMPDIR` chooses. It is refused where "
-            "images are read as fresh random crops, as on ImageNet."
+            "images are read as fresh random crops: on ImageNet, and under DomainBed's protocol without "
+            "`crop_area: 1`, except on PACS and the two MNISTs."
         )
     if is_shipped(method) and not vars(method).get("replicates"):
         yield "It cannot be trained with `replicas`."

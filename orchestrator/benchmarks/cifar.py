@@ -32,9 +32,10 @@ class CIFAR(Benchmark):
     """What CIFAR-10 and CIFAR-100 share.
 
     Args:
-        corruptions: `released` reads the files of CIFAR-C. `computed` makes all 19 corruptions from the clean test set
-            at ImageNet-C's strengths, which are far harsher, and needs the extra `corruptions`. `simple` makes only the
-            simple ones, at CIFAR-C's strengths. Neither is comparable with the released files.
+        corruptions: `released` reads the files of CIFAR-C. `simple` makes nine of its 19 corruptions from the clean
+            test set, at CIFAR-C's strengths: Gaussian, shot, impulse and speckle noise, Gaussian blur, contrast,
+            brightness, JPEG and pixelate. `computed` is another test, which applies all 19 at ImageNet-C's far harsher
+            strengths, and needs the extra `corruptions` and the system's `libGL`. Neither is comparable with CIFAR-C.
         held_out: The number of training images that become a source validation set.
     """
 

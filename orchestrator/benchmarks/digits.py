@@ -22,7 +22,8 @@ class Digits(Benchmark):
     """Train on the first 10,000 MNIST digits, and test on SVHN, MNIST-M, SYN and USPS.
 
     The recipe is PDEN's. The source's validation set is MNIST's test set, as in the papers. MNIST-M is made from that
-    set, so a search validates on MNIST's unused training digits.
+    set, so a search or a grid validates on the last 10,000 training digits, as `accuracy/source_val.search`. A copy
+    with no digits to spare, such as Digits-DG, uses its validation set for both.
 
     As one of several sources, a target trains on nine tenths of its test set. MNIST-M can be a source only beside
     MNIST, so `leave-one-out` is refused. SVHN's training split serves only fine-tuning with `shots`.

@@ -55,6 +55,7 @@ class OffersDomainBed(Benchmark):
 
     Args:
         protocol: With `domainbed`, the splits, the recipe and the search are those of DomainBed's published table.
+            Its runs have an MLflow experiment of their own, such as `pacs@domainbed`.
     """
 
     domainbed_scales: ClassVar[Mapping[str, Settings]] = {name: _PHOTOGRAPHS | own for name, own in _SCALES.items()}

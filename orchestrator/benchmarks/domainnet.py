@@ -19,7 +19,7 @@ _WHOLE |= {"quickdraw": 172_500}
 class DomainNet(Transfer):
     """345 classes; train on Real and test on the official test lists of the other five domains.
 
-    As one of several sources, another domain trains on its official training list. CPerb's paper gives no recipe, so it
+    A source trains on its official training list, and validates on its test list. CPerb's paper gives no recipe, so it
     has PACS's.
     """
 

@@ -1,7 +1,8 @@
 """Strongly altered copies of images, for validation and training.
 
 From Efthymiadis, Tolias and Chum, "Crafting Distribution Shifts for Validation and Training in Single Source Domain
-Generalization" (WACV 2025).
+Generalization" (WACV 2025). We hand the library RGB images and keep the copies without loss, where the authors' code
+uses BGR and JPEG.
 """
 
 import hashlib

@@ -79,7 +79,9 @@ def _schema() -> Schema:
             {"type": "object", "additionalProperties": _TEXT},
         ),
         "figure": _says(
-            "What the report draws: a name, or a mapping such as `{name: confusion, target: cartoon}`.",
+            "What the report draws: a name, or a mapping such as `{name: confusion, target: cartoon}`. `bars` shows "
+            "each row's average, and `lines` the column `target` against a setting. `confusion` and `features` are of "
+            "one target, by default the first. The others are those of the shipped `figure` sweeps and `pden-domains`.",
             {"anyOf": [figure, _mapping({"name": figure, "target": _TEXT}) | {"required": ["name"]}]},
         ),
         "table": _says("How the table is printed. It changes no run.", _table()),
@@ -123,12 +125,21 @@ def _row() -> Schema:
             {"anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]},
         ),
         "at_scale": _says("The row's settings that hold at one scale alone.", {"$ref": "#/properties/at_scale"}),
-        "grid": _says("Candidates, of which the table shows only the winner.", {"$ref": "#/properties/grid"}),
+        "grid": _says(
+            "Candidates, of which the table shows only the winner. With a search, each gets all the draws.",
+            {"$ref": "#/properties/grid"},
+        ),
         "search": _says("What the row adds to the sweep's search, or `false`.", {"$ref": "#/properties/search"}),
-        "select": _says("The row's selection rule, unless `--select` is given.", {"enum": list(get_args(RowRule))}),
+        "select": _says(
+            "The row's selection rule, unless `--select` is given. A table that mixes rules has no bold cells.",
+            {"enum": list(get_args(RowRule))},
+        ),
         "version": _says("An earlier version of the row's plugin, whose stored runs it shows.", _TEXT),
         "settings_from": _says(
-            "In each cell, start from the winner of another row's search, as in `{sweep: main.yaml, row: Mine}`.",
+            "In each cell, start from the winner of another row's search, as in `{sweep: main.yaml, row: Mine}`. "
+            "The winner's settings replace those at the top of this file, and the row's own and the grid's replace the "
+            "winner's. The search is taken at this launch's scale, seeds and `--set`, and needs the same benchmark and "
+            "sources. If an oracle chose the winner, the row has the mark ◊.",
             _mapping({"sweep": _TEXT, "row": _TEXT}) | {"required": ["row"]},
         ),
     }
@@ -141,12 +152,15 @@ def _search(settings: list[str]) -> Schema:
     meanings = {
         "draws": "How many settings are tried. Draw 0 is the row as it is, and `smoke` scale takes at most two.",
         "seed": "Another number gives other draws. It has nothing to do with the seeds of training.",
-        "early_stopping": "Whether weak candidates are stopped early. By default they are not.",
+        "early_stopping": "Whether weak candidates are stopped early. By default they are not. It judges the trained "
+        "model on plain validation, or on augmented validation if the sweep's own `select` says so and the row does "
+        "not train on those groups. A run that another table needs whole is never stopped.",
     }
     own = {name: _says(meanings[name], setting.json_schema()) for name, setting in search_block.SETTINGS.items()}
     own["space"] = _says(
         "What is drawn, in place of the default space. Each setting takes a list of values, `{uniform: [LOW, HIGH]}`, "
-        "`{log-uniform: [LOW, HIGH]}`, or `{factor: 10}` around the row's value.",
+        "`{log-uniform: [LOW, HIGH]}`, or `{factor: 10}` around the row's value. Values are rounded to three digits, "
+        "or to whole numbers where the setting needs them. A row that lacks a setting does not draw it.",
         {"type": "object", "propertyNames": {"enum": settings}, "additionalProperties": drawn},
     )
     return {"anyOf": [{"const": False}, _mapping(own)]}
