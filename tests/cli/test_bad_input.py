@@ -50,7 +50,7 @@ def no_ray(monkeypatch):
         ("data download", "--data"),
         ("run table-01 --set weights=gone.pth", "cannot read the weights"),
         ("run demo --cpus-per-trial 9999", "more than the"),
-        ("run demo --set batch_size=5000", "more than the source's 1100"),
+        ("run demo --set batch_size=5000", "more than the source's 1,100"),
         pytest.param(
             "run demo --device cuda",
             "asks for a GPU",

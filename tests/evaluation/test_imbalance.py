@@ -92,7 +92,8 @@ def test_an_old_run_is_scored_again_only_for_a_table_that_asks(store):
     records = read_records(store)
     assert missing_jobs(make_plan([sweep]), records, store) == []
     (job,) = missing_jobs(make_plan([sweep | {"scoring.metric": "macro-f1"}]), records, store)
-    assert {each.metric for each in job.run.evaluations} == {"macro-f1"}
+    assert job.replaces  # it has no weights, so it is trained again, for its old scores too
+    assert {each.metric for each in job.run.evaluations} == {"accuracy", "macro-f1"}
 
 
 def test_a_target_of_many_sets_logs_few_scores_unless_a_table_asks(monkeypatch, tmp_path):

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import pytest
 
+from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.training import inputs
@@ -36,7 +37,7 @@ def test_a_run_records_which_file_a_hub_name_meant_and_refuses_a_damaged_downloa
     blob.write_bytes(b"downloaded")
     (link := tmp_path / "model.safetensors").symlink_to(blob)
     (run,) = make_plan({"benchmark": "demo", "method": "erm", "backbone": "resnet18", "weights": "a/b"}, seeds=1).runs
-    events = train(run, WorkerConfig(None, None, weight_files={"a/b": link}))
+    events = train(run, WorkerConfig(None, Cache(tmp_path), weight_files={"a/b": link}))
     tags = next(events).environment
     assert (tags["pretrained_checksum"], tags["version.timm"]) == (f"sha256:{digest}", version("timm"))
     blob.write_bytes(b"down\0\0\0\0\0\0\0")

@@ -143,7 +143,7 @@ def test_a_model_that_a_users_method_hooked_is_scored_as_it_is(cache, monkeypatc
     monkeypatch.setitem(METHODS.classes, "hooking", Hooking)
     (run,) = make_plan(["demo"], scale="smoke", seeds=1, only=["row=ERM"]).runs
     list(train(replace(run, spec=replace(run.spec, method=Part("hooking", 1))), WorkerConfig(None, Cache(cache))))
-    assert seen == [True] * 4 + [False] * 5  # four steps, then five domains
+    assert seen == [True] * 4 + [False] * 6  # four steps, five domains, and the count of FLOPs
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
