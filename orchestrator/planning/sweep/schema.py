@@ -66,7 +66,8 @@ def _schema() -> Schema:
         ),
         "seeds": _says("The default for `--seeds`.", {"type": "integer", "minimum": 1, "maximum": MOST_SEEDS}),
         "keep_weights": _says(
-            "Whether each run's final weights are stored. By default they are for rows, and not for a grid.",
+            "Whether each run's final weights are stored. By default they are for rows, and not for a grid. At "
+            "`smoke` scale they are kept only where they will be needed.",
             {"type": "boolean"},
         ),
         "further_columns": _says(
@@ -90,7 +91,11 @@ def _schema() -> Schema:
             {"type": "array", "items": _TEXT, "minItems": 2, "maxItems": 2},
         ),
         "search": _says("The same hyperparameter search for every row, or `false` for none.", _search(list(refs))),
-        "select": _says("The default for `--select`.", {"enum": list(get_args(Rule))}),
+        "select": _says(
+            "The default for `--select`. Only `last` serves a row that names a `stage`, or a target that was added "
+            "after training and so has no curve. Under another rule such cells are `not applicable`.",
+            {"enum": list(get_args(Rule))},
+        ),
         "grid": _says(
             "A list of values for each of some keys. Every combination is trained.",
             _mapping({key: _one_or_more(ref) for key, ref in refs.items()}),
