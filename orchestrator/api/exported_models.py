@@ -31,6 +31,7 @@ from sdgbench.orchestrator.support.files import absolute, replacing
 from sdgbench.orchestrator.support.wording import plural, spreadsheet_text
 from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.folder_predictions import FolderPredictions, predict_folder
+from sdgbench.orchestrator.training.threads import allowed_threads, torch_threads
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,7 +122,9 @@ def _labelled(file: PathArgument, folder: PathArgument, plugins: Plugins | None,
     # As the run was scored, since rounding can decide a close call.
     model.may_fold, used = origin.is_ordinary, Device.for_run(place, loaded.spec)
     used = replace(used, bf16=False) if origin.precision == "float32" else used
-    found = predict_folder(model, loaded.transform, images, used, this_machine().cpus, origin.spec.seed)
+    cores = this_machine().cpus
+    with torch_threads(allowed_threads(cores)):
+        found = predict_folder(model, loaded.transform, images, used, cores, origin.spec.seed)
     return Labelled(found, model.class_names or list(map(str, range(model.classes))))
 
 

@@ -38,6 +38,7 @@ from sdgbench.orchestrator.training.device import Device
 from sdgbench.orchestrator.training.events import Finished
 from sdgbench.orchestrator.training.inputs import Dataset
 from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.threads import allowed_threads, torch_threads
 
 Named = str | Mapping[str, Any]  # a part's name, or its name and settings as in a sweep file
 
@@ -110,7 +111,8 @@ def score_file(
     evaluations = _at_hand(block.evaluations(point, spec.source), spec, dataset, remarks)
     run = PlannedRun(spec, block.scale, 0, evaluations=evaluations)
     worker = WorkerConfig(None, replace(checked_cache(cache), workers=this_machine().cpus), place)
-    *_, last = checkpoint_scores.scored(run, model, dataset, worker, Device.for_run(place, spec))
+    with torch_threads(allowed_threads(worker.cache.workers)):
+        *_, last = checkpoint_scores.scored(run, model, dataset, worker, Device.for_run(place, spec))
     assert isinstance(last, Finished)
     if last.error:
         raise InputError(last.error)

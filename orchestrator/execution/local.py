@@ -21,6 +21,7 @@ from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.training.events import LAST_EVENTS, Cancelled, Event, Failed
 from sdgbench.orchestrator.training.inputs import close_datasets
 from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.threads import torch_threads
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,9 @@ class LocalExecutor:
     paths: dict[Key, Path]
 
     def run(self, queue: Queue, listener: Listener) -> None:
-        threads = torch.get_num_threads()
         try:
             while attempt := queue.start([self.machine]):
-                with closing(self._events(attempt)) as events:
+                with torch_threads(attempt.share.cpus), closing(self._events(attempt)) as events:
                     for event in events:
                         heard = queue.hear(attempt, event)
                         if isinstance(heard, Failed) and not (heard.retried or heard.lacked):
@@ -59,11 +59,9 @@ class LocalExecutor:
                             listener(attempt.job, queue.hear(attempt, Cancelled()))
                             break
         finally:
-            torch.set_num_threads(threads)
             close_datasets()
 
     def _events(self, attempt: Attempt) -> Generator[Event]:
-        torch.set_num_threads(attempt.share.cpus)
         with closing(Output()) as output, closing(self._own_events(attempt)) as events:
             while True:
                 # Not while an event is handled, since the launch's own lines belong to no run.

@@ -9,6 +9,7 @@ import torch
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.support import defaults
 from sdgbench.orchestrator.support.wording import plural
+from sdgbench.orchestrator.training.threads import allowed_threads
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def this_machine() -> Node:
 def share_for(request: ResourceRequest, nodes: Sequence[Node]) -> TrialResources:
     """By default a CPU trial takes one core, and a GPU trial its card's share of the cores, for decoding.
 
-    The local executor's one trial has every core, and a whole card.
+    The local executor's one trial has every core that OMP_NUM_THREADS allows, and a whole card.
     """
     cards = [node for node in nodes if node.gpus]
     gpus = request.gpus_per_trial
@@ -97,7 +98,7 @@ def share_for(request: ResourceRequest, nodes: Sequence[Node]) -> TrialResources
         gpus = float(request.device == "cuda" or (request.device == "auto" and bool(cards)))
     cores = min((node.cpus // TrialResources(1, gpus).slots([node]) for node in cards if gpus and node.cpus), default=1)
     if request.is_local:
-        cores, gpus = nodes[0].cpus, float(gpus > 0)
+        cores, gpus = allowed_threads(nodes[0].cpus), float(gpus > 0)
     share = TrialResources(request.cpus_per_trial or cores, gpus)
     if share.slots(nodes) or request.autoscale:
         return share

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from sdgbench.orchestrator.launch.timings import Timing, timing
 from sdgbench.orchestrator.registry.catalog import METHODS, with_random_start
 from sdgbench.orchestrator.runs.cost import workload
@@ -19,6 +17,7 @@ from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.events import Finished
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 from sdgbench.orchestrator.training.loop import train
+from sdgbench.orchestrator.training.threads import torch_threads
 
 _MOST_WORKLOADS = 6
 _SECONDS = 5  # for each, unless the fewest steps that stand for the run take longer
@@ -33,9 +32,8 @@ def probe(jobs: Sequence[Job], worker: WorkerConfig, cpus: int) -> list[Timing]:
     for job in jobs:
         costs[workload(job.run.spec)] += round(job.run.core_seconds)
     readiness.check_packages(jobs)
-    torch.set_num_threads(cpus)
     timings = []
-    with tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
+    with torch_threads(cpus), tempfile.TemporaryDirectory(prefix="sdgbench-") as scratch:
         worker = replace(worker, cache=replace(worker.cache, folder=Path(scratch), workers=cpus))
         for work in sorted(runs, key=lambda work: -costs[work])[:_MOST_WORKLOADS]:
             say(f"Timing {runs[work].name}")

@@ -20,6 +20,7 @@ from sdgbench.orchestrator.methods.base import Batch, Method, Source
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.events import Exhibited, Picture
 from sdgbench.orchestrator.training.scorer import Scorer, testing
+from sdgbench.orchestrator.training.threads import spinning_only_on_free_cores
 from sdgbench.perturbations.image.fourier import low_pass
 
 
@@ -76,7 +77,9 @@ def _features(sets: Sequence[Evaluation], model: Backbone, scorer: Scorer) -> Ma
         ]
     embeddings, labels, origins = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
     tsne = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init="random", random_state=0)
-    return {"places": tsne.fit_transform(embeddings.numpy()), "labels": labels, "origins": origins}
+    with spinning_only_on_free_cores(torch.get_num_threads()):  # scikit-learn's OpenMP was loaded only now
+        places = tsne.fit_transform(embeddings.numpy())
+    return {"places": places, "labels": labels, "origins": origins}
 
 
 def _batches(model: Backbone, scorer: Scorer, evaluation: Evaluation) -> Iterator[tuple[Tensor, Tensor]]:

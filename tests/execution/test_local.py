@@ -117,8 +117,18 @@ def test_it_resumes_after_a_kill_and_after_ctrl_c(project, undisturbed):
     ("options", "gpus", "share"),
     [({}, 0, (8, 0)), ({"gpus_per_trial": 0.5}, 2, (8, 1)), ({"cpus_per_trial": 3}, 2, (3, 1))],
 )
-def test_its_one_trial_has_every_core_unless_told(options, gpus, share):
+def test_its_one_trial_has_every_core_unless_told(options, gpus, share, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert share_for(ResourceRequest(executor="local", **options), [Node("here", 8, gpus)]) == TrialResources(*share)
+
+
+@pytest.mark.parametrize(
+    ("variable", "option", "cpus"),
+    [("2", None, 2), ("4,2", None, 4), ("2", 3, 3), ("64", None, 8), ("0", None, 8), ("x", None, 8)],
+)
+def test_omp_num_threads_lowers_the_default(variable, option, cpus, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    assert share_for(ResourceRequest(executor="local", cpus_per_trial=option), [Node("here", 8, 0)]).cpus == cpus
 
 
 @pytest.mark.parametrize("options", [{"address": "auto"}, {"max_concurrent": 2}])

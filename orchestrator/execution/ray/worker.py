@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-import torch
 from ray._private.worker import global_worker
 
 from sdgbench.orchestrator.execution.failure import failure
@@ -14,6 +13,7 @@ from sdgbench.orchestrator.registry.plugins import blamed
 from sdgbench.orchestrator.support import heartbeat
 from sdgbench.orchestrator.training.events import LAST_EVENTS, Event
 from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.threads import torch_threads
 
 # Returns once the driver has stored the event, so a checkpoint is never ahead of the curves. None is a sign of life.
 Tell = Callable[[Event | None], None]
@@ -25,8 +25,7 @@ _LOOK_SECONDS = 0.5
 def work(
     events: Events, worker: WorkerConfig, cpus: int, tell: Tell, heartbeat_seconds: float, label: str = ""
 ) -> None:
-    torch.set_num_threads(cpus)
-    with _with_output(tell, label) as tell:
+    with torch_threads(cpus), _with_output(tell, label) as tell:
         try:
             with heartbeat.listening(lambda: tell(None), heartbeat_seconds):
                 # A trial that shares a card has only its part of the cores to decode with.

@@ -26,6 +26,7 @@ from sdgbench.orchestrator.tracking.curves import read_history
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.training.inputs import close_datasets
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
+from sdgbench.orchestrator.training.threads import torch_threads
 
 
 @dataclass
@@ -56,7 +57,6 @@ class Checker:
             ]
         self.worker = preflight.checked_config(self.worker, plan, list(map(Job, runs)), available)
         with ExitStack() as held:
-            held.callback(torch.set_num_threads, torch.get_num_threads())
             held.callback(close_datasets)
             yield
 
@@ -67,12 +67,12 @@ class Checker:
         parent = self.store.weights(record.spec.parent.id).read_bytes() if record.spec.parent else None
         if not comparison.repeats_here(record.tags):
             return self._beside_earlier_code(kind, sample, parent)
-        torch.set_num_threads(int(record.tags["hardware.threads"]))
         history, file = read_history(self.store, record), self.store.weights(record.id)
         old = comparison.stored_points(history, int(record.tags["step"]), record.state == "diverged")
         if file.exists() and self.store.has_whole(file):
             old[-1] = replace(old[-1], weights=file.read_bytes())
-        difference = first_difference(old, comparison.replayed(run, self.worker, parent, old))
+        with torch_threads(int(record.tags["hardware.threads"])):
+            difference = first_difference(old, comparison.replayed(run, self.worker, parent, old))
         return f"It was trained again to its end, and {comparison.compared(old, run)} equal the stored ones", difference
 
     def _beside_earlier_code(self, kind: Kind, sample: Sample, parent: bytes | None) -> tuple[str, str | None]:
@@ -84,7 +84,7 @@ class Checker:
         old, whole = replace(new, spec=_as_before(kind.acceptance.applied(new.spec))), new
         is_short = record.tags.get("hardware.device") == "cuda" and record.state == "finished" and not parent
         is_short = is_short and expected_steps(new.spec) > SHORT_STEPS
-        with _deterministic():
+        with _deterministic(), torch_threads(torch.get_num_threads()):
             with self._loaded(self.earlier[kind]):
                 spread = _spread_steps(old, worker) if is_short else []
                 if spread:
