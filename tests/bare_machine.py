@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
-# As docs/gpus.md lists them.
+# As docs/clusters.md lists them.
 PACKAGES = "torch torchvision timm pandas pyarrow PyYAML rich typer scipy scikit-learn pydantic"
 
 

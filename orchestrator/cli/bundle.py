@@ -25,7 +25,12 @@ def bundle(
     plugin_files: options.Plugins = None,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Write the tables' runs, sweeps and plugins as text, for a submission or for git. `merge` reads it."""
+    """Write the tables' runs, sweeps and plugins as text, for a submission or for git. `merge` reads it.
+
+    An earlier bundle keeps the files that you added, and the runs that the store lacks, so it can gather several
+    stores. It loses the runs that its tables no longer use. Since it may have the last copy, that is refused if the
+    store lacks them. So is leaving out --weights for a bundle that has weights.
+    """
     from sdgbench.orchestrator.api.bundles import bundle_store
 
     print(bundle_store(store, tracking_uri, sweeps, out, weights, scale, seeds, overrides, plugin_files))

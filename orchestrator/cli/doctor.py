@@ -25,7 +25,12 @@ def doctor(
     scale: options.Scale = None,
     plugins: options.Plugins = None,
 ) -> None:
-    """Try this machine, or with --address each node, and say what a launch would meet."""
+    """Try this machine, or with --address each node, and say what a launch would meet.
+
+    It checks the versions, tries each GPU and compiling, writes and locks a file in the store, the cache and the
+    temporary folder, looks for pretrained weights, and starts Ray. Each line is `ok`, a `note`, or a `problem` that
+    would stop a launch. It trains and downloads nothing.
+    """
     from sdgbench.orchestrator.api.machines import examine
     from sdgbench.orchestrator.api.plans import plan_sweeps
 

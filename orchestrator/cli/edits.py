@@ -32,7 +32,12 @@ def accept(
     device: options.Device = "auto",
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """After an edit, keep a plugin's stored runs if training some again shows that nothing changed."""
+    """After an edit, keep a plugin's stored runs if training some again shows that nothing changed.
+
+    Give the --scale, --set and --data that you launched with. It changes no stored run. --store may be a folder that
+    `train` wrote. Moving a class from a notebook into a file is an edit too. The earlier code is the version that first
+    trained the runs, and never comes from the store.
+    """
     given = dict(locals())
     if not plugins:
         raise InputError("give --plugin FILE, the plugin that you edited")
@@ -52,7 +57,11 @@ def versions(
     store: options.StoreFolder = options.DEFAULT_STORE,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """List the stored versions of a plugin, or compare two."""
+    """List the stored versions of a plugin, or compare two.
+
+    A commit ends in `-dirty` if the plugin had uncommitted edits, or stood in a notebook. An accepted version names the
+    one whose runs it keeps. One whose code the store lacks cannot be compared or shown in a row until you launch it.
+    """
     from sdgbench.orchestrator.api import versions as api
 
     found = api.versions(name, store=store, tracking_uri=tracking_uri)

@@ -33,7 +33,11 @@ def export(
     average: Annotated[str | None, typer.Option(metavar="NAME", help="A weight average, such as swad.")] = None,
     yes: options.Yes = False,
 ) -> None:
-    """Write a run's trained weights, for `predict`, `sdgbench.load_model` or the plain torchvision or timm model."""
+    """Write a run's trained weights, for `predict`, `sdgbench.load_model` or the plain torchvision or timm model.
+
+    A sweep means the table that `report` shows. --plugin is needed only if the plugin is the run's backbone or
+    benchmark, if it changes the layers, or if sdgbench 0.1 trained the run.
+    """
     from sdgbench.orchestrator.api import stores
 
     opened = stores.open_store(store, tracking_uri)
@@ -55,7 +59,15 @@ def predict(
     device: options.Device = "auto",
     yes: options.Yes = False,
 ) -> None:
-    """Write the path, label and confidence of each image in a folder, from an exported model."""
+    """Write the path, label and confidence of each image in a folder, from an exported model.
+
+    A file that cannot be read gets an empty label. Paths start at the folder. One that a spreadsheet would run as a
+    formula gets `./` before it, and such a label gets `'`.
+
+    Images are read as the model's benchmark reads them, so only a model of your own data turns photos by their EXIF
+    tag. On a target, you get the run's stored predictions, but for close calls on other hardware. The exceptions are
+    Digits, which enlarges its targets with another filter, and ImageNet-A, which allows only its own classes.
+    """
     _ask_before_overwriting(out, yes)
 
     from sdgbench.orchestrator.api.exported_models import predict_into

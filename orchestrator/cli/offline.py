@@ -37,7 +37,11 @@ def train(
         float | None, typer.Option(metavar="N", help="Save a checkpoint and stop, this long after the start.")
     ] = None,
 ) -> None:
-    """Train without Ray or MLflow, into a folder that `merge` takes into a store."""
+    """Train without Ray or MLflow, into a folder that `merge` takes into a store.
+
+    It trains as `run --executor local` does, and takes at least one step however short --minutes is. It does not know
+    what your store holds, so leave that out with --only.
+    """
     started = time.monotonic()
     if out is None:
         raise InputError("give --out DIR, the folder for the results")
@@ -74,7 +78,11 @@ def merge(
     store: options.StoreFolder = options.DEFAULT_STORE,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Take the runs of other stores, or of `train`, into the store. Makes it if need be."""
+    """Take the runs of other stores, or of `train`, into the store. Makes it if need be.
+
+    It takes bundles too. Before it writes, it refuses a source that has other data, is damaged, is being written to,
+    has results that wait for its MLflow, or does not fit on the disk. Repeat a merge that was interrupted.
+    """
     from sdgbench.orchestrator.api.merges import merge_into
 
     try:

@@ -28,7 +28,14 @@ def status(
     verify: Annotated[bool, typer.Option("--verify", help="Check every file, and name the damaged ones.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Follow the running trials until the launch ends.")] = False,
 ) -> None:
-    """List the stored runs, with their states, dates and scores."""
+    """List the stored runs, with their states, dates and scores.
+
+    The scores are the last step's. The start of an id is enough. A trial reports about 50 times in a run, so under
+    --watch the step of a long run moves seldom.
+
+    --json prints `{"runs": [{"id", "benchmark", "source", "seed", "state", "metrics", ...}]}`, or with --verify
+    `{"files", "damaged": [{"file", "problem", "advice"}], "notes"}`.
+    """
     from sdgbench.orchestrator.api import steering, stores
 
     if verify and (runs or only):
@@ -100,7 +107,15 @@ def report(
     plugin_files: options.Plugins = None,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Write the tables, statistics and figures, index.html, and all runs and cells as Parquet."""
+    """Write the tables, statistics and figures, index.html, and all runs and cells as Parquet.
+
+    It shows one variant of each sweep, and names the others. The declared scale comes first and `smoke` last, then a
+    launch without --set, then the latest. A sweep that was never launched shows the runs that it shares with others.
+    `paper` gives the CPerb paper's twelve tables, even if they are empty.
+
+    A launch that was merged, or whose plugin lies inside the store, needs --plugin for a current table. --data serves
+    only the images of `compare`.
+    """
     from sdgbench.orchestrator.api import stores
 
     opened = stores.open_store(store, tracking_uri)
@@ -121,7 +136,10 @@ def ui(
     port: options.Port = UI_PORT,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Serve the MLflow UI on the store, until Ctrl-C."""
+    """Serve the MLflow UI on the store, until Ctrl-C.
+
+    It prints addresses with a new token. A browser gives that once, and a script sends it as a bearer token.
+    """
     from sdgbench.orchestrator.api import stores
 
     opened = stores.open_store(store, tracking_uri)

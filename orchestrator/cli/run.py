@@ -16,7 +16,18 @@ from sdgbench.orchestrator.support.wording import plural
 
 
 def run(given: GivenOptions) -> None:
-    """Train what is missing, then print the tables."""
+    """Train what is missing, then print the tables.
+
+    Seed 0 of every cell is trained first, so that a whole table arrives early. Repeat the command to resume it.
+
+    --set changes every row. It is refused for a key that the rows vary, and where it would make two rows the same runs.
+
+    --rerun also retrains the runs that were fine-tuned from those named. Each old result stays until the new one has
+    ended, and both are printed. To resume such a launch, give --rerun the runs that are left.
+
+    With --executor local, a run has all cores and a whole GPU, and its replicas take turns. PDEN's cannot, so they need
+    Ray.
+    """
     from sdgbench.orchestrator.api.launches import launch_plan
 
     plan, checked = given.checked()
@@ -68,7 +79,11 @@ def node(
     cpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
     gpus: Annotated[int | None, typer.Option(min=0, metavar="N", help="For trials. By default, all.")] = None,
 ) -> None:
-    """Be a node of a Ray cluster until stopped: its head, or with --address one that joins it."""
+    """Be a node of a Ray cluster until stopped: its head, or with --address one that joins it.
+
+    Every node and the driver need the same token, in RAY_AUTH_TOKEN or `~/.ray/auth_token`. The cluster serves no Ray
+    Jobs. It contacts only its own nodes, whereas a head from `ray start` also queries cloud metadata addresses.
+    """
     from sdgbench.orchestrator.api.machines import serve_node
 
     serve_node(address, ip, port, cpus, gpus)
@@ -88,6 +103,10 @@ def plan(
     """Show how many runs are needed, stored and shared, and what they cost.
 
     Creates nothing, and reads data only for --probe. Takes every option of `run`.
+
+    A probe times up to six kinds of run, and scales the others from those. Stored runs time the launch only if they
+    have each of its backbones and image sizes, and are not of `smoke` scale. GPU-hours that no GPU has timed are
+    arithmetic for an H100: 48 trillion multiply-adds a second, and at least 4 ms for each forward and backward pass.
     """
     from sdgbench.orchestrator.api.overview import summarise
 

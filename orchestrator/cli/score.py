@@ -29,7 +29,12 @@ def score(
     device: options.Device = "auto",
     cache: options.Cache = options.DEFAULT_CACHE,
 ) -> None:
-    """Score a model that was trained elsewhere, with its own classifier."""
+    """Score a model that was trained elsewhere, with its own classifier.
+
+    It needs no store. Write a component's settings as in a sweep: `--backbone '{name: timm, model: convnext_tiny}'`. A
+    file from `export` brings its run's scale, and on the same hardware gives the stored scores. --json prints
+    `{"scores": {...}}`.
+    """
     from sdgbench.orchestrator.api.scores import score_file
 
     found = score_file(file, benchmark, source, backbone, data, scale, overrides, plugin_files, device, cache)

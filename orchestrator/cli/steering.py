@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 
 def cancel(runs: options.Runs, only: options.Only = None, store: options.StoreFolder = options.DEFAULT_STORE) -> None:
-    """Stop some runs of a running launch, which trains the rest. The same `run` later resumes them."""
+    """Stop some runs of a running launch, which trains the rest. The same `run` later resumes them.
+
+    A run ends within seconds, or at its next report under `--executor local`, and keeps its last checkpoint. The launch
+    ends with status 1. A run that another running row uses too is spared, unless you name that row or the run's id.
+    """
     from sdgbench.orchestrator.api import steering, stores
 
     print(steering.cancel(stores.open_store(store), runs, only or ()))
@@ -27,7 +31,11 @@ def delete(
     store: options.StoreFolder = options.DEFAULT_STORE,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Delete stored runs, with their weights and checkpoints. Lists them and asks first."""
+    """Delete stored runs, with their weights and checkpoints. Lists them and asks first.
+
+    A sweep stands for its runs at every scale, and of every version of its code. MLflow can still restore their scores.
+    Without a terminal, nothing is deleted unless you give --yes.
+    """
     from sdgbench.orchestrator.api import steering, stores
 
     opened = stores.open_store(store, tracking_uri)
@@ -45,7 +53,11 @@ def prune(
     store: options.StoreFolder = options.DEFAULT_STORE,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Delete stored weights, and keep the results. Lists the runs and asks first."""
+    """Delete stored weights, and keep the results. Lists the runs and asks first.
+
+    --keep-winners follows the sweep's selection rule, or --select. It also keeps all candidates of a search that is not
+    decided yet.
+    """
     from sdgbench.orchestrator.api import steering, stores
 
     opened = stores.open_store(store, tracking_uri)

@@ -1,4 +1,4 @@
-"""A model's prediction for each test image of one domain, as a Parquet file. See docs/store.md for the format."""
+"""A model's prediction for each test image of one domain, as a Parquet file. See docs/reference/store.md."""
 
 import io
 import json

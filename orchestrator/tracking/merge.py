@@ -1,4 +1,4 @@
-"""Taking the runs of other stores, and of folders that `train` wrote, into a store. See docs/gpus.md."""
+"""Taking the runs of other stores, and of folders that `train` wrote, into a store. See docs/reference/store.md."""
 
 import shutil
 from collections.abc import Iterable, Sequence

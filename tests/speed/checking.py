@@ -1,4 +1,4 @@
-"""What checking content costs a `small` PACS launch: `python -m tests.speed.checking`. See docs/store.md.
+"""What checking content costs a `small` PACS launch: `python -m tests.speed.checking`.
 
 The launch is ERM and CPerb from each of the four sources, with a driver and two workers. Each check is timed by itself.
 """

@@ -1,4 +1,4 @@
-"""The launches that are running on a store, and the runs that each has claimed. See docs/store.md.
+"""The launches that are running on a store, and the runs that each has claimed. See docs/reference/store.md.
 
 Each has a folder in `drivers/`, and holds the lock of a file there. The system frees that lock however the process
 ends, so the claims of a dead launch count for nothing. Claims are made under the store's lock, so no two overlap.

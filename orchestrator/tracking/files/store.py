@@ -1,4 +1,4 @@
-"""A store: a folder of files, and the MLflow database or server that has its scores. See docs/store.md."""
+"""A store: a folder of files, and the MLflow database or server that has its scores. See docs/reference/store.md."""
 
 import uuid
 from dataclasses import dataclass

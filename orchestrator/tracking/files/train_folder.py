@@ -1,4 +1,4 @@
-"""The folder that `train` writes, with a JSON file for each run in place of MLflow. See docs/gpus.md."""
+"""The folder that `train` writes, with a JSON file for each run in place of MLflow. See docs/reference/store.md."""
 
 from pathlib import Path
 
