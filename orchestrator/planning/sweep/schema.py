@@ -122,11 +122,16 @@ def _row() -> Schema:
     return {
         "cited": _says(
             "The row is not trained. With `true` it shows the CPerb paper's numbers for its name, and with "
-            "`{from: SOURCE, values: {COLUMN: NUMBER}}` those that you quote.",
+            "`{from: SOURCE, values: {COLUMN: NUMBER}}` those that you quote. "
+            "The paper's are those for the sweep's benchmark and the name of its backbone, or else the cells "
+            "say `no cited value`. A quoted number is rounded to `decimals` but gains no digit, and its ± is "
+            "never converted. A column that you leave out shows `-`, even the average.",
             {"anyOf": [{"type": "boolean"}, quoted | {"required": ["from", "values"]}]},
         ),
         "checkpoint": _says(
-            "Files of models that were trained elsewhere, which the row scores in place of training.",
+            "Files of models that were trained elsewhere, which the row scores in place of training. "
+            "The row takes `backbone`, `image_size` and the settings of `checkpoint` and the scoring, and no "
+            "axis of a grid.",
             {"anyOf": [_one_or_more(_TEXT), {"type": "object", "additionalProperties": _one_or_more(_TEXT)}]},
         ),
         "at_scale": _says("The row's settings that hold at one scale alone.", {"$ref": "#/properties/at_scale"}),
@@ -139,7 +144,12 @@ def _row() -> Schema:
             "The row's selection rule, unless `--select` is given. A table that mixes rules has no bold cells.",
             {"enum": list(get_args(RowRule))},
         ),
-        "version": _says("An earlier version of the row's plugin, whose stored runs it shows.", _TEXT),
+        "version": _says(
+            "An earlier version of the row's plugin, whose stored runs it shows. "
+            "The row needs today's plugin, and has the earlier version's defaults. It can state the settings "
+            "that both have, and a search draws from today's space.",
+            _TEXT,
+        ),
         "settings_from": _says(
             "In each cell, start from the winner of another row's search, as in `{sweep: main.yaml, row: Mine}`. "
             "The winner's settings replace those at the top of this file, and the row's own and the grid's replace the "
@@ -176,14 +186,18 @@ def _table() -> Schema:
         {
             "columns": _says("The columns to show, in this order. By default all are.", _one_or_more(_TEXT)),
             "add_columns": _says(
-                "Further columns, in this order.", _one_or_more({"enum": list(get_args(AddedColumn))})
+                "Further columns, in this order. They are read from the stored runs.",
+                _one_or_more({"enum": list(get_args(AddedColumn))}),
             ),
             "settings_as_columns": _says(
                 "Whether each axis of a grid gets a column, in place of names such as `ERM, lr=0.1`.",
                 table_block.SETTINGS_AS_COLUMNS.json_schema(),
             ),
             "width": _says(
-                "The table's width in a two-column paper. By default it is whichever the table needs.",
+                "The table's width in a two-column paper. By default it is whichever the table needs. "
+                "A table with eight columns of scores, or over 75 characters, then spans the page. With `column`, "
+                "it gets a smaller font, columns that still do not fit continue below, and its figures are drawn "
+                "for a column.",
                 table_block.WIDTH.json_schema(),
             ),
             "decimals": _says("The digits after the point. The default is 1.", table_block.DECIMALS.json_schema()),
@@ -192,13 +206,31 @@ def _table() -> Schema:
                 "DomainBed's error or nothing.",
                 table_block.ERROR.json_schema(),
             ),
-            "difference_from": _says("A measured row. A column then gives each row's score minus that row's.", _TEXT),
-            "rules_after": _says("The rows under which a line is drawn.", _one_or_more(_TEXT)),
+            "difference_from": _says(
+                "A measured row. A column then gives each row's score minus that row's. "
+                "It follows each average, or else the last column. It subtracts the printed numbers, and uses only "
+                "the seeds that both rows have. In a grid, name one line.",
+                _TEXT,
+            ),
+            "rules_after": _says(
+                "The rows under which a line is drawn. In a grid, a row's name stands for all its lines.",
+                _one_or_more(_TEXT),
+            ),
             "latex": _says(
-                "The LaTeX to print for each of some names, such as those of rows, columns and settings.",
+                "The LaTeX to print for each of some names. "
+                "A key is a row, a column, a heading, a setting that varies, the `from` of a quoted row, `Method`, "
+                "`Δ`, `title` or `caption`. Figures use that of settings, if matplotlib knows its commands. A bare "
+                "`%`, `#`, `&` or line break is refused, and so is an unpaired brace or `$`. In all other text, "
+                "Greek letters and common mathematical signs print properly, and a character that pdflatex lacks "
+                "prints as its code point.",
                 {"type": "object", "additionalProperties": _TEXT},
             ),
-            "caption": _says("Your caption, in place of the title and the generated caption.", _TEXT),
+            "caption": _says(
+                "Your caption, in place of the title and the generated caption. "
+                "Those stay in the LaTeX as a comment. Of the generated caption, what exceeds about three lines "
+                "stands in a note under the table.",
+                _TEXT,
+            ),
         }
     )
 
