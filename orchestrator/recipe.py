@@ -31,7 +31,7 @@ class Recipe:
             run.
         replicas: The number of processes, each with its own GPU, that take an equal slice of every batch. Each makes
             its own random draws. The first scores the model and saves checkpoints, so batch norm's running statistics
-            are its own. Fine-tuning always has one.
+            are its own. The few-shot run of `shots` always has one.
         epochs: The length of training, in passes over the source. An epoch drops its last, partial batch. With several
             sources it has as many images as all together, so a small one is repeated. Stating it clears `steps`.
         steps: The length of training, in steps. Stating it clears `epochs`.
