@@ -9,8 +9,9 @@ _SIGNATURE = re.compile(
     rb"|/Creator \(sdgbench |Software\0sdgbench "  # PDF and PNG
     rb"|<title>sdgbench report</title>"
 )
-# Reports of 0.1.0 have no signature, but these never come alone.
-_TOGETHER = ((".md", ".tex"), (".csv", ".md", ".tex"), (".pdf", ".png", ".txt"))
+# Reports of 0.1.0 have no signature. Their tables are known by the LaTeX, and their figures by the three files.
+_UNSIGNED_TABLE = re.compile(rb"\\begin\{table\*?\}\[htbp\]\n\\centering\n")
+_TABLE, _FIGURE = (".csv", ".md", ".tex"), (".pdf", ".png", ".txt")
 _FRAMES = ("cells.parquet", "comparisons.parquet", "runs.parquet")
 
 
@@ -20,7 +21,10 @@ def is_users(path: Path) -> bool:
         return False
     if path.name in _FRAMES:
         return not all(path.with_name(name).is_file() for name in _FRAMES)
-    kinds = next((each for each in _TOGETHER if path.suffix in each), ())
-    if kinds and all(path.with_suffix(kind).is_file() for kind in kinds):
+    if path.suffix in _FIGURE and all(path.with_suffix(kind).is_file() for kind in _FIGURE):
+        return False
+    latex = path.with_suffix(".tex")
+    is_pair = path.suffix in _TABLE and latex.is_file() and path.with_suffix(".md").is_file()
+    if is_pair and _UNSIGNED_TABLE.match(latex.read_bytes()):
         return False
     return not _SIGNATURE.search(path.read_bytes())

@@ -8,6 +8,7 @@ from sdgbench.orchestrator.report.own_files import is_users
 from tests.support import record_launch
 
 SWEEP = {"name": "main", "benchmark": "demo", "method": "erm", "seeds": 1}
+UNSIGNED = b"\\begin{table}[htbp]\n\\centering\n"
 
 
 def report(store, out, **more):
@@ -36,9 +37,16 @@ def test_a_users_file_of_the_same_name_is_not_overwritten(store, paper, name):
 
 def test_a_users_figure_is_not_removed_and_an_unsigned_report_is_replaced(store, paper):
     for name in ("figures/main.pdf", "main.tex", "main.md", "main.csv"):
-        (paper / name).write_text("earlier")
+        (paper / name).write_bytes(UNSIGNED)
     report(store, paper)
-    assert [name for name, content in files(paper).items() if content == b"earlier"] == ["figures/main.pdf"]
+    assert [name for name, content in files(paper).items() if content == UNSIGNED] == ["figures/main.pdf"]
+
+
+def test_a_paper_with_notes_beside_it_is_no_unsigned_report(store, paper):
+    for name in ("main.tex", "main.md", "main.csv"):
+        (paper / name).write_bytes(b"\\documentclass{article}\n" + UNSIGNED)
+    with pytest.raises(sdgbench.InputError, match="would overwrite"):
+        report(store, paper)
 
 
 def test_a_reports_file_is_known_without_the_others(store, paper, tmp_path):
