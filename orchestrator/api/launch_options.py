@@ -69,7 +69,7 @@ class LaunchOptions:
 
     @cached_property
     def request(self) -> ResourceRequest:
-        same = {each.name: getattr(self, each.name) for each in fields(ResourceRequest) if each.name != "stall_seconds"}
+        same = {each.name: getattr(self, each.name) for each in fields(ResourceRequest) if hasattr(self, each.name)}
         return ResourceRequest(**same, stall_seconds=self.stall_timeout)
 
     @property

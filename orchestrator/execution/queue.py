@@ -8,7 +8,16 @@ from typing import Protocol
 from sdgbench.orchestrator.execution.replicas import share_of
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, TrialResources
 from sdgbench.orchestrator.runs.cost import workload
-from sdgbench.orchestrator.training.events import GPU_MEMORY, LAST_EVENTS, Event, Failed, Finished, Saved
+from sdgbench.orchestrator.training.events import (
+    GPU_MEMORY,
+    LAST_EVENTS,
+    SHARED_GPU,
+    Event,
+    Failed,
+    Finished,
+    Saved,
+    Started,
+)
 from sdgbench.orchestrator.training.job import Job
 
 _DEMAND = 16  # trials left waiting on an autoscaling cluster, for it to see
@@ -86,7 +95,10 @@ class Queue:
         return self.live[-1]
 
     def hear(self, attempt: Attempt, event: Event) -> Event:
-        """The event, which now says whether a failure is retried."""
+        """The event, which now says whether a GPU is shared, or a failure retried."""
+        if isinstance(event, Started) and attempt.share.gpus:
+            shared = {SHARED_GPU: str(attempt.share.gpus < 1).lower()}
+            return replace(event, environment=event.environment | shared)
         if isinstance(event, Saved) and event.step > attempt.saved:
             # Pre-emption may strike a long run many times. As each time gets further, this still ends.
             attempt.saved, attempt.failures, attempt.got_further = event.step, 0, True
@@ -105,6 +117,8 @@ class Queue:
         whole, stated = attempt.share, self._request.cpus_per_trial
         if not self._may_share:
             return replace(attempt, share=self._widened(whole, 1))
+        if self._request.is_timed:
+            return attempt
         need = self._needs.get(_memory_key(attempt.job)) if self._needs and whole.replicas == 1 else None
         if need is None or attempt.is_retry or self._request.is_local or self._request.gpus_per_trial is not None:
             return attempt

@@ -25,6 +25,7 @@ class ResourceRequest:
     retries: int = defaults.RETRIES
     stall_seconds: float = defaults.STALL_SECONDS
     executor: str = "ray"
+    is_timed: bool = False  # a table shows training times, which sharing a GPU would lengthen
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", choose("device", self.device, ["auto", "cpu", "cuda"]))

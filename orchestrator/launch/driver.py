@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.execution.executor import Listener
@@ -38,6 +38,7 @@ def launch(
         raise InputError(
             f"{worker.data} holds the datasets and is never written to. Put the store and cache elsewhere."
         )
+    request = replace(request, is_timed=any("train_time" in each.style.add_columns for each in plan.layouts))
     with ExitStack() as held:
         rounds = Rounds(plan, store, worker, request, listener, held)
         was_stopped = rounds.run(rerun, cancelled)

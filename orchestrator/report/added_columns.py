@@ -91,9 +91,9 @@ class _Measurer:
                 reason = f"times on different hardware cannot be compared ({'; '.join(hardware)})"
                 cells = {row: Cell(cell.place, "not-applicable", reason=reason) for row, cell in cells.items()}
             elif hardware:
-                notes.append(f"Hardware: {hardware[0]}, which runs may have shared.")
+                notes.append(f"Hardware: {hardware[0]}.")
         if lacking:
-            needed = "a time on one known kind of hardware" if name == "train_time" else "it"
+            needed = "a time on one known, unshared kind of hardware" if name == "train_time" else "it"
             runs = f"{plural(len(lacking), 'run')} of {some_names(list(dict.fromkeys(lacking.values())))}"
             notes.append(f"{_HEADINGS[name]}: the store lacks {needed} for {runs}.")
         return Added(name, cells, name != "worst_target" or bool(self.table.errors), notes)

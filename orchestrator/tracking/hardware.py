@@ -1,5 +1,7 @@
 """What a run trained on, from its tags."""
 
+from sdgbench.orchestrator.training.events import SHARED_GPU
+
 _SAME = "hardware.same"  # whether all attempts at a run had the hardware of the latest
 
 
@@ -9,7 +11,9 @@ def hardware_name(environment: dict[str, str]) -> str:
 
 
 def sole_hardware(tags: dict[str, str]) -> str | None:
-    """None unless all of the run is known to have trained on the same."""
+    """None unless all of the run is known to have trained on the same, and with a GPU to itself."""
+    if tags.get(SHARED_GPU) == "true":
+        return None
     if "hardware.processor" not in tags or ("resumed_at" in tags and tags.get(_SAME) != "true"):
         return None
     return hardware_name(tags)

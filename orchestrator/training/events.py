@@ -5,6 +5,7 @@ from typing import Literal
 
 Lack = Literal["gpu memory", "a card of its own", "room in the store"]
 
+SHARED_GPU = "hardware.shared_gpu"  # whether other trials may have slowed the run down
 GPU_MEMORY = "speed/gpu_memory_share"  # the metric for a run's peak, as a share of its card
 OUTPUT_FOLDER = "output"  # among a run's artifacts
 

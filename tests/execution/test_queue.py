@@ -13,7 +13,7 @@ from sdgbench.orchestrator.execution.resources import Node, ResourceRequest, Tri
 from sdgbench.orchestrator.launch.pending import missing_jobs
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.runs.cost import workload
-from sdgbench.orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved
+from sdgbench.orchestrator.training.events import GPU_MEMORY, Diverged, Failed, Finished, Saved, Started
 from sdgbench.orchestrator.training.job import Job
 
 JOBS = [Job(run) for run in make_plan(["pden-few-shot"], seeds=1).runs]
@@ -88,6 +88,14 @@ def test_a_trial_that_gets_more_of_a_card_gets_its_cores_too():
         shares.append(attempt.share)
         queue.hear(attempt, Failed("full", "", "gpu memory"))
     assert shares == [TrialResources(2, 0.25), TrialResources(4, 0.5), TrialResources(8, 1)]
+
+
+@pytest.mark.parametrize(("is_timed", "shared"), [(False, "true"), (True, "false")])
+def test_a_run_says_whether_it_shares_its_gpu_and_a_timed_one_never_does(is_timed, shared):
+    runs = make_plan(["table-01"], seeds=1, only=["row=ERM", "source=photo,sketch"]).runs
+    queue = Queue([Job(run) for run in runs], TrialResources(8, 1), ResourceRequest(is_timed=is_timed))
+    queue.hear(queue.start(NODES), Finished(1, {GPU_MEMORY: 0.1}))
+    assert queue.hear(queue.start(NODES), Started({})).environment == {"hardware.shared_gpu": shared}
 
 
 def test_a_whole_card_that_is_full_is_tried_again_only_after_progress_and_the_error_has_the_cure():

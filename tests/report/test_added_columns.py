@@ -60,7 +60,7 @@ def test_the_values_their_units_and_their_ranks(table):
     ]
     ranks = [[shown.rank for shown in row[-5:]] for row in paper_view(table).panels[0].rows]
     assert ranks[:2] == [["second", "best", None, None, None], ["best", "second", None, None, None]]
-    assert "Hardware: Some GPU," in words(table)
+    assert "Hardware: Some GPU." in words(table)
     means = frames.cells_frame([table]).query("row == 'ERM'").set_index("column")["mean"]
     assert means[ALL].tolist() == pytest.approx([31, 6, 11_180_103, 3.63e9, 180])
 
@@ -105,6 +105,8 @@ def test_times_on_different_hardware_are_refused(table):
     assert frames.cells_frame([mixed]).query("column == 'train_time'")["mean"].isna().all()
     resumed = changed(table, "cperb", 2, lambda old: replace(old, tags=old.tags | {"resumed_at": "5"}))
     assert added(resumed)[2][-1] == "7.5 ± 2.1 (2/3 seeds)"
+    shared = changed(table, "cperb", 2, lambda old: replace(old, tags=old.tags | {"hardware.shared_gpu": "true"}))
+    assert added(shared)[2][-1] == "7.5 ± 2.1 (2/3 seeds)"
 
 
 def test_a_stage_has_no_time_and_fine_tuning_includes_its_parents():
