@@ -31,8 +31,14 @@ def blocks(language, page=None):
     return list(map(textwrap.dedent, found))  # those in a list are indented
 
 
-# Those of the plugin guide need its plugin, and are run in tests/planning/test_plugins.py.
-SWEEPS = [block for block in blocks("yaml") if block not in blocks("yaml", "plugins")]
+def plugin_example(words):
+    (code,) = [block for block in blocks("python", "reference/plugins") if words in block]
+    return code
+
+
+# Those that need a plugin are run in tests/api/test_tutorial.py and tests/planning/test_plugins.py.
+WITH_PLUGINS = blocks("yaml", "tutorial") + blocks("yaml", "reference/plugins")
+SWEEPS = [block for block in blocks("yaml") if block not in WITH_PLUGINS]
 
 
 @pytest.mark.parametrize("content", SWEEPS, ids=lambda content: content.splitlines()[0])
@@ -62,11 +68,13 @@ def test_the_examples_of_the_python_interface_run_as_one_script(store, tmp_path,
 
     assert sorted(names["runs"]["method"]) == ["cperb", "erm", "noisy"]
     assert set(names["runs"]["state"]) == {"finished"}
-    assert "2 runs: 1 stored, 1 to do." in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "2 runs: 1 stored, 1 to do." in printed.err
+    assert len(re.findall(r"^heard 0\.01 4 ", printed.out, re.MULTILINE)) == 2
     assert set(names["result"].cells.dropna(subset="mean")["row"]) == {"ERM", "Noisy"}
     assert set(names["report"].cells.dropna(subset="mean")["row"]) == {"ERM", "CPerb"}
     assert (tmp_path / "report/index.html").exists()
-    assert [(run.source, run.settings["lr"]) for run in names["pacs"].runs] == [("photo", 0.01)] * 2
+    assert len(names["predictions"]) == 4 * 32  # targets, and the smoke scale's sample
 
 
 def test_the_documented_options_are_those_of_the_commands():
@@ -100,7 +108,7 @@ def test_every_documented_command_line_parses():
 def test_every_offered_name_exists_and_is_documented():
     for name in sdgbench.__all__:
         assert getattr(sdgbench, name).__doc__
-        assert f"`sdgbench.{name}`" in page_text("python")
+        assert f"`sdgbench.{name}`" in page_text("reference/python")
 
 
 def test_every_link_leads_somewhere():

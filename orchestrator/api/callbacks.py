@@ -31,8 +31,11 @@ _MODULE = "sdgbench_callback"
 class Callback:
     """Hears of each run that a launch trains or evaluates. Override any of the three methods.
 
-    It is no part of a run's id, and an exception in it is printed and costs no result. Runs overlap, so keep state by
-    `run.id`.
+    It is no part of a run's id, and its random draws change no training. An exception in it costs no result, and the
+    first of each method is printed. The launch waits for each call, so keep them short. Runs overlap, so keep state by
+    `run.id`. A retried or resumed run starts again under its id, and may repeat the steps since its checkpoint.
+
+    `--callback FILE` makes one object of each such class in the file, with no arguments.
     """
 
     def on_start(self, run: Run) -> None:

@@ -51,6 +51,15 @@ def load_predictions(
     With `sweeps`, they are the predictions behind the tables that `sdgbench.report` gives for the same arguments, and
     `only={"row": "ERM"}` takes a part. Otherwise they are those of the last step of the `runs` with these ids, or of
     all runs. Warns if some are not stored. Raises `InputError` if none is, and for bad input.
+
+    The other columns are:
+
+    - `sweep` and `row`, which are empty unless you name a sweep, and the `run` with its `source` and `seed`.
+    - `readout` and `step`. The readout is the stage, average or adapter, and is empty for the trained model itself.
+    - `target`, its `set`, such as `test` or `fog/3`, and `eval_images`, which is the size of a sample.
+    - `image`, which is the number in that set or sample, its `path` if it has one, and whether it was `correct`.
+
+    Classes are given by name. The confidence is the predicted class's probability, to four decimals.
     """
     with isolated_call():
         uri = arguments.optional_text("tracking_uri", arguments.or_variable("tracking_uri", tracking_uri))

@@ -14,7 +14,7 @@ from sdgbench.orchestrator.launch.acceptance import checker, comparison
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from tests.support import in_process
-from tests.test_docs import blocks
+from tests.test_docs import plugin_example
 
 CODE = """
 import torch
@@ -212,7 +212,7 @@ def test_a_package_takes_its_record_along(project, tmp_path):
 
 
 def test_a_backbone_a_benchmark_and_a_perturbation_are_accepted_and_have_versions(project):
-    code = "\n".join(block for block in blocks("python", "plugins") if "(Benchmark)" in block or "class Gain" in block)
+    code = plugin_example("(Benchmark)") + plugin_example("class Gain")
     rows = {"Gain": {"method": "cperb", "feature": "gain"}, "Noise": {"method": "noise"}}
     sweep = {"name": "parts", "benchmark": "tints", "steps": 3, "seeds": 1, "rows": rows}
     project.edit(code).run(sweep)

@@ -1,4 +1,4 @@
-"""The plugin guide's steps, from the first table to a harmless edit, a second version and an ablation."""
+"""The tutorial's steps, from the first table to a harmless edit, a second version and an ablation."""
 
 import re
 import shlex
@@ -10,9 +10,8 @@ import sdgbench
 from tests.support import LOCAL
 from tests.test_docs import page_text
 
-GUIDE = page_text("plugins").partition("## From a method to")[2].partition("\n## A perturbation")[0]
 # Debugging and LaTeX are the subject of tests/report/test_guide.py.
-STEPS = [step for step in re.split(r"\n(?=\*\*\d)", GUIDE) if not step.startswith(("**3", "**6"))]
+STEPS = [step for step in page_text("tutorial").split("\n## ") if not step.startswith(("3", "6"))]
 SHORT = {"steps": 6, "evaluations": 1, "eval_images": 64}
 
 
@@ -21,8 +20,6 @@ def test_the_tutorial_leads_from_the_first_table_to_an_ablation(command, empty_s
     said = {}
 
     def filled_in(text):
-        if "RUN_ID" in text:
-            return text.replace("RUN_ID", sdgbench.load_runs().query("method == 'erm'").reset_index()["id"][0])
         if "FIRST" in text:
             versions = sdgbench.versions("steady")
             return text.replace("FIRST", versions[0].id).replace("LATEST", versions[-1].id)
@@ -42,11 +39,11 @@ def test_the_tutorial_leads_from_the_first_table_to_an_ablation(command, empty_s
                     rest += [f"--set={key}={value}" for key, value in SHORT.items() if name in ("run", "accept")]
                     done = command(name, *rest, *(LOCAL if name == "run" else ()))
                     assert done.returncode == 0, done.stdout + done.stderr
-                    said[step[2], name] = done.stdout + done.stderr
+                    said[step[0], name] = done.stdout + done.stderr
 
     assert said["7", "accept"].count("Same: ") == 2
     assert "Accepted: 6 of 6 runs" in said["7", "accept"]
-    assert "10 runs: 10 stored, 0 to do." in said["7", "run"]
+    assert "9 runs: 9 stored, 0 to do." in said["7", "run"]
 
     def numbers(step, row):
         return re.search(rf"^{row}  +(\d.*)", said[step, "run"], re.MULTILINE)[1].split()

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
 
-# As the first release spelled them.
+# As stores of format 1 spell them.
 STORED = {
     "accuracy/sketch": ScoreKey("accuracy", "sketch"),
     "accuracy_500/source_val": ScoreKey("accuracy", "source_val", images=500),

@@ -195,7 +195,7 @@ def test_a_path_too_long_for_the_database_is_found_before_training_and_blocks_no
     done = command("run", "demo", "--store", store.folder, "--tracking-uri", postgres, *ONE_RUN, *LOCAL)
     assert (done.returncode, "1 characters too long" in done.stderr, "Starting" in done.stderr) == (2, True, False)
 
-    # The first release trained, and left its results waiting. They are kept until the store has a shorter path.
+    # An earlier launch left its results waiting. They are kept until the store has a shorter path.
     store = store_with(201)
     Spool(store.spool).add(SpooledEvent.of(run, Finished(1, {"a": 1.0})))
     with store.write_lock():

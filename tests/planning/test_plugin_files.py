@@ -212,7 +212,7 @@ def test_what_a_setting_names_counts_in_the_ids_and_arrives_as_a_path(tmp_path, 
     plugins.require(loaded, [first.runs[0].spec])
 
 
-def test_a_subclass_in_one_file_has_the_first_releases_revision(tmp_path, plan_with):
+def test_a_subclass_in_one_file_keeps_its_stored_revision(tmp_path, plan_with):
     def mixed(inherited):
         text = json.dumps([ast.unparse(ast.parse(code)), inherited], separators=(",", ":"))
         return int(hashlib.sha256(text.encode()).hexdigest()[:12], 16)

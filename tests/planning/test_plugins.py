@@ -9,10 +9,13 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.registry import plugins
 from tests import miniature
 from tests.support import sdgbench
-from tests.test_docs import blocks
+from tests.test_docs import blocks, plugin_example
 
-(GAIN,) = [block for block in blocks("python", "plugins") if "FeaturePerturbation" in block]
-SEARCH, COMPARE, EXTENSION = (block for block in blocks("yaml", "plugins") if "gain" in block)
+GAIN = plugin_example("class Gain")
+(EXTENSION,) = blocks("yaml", "reference/plugins")
+BIRDS = "benchmark: {name: folder, path: birds}\nmethod: cperb\n"
+SEARCH = BIRDS + "feature: gain\ngrid: {spread: [0.1, 0.5], position: [layer1, layer2]}"
+COMPARE = BIRDS + "baseline: CPerb\nrows: {ERM: {method: erm}, CPerb: {}, Gain: {feature: gain, spread: 0.5}}"
 
 
 @pytest.fixture
@@ -63,7 +66,7 @@ def test_a_row_added_to_a_shipped_table_shares_its_runs(project, command):
 
 @pytest.mark.slow
 def test_the_documented_method_backbone_and_benchmark_learn_and_a_fault_names_its_line(project):
-    (code,) = [block for block in blocks("python", "plugins") if "(Benchmark)" in block]
+    code = plugin_example("(Benchmark)")
     (project / "models.py").write_text(code)
     (project / "gain.py").write_text(GAIN.replace("x[:, :, :1, :1]", "x[0, 0, :3, :2]"))
     rows = "{Noise: {method: noise, sigma: 0.05}, CPerb: {method: cperb}, Faulty: {method: cperb, feature: gain}}"

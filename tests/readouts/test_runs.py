@@ -26,7 +26,7 @@ from sdgbench.orchestrator.training.loop import evaluate, train
 from sdgbench.orchestrator.training.trainer import Trainer
 from tests import miniature
 from tests.support import in_process
-from tests.test_docs import blocks
+from tests.test_docs import plugin_example
 
 DEMO = {"benchmark": "demo", "method": "erm", "steps": 6, "batch_size": 8, "image_size": 8, "eval_images": 33}
 DEMO |= {"seeds": 1, "keep_weights": True}
@@ -265,7 +265,7 @@ def test_a_checkpoints_diverged_adapter_does_not_end_a_run_that_no_longer_has_it
 
 
 def test_the_manuals_plugins_train_and_resume(worker, tmp_path):
-    (file := tmp_path / "manual.py").write_text("\n".join(blocks("python", "averaging")))
+    (file := tmp_path / "manual.py").write_text(plugin_example("(Average)") + plugin_example("class MeanTeacher"))
     plugins.load_all([file])
     run = planned({"a": {"scoring.average": "halfway", "scoring.adapt": "centred"}}, method="mean-teacher", steps=4)
     run = replace(run, evaluations=run.evaluations[:1])

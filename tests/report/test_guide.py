@@ -1,4 +1,4 @@
-"""The plugin guide's steps, from a method in two files to a compiled article."""
+"""The tutorial's steps, from a method in two files to a compiled article."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from tests.report.support import needs_latex
 from tests.support import LOCAL
 from tests.test_docs import page_text
 
-GUIDE = page_text("plugins").partition("## From a method to the table in your paper")[2].partition("\n## ")[0]
+GUIDE = page_text("tutorial").partition("\n## 7.")[0]  # tests/api/test_tutorial.py has the rest
 
 
 def steps():
@@ -29,7 +29,6 @@ def steps():
 def test_the_guide_leads_to_a_two_column_article(command, empty_store, tmp_path, monkeypatch):
     for name in ("sdgbench-store", "scratch"):
         shutil.copytree(empty_store, tmp_path / name)
-    said = []
     (tmp_path / "mine.yaml").write_text("steps: 12\nevaluations: 1\n")
 
     def stored():
@@ -55,9 +54,8 @@ def test_the_guide_leads_to_a_two_column_article(command, empty_store, tmp_path,
             debug(words)
         elif words[0] == "run":
             words += map(str, LOCAL)
-        done = command(*(stored()[0]["id"] if word == "RUN_ID" else word for word in words))
+        done = command(*words)
         assert done.returncode == 0, done.stderr
-        said.append(done.stderr)
 
     for name, block in steps():
         if name:
@@ -67,20 +65,17 @@ def test_the_guide_leads_to_a_two_column_article(command, empty_store, tmp_path,
             for line in block.splitlines():
                 run(line)
 
-    assert "10 runs: 9 stored, 1 to do." in said[-2]
     log = (tmp_path / "paper.log").read_text(errors="replace")
     assert not re.findall(r"Overfull .*|.*undefined.*|Float too large.*", log)
     text = " ".join(subprocess.check_output(["pdftotext", "-raw", "paper.pdf", "-"], cwd=tmp_path, text=True).split())
 
     runs = stored()
-    erm = [run["metrics"] for run in runs if run["method"] == "erm" and "loss/total" in run["metrics"]]
+    erm = [run["metrics"] for run in runs if run["method"] == "erm"]
     by_column = [[each[f"accuracy/{name}"] for each in erm] for name in ("noisy", "colour", "target_mean")]
     cells = [f"{fmean(seeds):.2f} ± {stdev(seeds) / 3**0.5:.2f}" for seeds in by_column]
     assert re.search(rf"ERM \[\d\] {re.escape(' '.join(cells))} -", text), text
-    assert re.search(rf"Their model ?§ {' '.join(f'{seeds[0]:.2f}' for seeds in by_column)} ", text), text
     assert re.search(r"Their numbers 58\.0 ?† 60\.1 ?† 47\.3 ?† -", text), text
     assert re.search(r"Cited from \[\d, Table 2\], not measured here", text), text
     for words in ("Table 1: Accuracy (%) on restyled digits", "Avg also covers Faded and Shadow", "Vladimir Vapnik"):
         assert words in text
-    assert "rained elsewhere" in text
     assert "U+" not in text

@@ -131,7 +131,7 @@ def test_a_sweep_that_extends_an_ablation_keeps_its_ticks():
 @pytest.mark.parametrize(
     "sweep", ["table-03", "table-07", "table-08", "figure-06", "pden-few-shot", "pden-sensitivity", "pden-synthia"]
 )
-def test_a_layout_of_the_first_release_is_filled_in_as_if_planned_now(sweep):
+def test_a_layout_of_format_1_is_filled_in_as_if_planned_now(sweep):
     (layout,) = make_plan([sweep], scale="smoke", seeds=1).layouts
     stored = json.loads(TypeAdapter(Layout).dump_json(layout))
     for added in ("cited_table", "columns", "keys", "plot_points", "components", "ticks", "images"):

@@ -1,4 +1,4 @@
-"""Commands on a large store and on a finished sweep, beside the first release's: python -m tests.speed.large_store
+"""Commands on a large store and on a finished sweep, beside an earlier commit: python -m tests.speed.large_store
 
 Each figure is seconds of CPU, with the command's start-up. The finished sweep needs PACS in SDGBENCH_DATA.
 """
@@ -52,7 +52,7 @@ def command(code, folder, *arguments):
 
 
 def prepare(folder):
-    """The first release writes both stores. Returns its checkout."""
+    """The earlier commit writes both stores. Returns its checkout."""
     released = folder / "released"
     if not (folder / "finished-now").exists():
         released.mkdir(parents=True)
@@ -81,7 +81,7 @@ def measure(folder, cases, repeats):
                 }
                 times[when].append(command(code, folder, *arguments[case]))
         then, now = median(times["then"]), median(times["now"])
-        print(f"{case}: {then:.1f} s in the first release, {now:.1f} s now, {then / now:.1f} times as fast", flush=True)
+        print(f"{case}: {then:.1f} s at {RELEASED}, {now:.1f} s now, {then / now:.1f} times as fast", flush=True)
         if case == "report":
             rows = [[line for line in (folder / w / "grid.md").read_text().splitlines() if "±" in line] for w in times]
             assert len(rows[1]) >= 2000

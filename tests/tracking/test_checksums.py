@@ -39,7 +39,7 @@ def test_no_changed_byte_goes_unnoticed_but_in_the_checksums_own_name(suffix):
 
 
 @given(st.sampled_from(list(CHECKED)), st.floats(0, 1, exclude_max=True))
-def test_a_file_of_the_first_release_is_accepted_unless_it_is_cut_short(suffix, share):
+def test_a_file_of_format_1_is_accepted_unless_it_is_cut_short(suffix, share):
     content = UNCHECKED[suffix]
     assert checksums.problem_in(content, suffix) is None
     assert checksums.problem_in(content[: int(share * len(content))], suffix)

@@ -163,7 +163,7 @@ def test_verify_names_each_file_with_what_to_do_and_changes_nothing(full, comman
     assert "weights" not in command("status", "--verify").stdout
 
 
-def test_a_store_of_the_first_release_is_whole(tmp_path):
+def test_a_store_of_format_1_is_whole(tmp_path):
     old = shutil.copytree(STORES / "format-1" / "store", tmp_path / "old")
     shutil.copytree(STORES / "format-1" / "interrupted", old, dirs_exist_ok=True)
     found = verify(old)

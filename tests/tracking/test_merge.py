@@ -253,7 +253,7 @@ def test_folders_and_stores_are_not_taken_for_each_other(here, store):
 
 
 @pytest.mark.slow
-def test_a_store_of_the_first_release_gives_its_table_after_a_merge(store, tmp_path):
+def test_a_store_of_format_1_gives_its_table_after_a_merge(store, tmp_path):
     old = shutil.copytree(OLD_STORE, tmp_path / "old")
     assert len(sdgbench.merge(old, store=store.folder).added) == 6
     theirs, ours = (sdgbench.report("kept", store=each).cells for each in (old, store.folder))

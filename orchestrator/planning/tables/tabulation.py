@@ -225,7 +225,7 @@ def _readout(point: Point) -> str:
 
 
 def _readout_in_variant(point: Point) -> int | str | None:
-    """A stage counts by its number, as in the first release."""
+    """A stage counts by its number, as in the variants that stores hold."""
     stage = point.resolved.scoring.stage
     return stage if _readout(point) == stage_readout(stage) else _readout(point)
 

@@ -1,4 +1,4 @@
-# Plugins as docs/plugins.md teaches them. Never edit them: their code is in `ids.json`, which 20d45ad gave.
+# Plugins as the manual teaches them. Never edit them: their code is in `ids.json`, which 20d45ad gave.
 benchmark: tints
 seeds: 1
 rows:
