@@ -1,4 +1,4 @@
-"""mkdocs hooks that put the README, and the files outside docs/ that pages link to, into the site.
+"""mkdocs hooks that put the top folder's pages, and the files outside docs/ that pages link to, into the site.
 
 Links are written for a checkout, as in `../CHANGELOG.md`. On the site, docs/ and the repository's top are one folder.
 """
@@ -15,7 +15,7 @@ _LINK = re.compile(r"\[(?P<text>[^\[\]]*)\]\((?!\w+:)(?P<path>[^)#\s]+)(?P<ancho
 
 
 def on_files(files, config):
-    waiting = [_ROOT / "README.md", *(Path(page.abs_src_path).resolve() for page in files.documentation_pages())]
+    waiting = [*_ROOT.glob("*.md"), *(Path(page.abs_src_path).resolve() for page in files.documentation_pages())]
     seen = set()
     while waiting:
         path = waiting.pop()
