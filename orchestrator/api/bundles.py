@@ -6,7 +6,7 @@ from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps
-from sdgbench.orchestrator.api.reports import stored_tables
+from sdgbench.orchestrator.api.stored_tables import stored_tables
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading

@@ -7,7 +7,7 @@ from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plan, Plugins
-from sdgbench.orchestrator.api.reports import load_plugins_of, stored_tables
+from sdgbench.orchestrator.api.stored_tables import load_plugins_of, stored_tables
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.sweep.loading import SweepSource
 from sdgbench.orchestrator.planning.sweep.names import is_path, shipped

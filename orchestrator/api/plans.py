@@ -13,10 +13,11 @@ from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.planning import plan as planning
-from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS, SweepSource
+from sdgbench.orchestrator.planning.sweep.loading import SweepSource
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
 from sdgbench.orchestrator.runs.planned import PlannedRun
+from sdgbench.orchestrator.support.defaults import MOST_SEEDS
 from sdgbench.orchestrator.support.wording import plural
 
 if TYPE_CHECKING:
@@ -145,6 +146,7 @@ def plan_sweeps(
     overrides: Options | None,
     plugins: Plugins | None,
     select: str | None = None,
+    signed: bool = False,
 ) -> Plan:
     make = partial(
         planning.make_plan,
@@ -153,6 +155,7 @@ def plan_sweeps(
         seeds=arguments.optional_count("seeds", seeds, MOST_SEEDS),
         only=arguments.options("only", only),
         overrides=arguments.options("overrides", overrides),
+        signed=signed,
     )
     return Plan(make, arguments.listed(plugins), arguments.rule("select", select))
 

@@ -44,12 +44,15 @@ class GivenOptions:
     stall_timeout: options.StallTimeout = defaults.STALL_SECONDS
     checkpoint_every: options.CheckpointEvery = defaults.CHECKPOINT_SECONDS
 
-    def checked(self) -> tuple["Plan", "LaunchOptions"]:
+    def checked(self, signed: bool = False) -> tuple["Plan", "LaunchOptions"]:
         from sdgbench.orchestrator.api.launch_options import LaunchOptions
         from sdgbench.orchestrator.api.plans import plan_sweeps
 
         checked = LaunchOptions.checked(vars(self))
-        plan = plan_sweeps(self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins, self.select)
+        signed &= not (self.plugins or self.callbacks)
+        plan = plan_sweeps(
+            self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins, self.select, signed
+        )
         for warning in plan.warnings:
             say(f"warning: {warning}")
         return plan, checked

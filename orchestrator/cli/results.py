@@ -120,7 +120,7 @@ def report(
 
     opened = stores.open_store(store, tracking_uri)
 
-    from sdgbench.orchestrator.api.reports import report_store
+    from sdgbench.orchestrator.api.stored_tables import report_store
 
     made = report_store(opened, sweeps, out, scale, seeds, overrides, select, plugin_files, port, data)
     print(made.text)

@@ -30,7 +30,7 @@ def run(given: GivenOptions) -> None:
     """
     from sdgbench.orchestrator.api.launches import launch_plan
 
-    plan, checked = given.checked()
+    plan, checked = given.checked(signed=True)
     try:
         with stopping_as_on_ctrl_c():
             result, _ = launch_plan(plan, checked, checked.open_store())

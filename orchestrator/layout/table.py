@@ -189,6 +189,7 @@ class Layout:
     folder: str = ""  # where the relative paths of `content` and of --set start
     is_merged: bool = False  # it came from another store, so a report runs no file that it names
     bundled_by: str = ""  # the version that planned it for a bundle, with the very files that the bundle holds
+    signature: str = ""  # of all that it was planned from, if that is only its file and sdgbench's own
     # Only in a report: what sets its files apart from those of the sweep as it is declared, such as `@smoke`.
     suffix: str = ""
     is_as_launched: bool = False  # only in a report: today's code and files may not give it
@@ -246,7 +247,8 @@ class Layout:
         """This layout, keeping the seeds of an earlier launch of the same variant."""
         pairs = zip(earlier.cells, self.cells, strict=True)
         cells = [replace(new, seeds=_united(old, new)) for old, new in pairs]
-        return replace(self, cells=cells, searches=earlier.searches | self.searches, keys=earlier.keys | self.keys)
+        both = replace(self, cells=cells, searches=earlier.searches | self.searches, keys=earlier.keys | self.keys)
+        return self if both == self else replace(both, signature="")
 
     def limited_to(self, seeds: int) -> "Layout":
         cells = [replace(cell, seeds={s: r for s, r in cell.seeds.items() if s < seeds}) for cell in self.cells]

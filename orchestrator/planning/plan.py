@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sdgbench.models.family import Family
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.layout.table import Layout, Rule
@@ -14,13 +15,15 @@ from sdgbench.orchestrator.planning.expand.resolve import Resolved
 from sdgbench.orchestrator.planning.expand.run_filter import Selection
 from sdgbench.orchestrator.planning.expand.search_candidates import Candidate
 from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
-from sdgbench.orchestrator.planning.sweep.assignments import Assignment, reached
+from sdgbench.orchestrator.planning.sweep.assignments import Assignment, keys, reached
 from sdgbench.orchestrator.planning.sweep.loading import Sweep, SweepSource, load_all
 from sdgbench.orchestrator.planning.sweep.python_values import Options, only_options, set_options
+from sdgbench.orchestrator.planning.sweep.signatures import signature
 from sdgbench.orchestrator.planning.tables.awaited import awaited_sentences
 from sdgbench.orchestrator.planning.tables.figures import subjects
 from sdgbench.orchestrator.planning.tables.search_layout import stopping_group
 from sdgbench.orchestrator.planning.tables.tabulation import tabulate
+from sdgbench.orchestrator.registry.catalog import BACKBONES
 from sdgbench.orchestrator.runs.cost import core_seconds
 from sdgbench.orchestrator.runs.early_stopping import Group
 from sdgbench.orchestrator.runs.planned import PlannedRun
@@ -47,7 +50,9 @@ def make_plan(
     only: Options = (),
     select: Rule | None = None,
     judge: Judge | None = None,
+    signed: bool = False,
 ) -> RunPlan:
+    """Only a process that has run none of the user's code may ask for layouts that are `signed`."""
     overrides, only = set_options(overrides), only_options(only)
     expansions: list[Expansion] = []
     for sweep in load_all([sweeps] if isinstance(sweeps, str | os.PathLike | Mapping) else sweeps):
@@ -96,12 +101,41 @@ def make_plan(
         awaited = ["A row with `version` is never trained. `sdgbench report` shows its stored runs."]
     return RunPlan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
-        layouts=[tabulate(expansion) for expansion in expansions],
+        layouts=[_signed(each) if signed and not select else tabulate(each) for each in expansions],
         weight_files=needed.weight_files | _weight_files(a for point in variants for a in point.stated),
         warnings=check_keys([(block, point) for _, block, point in points], [each.overrides for each in expansions]),
         datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},
         awaited=list(dict.fromkeys(awaited)),
         rests_on_winners=any(each.rests_on_winners for each in expansions),
+    )
+
+
+def _signed(expansion: Expansion) -> Layout:
+    layout = tabulate(expansion)  # first, since a figure may ask for a winner
+    # A report plans such a launch with its seeds, and then names them otherwise.
+    has_other_seeds = "seed" in expansion.sweep.axes and not expansion.names_seeds
+    if expansion.rests_on_winners or has_other_seeds or any(map(_reads_more, expansion.blocks)):
+        return layout
+    return replace(layout, signature=signature(layout.address))
+
+
+def _reads_more(block: Block) -> bool:
+    """Whether it depends on a file or a folder that it names, or on what a library says of a network."""
+    stated = [each for point in block.variants for each in [*point.stated, *point.row.stated]]
+    drawn = [
+        owner
+        for point in block.points
+        if point.candidates and (search := point.candidates.search)
+        for each in [*(search.space or ()), *search.further]
+        for owner in keys()[each.key]
+    ]
+    owners = [*drawn, *(owner for each in stated for owner in each.owners.values())]
+    return (
+        any(each.file for each in stated)
+        or any(owner.kind == "path" or owner.setting.holds_paths for owner in owners)
+        or any(owner.kind == "weights" for owner in drawn)
+        or any(point.row.checkpoints for point in block.points)
+        or any(issubclass(BACKBONES[point.resolved.spec.backbone.name], Family) for point in block.variants)
     )
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sdgbench.orchestrator.layout.table import Rule
-from sdgbench.orchestrator.planning.expand.expansion import Expansion
-from sdgbench.orchestrator.planning.expand.tuned_rows import UNFINISHED
-from sdgbench.orchestrator.planning.tables.search_layout import search_key
-from sdgbench.orchestrator.planning.tables.tabulation import tabulate
 from sdgbench.orchestrator.registry.versions import Version
 from sdgbench.orchestrator.report.model_selection import Results, UnservedError
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.versions import read_versions
 from sdgbench.orchestrator.tracking.records import RunRecord
+
+if TYPE_CHECKING:
+    from sdgbench.orchestrator.planning.expand.expansion import Expansion
 
 
 class StoreJudge:
@@ -31,7 +31,12 @@ class StoreJudge:
     def versions(self) -> list[Version]:
         return read_versions(self._store)
 
-    def winner(self, expansion: Expansion, row: str, first: RunSpec, rule: Rule) -> int | str:
+    def winner(self, expansion: "Expansion", row: str, first: RunSpec, rule: Rule) -> int | str:
+        # They import torch, which a report that plans nothing does without.
+        from sdgbench.orchestrator.planning.expand.tuned_rows import UNFINISHED
+        from sdgbench.orchestrator.planning.tables.search_layout import search_key
+        from sdgbench.orchestrator.planning.tables.tabulation import tabulate
+
         if expansion not in self._results:
             self._results[expansion] = Results(tabulate(expansion), self._records, self._store)
         try:

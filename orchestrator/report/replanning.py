@@ -1,27 +1,31 @@
-"""Planning a sweep as it stands today, with the arguments of a stored launch."""
+"""Planning a sweep as it stands today, with the arguments of a stored launch.
+
+Planning imports torch, which takes longer than the rest of a report. So it is imported late, and perhaps never.
+"""
 
 import json
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdgbench.orchestrator.data.images import AbsentError, Fingerprint
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Layout
-from sdgbench.orchestrator.planning.expand.expansion import Expansion
-from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
-from sdgbench.orchestrator.planning.sweep import python_values, table_block, yaml_reader
-from sdgbench.orchestrator.planning.sweep.loading import Sweep, from_dict, load, split_table
+from sdgbench.orchestrator.planning.sweep import python_values, yaml_reader
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, own_sweep_name, shipped
-from sdgbench.orchestrator.planning.sweep.yaml_reader import Entry
-from sdgbench.orchestrator.planning.tables.tabulation import tabulate
-from sdgbench.orchestrator.registry import plugins
-from sdgbench.orchestrator.registry.plugins import Given
-from sdgbench.orchestrator.registry.revisions import named_files
+from sdgbench.orchestrator.planning.sweep.signatures import signature
+from sdgbench.orchestrator.planning.sweep.yaml_reader import Entry, split_table
 from sdgbench.orchestrator.support.files import absolute
+
+if TYPE_CHECKING:
+    from sdgbench.orchestrator.planning.expand.expansion import Expansion
+    from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
+    from sdgbench.orchestrator.planning.sweep.loading import Sweep
+    from sdgbench.orchestrator.registry.plugins import Given
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,9 @@ class Request:
     scale: str | None = None
     seeds: int | None = None
     overrides: Sequence[str] = ()
-    plugins: Sequence[Given] = ()
+    plugins: Sequence["Given"] = ()
     store: Path | None = None  # no file in it is run
-    judge: Judge | None = None
+    judge: "Judge | None" = None
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,13 @@ class Source:
 
     def styled(self, launch: Layout) -> Layout:
         """With today's `table` block, if nothing else has changed."""
+        from sdgbench.orchestrator.planning.sweep import table_block
+
         return table_block.styled(launch, *self._words[1:]) if self._words and self.is_text_of(launch) else launch
 
-    def load(self) -> Sweep:
+    def load(self) -> "Sweep":
+        from sdgbench.orchestrator.planning.sweep.loading import from_dict, load
+
         if not isinstance(self.given, str):
             return from_dict(self.given, self.folder)
         if not self.given:
@@ -89,6 +97,13 @@ def plan_again(
     source: Source, request: Request, launch: Layout | None, launches: list[Layout], stored_runs: Collection[str]
 ) -> Layout:
     """`launch` supplies what the request leaves open. `launches` are all of this sweep's, the latest first."""
+    if launch and _is_unchanged(launch, source, request):
+        return replace(launch, signature="")
+
+    from sdgbench.orchestrator.planning.expand.expansion import Expansion
+    from sdgbench.orchestrator.planning.tables.tabulation import tabulate
+    from sdgbench.orchestrator.registry import plugins
+
     try:
         load_plugins(request, [launch, *launches] if launch else launches)
         sweep = source.load()
@@ -113,11 +128,24 @@ def plan_again(
         raise
 
 
+def _is_unchanged(launch: Layout, source: Source, request: Request) -> bool:
+    """Whether it was planned from just what planning would now be given."""
+    if "torch" in sys.modules:  # then planning is quick, and a user's code may have changed a class
+        return False
+    if request.plugins or request.overrides or request.seeds or request.scale not in (None, launch.scale):
+        return False
+    if not launch.signature or launch.is_merged or not isinstance(source.given, str):
+        return False
+    return launch.signature == signature(str(absolute(source.given)) if is_path(source.given) else source.given)
+
+
 def load_plugins(request: Request, launches: list[Layout]) -> None:
     """The requested ones, with the files that the first launch made in this store was given, as they are now.
 
     What came with a store is never run: neither a file in its folder, nor one that a merged launch names.
     """
+    from sdgbench.orchestrator.registry import plugins
+
     named = next((each.given("--plugin") for each in launches if not each.is_merged), [])
     files = [file for file in named if not (request.store and Path(file).resolve().is_relative_to(request.store))]
     try:
@@ -137,8 +165,10 @@ def _options(launch: Layout) -> tuple[Sequence[str], Path]:
     return typed if any("{" in option for option in typed) else launch.overrides, Path()
 
 
-def _images(expansion: Expansion, layout: Layout) -> dict[str, dict[str, dict[str, Fingerprint]]]:
+def _images(expansion: "Expansion", layout: Layout) -> dict[str, dict[str, dict[str, Fingerprint]]]:
     """Those of each dataset that is given by a path. No run's id holds them."""
+    from sdgbench.orchestrator.registry.revisions import named_files
+
     found: dict[str, dict[str, dict[str, Fingerprint]]] = {}
     for block in expansion.blocks:
         spec = block.points[0].resolved.spec

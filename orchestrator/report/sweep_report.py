@@ -68,10 +68,8 @@ def compose(table: Table, thumbnails: Thumbnails | None = None) -> SweepReport:
 
 
 def _composed(table: Table) -> SweepReport:
-    from sdgbench.orchestrator.report.figures.catalog import draw  # `run` prints a summary, and needs no matplotlib
-
     if table.layout.figure and table.layout.figure.shown:  # its scores are beside the point
-        return SweepReport(table, paper_view(table), [], [], *draw(table))
+        return SweepReport(table, paper_view(table), [], [], *_drawn(table))
     grid, comparisons = Grid(table), compare(table)
     views = [
         winners_view(table),
@@ -82,7 +80,15 @@ def _composed(table: Table) -> SweepReport:
         targets_view(table) if table.has_results else None,
         selection_rules_view(table),
     ]
-    return SweepReport(table, paper_view(table), [view for view in views if view], comparisons, *draw(table))
+    return SweepReport(table, paper_view(table), [view for view in views if view], comparisons, *_drawn(table))
+
+
+def _drawn(table: Table) -> tuple[list["Drawing"], list[str]]:
+    if not (table.layout.figure or table.layout.points):
+        return [], []
+    from sdgbench.orchestrator.report.figures.catalog import draw  # most tables need not wait for matplotlib
+
+    return draw(table)
 
 
 def summary(table: Table) -> str:

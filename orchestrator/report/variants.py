@@ -9,19 +9,19 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.layout.table import Layout
-from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, shipped, shipped_tables, spelled_out
-from sdgbench.orchestrator.planning.sweep.overrides import Overrides
-from sdgbench.orchestrator.registry import plugins
-from sdgbench.orchestrator.registry.catalog import BENCHMARKS
 from sdgbench.orchestrator.report.replanning import Request, Source, load_plugins, plan_again
 from sdgbench.orchestrator.spec import digest
 from sdgbench.orchestrator.support.files import absolute, safe_name
 from sdgbench.orchestrator.support.version import VERSION
+
+if TYPE_CHECKING:  # as in `replanning`, what imports torch is imported late
+    from sdgbench.orchestrator.planning.expand.tuned_rows import Judge
+    from sdgbench.orchestrator.registry.plugins import Plugin
 
 
 def choose_layouts(
@@ -31,7 +31,9 @@ def choose_layouts(
 
     No names means all launches, and the shipped tables that have a stored run. `launched` has the latest first.
     """
-    if request.scale is not None:
+    if request.scale is not None and request.scale not in (old.scale for old in launched):
+        from sdgbench.orchestrator.registry.catalog import BENCHMARKS
+
         scales = [scale for cls in BENCHMARKS.classes.values() for scale in cls.scales]
         request = replace(request, scale=choose("scale", request.scale, scales + [old.scale for old in launched]))
     chooser = _Chooser(request, launched, stored_runs, [])
@@ -63,9 +65,11 @@ def choose_layouts(
 
 
 def planned_layouts(
-    layouts: list[Layout], planned_with: Sequence[plugins.Plugin], stored_runs: Collection[str], judge: Judge
+    layouts: list[Layout], planned_with: Sequence["Plugin"], stored_runs: Collection[str], judge: "Judge"
 ) -> tuple[list[Layout], list[str]]:
     """Those of a plan, which keeps the code and the weights that it was made with."""
+    from sdgbench.orchestrator.registry import plugins
+
     request, shown, messages = Request(plugins=plugins.as_given(planned_with), judge=judge), [], []
     for layout in layouts:
         try:
@@ -143,6 +147,8 @@ class _Chooser:
         return sorted(filter(self._has_overrides, fitting) if self.request.overrides else fitting, key=_rank)
 
     def _has_overrides(self, launch: Layout) -> bool:
+        from sdgbench.orchestrator.planning.sweep.overrides import Overrides
+
         asked = self.request.overrides
         with suppress(InputError):  # a key may be of a plugin that is not here
             load_plugins(self.request, [launch])
@@ -155,10 +161,11 @@ class _Chooser:
         if self.request.scale is None and layout.scale != layout.declared_scale:
             # Other sweeps may have trained its runs at the declared scale.
             launch = next((each for each in fitting if each.scale == layout.declared_scale), None)
-            with suppress(InputError):
-                declared = plan_again(source, self.request, launch, own, self.stored_runs)
-                if launch or self._has_more(declared, layout):
-                    layout = declared
+            if launch or not layout.run_ids().issuperset(self.stored_runs):
+                with suppress(InputError):
+                    declared = plan_again(source, self.request, launch, own, self.stored_runs)
+                    if launch or self._has_more(declared, layout):
+                        layout = declared
         return _with_suffix(layout, layout.declared_scale)
 
     def _as_launched(self, launch: Layout) -> Layout:

@@ -3,10 +3,12 @@
 import json
 import os
 import subprocess
+import time
 from functools import cache
 from pathlib import Path
 
 VERSION = "0.2.0"
+IMPORTED_AT = time.time()  # before any other code of sdgbench was read
 
 # `git archive` writes the commit here, as .gitattributes asks. A git host's zip files are made that way.
 _ARCHIVED = "$Format:%H$"

@@ -3,7 +3,6 @@
 from pathlib import PurePosixPath
 
 from sdgbench.orchestrator.tracking.files.store import Store
-from sdgbench.orchestrator.tracking.mlflow import database
 from sdgbench.orchestrator.tracking.mlflow.reader import read_artifact
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.events import OUTPUT_FOLDER
@@ -24,6 +23,8 @@ def _title(path: str) -> str:
 
 def _output_files(store: Store, record: RunRecord) -> list[str]:
     if (folder := store.artifacts_folder(record.spec, record.mlflow_id)) is None:
+        from sdgbench.orchestrator.tracking.mlflow import database  # imports MLflow
+
         with database.explained(store):
             return [each.path for each in database.connect(store).list_artifacts(record.mlflow_id, OUTPUT_FOLDER)]
     return [f"{OUTPUT_FOLDER}/{file.name}" for file in folder.glob(f"{OUTPUT_FOLDER}/[0-9]*.txt")]

@@ -1,4 +1,4 @@
-"""Commands that only read the store do not wait for torch, which takes seconds to import."""
+"""Commands that only read the store do not wait for torch and MLflow, which take seconds to import."""
 
 import subprocess
 import sys
@@ -18,7 +18,7 @@ store, run_id = sys.argv[1:]
 some = ["status", "demo", "--only", "row!=CPerb", "--json"]
 for line in (["status"], some, ["status", "--watch"], ["status", "--verify"], ["logs", run_id]):
     assert not app([*line, "--store", store], standalone_mode=False), line
-    assert "torch" not in sys.modules, line
+    assert sys.modules.keys().isdisjoint({"torch", "mlflow"}), line
 following._view(open_store(Path(store)))  # what --watch shows during a launch
 assert "torch" not in sys.modules
 """

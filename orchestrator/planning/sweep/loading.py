@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias, cast, get_args
 
 from pydantic import Field
 
-from sdgbench.orchestrator.errors import InputError, choose, fold, located
+from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.layout.labels import one_line
 from sdgbench.orchestrator.layout.table import FigureKind, RowRule, Rule
 from sdgbench.orchestrator.planning.sweep import (
@@ -32,13 +32,13 @@ from sdgbench.orchestrator.planning.sweep.checkpoint_files import CheckpointFile
 from sdgbench.orchestrator.planning.sweep.names import file_sweep_name, is_path, own_sweep_name, shipped, spelled_out
 from sdgbench.orchestrator.planning.sweep.search_block import Search
 from sdgbench.orchestrator.planning.sweep.settings_from import SettingsFrom
-from sdgbench.orchestrator.planning.sweep.yaml_reader import Entry, Value
+from sdgbench.orchestrator.planning.sweep.yaml_reader import Entry, Value, split_table
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES
 from sdgbench.orchestrator.registry.settings import REQUIRED, Setting
 from sdgbench.orchestrator.spec import digest
+from sdgbench.orchestrator.support.defaults import MOST_SEEDS
 from sdgbench.orchestrator.support.files import absolute
 
-MOST_SEEDS = 1000
 SEED_COUNT = Setting("seeds", "seeds", Annotated[int, Field(ge=1, le=MOST_SEEDS)], REQUIRED)
 OWN_KEYS = (
     "extends",
@@ -238,14 +238,6 @@ def _sweep(content: Value, folder: Path, origin: str, name: str, address: str) -
         select=stated("select", Rule, None),
         at_scale=_at_scale(own, folder),
     )
-
-
-def split_table(content: Value) -> tuple[str, Entry | None, Entry | None]:
-    """The digest of a file without `table` and `compare`, which change no run, and those. This needs no plugin."""
-    entries = dict(yaml_reader.mapping(content, "a sweep"))
-    typed = {fold(key): key for key in entries}
-    block, compare = (entries.pop(typed.get(name, ""), None) for name in ("table", "compare"))
-    return digest(repr(entries)), block, compare
 
 
 def _extended(entries: dict[str, Entry], folder: Path) -> dict[str, Entry]:

@@ -6,12 +6,12 @@ from typing import Any, get_args
 from sdgbench.orchestrator.layout.table import AddedColumn, FigureKind, RowRule, Rule
 from sdgbench.orchestrator.planning.sweep import published, search_block, table_block
 from sdgbench.orchestrator.planning.sweep.assignments import REPEATS, keys, qualified_key
-from sdgbench.orchestrator.planning.sweep.loading import MOST_SEEDS
 from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.planning.sweep.owners import READOUT_KEYS, Owner
 from sdgbench.orchestrator.registry import docstrings
 from sdgbench.orchestrator.registry.catalog import ADAPT, AVERAGE, BACKBONES, READOUT_ROLES, ROLES, setting_owners
 from sdgbench.orchestrator.registry.settings import declared
+from sdgbench.orchestrator.support.defaults import MOST_SEEDS
 
 Schema = dict[str, Any]
 

@@ -11,7 +11,8 @@ from typing import TypeAlias
 
 import yaml
 
-from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.errors import InputError, choose, fold, located
+from sdgbench.orchestrator.spec import digest
 
 _MOST_BYTES = 1_000_000
 _MOST_VALUES = 100_000  # after aliases are expanded
@@ -141,3 +142,11 @@ class _Reader:
             for source in reversed(merge.value) if isinstance(merge.value, list) else [merge.value]:
                 inherited |= mapping(source, f"{merge.where}: what `<<` merges")
         return inherited | entries
+
+
+def split_table(content: Value) -> tuple[str, Entry | None, Entry | None]:
+    """The digest of a file without `table` and `compare`, which change no run, and those. This needs no plugin."""
+    entries = dict(mapping(content, "a sweep"))
+    typed = {fold(key): key for key in entries}
+    block, compare = (entries.pop(typed.get(name, ""), None) for name in ("table", "compare"))
+    return digest(repr(entries)), block, compare

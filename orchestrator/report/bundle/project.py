@@ -11,8 +11,8 @@ import yaml
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Layout
 from sdgbench.orchestrator.planning.sweep import yaml_reader
-from sdgbench.orchestrator.planning.sweep.loading import split_table
 from sdgbench.orchestrator.planning.sweep.names import is_path, shipped
+from sdgbench.orchestrator.planning.sweep.yaml_reader import split_table
 from sdgbench.orchestrator.registry import accepted
 from sdgbench.orchestrator.registry.plugins.files import FilePlugin
 from sdgbench.orchestrator.report.anonymous import without_paths

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 from sdgbench.orchestrator.layout.table import Layout
-from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.sweep import published
-from sdgbench.orchestrator.planning.sweep.loading import load
-from sdgbench.orchestrator.planning.tables.tabulation import tabulate
 from sdgbench.orchestrator.report import caption
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.display_table import DisplayCell, DisplayTable, Heading, Panel, signed
@@ -89,7 +86,11 @@ def _obstacle(table: Table, number: str) -> str | None:
 
 
 def shipped_layout(table: Table, sweep: str) -> Layout:
-    """At its published recipe, with the table's seeds."""
+    """At its published recipe, with the table's seeds. Only this imports torch."""
+    from sdgbench.orchestrator.planning.expand.expansion import Expansion
+    from sdgbench.orchestrator.planning.sweep.loading import load
+    from sdgbench.orchestrator.planning.tables.tabulation import tabulate
+
     seeds = f"seed={','.join(map(str, table.layout.seeds()))}"
     return tabulate(Expansion(load(sweep), "paper", None, [seeds]))
 

@@ -4,6 +4,7 @@ Any release may change these, so pyproject.toml admits only the minor version th
 MLflow and SQLAlchemy are imported late, since reading a store's own database needs neither.
 """
 
+import json
 import math
 import os
 import shutil
@@ -127,6 +128,18 @@ def read_directly(database: Path, prefix: str) -> list[StoredRun] | None:
             if run in runs:
                 runs[run].latest.append((sys.intern(key), step, math.nan if is_nan else value))
     return list(runs.values())
+
+
+def points_directly(database: Path, mlflow_ids: Sequence[str], keys: Collection[str]) -> Iterator[Point]:
+    """As `metric_points`, without importing SQLAlchemy."""
+    points = """
+        SELECT key, step, value, is_nan FROM metrics
+        WHERE run_uuid = ? AND key IN (SELECT value FROM json_each(?)) ORDER BY timestamp"""
+    listed = json.dumps(sorted(keys))
+    with _opened(database) as connection:
+        for run in mlflow_ids:
+            for key, step, value, is_nan in connection.execute(points, [run, listed]).fetchall():
+                yield run, key, step, math.nan if is_nan else value
 
 
 def experiments_directly(database: Path) -> list[StoredExperiment] | None:
