@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from sdgbench.models.backbone import Backbone
 from sdgbench.models.norms import folded
+from sdgbench.models.pooling import quick_max_pooling
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
 from sdgbench.orchestrator.data.images import ImageSet, Numbers
@@ -47,7 +48,8 @@ WeakView = Callable[[ImageSet], Iterator[tuple[Tensor, Tensor]]]
 def testing(model: Backbone, device: Device) -> Iterator[None]:
     """Leaves the model in evaluation mode."""
     model.eval()
-    with torch.no_grad(), folded(model) if model.is_ordinary else nullcontext(), device.autocast():
+    folding = folded(model) if model.is_ordinary else nullcontext()
+    with torch.no_grad(), folding, quick_max_pooling(model), device.autocast():
         yield
 
 

@@ -19,7 +19,7 @@ from sdgbench.orchestrator.runs.training_setup import TrainingSetup, training_se
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.batches import PlainImages, training_batches
-from sdgbench.orchestrator.training.device import Device, has_large_batches, keep_compiled_in
+from sdgbench.orchestrator.training.device import Device, keep_compiled_in
 from sdgbench.orchestrator.training.distributed import Losses, replicas_of
 from sdgbench.orchestrator.training.heap import keep_freed_memory
 from sdgbench.orchestrator.training.inputs import Dataset
@@ -114,7 +114,7 @@ class Trainer:
         )
         self._replicas = replicas_of(self.method, self._recipe.replicas)
         self._batches = self._batches_left()
-        if device.type == "cpu" and has_large_batches(spec):
+        if device.type == "cpu":
             keep_freed_memory(self)
 
     def step(self, report: bool = False) -> dict[str, float]:

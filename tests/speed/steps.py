@@ -50,7 +50,7 @@ def bare(job):
 
 
 def plain_apart(job, turn):
-    """In a process of its own, since with large batches our loop changes how its process reuses memory."""
+    """In a process of its own, since our loop changes how its process reuses memory."""
     line = [sys.executable, plain.__file__, json.dumps(job), "--on-request"]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as script:
         while True:
@@ -92,7 +92,7 @@ def taking_turns(runners, rounds, warm_up=True):
 def step_seconds(job, worker, scale, turn, rounds):
     runners = {
         "ours": ours("CPerb", [f"position={job['position']}"], worker, scale, turn),
-        "plain": repeated(plain.training(plain.pretrained(job), job), turn),
+        "plain": plain_apart({"threads": torch.get_num_threads()} | job, turn),
         "bare": repeated(bare(job), turn),
     }
     return {name: [each / turn for each in times] for name, times in taking_turns(runners, rounds).items()}

@@ -16,6 +16,7 @@ from sdgbench import FeaturePerturbation, MixPatch
 from sdgbench.models.backbone import IMAGENET
 from sdgbench.models.convnet import ConvNet
 from sdgbench.models.norms import folded
+from sdgbench.models.pooling import quick_max_pooling
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.errors import InputError
@@ -103,6 +104,17 @@ def test_folded_batch_norm_gives_the_same_logits_and_leaves_the_model_as_it_was(
             assert any(isinstance(module, nn.Identity) for module in set(model.modules()) - set(modules))
             torch.testing.assert_close(model(images), expected)
     assert list(model.modules()) == modules
+
+
+@pytest.mark.parametrize("window", [(3, 2, 1), (2, 2, 0), (3, 1, 1), (3, 2, 0), (5, 3, 2), (2, 1, 1)])
+@pytest.mark.parametrize("shape", [(8, 8), (7, 10), (11, 5)])
+def test_quick_max_pooling_gives_torchs_values_and_nans(window, shape):
+    pool, maps = nn.MaxPool2d(*window), torch.randn(2, 3, *shape)
+    maps[0, 0, 3, 3] = torch.nan
+    expected = pool(maps)
+    with quick_max_pooling(pool):
+        torch.testing.assert_close(pool(maps), expected, rtol=0, atol=0, equal_nan=True)
+    assert "forward" not in vars(pool)
 
 
 class OwnNorm(nn.BatchNorm2d): ...

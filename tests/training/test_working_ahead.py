@@ -17,7 +17,7 @@ from sdgbench.orchestrator.data.images import ImageArray
 from sdgbench.orchestrator.data.stream import in_order, streamed
 from sdgbench.orchestrator.methods import acvc
 from sdgbench.orchestrator.planning.plan import make_plan
-from sdgbench.orchestrator.training import device, heap
+from sdgbench.orchestrator.training import heap
 from sdgbench.orchestrator.training.events import Resumed, Saved
 from sdgbench.orchestrator.training.job import WorkerConfig
 from sdgbench.orchestrator.training.loop import train
@@ -51,20 +51,20 @@ def test_a_set_above_the_limit_is_cached_if_the_disk_has_room_and_stays_so(tmp_p
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
-def test_freed_memory_is_kept_during_a_run_with_large_batches_and_no_longer(cache, monkeypatch):
+def test_freed_memory_is_kept_during_a_run_and_no_longer(cache):
     def megabytes_freed():
         tensor = torch.ones(2**25)
         before = psutil.Process().memory_info().rss
         del tensor
         return (before - psutil.Process().memory_info().rss) / 2**20
 
-    monkeypatch.setattr(device, "_LARGE_BATCH", 1)
+    others = set(heap._owners)  # runs that earlier tests left unfinished
     events = train(make_plan("demo", scale="smoke", seeds=1).runs[0], WorkerConfig(None, Cache(cache)))
     next(events), next(events)
     assert megabytes_freed() < 10
     during = psutil.Process().memory_info().rss
     list(events)
-    assert not heap._owners
+    assert heap._owners <= others
     assert psutil.Process().memory_info().rss < during - 64 * 2**20
 
 
