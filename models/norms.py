@@ -50,8 +50,11 @@ def counted_as(layers: Sequence[nn.Module], passes: int) -> Iterator[None]:
 
 
 @contextmanager
-def folded(model: nn.Module) -> Iterator[None]:
-    """For evaluation: a batch norm that is registered right after a convolution becomes part of it."""
+def folded(model: nn.Module, dtype: torch.dtype | None = None) -> Iterator[None]:
+    """For evaluation: a batch norm that is registered right after a convolution becomes part of it.
+
+    With `dtype`, such a convolution's weights are constants of that type, which autocast need not convert in each pass.
+    """
     pairs = [
         (parent, first, conv, second, norm)
         for parent in model.modules()
@@ -60,7 +63,8 @@ def folded(model: nn.Module) -> Iterator[None]:
     ]
     try:
         for parent, first, conv, second, norm in pairs:
-            parent.add_module(first, fuse_conv_bn_eval(conv, norm))
+            fused = fuse_conv_bn_eval(conv, norm)
+            parent.add_module(first, fused.requires_grad_(False).to(dtype) if dtype else fused)
             parent.add_module(second, nn.Identity())
         yield
     finally:

@@ -11,7 +11,7 @@ from torch import Generator, Tensor
 from sdgbench.orchestrator.methods.alt import ALT
 from sdgbench.orchestrator.methods.base import Chance, Setup, Share
 from sdgbench.orchestrator.methods.common.distributions import Around, Uniform
-from sdgbench.orchestrator.methods.networks.transformation import BayesianConvolution, Transformation
+from sdgbench.orchestrator.methods.networks.transformation import BayesianConvolution, Transformation, mean_divergence
 
 
 class ABA(ALT):
@@ -59,8 +59,8 @@ class ABA(ALT):
 
     def penalty(self, transformed: Tensor) -> Tensor:
         """A weight's mean divergence from its prior. The authors' code subtracts it, and so rewards it."""
-        divergences = [layer.divergences() for layer in self.adversary.net if isinstance(layer, BayesianConvolution)]
-        return -self.kl_weight * torch.cat(divergences).mean()
+        layers = [layer for layer in self.adversary.net if isinstance(layer, BayesianConvolution)]
+        return -self.kl_weight * mean_divergence(layers)
 
     @torch.no_grad()
     def third_view(self, normalised: Tensor, generator: Generator) -> Tensor:

@@ -19,7 +19,8 @@ from sdgbench.models.backbone import Backbone
 from sdgbench.orchestrator.methods.base import Batch, Method, Setup, Source
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
 from sdgbench.orchestrator.methods.common.distributions import Around
-from sdgbench.orchestrator.methods.common.inner import gradients
+from sdgbench.orchestrator.methods.common.download import Download
+from sdgbench.orchestrator.methods.common.inner import gradients, held_fixed
 from sdgbench.orchestrator.methods.common.pairs import SHARE_EPS, class_pairs, similarity_shares
 from sdgbench.perturbations.image.learnable import draw_chain
 from sdgbench.perturbations.image.upload import upload
@@ -146,20 +147,26 @@ class AdvST(Method):
         def through_chain() -> Tensor:
             return reduce(lambda seen, link: link[0].apply(seen, link[1]), zip(chain, parameters, strict=True), images)
 
-        original, _ = self._outputs(network, images)
+        # A GPU's answer comes when it is ready. That must not decide how many draws are made.
+        may_end = not images.is_cuda or not any(each.is_random for each in chain)
         last, is_moving = images.new_full((), math.inf), images.new_ones((), dtype=torch.bool)
-        for _ in range(self.inner_steps if any(each.parameters for each in chain) else 0):
-            features, logits = self._outputs(network, through_chain())
-            objective = functional.cross_entropy(logits, labels) + self.entropy_weight * _entropy(logits)
-            objective = objective - self.distance_weight * functional.mse_loss(features, original)
-            slopes = gradients(objective, parameters)
-            with torch.no_grad():
-                for parameter, slope, square in zip(parameters, slopes, squares, strict=True):
-                    square.lerp_(slope.nan_to_num_().square(), 0.01)
-                    parameter += is_moving * self.inner_lr * slope / (square.sqrt() + 1e-8)
-                is_moving, last = is_moving & ((objective - last).abs() > _SETTLED), objective.detach()
-            if not images.is_cuda and not is_moving:  # asking a GPU would make it wait
-                break
+        answers: list[Download] = []
+        with held_fixed(network, self.bf16):
+            original, _ = self._outputs(network, images)
+            for _ in range(self.inner_steps if any(each.parameters for each in chain) else 0):
+                features, logits = self._outputs(network, through_chain())
+                objective = functional.cross_entropy(logits, labels) + self.entropy_weight * _entropy(logits)
+                objective = objective - self.distance_weight * functional.mse_loss(features, original)
+                slopes = gradients(objective, parameters)
+                with torch.no_grad():
+                    rate = is_moving * self.inner_lr
+                    for parameter, slope, square in zip(parameters, slopes, squares, strict=True):
+                        square.lerp_(slope.nan_to_num_().square(), 0.01)
+                        parameter += rate * slope / (square.sqrt() + 1e-8)
+                    is_moving, last = is_moving & ((objective - last).abs() > _SETTLED), objective.detach()
+                answers += [Download(is_moving)] if may_end else []
+                if any(answer.has_arrived() and not answer.result() for answer in answers):
+                    break
         with torch.no_grad():
             return through_chain()
 

@@ -12,7 +12,7 @@ from torch import Generator, Tensor
 from sdgbench.orchestrator.methods.base import Batch, Chance, Method, Setup, Share
 from sdgbench.orchestrator.methods.common.consistency import jensen_shannon
 from sdgbench.orchestrator.methods.common.distributions import Around, Distribution, Uniform
-from sdgbench.orchestrator.methods.common.inner import Auxiliary, evaluating
+from sdgbench.orchestrator.methods.common.inner import Auxiliary, held_fixed
 from sdgbench.orchestrator.methods.networks.transformation import Convolution, Transformation
 from sdgbench.perturbations.image.randconv import random_convolution
 
@@ -98,7 +98,7 @@ class ALT(Method):
     def transform(self, normalised: Tensor, labels: Tensor) -> Tensor:
         """The images through a newly drawn adversary, once it has learnt to make the model err on them."""
         self.adversary.net.redraw()
-        with evaluating(self.model):
+        with held_fixed(self.model, torch.is_autocast_enabled(normalised.device.type)):
             for _ in range(self.inner_steps):
                 transformed: Tensor = self.adversary.net(normalised)
                 error = self.cross_entropy(self.model(self._denormalised(transformed)), labels)

@@ -1,6 +1,6 @@
 """MLDG, from Li et al., "Learning to Generalize: Meta-Learning for Domain Generalization" (AAAI 2018)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -39,30 +39,53 @@ class MLDG(DomainMethod):
         images, labels = self.by_source(batch.images, batch), self.by_source(batch.labels, batch)
         named = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         weights = list(named.values())
-        summed, risks, later_risks = [torch.zeros_like(weight) for weight in weights], [], []
+        summed: Sequence[Tensor] = ()
+        risks, later_risks = [], []
         for i, j in ring(self.sources):
             risk = self.cross_entropy(self.model(images[i]), labels[i])
             slopes = gradients(risk, weights)
-            moved = [self._stepped(*pair).requires_grad_() for pair in zip(weights, slopes, strict=True)]
+            moved = [weight.requires_grad_() for weight in self._stepped(weights, slopes)]
             # Batch norm's running statistics are left to the network itself.
             state = dict(zip(named, moved, strict=True)) | {k: v.clone() for k, v in self.model.named_buffers()}
             later = self.cross_entropy(torch.func.functional_call(self.model, state, images[j]), labels[j])
-            for total, first, second in zip(summed, slopes, gradients(later, moved), strict=True):
-                total.add_(first).add_(second, alpha=self.meta_weight)
+            later_slopes = gradients(later, moved)
+            if summed:
+                torch._foreach_add_(list(summed), slopes)
+                torch._foreach_add_(list(summed), later_slopes, alpha=self.meta_weight)
+            else:
+                summed = torch._foreach_add(slopes, later_slopes, alpha=self.meta_weight)
             risks.append(risk.detach())
             later_risks.append(later.detach())
         risk, later = torch.stack(risks).mean(), torch.stack(later_risks).mean()
-        # It is 0, and has the gradient that was gathered, so that no pair's graph has to be kept.
-        gathered = torch.stack([(weight * total).sum() for weight, total in zip(weights, summed, strict=True)]).sum()
-        total = risk + self.meta_weight * later + (gathered - gathered.detach()) / self.sources
+        gathered = _WithSlopes.apply(summed, *weights)  # type: ignore[no-untyped-call]
+        total = risk + self.meta_weight * later + gathered / self.sources
         return {"total": total, "classification": risk, "after_step": later}
 
-    def _stepped(self, weight: Tensor, slope: Tensor) -> Tensor:
+    @torch.no_grad()
+    def _stepped(self, weights: Sequence[Tensor], slopes: Sequence[Tensor]) -> Sequence[Tensor]:
         """After the first step of a new optimiser of the recipe's kind."""
         assert self.recipe is not None
-        recipe, weight = self.recipe, weight.detach()
-        if recipe.optimiser == "adamw":
-            weight = weight * (1 - recipe.lr * recipe.weight_decay)
-        else:
-            slope = slope + recipe.weight_decay * weight
-        return weight - recipe.lr * (slope if recipe.optimiser == "sgd" else slope / (slope.abs() + recipe.adam_eps))
+        recipe, weights, slopes = self.recipe, tuple(weights), tuple(slopes)
+        moved = torch._foreach_mul(weights, 1 if recipe.optimiser == "adam" else 1 - recipe.lr * recipe.weight_decay)
+        if recipe.optimiser == "sgd":
+            torch._foreach_add_(moved, slopes, alpha=-recipe.lr)
+            return moved
+        if recipe.optimiser == "adam":
+            slopes = torch._foreach_add(slopes, weights, alpha=recipe.weight_decay)
+        sizes = torch._foreach_abs(slopes)
+        torch._foreach_add_(sizes, recipe.adam_eps)
+        torch._foreach_addcdiv_(moved, slopes, sizes, -recipe.lr)
+        return moved
+
+
+class _WithSlopes(torch.autograd.Function):
+    """A 0 that has the given gradient for each weight, so that no pair's graph has to be kept."""
+
+    @staticmethod
+    def forward(context: Any, slopes: Sequence[Tensor], *weights: Tensor) -> Tensor:
+        context.slopes = slopes
+        return weights[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, factor: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *torch._foreach_mul(context.slopes, factor)

@@ -19,6 +19,7 @@ class Learnable(NamedTuple):
     low: float = 0
     high: float = 1
     is_clamped: bool = True  # or else the range is only where the parameters start
+    is_random: bool = False  # whether each call draws anew
 
     def first_parameters(self, images: Tensor) -> Tensor:
         return images.new_empty(len(images), self.parameters, 1, 1).uniform_(self.low, self.high)
@@ -107,6 +108,6 @@ OPERATIONS = {
     "solarize": Learnable(_solarize, 1, -0.499, 0.499),
     "scale": Learnable(lambda images, zoom: _warped(images, 1 / zoom, 0, 0, 0, 1 / zoom, 0), 1, 0.5, 2),
     "equalize": Learnable(_equalize),
-    "posterize": Learnable(_posterize),
-    "cutout": Learnable(_cutout, 3),
+    "posterize": Learnable(_posterize, is_random=True),
+    "cutout": Learnable(_cutout, 3, is_random=True),
 }

@@ -16,14 +16,18 @@ from unittest import mock
 import pytest
 import torch
 
+from sdgbench.models.backbone import IMAGENET
+from sdgbench.models.convnet import ConvNet
 from sdgbench.orchestrator.data.cache import Cache
-from sdgbench.orchestrator.methods import ada
+from sdgbench.orchestrator.methods import ada, advst
+from sdgbench.orchestrator.methods.base import Setup
 from sdgbench.orchestrator.methods.common.ascent import GROUP
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.training import batches, device
 from sdgbench.orchestrator.training.events import Resumed
 from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.perturbations.image.learnable import OPERATIONS
 from tests.gpu.cases import TINY, cases, planned
 from tests.gpu.counting import counted
 from tests.gpu.pretend import pretend_gpu
@@ -120,6 +124,23 @@ def check_ascent(scratch):
     assert resumed.events[-1].metrics["loss/total"] == pytest.approx(whole.events[-1].metrics["loss/total"], rel=1e-3)
 
 
+def check_settled_ascent(scratch):
+    """AdvST's ascent ends once the GPU has said that it settled, with the same images and without a wait."""
+    method = advst.AdvST(Setup(ConvNet(3, IMAGENET), torch.nn.Identity(), True, image_shape=(32, 32)), inner_steps=8)
+    found = {}
+    with pretend_gpu() as card, mock.patch.object(advst, "draw_chain", return_value=[OPERATIONS["contrast"]]):
+        network, labels = method.model.to("cuda").eval(), torch.zeros(2, dtype=torch.long, device="cuda")
+        for answers in ("never", "a pass later"):
+            torch.manual_seed(0)
+            images, before = torch.rand(2, 3, 32, 32, device="cuda"), (card.operators.total(), card.waits.total())
+            altered = method.altered(network, images, labels)
+            assert card.waits.total() == before[1], f"it waits at {dict(card.waits)}"
+            found[answers] = card.operators.total() - before[0], altered.cpu()
+            network.classifier.register_forward_hook(lambda *_: card.catch_up())
+    assert found["a pass later"][0] < 0.75 * found["never"][0], "it does not end early"
+    assert found["a pass later"][1].equal(found["never"][1])
+
+
 def check_plugins(scratch):
     """A user's method, average and adapter may `view` what they are given."""
     plugins.load_all([Viewing, Meddling, Wrong])
@@ -136,6 +157,7 @@ CHECKS = {
     "operators": check_operator_counts,
     "uploads": check_images_that_are_not_held,
     "ascent": check_ascent,
+    "settled": check_settled_ascent,
 }
 
 

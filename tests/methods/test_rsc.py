@@ -104,6 +104,15 @@ def test_asr_norm_equals_a_literal_version():
         torch.testing.assert_close(out.flatten(1).T, (values - new_mean) / new_std * scale + shift)
 
 
+def test_asr_norms_gradient_equals_finite_differences():
+    layer = ASRNorm(trained_norm(), 0.5).double()
+    for parameter in layer.parameters():
+        nn.init.uniform_(parameter, -1, 1)
+    x = torch.randn(2, 4, 2, 3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(layer, x)
+    assert torch.autograd.gradgradcheck(layer, x, fast_mode=True)
+
+
 @pytest.mark.parametrize("name", ["asr-norm", "rsc-asr"])
 def test_with_asr_norm_an_image_is_treated_alike_in_any_batch_and_mode(name):
     model, images = built(name).model, torch.rand(4, 3, 8, 8, dtype=torch.float64)

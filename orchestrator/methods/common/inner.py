@@ -1,13 +1,15 @@
 """Inner optimisation: networks that a method trains beside the model, and passes that must leave the model as it is."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from sdgbench.models.backbone import Backbone
+from sdgbench.models.norms import folded
 from sdgbench.orchestrator.recipe import Recipe
 from sdgbench.orchestrator.support import heartbeat
 
@@ -71,6 +73,14 @@ def evaluating(module: nn.Module) -> Iterator[None]:
         yield
     finally:
         module.train(training)
+
+
+@contextmanager
+def held_fixed(model: Backbone, bf16: bool) -> Iterator[None]:
+    """As `evaluating`, for many passes in which no weight changes or needs a gradient. `bf16` is their autocast."""
+    dtype = torch.bfloat16 if bf16 else next(model.parameters()).dtype
+    with evaluating(model), folded(model, dtype) if model.is_ordinary else nullcontext():
+        yield
 
 
 def gradients(loss: Tensor, inputs: Sequence[Tensor], differentiable: bool = False) -> tuple[Tensor, ...]:

@@ -1,6 +1,7 @@
 """ASR-Norm, from Fan et al., "Adversarially Adaptive Normalization for Single Domain Generalization" (CVPR 2021)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -43,20 +44,44 @@ class ASRNorm(nn.Module):
         # Variances of bf16 values lose most of their digits.
         with torch.autocast(features.device.type, enabled=False):
             x = features.to(self.weight.dtype)
-            mean = x.mean((2, 3))
-            centred = x - mean[..., None, None]
-            std = (centred.square().mean((2, 3)) + self.eps).sqrt()
-            scale, shift = self._affine((mean - self.origin) / self.unit, std / self.unit)
-            out = torch.addcmul(shift[..., None, None], centred, (scale / self.unit)[..., None, None])
+            centred, statistics = _Centring.apply(x, self.origin, self.unit, self.eps)  # type: ignore[no-untyped-call]
+            scale, shift = self._affine(statistics)
+            # On a CPU, `addcmul` with two broadcast inputs takes three times as long.
+            out: Tensor = (centred * (scale / self.unit)[..., None, None]).add_(shift[..., None, None])
         return out.to(features.dtype)
 
-    def _affine(self, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
+    def _affine(self, statistics: Tensor) -> tuple[Tensor, Tensor]:
         """The B x C scale and shift that take the centred map to the output."""
         mean_share, std_share, beta_share, gamma_share = self.gates.sigmoid()
-        learned_mean, learned_std = self.standardisation(mean, std)
-        beta, gamma = self.rescaling(mean, std)
+        mean, std = statistics.chunk(2)
+        learned_mean, learned_std = self.standardisation(statistics)
+        beta, gamma = self.rescaling(statistics)
         scale = (self.weight + gamma_share * gamma.sigmoid()) / std.lerp(learned_std.relu(), std_share)
         return scale, self.bias + beta_share * beta.tanh() + scale * mean_share * (mean - learned_mean)
+
+
+class _Centring(torch.autograd.Function):
+    """The centred maps, and 2B x C statistics: their means and then their deviations, in `unit`s from `origin`.
+
+    Autograd's own backward pass would go over the maps twice as often.
+    """
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, origin: Tensor, unit: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+        mean = x.mean((2, 3))
+        centred = x - mean[..., None, None]
+        std = torch.linalg.vector_norm(centred, dim=(2, 3)).square_().div_(x[0, 0].numel()).add_(eps).sqrt_()
+        statistics = torch.cat([mean - origin, std]).div_(unit)
+        context.save_for_backward(centred, statistics, unit)
+        return centred, statistics
+
+    @staticmethod
+    def backward(context: Any, of_centred: Tensor, of_statistics: Tensor) -> tuple[Tensor, None, None, None]:
+        centred, statistics, unit = context.saved_tensors
+        of_mean, of_std = (of_statistics / (unit * centred[0, 0].numel())).chunk(2)
+        std = statistics[len(centred) :] * unit
+        spreading = torch.addcmul(of_centred, centred, (of_std / std)[..., None, None])
+        return spreading.add_((of_mean - of_centred.mean((2, 3)))[..., None, None]), None, None, None
 
 
 class _Bottleneck(nn.Module):
@@ -68,8 +93,9 @@ class _Bottleneck(nn.Module):
         self.mean_decoder = nn.Linear(width, channels)
         self.std_decoder = nn.Linear(width, channels)
 
-    def forward(self, mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
-        return self.mean_decoder(self.encoder(mean).relu()), self.std_decoder(self.encoder(std).relu())
+    def forward(self, statistics: Tensor) -> tuple[Tensor, Tensor]:
+        mean, std = self.encoder(statistics).relu().chunk(2)
+        return self.mean_decoder(mean), self.std_decoder(std)
 
 
 def replace_batch_norms(net: nn.Module, learned_share: float) -> None:

@@ -1,7 +1,7 @@
 """The small image-to-image networks that ALT and ABA draw afresh, and train, for each batch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -42,11 +42,10 @@ class BayesianConvolution(Convolution):
         weight = mean + log_deviation.exp() * torch.randn_like(mean)
         return nn.functional.conv2d(features, weight, self.bias, padding=self.size // 2)
 
-    def divergences(self) -> Tensor:
-        """The KL divergence from the prior of each weight in use."""
+    def relative_to_prior(self) -> tuple[Tensor, Tensor]:
+        """The mean and the log deviation of each weight in use, in units of the prior's deviation."""
         mean, log_deviation = self._kernel()
-        log_ratio = log_deviation - math.log(self._prior_deviation)
-        return (((2 * log_ratio).exp() + (mean / self._prior_deviation).square() - 1) / 2 - log_ratio).flatten()
+        return (mean / self._prior_deviation).flatten(), (log_deviation - math.log(self._prior_deviation)).flatten()
 
     @property
     def _prior_deviation(self) -> float:
@@ -56,6 +55,12 @@ class BayesianConvolution(Convolution):
         margin = (max(_SIZES) - self.size) // 2
         middle = slice(margin, margin + self.size)
         return self.weight[..., middle, middle], self.log_deviation[..., middle, middle]
+
+
+def mean_divergence(layers: Sequence[BayesianConvolution]) -> Tensor:
+    """The KL divergence from the prior, averaged over all weights in use."""
+    mean, log_ratio = map(torch.cat, zip(*(layer.relative_to_prior() for layer in layers), strict=True))
+    return (((2 * log_ratio).exp() + mean.square() - 1) / 2 - log_ratio).mean()
 
 
 class Transformation(nn.Sequential):
