@@ -16,9 +16,11 @@ from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.execution.resources import this_machine
 from sdgbench.orchestrator.methods.cperb import CPerb
+from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.training.device import can_compile, hardware
 from sdgbench.orchestrator.training.job import WorkerConfig
 from tests.speed import loading
+from tests.speed.shares import kernel_shares
 from tests.speed.steps import erm_seconds, mixpatch_seconds, step_seconds
 
 # The paper's recipe scores 8,492 images after each epoch of 11 steps of 128. On a CPU, the tables take one such epoch
@@ -90,6 +92,14 @@ def stream(bench):
     return ratio("stream_vs_dataloader", seconds, "DataLoader", f"{loading.IMAGES:,} images")
 
 
+def methods(bench):
+    shares = kernel_shares(sorted(METHODS.classes), bench.worker, bench.cores)
+    shares = {name: round(shares[name], 3) for name in sorted(shares, key=shares.get)}
+    listed, worst = ", ".join(f"{name} {share:.2f}" for name, share in shares.items()), min(shares.values())
+    print(f"worst_method_share: {worst:.2f}\n  median {median(shares.values()):.2f}: {listed}", flush=True)
+    return {"worst_method_share": worst, "method_shares": shares}
+
+
 def tables(bench):
     from tests.speed.tables import scored_images, table_times  # it needs Ray and MLflow
 
@@ -108,7 +118,7 @@ def tables(bench):
     return found
 
 
-CASES = {case.__name__: case for case in (layer1, layer2, layer3, mixpatch, erm, stream, tables)}
+CASES = {case.__name__: case for case in (layer1, layer2, layer3, mixpatch, erm, stream, methods, tables)}
 
 
 def measure(data, scratch, cases=tuple(CASES)):
