@@ -100,9 +100,9 @@ def _one_run(tables: Sequence[Table], only: Sequence[str]) -> ShownRun:
     if len(tables) != 1:
         raise InputError(f"export takes one table, and this names {len(tables)}")
     layout = tables[0].layout
-    if not (runs := shown_runs(tables[0])):
+    if not shown_runs(tables[0]):
         raise InputError(f"{layout.sweep} has no results at {layout.scale} scale, so there is nothing to export")
-    if not (runs := selected(runs, layout, only)):
+    if not (runs := [run for _, run in selected(tables, only)]):
         raise InputError(f"no run with results matches all of --only {' and '.join(only)}")
     if len(runs) > 1:
         values = {

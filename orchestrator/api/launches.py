@@ -16,7 +16,7 @@ from sdgbench.orchestrator.api.launch_options import LaunchOptions
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps, plan_sweeps, refuse_further_options, warn_of
 from sdgbench.orchestrator.api.results import RunResult, UnfinishedRun
 from sdgbench.orchestrator.errors import InputError, choose
-from sdgbench.orchestrator.launch.driver import launch
+from sdgbench.orchestrator.launch.driver import Outcome, launch
 from sdgbench.orchestrator.launch.pending import chosen_for_rerun, planned_state
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.report.model_selection import Results
@@ -29,7 +29,7 @@ from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.mlflow import database_check
-from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.run_choice import runs_in_place_of
 from sdgbench.orchestrator.tracking.tracker import tracker_of
 
 
@@ -123,9 +123,12 @@ def launch_plan(
         outcome = launch(planned, store, worker, options.request, options.rerun, callbacks.hear)
         # The launch may have ended a search that other rows or a figure waited for.
         if not outcome.was_stopped and (decided := plan.in_store(store).planned).layouts != planned.layouts:
+            cancelled = set(outcome.cancelled)
+            if awaited := cancelled & planned.placeholders.keys():
+                cancelled |= runs_in_place_of(awaited, planned.layouts, decided.layouts)
             planned = decided
-            outcome = launch(planned, store, worker, options.request, (), callbacks.hear, outcome.cancelled)
-    unfinished = [_described(job.run, outcome.records) for job in outcome.unfinished]
+            outcome = launch(planned, store, worker, options.request, (), callbacks.hear, cancelled)
+    unfinished = [_described(job.run, outcome) for job in outcome.unfinished]
     if isinstance(store, Store):
         shown = {run for layout in outcome.layouts for run in layout.run_ids() if run in outcome.records}
         database_check.check_scores(store, [outcome.records[run].mlflow_id for run in shown])
@@ -135,6 +138,9 @@ def launch_plan(
     return RunResult(tables, planned.awaited, unfinished, len(planned.runs), retrained), outcome.was_stopped
 
 
-def _described(run: PlannedRun, records: dict[str, RunRecord]) -> UnfinishedRun:
-    record = records.get(run.spec.id)
-    return UnfinishedRun(run.spec.id, run.name, planned_state(run.spec, records), record.error if record else None)
+def _described(run: PlannedRun, outcome: Outcome) -> UnfinishedRun:
+    if run.spec.id in outcome.cancelled:
+        return UnfinishedRun(run.spec.id, run.name, "cancelled", None)
+    record = outcome.records.get(run.spec.id)
+    state = planned_state(run.spec, outcome.records)
+    return UnfinishedRun(run.spec.id, run.name, state, record.error if record else None)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from sdgbench.orchestrator.api import arguments, steering
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.api.calls import isolated_call
-from sdgbench.orchestrator.api.steering import Affected, RunStatus
+from sdgbench.orchestrator.api.steering import Affected, Statuses
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.planning.sweep.python_values import Options, only_options
 from sdgbench.orchestrator.tracking.files.store import Store
@@ -21,7 +21,7 @@ def status(
     only: Options | None = None,
     store: PathArgument | None = None,
     tracking_uri: str | None = None,
-) -> list[RunStatus]:
+) -> Statuses:
     """The stored runs of some sweeps, or those with some ids, or all. Each has its state, dates and scores."""
     with isolated_call():
         return steering.status(_opened(store, tracking_uri), _words(runs), _only(only))

@@ -12,16 +12,17 @@ from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps
 from sdgbench.orchestrator.api.stored_tables import stored_tables
-from sdgbench.orchestrator.errors import InputError, choose
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.prediction_files import PredictionFile
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
 from sdgbench.orchestrator.planning.sweep.python_values import Options, only_options
-from sdgbench.orchestrator.report.shown_runs import selected, shown_runs
+from sdgbench.orchestrator.report.shown_runs import selected
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.predictions import ADVICE, NoPredictionsError, read_predictions, stored_names
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.run_choice import choose_run
 
 
 class _Wanted(NamedTuple):
@@ -64,11 +65,11 @@ def load_predictions(
     with isolated_call():
         uri = arguments.optional_text("tracking_uri", arguments.or_variable("tracking_uri", tracking_uri))
         opened = Store.existing(arguments.store_folder(store), uri)
-        records, wanted = read_records(opened), []
+        records = read_records(opened)
         if sweeps is None:
             if any(each is not None for each in (only, scale, seeds, overrides, select, plugins)):
                 raise InputError("only, scale, seeds, overrides, select and plugins need a sweep")
-            ids = [choose("run", arguments.text("runs", each), records) for each in arguments.listed(runs)]
+            ids = [choose_run(arguments.text("runs", each), records) for each in arguments.listed(runs)]
             wanted = [each for run in (records if runs is None else ids) for each in _of_run(opened, records[run])]
         elif runs is not None:
             raise InputError("give either sweeps or runs")
@@ -77,13 +78,11 @@ def load_predictions(
             tables, messages = stored_tables(opened, records, sweeps, scale, seeds, overrides, select, plugins)
             for message in messages:
                 say(message)
-            for table in tables:
-                shown = shown_runs(table)
-                wanted += [
-                    _Wanted(run.record, key, step, table.layout.sweep, run.row, run.seed)
-                    for run in (selected(shown, table.layout, options) if shown else ())
-                    for key, step in {_plain(key): step for key, step in run.steps.items()}.items()
-                ]
+            wanted = [
+                _Wanted(run.record, key, step, table.layout.sweep, run.row, run.seed)
+                for table, run in selected(tables, options)
+                for key, step in {_plain(key): step for key, step in run.steps.items()}.items()
+            ]
         frames, lacking = [], {}
         for each in wanted:
             try:

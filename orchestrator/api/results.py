@@ -75,7 +75,7 @@ class Report:
 class UnfinishedRun:
     id: str
     name: str
-    state: str  # as `sdgbench status` has it: `finished` if only a further evaluation is lacking
+    state: str  # `cancelled`, or as `status` has it: `finished` if only a further evaluation is lacking
     error: str | None
 
     def __str__(self) -> str:

@@ -1,25 +1,29 @@
 """`status`, `cancel`, `delete` and `prune`, on an opened store. It imports no torch."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
 
 from sdgbench.orchestrator.api.stores import stored_runs
-from sdgbench.orchestrator.errors import InputError
+from sdgbench.orchestrator.errors import InputError, fold
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, TARGET_MEAN
 from sdgbench.orchestrator.layout.table import Rule, rule_named
+from sdgbench.orchestrator.planning.sweep.conditions import Condition
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.console import columns
-from sdgbench.orchestrator.support.wording import plural
+from sdgbench.orchestrator.support.wording import plural, some_names
 from sdgbench.orchestrator.tracking import maintenance
 from sdgbench.orchestrator.tracking.files.store import Store
+from sdgbench.orchestrator.tracking.files.versions import VersionIds
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
-from sdgbench.orchestrator.tracking.run_choice import Chosen, Use, choose_runs, uses_in
+from sdgbench.orchestrator.tracking.run_choice import Chosen, Use, choose_runs, latest_uses_in, uses_in
 
-_IN_USE = "a running launch needs it"
+_IN_USE = "needed by a running launch"
+_KNOWN_EARLY = "row", "source", "target", "seed"  # of a run whose settings a search has yet to decide
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class RunStatus:
     state: str
     dataset: str
     scale: str | None
+    versions: list[str]  # of its plugins, as `versions` lists them
     started: datetime | None
     ended: datetime | None
     metric: str | None
@@ -40,6 +45,25 @@ class RunStatus:
     mlflow_run_id: str = field(repr=False)
     settings: dict[str, Any] = field(repr=False)
     metrics: dict[str, float] = field(repr=False)
+
+
+class Statuses(list[RunStatus]):
+    """It prints as the command does."""
+
+    def __repr__(self) -> str:
+        has_versions = any(run.versions for run in self)
+        lines = [
+            [run.id, run.state, run.dataset, run.scale or "", *([", ".join(run.versions)] if has_versions else [])]
+            + [f"{date:%Y-%m-%d %H:%M}" if date else "" for date in (run.started, run.ended)]
+            + [run.metric or "", *("" if each is None else f"{each:.1f}" for each in (run.source_val, run.target_mean))]
+            + [run.name]
+            for run in self
+        ]
+        headings = ["id", "state", "benchmark", "scale", *(["version"] if has_versions else []), "started", "ended"]
+        headings += ["metric", "source val", "targets", "name"]
+        errors = [f"{run.id}: {run.error}" for run in self if run.error]
+        states = (f"{count:,} {state}" for state, count in sorted(Counter(run.state for run in self).items()))
+        return "\n".join([columns([headings, *lines]), "", *errors, ", ".join([plural(len(self), "run"), *states])])
 
 
 @dataclass(frozen=True)
@@ -55,7 +79,10 @@ class Affected:
     @property
     def listing(self) -> str:
         lines = [columns([["id", "name"], *map(list, self.runs.items())])] if self.runs else []
-        return "\n".join(lines + [f"Spared {run_id}: {reason}." for run_id, reason in self.spared.items()])
+        for reason in dict.fromkeys(self.spared.values()):
+            ids = [run_id for run_id, own in self.spared.items() if own == reason]
+            lines.append(f"Spared {plural(len(ids), 'run')}, {reason}: {some_names(ids)}")
+        return "\n".join(lines)
 
     @property
     def subject(self) -> str:
@@ -66,6 +93,8 @@ class Affected:
 
     @property
     def summary(self) -> str:
+        if self.action == "cancel" and not self.runs:
+            return "Nothing was cancelled." if self.spared else "No such run is training or waiting."
         done = "Cancelled" if self.action == "cancel" else "Deleted"
         return f"{done} {self.subject}" if self.is_done else f"With yes=True, this deletes {self.subject}"
 
@@ -73,35 +102,42 @@ class Affected:
         return f"{self.listing}\n{self.summary}".lstrip()
 
 
-def status(store: Store, words: Sequence[str], only: Sequence[str]) -> list[RunStatus]:
-    records = stored_runs(store)
+def status(store: Store, words: Sequence[str], only: Sequence[str]) -> Statuses:
+    records, versions = stored_runs(store), VersionIds(store)
     ids = _choose(store, words, only, _specs(records)).ids if words or only else list(records)
-    return [_status(records[run_id]) for run_id in ids]
+    return Statuses(_status(records[run_id], versions) for run_id in ids)
 
 
 def cancel(store: Store, words: Sequence[str], only: Sequence[str]) -> Affected:
     """Every launch is told, since one that waits for a run would take it over."""
-    queues = [(driver, driver.queued()) for driver in store.drivers()]
-    runs = {run.spec.id: run for _, queued in queues for run in queued}
-    if not runs:
+    plans = [(driver, driver.planned()) for driver in store.drivers()]
+    runs = [run for _, planned in plans for run in planned]
+    if not (queued := {run.id: run.name for run in runs if run.is_open}):
         raise InputError(f"no launch is training in {store.folder}, so there is nothing to cancel")
-    rows = {row for _, queued in queues for run in queued for row in run.rows}
+    if any(fold(Condition.parse(option).key) not in _KNOWN_EARLY for option in only):
+        queued = {run.id: run.name for run in runs if run.is_open and run.id == run.spec.id}
+    rows = {row for run in runs for row in run.rows}
+    sweeps = {sweep for sweep, _ in rows}
+    # A row that no launch trains must not spare a run.
     uses = {
-        run_id: [use for use in each if (use.sweep, use.row) in rows]
-        for run_id, each in uses_in(store.layouts()).items()
+        run_id: [use for use in each if run_id not in queued or (use.sweep, use.row) in rows]
+        for run_id, each in uses_in(layout for layout in store.layouts() if layout.sweep in sweeps).items()
     }
-    chosen = choose_runs(words, only, {run_id: run.spec for run_id, run in runs.items()}, uses, "running sweep")
-    found = _affected("cancel", chosen, {run_id: run.name for run_id, run in runs.items()})
-    for driver, queued in queues:
-        driver.cancelled.add(run.spec.id for run in queued if run.spec.id in found.runs)
+    chosen = choose_runs(words, only, {run.id: run.spec for run in runs}, uses, VersionIds(store), "running sweep")
+    found = _affected("cancel", replace(chosen, ids=[run_id for run_id in chosen.ids if run_id in queued]), queued)
+    for driver, planned in plans:
+        driver.cancelled.add(run.id for run in planned if run.is_open and run.id in found.runs)
     return replace(found, is_done=True)
 
 
 def to_delete(store: Store, words: Sequence[str], only: Sequence[str]) -> Affected:
-    records = stored_runs(store)
+    records, versions = stored_runs(store), VersionIds(store)
     chosen = _choose(store, words, only, _specs(records))
-    names = {run_id: f"{record.name}: {record.state}" for run_id, record in records.items()}
-    return _with_size(store, _affected("delete", chosen, names, dict.fromkeys(store.in_use(), _IN_USE)))
+    names = {run_id: f"{_name(record, versions)}: {record.state}" for run_id, record in records.items()}
+    in_use = dict.fromkeys(store.in_use(), _IN_USE)
+    left = records.keys() - _affected("delete", chosen, names, in_use).runs.keys()
+    deciding = {run_id: reason for run_id, reason in _deciding_runs(store, left) if run_id not in chosen.named}
+    return _with_size(store, _affected("delete", chosen, names, deciding | in_use))
 
 
 def to_prune(
@@ -119,8 +155,11 @@ def to_prune(
     chosen = _choose(store, words, only, dict.fromkeys(weights) | _specs(records))
     chosen = replace(chosen, ids=[run_id for run_id in chosen.ids if run_id in weights])
     shown = _shown_runs(store, records, rule_named(select) if select else None) if keep_winners else ()
-    reasons = dict.fromkeys(shown, "a table shows it, or may yet") | dict.fromkeys(store.in_use(), _IN_USE)
-    names = {run_id: records[run_id].name if run_id in records else "" for run_id in weights}
+    reasons = dict.fromkeys(shown, "shown by a table, or in an undecided search") | dict.fromkeys(
+        store.in_use(), _IN_USE
+    )
+    versions = VersionIds(store)
+    names = {run_id: _name(records[run_id], versions) if run_id in records else "" for run_id in weights}
     return _with_size(store, _affected("prune", chosen, names, reasons))
 
 
@@ -139,7 +178,20 @@ def _specs(records: Mapping[str, RunRecord]) -> dict[str, RunSpec | None]:
 
 
 def _choose(store: Store, words: Sequence[str], only: Sequence[str], specs: Mapping[str, RunSpec | None]) -> Chosen:
-    return choose_runs(words, only, specs, uses_in(store.layouts()))
+    return choose_runs(words, only, specs, latest_uses_in(store.layouts()), VersionIds(store))
+
+
+def _deciding_runs(store: Store, left: Collection[str]) -> Iterator[tuple[str, str]]:
+    """A row with `settings_from` would lose its results with any candidate of its search. Each with that reason."""
+    for layout in (each for each in store.layouts() if each.deciding_runs):
+        rows = {use.row for run_id, uses in uses_in([layout]).items() if run_id in left for use in uses}
+        for row in (row for row in layout.deciding_runs if row in rows):
+            reason = f"in the search that gives the row {row} of {layout.sweep} its settings"
+            yield from ((run_id, reason) for run_id in layout.deciding_runs[row])
+
+
+def _name(record: RunRecord, versions: VersionIds) -> str:
+    return ", version ".join([record.name, *versions.of(record.spec)])
 
 
 def _affected(
@@ -154,7 +206,7 @@ def _affected(
 
 
 def _shared_with(use: Use) -> str:
-    return f"the row {use.row} of {use.sweep} uses it too"
+    return f"also used by the row {use.row} of {use.sweep}"
 
 
 def _with_size(store: Store, found: Affected) -> Affected:
@@ -167,7 +219,7 @@ def _shown_runs(store: Store, records: dict[str, RunRecord], rule: Rule | None) 
     return kept_runs(store, records, rule)
 
 
-def _status(record: RunRecord) -> RunStatus:
+def _status(record: RunRecord, versions: VersionIds) -> RunStatus:
     summed = (key.partition("/") for key in record.metrics if key.endswith((TARGET_MEAN, SOURCE_VAL)))
     names = {name for name, _, domain in summed if domain in (TARGET_MEAN, SOURCE_VAL)}
     metric = min(names, key=partial(_rank, record), default=None)
@@ -178,6 +230,7 @@ def _status(record: RunRecord) -> RunStatus:
         state=record.state,
         dataset=record.spec.dataset,
         scale=record.tags.get("scale"),
+        versions=versions.of(record.spec),
         started=_date(record.started),
         ended=None if record.is_open else _date(record.ended),
         metric=metric,

@@ -3,13 +3,13 @@
 import secrets
 from pathlib import Path
 
-from sdgbench.orchestrator.errors import choose
 from sdgbench.orchestrator.launch.running import LaunchState, read_state
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.tracking.files import verification
 from sdgbench.orchestrator.tracking.files.spool import waiting_note
 from sdgbench.orchestrator.tracking.files.store import Store as Store
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
+from sdgbench.orchestrator.tracking.run_choice import choose_run
 
 
 def open_store(folder: Path, tracking_uri: str | None = None) -> Store:
@@ -29,7 +29,7 @@ def run_logs(store: Store, run_id: str) -> tuple[RunRecord, dict[str, str]]:
     from sdgbench.orchestrator.tracking.logs import read_logs  # imports MLflow
 
     records = stored_runs(store)
-    record = records[choose("run", run_id, records)]
+    record = records[choose_run(run_id, records)]
     return record, read_logs(store, record)
 
 

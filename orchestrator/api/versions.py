@@ -8,7 +8,7 @@ from datetime import datetime
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument, or_variable
 from sdgbench.orchestrator.errors import InputError, choose
-from sdgbench.orchestrator.registry.versions import DIRTY, Version, choose_version, difference, short_id
+from sdgbench.orchestrator.registry.versions import DIRTY, Version, choose_version, difference, is_plugins, short_id
 from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder, record_of
@@ -57,8 +57,7 @@ def versions(name: str, *, store: PathArgument | None = None, tracking_uri: str 
     opened = store_or_train_folder(store, tracking_uri)
     stored = read_versions(opened)
     parts = [part for record in _records(opened) if record.has_ended for _, part in record.spec.named_parts]
-    # A shipped component counts its revisions from 1, and a plugin's is a digest.
-    plugged = [part for part in parts if part.revision > 2**16]
+    plugged = [part for part in parts if is_plugins(part.revision)]
     if not (names := [each.name for each in stored] + [part.name for part in plugged]):
         raise InputError(f"{opened.folder} has no run of a plugin, so it has no versions")
     name = choose("plugin's component", arguments.text("name", name), names)

@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-from collections import Counter
 from contextlib import redirect_stdout
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +13,6 @@ import typer
 from sdgbench.orchestrator.cli import following, options
 from sdgbench.orchestrator.cli.completion import sweep_names
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.support.console import columns
 from sdgbench.orchestrator.support.defaults import UI_PORT
 from sdgbench.orchestrator.support.wording import plural
 
@@ -28,7 +26,7 @@ def status(
     verify: Annotated[bool, typer.Option("--verify", help="Check every file, and name the damaged ones.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Follow the running trials until the launch ends.")] = False,
 ) -> None:
-    """List the stored runs, with their states, dates and scores.
+    """List the stored runs, with their states, versions, dates and scores.
 
     The scores are the last step's. The start of an id is enough. A trial reports about 50 times in a run, so under
     --watch the step of a long run moves seldom.
@@ -49,26 +47,14 @@ def status(
     records = steering.status(stores.open_store(store, tracking_uri), runs or (), only or ())
     if as_json:
         entries = [
-            {"id": r.id, **r.settings, "state": r.state, "scale": r.scale, "name": r.name}
+            {"id": r.id, **r.settings, "state": r.state, "scale": r.scale, "name": r.name, "versions": r.versions}
             | {"started": r.started, "ended": r.ended, "mlflow_run_id": r.mlflow_run_id, "error": r.error}
             | {"metrics": {key: value for key, value in r.metrics.items() if not math.isnan(value)}}  # JSON has no NaN
             for r in records
         ]
         print(json.dumps({"runs": entries}, indent=1, default=datetime.isoformat))
         return
-    lines = [
-        [r.id, r.state, r.dataset, r.scale or ""]
-        + [f"{date:%Y-%m-%d %H:%M}" if date else "" for date in (r.started, r.ended)]
-        + [r.metric or "", *("" if each is None else f"{each:.1f}" for each in (r.source_val, r.target_mean)), r.name]
-        for r in records
-    ]
-    headings = ["id", "state", "benchmark", "scale", "started", "ended", "metric", "source val", "targets", "name"]
-    print(columns([headings, *lines]), end="\n\n")
-    for record in records:
-        if record.error:
-            print(f"{record.id}: {record.error}")
-    states = Counter(record.state for record in records)
-    print(", ".join([plural(len(records), "run"), *(f"{count:,} {state}" for state, count in sorted(states.items()))]))
+    print(records)
 
 
 def _verify(store: Path, tracking_uri: str | None, as_json: bool) -> None:

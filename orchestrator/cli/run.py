@@ -42,12 +42,11 @@ def run(given: GivenOptions) -> None:
         say(f"`sdgbench report` draws the figures of {', '.join(drawn)}.")
     for message in result.messages:
         say(message)
-    if result.unfinished:
-        say(
-            f"{len(result.unfinished)} of {plural(result.run_count, 'run')} did not finish. "
-            "`sdgbench status` lists them, "
-            "and the same command tries them again."
-        )
+    total = plural(result.run_count, "run")
+    if cancelled := sum(each.state == "cancelled" for each in result.unfinished):
+        say(f"Cancelled {cancelled} of {total}, which the same command resumes.")
+    if others := len(result.unfinished) - cancelled:
+        say(f"{others} of {total} did not finish. `sdgbench status` lists them, and the same command tries them again.")
     if result.unfinished or result.messages:
         raise typer.Exit(1)
 

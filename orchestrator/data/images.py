@@ -151,6 +151,10 @@ class ImageFiles(ImageSet):
     def path(self, index: int) -> Path:
         return self.root / os.fsdecode(self.names[index])
 
+    def listed_names(self) -> list[bytes]:
+        """How stored predictions name the images."""
+        return list(self.names.tolist())
+
     def where(self, index: int) -> str:
         """How a message names an image."""
         return str(self.path(index))

@@ -17,11 +17,11 @@ from sdgbench.orchestrator.data.class_names import class_key, distinct, folded, 
 from sdgbench.orchestrator.data.images import ImageFiles, Names, Numbers, packed
 from sdgbench.orchestrator.data.manifest_csv import CsvTable
 from sdgbench.orchestrator.data.manifest_table import SPLITS, UNSPLIT, Columns, Table
+from sdgbench.orchestrator.data.shard_images import NUMBERED, numbered
 from sdgbench.orchestrator.data.shards import Shard, find_shards, is_parquet
 from sdgbench.orchestrator.errors import InputError, choose, located
 
 _LONGEST_PATH = 4096
-_REPEAT = "#"  # before the number that tells embedded images of one name apart
 # What programs write in a cell that has no value.
 _NO_VALUE = {"nan", "n/a", "null", "<na>", "#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
 _NO_VALUE_IN_R = "NA"  # `Na` and `na` can be names
@@ -156,7 +156,7 @@ def _as_in_folders(folders: Iterable[str], paths: list[str]) -> Names:
     for folder, path in zip(folders, paths, strict=True):
         name = f"{folder}/" + path.replace("\\", "/").rpartition("/")[2]
         counts[name] += 1
-        names.append(os.fsencode(name if path and counts[name] == 1 else f"{name}{_REPEAT}{counts[name]:09}"))
+        names.append(os.fsencode(name if path and counts[name] == 1 else numbered(name, counts[name])))
     return packed(names)
 
 
@@ -203,7 +203,7 @@ def _refuse_embedded_repeats(images: ImageFiles) -> None:
     """`datasets` drops the folders from a file's name, so only the same name with the same bytes is a repeat."""
     first: dict[tuple[str, bytes], int] = {}
     for index, digest in enumerate(images.file_digests()):
-        name = re.sub(rf"{_REPEAT}\d{{9}}$", "", os.fsdecode(images.names[index])).rpartition("/")[2]
+        name = NUMBERED.sub("", os.fsdecode(images.names[index])).rpartition("/")[2]
         key = f"{images.labels[index]}/{name}", bytes(digest)
         if name and (twin := first.setdefault(key, index)) != index:
             raise InputError(f"{images.where(twin)} and {images.where(index)}: {name} is listed twice")

@@ -6,6 +6,7 @@ once into a file of the cache, from which any image is one read.
 
 import hashlib
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +25,12 @@ from sdgbench.orchestrator.data.shards import Shard, leaf
 from sdgbench.orchestrator.errors import FULL_DISK, InputError
 from sdgbench.orchestrator.support.console import counted, say
 from sdgbench.orchestrator.support.files import checksum, replacing
+
+NUMBERED = re.compile(r"#\d{9}$")  # ends the name of an image that has no file name, or the same as another
+
+
+def numbered(name: str, number: int) -> str:
+    return f"{name}#{number:09}"
 
 
 class _Unpacked:
@@ -107,6 +114,15 @@ class ShardImages(OwnImages):
 
     def where(self, index: int) -> str:
         return self.shards[int(self.shard_numbers[index])].shard.where(self.rows[index])
+
+    def listed_names(self) -> list[bytes]:
+        """An image that has no file name of its own is found by its shard and row."""
+        top = self.root if self.root.is_dir() else self.root.parent
+        shards = [each.shard._replace(path=each.shard.path.relative_to(top)) for each in self.shards]
+        return [
+            os.fsencode(shards[number].where(row)) if NUMBERED.search(os.fsdecode(name)) else name
+            for name, number, row in zip(super().listed_names(), self.shard_numbers, self.rows, strict=True)
+        ]
 
     def read(self, index: int) -> bytes:
         return self.shards[int(self.shard_numbers[index])].read(self.rows[index])

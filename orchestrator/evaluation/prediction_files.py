@@ -112,7 +112,7 @@ def _paths(images: ImageSet) -> list[str | None]:
         return [joined[index] for index in images.chosen]
     if not isinstance(images, ImageFiles):
         return [None] * len(images)
-    names: list[bytes] = images.names.tolist()
+    names = images.listed_names()
     if folders := {name.rpartition(b"/")[0] + b"/" for name in names if name.startswith(b"/")}:
         shared = os.path.commonpath(list(folders)).rstrip(b"/") + b"/"
         names = [name.removeprefix(shared) for name in names]

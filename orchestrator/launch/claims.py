@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from sdgbench.orchestrator.planning.plan import RunPlan
 from sdgbench.orchestrator.tracking.files.drivers import OwnDriver, QueuedRun
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.training.job import Job
@@ -39,8 +40,16 @@ class Claims:
     def cancelled(self) -> set[str]:
         return self.driver.cancelled.read()
 
-    def announce(self, jobs: Iterable[Job]) -> None:
-        self.driver.announce([QueuedRun(job.run.spec, job.run.name, job.run.rows) for job in jobs])
+    def announce(self, plan: RunPlan, jobs: Iterable[Job]) -> None:
+        """With the runs that it need not train, which `cancel --only` may name too."""
+        if to_do := {job.run.spec.id for job in jobs}:
+            runs = {run.spec.id: run for run in plan.runs} | plan.placeholders
+            to_do |= plan.placeholders.keys()
+            self.driver.announce(
+                [QueuedRun(key, run.spec, run.name, run.rows, key in to_do) for key, run in runs.items()]
+            )
+        else:
+            self.driver.announce([])
 
     def is_free(self, job: Job) -> bool:
         return job.run.spec.id not in self.cancelled and self.changed.isdisjoint(needed_runs(job))

@@ -47,6 +47,8 @@ class Keeper:
     def admits(self, job: Job) -> bool:
         if not (is_taken := self._claims.take(job)):
             self._progress.leave_out(job)
+            if job.run.spec.id not in self._claims.cancelled:
+                self._store.say_once("Another launch has taken some of these runs, so the count leaves them out.")
         return is_taken
 
     def cancelled(self) -> set[str]:

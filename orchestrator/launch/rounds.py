@@ -112,7 +112,9 @@ class Rounds:
     def _round(self, is_first: bool = False, is_new: bool = False) -> bool:
         plan, store, worker = self._plan, self._store, self._worker
         self._absent = ()
-        machines = self._machines if (jobs := self._jobs()) else None
+        jobs = self._jobs()
+        # Nothing is cancelled in a new store, and asking would make its folder.
+        machines = self._machines if (jobs if is_new else self._open(jobs)) else None
         # A retraining may be scored on domains that only other tables show.
         wanted = replace(plan, runs=[*plan.runs, *(job.run for job in jobs if job.replaces)])
         self._available = available = AvailableData(
@@ -158,7 +160,7 @@ class Rounds:
             if is_first:
                 save_versions(store, versions_of(run.spec for run in self._plan.runs))
                 self.layouts = store.save_layouts(self._plan.layouts)
-            self.claims.announce(self._open(jobs))
+            self.claims.announce(self._plan, self._open(jobs))
 
     def _wait(self) -> bool:
         """Until a job that is left needs no claimed run. False if the deadline comes first."""

@@ -181,6 +181,7 @@ class Layout:
     row_rules: dict[str, RowRule] = field(default_factory=dict)  # of the rows that ask for their own
     rivals_benchmark: str = ""  # if the rivals' published numbers on it are shown beside the table
     searches: dict[str, SearchLayout] = field(default_factory=dict)
+    deciding_runs: dict[str, list[str]] = field(default_factory=dict)  # of the search that a row has `settings_from`
     spaces: dict[str, str] = field(default_factory=dict)  # what each searched row draws
     resembled: dict[str, list[str]] = field(default_factory=dict)  # the groups of augmented validation, by row
     departures: list[str] | None = None  # the sentences of `description` on the sample and on changes to the recipe
@@ -247,7 +248,9 @@ class Layout:
         """This layout, keeping the seeds of an earlier launch of the same variant."""
         pairs = zip(earlier.cells, self.cells, strict=True)
         cells = [replace(new, seeds=_united(old, new)) for old, new in pairs]
-        both = replace(self, cells=cells, searches=earlier.searches | self.searches, keys=earlier.keys | self.keys)
+        searches, keys = earlier.searches | self.searches, earlier.keys | self.keys
+        deciding = {row: sorted({*ids, *earlier.deciding_runs.get(row, ())}) for row, ids in self.deciding_runs.items()}
+        both = replace(self, cells=cells, searches=searches, keys=keys, deciding_runs=deciding)
         return self if both == self else replace(both, signature="")
 
     def limited_to(self, seeds: int) -> "Layout":

@@ -21,7 +21,7 @@ from sdgbench.orchestrator.planning.sweep.python_values import Options, only_opt
 from sdgbench.orchestrator.planning.sweep.signatures import signature
 from sdgbench.orchestrator.planning.tables.awaited import awaited_sentences
 from sdgbench.orchestrator.planning.tables.figures import subjects
-from sdgbench.orchestrator.planning.tables.search_layout import stopping_group
+from sdgbench.orchestrator.planning.tables.search_layout import awaited_id, stopping_group
 from sdgbench.orchestrator.planning.tables.tabulation import tabulate
 from sdgbench.orchestrator.registry.catalog import BACKBONES
 from sdgbench.orchestrator.runs.cost import core_seconds
@@ -38,6 +38,7 @@ class RunPlan:
     warnings: list[str] = field(default_factory=list)  # about input that may not do what its author meant
     datasets: dict[str, Part] = field(default_factory=dict)  # the benchmark of each, whatever `only` selects
     awaited: list[str] = field(default_factory=list)  # why runs that depend on a search's winner are left out
+    placeholders: dict[str, PlannedRun] = field(default_factory=dict)  # of those runs, by their ids in the layouts
     rests_on_winners: bool = False  # so that it may change when a search ends
 
 
@@ -64,7 +65,7 @@ def make_plan(
     points = [(each.sweep, block, point) for each in expansions for block in each.blocks for point in block.points]
     _refuse_namesakes([point.resolved.spec for _, _, point in points])
     selection = Selection(only, [block for each in expansions for block in each.blocks])
-    needed, waiting = _Runs(), set()
+    needed, waiting, placeholders = _Runs(), set(), dict[str, PlannedRun]()
     earlier = [
         point
         for _, block, point in points
@@ -75,6 +76,8 @@ def make_plan(
             if block.awaited(point, source, seed):
                 if selection.includes(block, point, spec):
                     waiting.add((point, source, seed))
+                    run = placeholders.setdefault(awaited_id(point.label, spec), PlannedRun(spec, block.scale, 0))
+                    run.rows.append((sweep.name, point.label))
             elif candidates := block.candidates(point, source, seed):
                 group = stopping_group(block, point, source, seed)
                 for each in (each for each in candidates if selection.includes(block, point, each.spec, each.draw)):
@@ -106,6 +109,7 @@ def make_plan(
         warnings=check_keys([(block, point) for _, block, point in points], [each.overrides for each in expansions]),
         datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},
         awaited=list(dict.fromkeys(awaited)),
+        placeholders=placeholders,
         rests_on_winners=any(each.rests_on_winners for each in expansions),
     )
 

@@ -51,6 +51,11 @@ class Version:
         )
 
 
+def is_plugins(revision: int) -> bool:
+    """A shipped component counts its revisions from 1, and a plugin's is a digest."""
+    return revision > 2**16
+
+
 def short_id(revision: int) -> str:
     return f"{revision:012x}"[:_SHORT]
 

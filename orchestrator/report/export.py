@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sdgbench.models.trained_weights import class_count
 from sdgbench.models.weights import WeightsError, load_whole
-from sdgbench.orchestrator.errors import InputError, nearest
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
 from sdgbench.orchestrator.registry.catalog import BENCHMARKS, ROLES, backbone_of, build_backbone, build_splits
 from sdgbench.orchestrator.report.averaged_weights import averaged_file
@@ -23,8 +23,7 @@ from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.predictions import read_predictions, stored_names
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
-
-_SHORTEST_PREFIX = 4
+from sdgbench.orchestrator.tracking.run_choice import choose_run
 
 
 def export_weights(store: Store, typed: str, out: Path, average: str | None = None) -> dict[str, str]:
@@ -134,18 +133,8 @@ def _class_names(store: Store, record: RunRecord, count: int) -> dict[str, str]:
 def _finished_run(store: Store, typed: str) -> RunRecord:
     """By its id, the start of its id, or MLflow's id for it."""
     records = read_records(store)
-    found = [
-        r
-        for r in records.values()
-        if typed == r.mlflow_id or (len(typed) >= _SHORTEST_PREFIX and r.id.startswith(typed))
-    ]
-    if len(found) > 1:
-        raise InputError(f"{len(found)} runs start with {typed}. Give more of the id.")
-    if not found:
-        guess = nearest(typed, records)
-        raise InputError(
-            f"no stored run is {typed!r}. " + (f"Did you mean {guess}?" if guess else "`sdgbench status` lists them.")
-        )
-    if found[0].state != "finished":
-        raise InputError(f"the run {found[0].id} is {found[0].state}, so it has no weights")
-    return found[0]
+    by_mlflow_id = {record.mlflow_id: record for record in records.values()}
+    found = by_mlflow_id.get(typed) or records[choose_run(typed, records, "sweep or run")]
+    if found.state != "finished":
+        raise InputError(f"the run {found.id} is {found.state}, so it has no weights")
+    return found

@@ -9,8 +9,9 @@ from sdgbench.orchestrator.layout.table import Layout, Reading
 from sdgbench.orchestrator.planning.sweep.conditions import matching
 from sdgbench.orchestrator.report.cells import Cell
 from sdgbench.orchestrator.report.table import Table
-from sdgbench.orchestrator.spec import as_text
+from sdgbench.orchestrator.tracking.files.versions import VersionIds
 from sdgbench.orchestrator.tracking.records import RunRecord
+from sdgbench.orchestrator.tracking.run_choice import Use, facts_of, uses_in
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,23 @@ def _on_targets(layout: Layout, record: RunRecord, key: ScoreKey) -> list[ScoreK
     return [each for each in targets if str(each) in record.metrics]
 
 
-def selected(runs: Sequence[ShownRun], layout: Layout, only: Sequence[str]) -> list[ShownRun]:
-    """Those that match `--only`. It reads the stored runs alone, and so needs no plugin."""
-    return list(compress(runs, matching(only, [_answers(run, layout) for run in runs], "Only results count.")))
-
-
-def _answers(run: ShownRun, layout: Layout) -> dict[str, list[str]]:
-    """The values of each key that a run answers to."""
-    spec = run.record.spec
-    settings = {key: [as_text(value)] for key, value in spec.parameters().items()}
-    settings |= {axis: [value, *settings.get(axis, ())] for axis, value in layout.points.get(run.row, {}).items()}
-    targets = [name for name in layout.domains[spec.dataset] if name not in spec.sources]
-    return settings | {
-        "row": [run.row],
-        "seed": [str(run.seed)],
-        "source": [spec.source, layout.headings.get(spec.source, spec.source)],
-        "target": [*targets, *(layout.headings[name] for name in targets if name in layout.headings)],
-    }
+def selected(tables: Sequence[Table], only: Sequence[str]) -> list[tuple[Table, ShownRun]]:
+    """The runs that match `--only`, each with its targets that do. It needs no plugin."""
+    shown = [(table, run) for table in tables for run in shown_runs(table)]
+    if not (only and shown):
+        return shown
+    versions, places, facts = VersionIds(tables[0].results.store), [], []
+    for number, (table, run) in enumerate(shown):
+        own = facts_of(run.record.spec, versions) | {"seed": {str(run.seed)}}
+        for target in {key.domain for key in run.steps} or {""}:
+            places.append((number, target))
+            facts.append(Use.of(table.layout, run.row, {"target": {target} - {""}}).answers(own))
+    # A row or a seed without results is no typo.
+    facts += [use.answers({}) for uses in uses_in(table.layout for table in tables).values() for use in uses]
+    matched = set(compress(places, matching(only, facts)))
+    numbers = {number for number, _ in matched}
+    return [
+        (table, replace(run, steps={key: step for key, step in run.steps.items() if (number, key.domain) in matched}))
+        for number, (table, run) in enumerate(shown)
+        if number in numbers
+    ]

@@ -349,6 +349,26 @@ def test_a_row_shows_an_earlier_version_from_stored_runs_alone(project, capsys):
         project.run(sweep | {"rows": {"ERM": {"method": "erm", "version": first}}})
 
 
+def test_status_and_delete_tell_versions_apart(project):
+    def found(*only):
+        return {run.id for run in sdgbench.status("own", only=only, store=project.store)}
+
+    old = project.ids()
+    assert project.edit(HARMLESS).accept(only="row=Mine").is_accepted
+    assert found() == old
+    first, rows = project.versions()[0].id, {"Mine": ROWS["Mine"]}
+    sweep = SWEEP | {"rows": rows | {"Earlier": ROWS["Mine"] | {"version": first}}}
+    earlier, new = project.ids(only="row=Mine"), project.edit(LATE).ids(SWEEP | {"rows": rows})
+    project.run(sweep)
+    assert (found("row=Mine"), found("row=Earlier")) == (new, earlier)
+    assert (found(f"version={first}"), found(f"version!={first}")) == (old, new)
+    lines = str(sdgbench.status("own", store=project.store)).splitlines()
+    assert {line.split()[0] for line in lines if first in line.split()} == old
+    assert sdgbench.delete("own", only="row=Earlier", store=project.store).runs.keys() == earlier
+    sdgbench.delete("own", only={"version": first}, yes=True, store=project.store)
+    assert found() == new
+
+
 def test_an_accepted_version_shows_the_runs_that_it_kept(project):
     means = project.means()
     project.edit(HARMLESS).accept()

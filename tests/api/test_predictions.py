@@ -183,10 +183,24 @@ def test_only_takes_a_part_and_bad_input_is_named(trained):
         "ema",
     }
     assert "tent" not in set(sdgbench.load_predictions("kept", store=trained, only="row!=tent")["row"])
+    assert set(sdgbench.load_predictions("kept", store=trained, only="target=Noisy")["target"]) == {"noisy"}
+    both = [SWEEP, DEMO | {"name": "other", "rows": {"plain": {}}}]
+    assert set(sdgbench.load_predictions(both, store=trained, only="row=tent")["sweep"]) == {"kept"}
+    (run_id,) = read_records(Store(trained))
+    assert set(sdgbench.load_predictions(runs=run_id[:6], store=trained)["run"]) == {run_id}
     with pytest.raises(sdgbench.InputError, match="Did you mean 'tent'"):
         sdgbench.load_predictions("kept", store=trained, only={"row": "tant"})
     with pytest.raises(sdgbench.InputError, match="unknown run '12'"):
         sdgbench.load_predictions(runs="12", store=trained)
+
+
+def test_only_names_the_lines_of_a_grid_and_rows_without_results(trained):
+    sweep = DEMO | {"rows": {"plain": {}, "new": {"method": "mixup"}}, "grid": {"lr": [0.2, 0.3]}}
+    del sweep["lr"]
+    for only in ("row=plain", "row=plain, lr=0.2", "row!=new"):
+        assert set(sdgbench.load_predictions(sweep, store=trained, only=only)["row"]) == {"plain, lr=0.2"}
+    with pytest.raises(sdgbench.InputError, match="no run that you asked for has results"):
+        sdgbench.load_predictions(sweep, store=trained, only="row=new")
 
 
 def test_a_file_of_cifar_c_is_small_and_any_changed_byte_is_noticed():

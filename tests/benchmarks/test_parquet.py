@@ -24,6 +24,8 @@ from sdgbench.orchestrator.benchmarks.pacs import PACS
 from sdgbench.orchestrator.data import digests
 from sdgbench.orchestrator.data.cache import Cache
 from sdgbench.orchestrator.data.framing import Framing
+from sdgbench.orchestrator.evaluation.accuracy import Predictions
+from sdgbench.orchestrator.evaluation.prediction_files import decode, encode
 from sdgbench.orchestrator.planning.plan import make_plan
 from sdgbench.orchestrator.training.inputs import Dataset
 from tests import miniature
@@ -171,6 +173,20 @@ def test_images_that_datasets_only_names_or_encodes_itself(birds, rows, tmp_path
     grey = [row | {"image": np.full((4, 4, 3), number, np.uint8)} for number, row in enumerate(rows)]
     images = Manifest(path=written(tmp_path / "b.parquet", grey)).read(None, "night").sets["test"]
     assert [images.open(index).getpixel((0, 0))[0] for index in range(9)] == list(range(9, 18))
+
+
+def test_predictions_name_an_image_without_a_file_name_by_its_shard_and_row(rows, tmp_path):
+    def paths(path):
+        images = Manifest(path=path).read(None, "night").sets["test"]
+        found = Predictions(images.labels, images.labels, np.ones(len(images)))
+        return decode(encode(1, CLASSES, {"test": (images, found)})).rows["path"].tolist()
+
+    assert paths(written(tmp_path / "named.parquet", rows)) == [
+        f"night/{name}/{number}.png" for name in sorted(CLASSES) for number in range(3)
+    ]
+    nameless = [row | {"image": row["image"] | {"path": None}} for row in rows]
+    assert paths(written(tmp_path / "one.parquet", nameless)) == [f"one.parquet, row {row}" for row in range(9, 18)]
+    assert paths(sharded(tmp_path / "hub", nameless))[-1] == "data/train-00001-of-00002.parquet, row 8"
 
 
 def test_splits_come_from_a_column_or_else_from_the_shards_names(rows, tmp_path):

@@ -105,6 +105,18 @@ def test_a_report_drops_the_numbers_of_an_earlier_winner(store, search):
     assert "the search of Mine in main has no winner" in " ".join(report.text.split())
 
 
+def test_deleting_the_search_spares_the_runs_that_decide_an_ablations_settings(store, search):
+    record_launch(store, make_plan(search()), scores)
+    sweep = ablation(search(), method="erm") | {"seeds": 1}
+    record_launch(store, sdgbench.plan(sweep).in_store(store).planned, lambda run: 42)
+    assert {run.settings["method"] for run in sdgbench.status("less", store=store.folder)} == {"erm"}
+    done = sdgbench.delete("main", yes=True, store=store.folder)
+    assert (len(done.runs), len(done.spared)) == (6, 6)
+    assert set(sdgbench.report("less", store=store.folder).cells["mean"]) == {42}
+    assert len(sdgbench.delete(["main", "less"], store=store.folder).runs) == 8
+    assert sdgbench.delete(list(done.spared), store=store.folder).runs.keys() == done.spared.keys()
+
+
 def test_a_seed_without_a_winner_is_counted_as_lacking(store, search):
     record_launch(store, make_plan(search()), lambda run: Diverged(1) if run.spec.seed else scores(run))
     plan = sdgbench.plan(ablation(search())).in_store(store)

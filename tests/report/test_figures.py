@@ -267,7 +267,7 @@ def test_export_refuses_what_it_cannot_give(store, command, tmp_path):
     cases = {
         stored_weights(store, "table-01", "ERM", None): "were not kept",
         stored_weights(store, "table-01", "RSC w/ ASR", changed): "do not fit today's resnet18 with rsc-asr",
-        "nothing": "no stored run",
+        "nothing": "unknown sweep or run 'nothing'",
     }
     for run, reason in cases.items():
         done = command("export", run, "--store", store.folder, "--out", "w.safetensors")

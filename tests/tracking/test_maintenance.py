@@ -49,7 +49,7 @@ def test_prune_asks_first_spares_shared_runs_and_keeps_all_results(store, comman
     for line in [("prune",), ("prune", "a")]:
         done = command(*line)
         assert (done.returncode, sweeps["cperb", 1] in done.stdout, len(store.weight_files())) == (2, True, 7)
-    assert f"Spared {sweeps['erm', 0]}: the row ERM of b uses it too" in done.stdout
+    assert f"Spared 2 runs, also used by the row ERM of b: {sweeps['erm', 0]}, {sweeps['erm', 1]}" in done.stdout
     assert "unknown launched sweep 'c'" in command("prune", "a", "c", "--yes").stderr
     for typed, left in {"n\n": 7, "y\n": 4}.items():
         monkeypatch.setattr("sys.stdin", type("Terminal", (io.StringIO,), {"isatty": lambda self: True})(typed))
@@ -100,6 +100,21 @@ def test_status_takes_sweeps_ids_and_conditions_and_shows_scores_and_dates(store
         done = command("status", "--only", wrong)
         assert (done.returncode, said in done.stderr) == (2, True)
     assert "nothing to cancel" in command("cancel", "a").stderr
+
+
+def test_a_line_of_a_grid_is_found_by_its_label_its_row_and_a_domains_heading(store):
+    rows = {"ERM": {"method": "erm"}, "Other": {"method": "mixup"}}
+    sweep = {"benchmark": "pacs", "source": ["art_painting", "photo"], "rows": rows, "grid": {"lr": [0.1, 0.2]}}
+    record_launch(store, make_plan(sweep, only=["seed=0"]), lambda run: 50)
+    for only, count in {"row=ERM": 4, "row=ERM, lr=0.2": 2, "source=Art": 4, "seed!=1": 8}.items():
+        assert len(sdgbench.status(only=only, store=store.folder)) == count
+
+
+def test_a_renamed_row_does_not_spare_its_own_runs(store):
+    for row in ("Before", "After"):
+        plan = make_plan({"name": "a", "benchmark": "demo", "seeds": 1, "rows": {row: {"method": "erm"}}})
+        record_launch(store, plan, lambda run: 50)
+    assert list(sdgbench.delete("a", only="row=After", store=store.folder).runs) == [plan.runs[0].spec.id]
 
 
 def test_a_negated_condition_plans_the_other_runs():

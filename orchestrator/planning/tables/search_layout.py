@@ -40,6 +40,18 @@ def search_layout(block: Block, point: Point, source: str, seed: int) -> SearchL
     return SearchLayout(listed, validation.key if validation else "", point.resolved.scoring.every, group and group.key)
 
 
+def deciding_runs(blocks: list[Block]) -> dict[str, list[str]]:
+    """For each row with `settings_from`, the runs without which its search would have no winner."""
+    found: dict[str, set[str]] = {}
+    for block, point in ((each, point) for each in blocks for point in each.points):
+        if point.tuned and (origin := point.tuned.origin).point.is_searched:
+            for seed, source in block.specs(point):
+                for each in origin.block.candidates(origin.point, source, seed):
+                    specs = [each.spec, *each.without_source.values(), *each.on_fold.values()]
+                    found.setdefault(point.label, set()).update(spec.id for spec in specs)
+    return {row: sorted(ids) for row, ids in found.items()}
+
+
 def stopping_group(block: Block, point: Point, source: str, seed: int) -> Group | None:
     search = point.candidates and point.candidates.search
     if not (search and search.early_stopping and len(candidates := block.candidates(point, source, seed)) > 1):

@@ -16,7 +16,13 @@ from sdgbench.orchestrator.planning.sweep import cited_rows, published, table_bl
 from sdgbench.orchestrator.planning.tables.captions import describe_departures, describe_method
 from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
-from sdgbench.orchestrator.planning.tables.search_layout import awaited_id, resembled_groups, search_key, search_layout
+from sdgbench.orchestrator.planning.tables.search_layout import (
+    awaited_id,
+    deciding_runs,
+    resembled_groups,
+    search_key,
+    search_layout,
+)
 from sdgbench.orchestrator.planning.tables.shown_metric import metric_named
 from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import ADAPTERS, METHODS, backbone_of
@@ -124,6 +130,7 @@ def tabulate(expansion: Expansion) -> Layout:
         row_rules={point.label: point.row.select for point in blocks[0].points if point.row.select},
         rivals_benchmark=_rivals_benchmark(sweep.name, blocks) if sweep.beside_rivals else "",
         searches=searches,
+        deciding_runs=deciding_runs(blocks),
         spaces={point.label: text for point in blocks[0].points if (text := _space(blocks[0], point))},
         resembled=_resembled(blocks),
     )

@@ -9,7 +9,7 @@ import secrets
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -20,9 +20,11 @@ from sdgbench.orchestrator.support.files import replacing
 
 @dataclass(frozen=True)
 class QueuedRun:
+    id: str  # a placeholder's, while a search has yet to decide the run
     spec: RunSpec
     name: str
     rows: list[tuple[str, str]]  # each sweep and row that uses it
+    is_open: bool = True  # the launch trains it, will train it or waits for it
 
 
 _QUEUE = TypeAdapter(list[QueuedRun])
@@ -78,12 +80,15 @@ class Driver:
             return {claim.name for claim in self._claims.iterdir()}
         return set()
 
-    def queued(self) -> list[QueuedRun]:
-        """The runs that it trains, will train or waits for."""
+    def planned(self) -> list[QueuedRun]:
         with suppress(FileNotFoundError):
             over = self.ended.read() | self.cancelled.read()
-            return [run for run in _QUEUE.validate_json(self._queue.read_bytes()) if run.spec.id not in over]
+            runs = _QUEUE.validate_json(self._queue.read_bytes())
+            return [replace(run, is_open=False) if run.id in over else run for run in runs]
         return []
+
+    def queued(self) -> list[QueuedRun]:
+        return [run for run in self.planned() if run.is_open]
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -3,12 +3,24 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from sdgbench.orchestrator.registry.versions import Version
+from sdgbench.orchestrator.registry.versions import Version, is_plugins, short_id
+from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.support.checksums import DamagedError
 from sdgbench.orchestrator.support.files import safe_name
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles, read_json, write_json
 
 _ADVICE = "It holds a version of a plugin's code, and no score. Put back a copy, or launch that version again."
+
+
+class VersionIds:
+    """Those of the plugins that a run's id holds. An accepted edit leaves a run with the version that it had."""
+
+    def __init__(self, store: StoreFiles) -> None:
+        self._ids = {revision: each.id for each in read_versions(store) for revision in each.revisions}
+
+    def of(self, spec: RunSpec) -> list[str]:
+        revisions = (part.revision for _, part in spec.named_parts if is_plugins(part.revision))
+        return list(dict.fromkeys(self._ids.get(revision, short_id(revision)) for revision in revisions))
 
 
 def read_versions(store: StoreFiles) -> list[Version]:
