@@ -35,7 +35,7 @@ SWEEPS = {
     "search": {"lr": RATES[0], "rows": {"ERM": {"search": {"draws": 3, "space": {"lr": {"factor": 30}}}}}},
     "leave-one-out": ROW_GRID | {"select": "leave-one-out"},
     "augmented-val": ROW_GRID | {"select": "augmented-val"},
-    "domainbed": {"protocol": "domainbed", "select": "leave-one-out", "rows": {"ERM": {"grid": {"lr": RATES[:2]}}}},
+    "domainbed": {"protocol": "domainbed", "select": "leave-one-out", "rows": {"ERM": {"grid": {"lr": [3e-4, 0.01]}}}},
     "ablation": {"rows": ROW_GRID["rows"] | {"Less": {"settings_from": {"row": "ERM"}, "weight_decay": 0}}},
     "swad": {"grid": {"lr": RATES}, "scoring.average": SWAD},
 }
@@ -83,10 +83,11 @@ def test_no_winner_step_or_ranking_changes(both, sweep):
     assert [cell.mean for cell in Table.of(true, None).cells] != [cell.mean for cell in Table.of(noisy, None).cells]
 
 
-def test_the_oracles_do_choose_otherwise(both):
+@pytest.mark.parametrize("sweep", SWEEPS)
+def test_the_oracles_do_choose_otherwise(both, sweep):
+    """So a leak would show in each kind of sweep."""
     for rule in ORACLES:
-        for sweep in ("rows", "grid", "row-grid"):
-            assert choices(both[0][sweep], rule) != choices(both[1][sweep], rule), (rule, sweep)
+        assert choices(both[0][sweep], rule) != choices(both[1][sweep], rule), rule
 
 
 def test_the_trained_and_the_averaged_weights_are_the_same(both):
