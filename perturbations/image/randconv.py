@@ -54,13 +54,30 @@ class ConvolutionBlock:
         return cls(*(upload(part.to(images.dtype), images.device) for part in parts))
 
     def __call__(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, enabled=False):
+            convolved = self._sampled(images) if images.is_cpu else self._deformed(images)
+        centred = convolved - convolved.mean((2, 3), keepdim=True)
+        variance = centred.square().mean((2, 3), keepdim=True)
+        return (centred * (self.gamma / (variance + 1e-8).sqrt())).add_(self.beta).tanh_()
+
+    def _deformed(self, images: Tensor) -> Tensor:
         from torchvision.ops import deform_conv2d
 
-        with torch.autocast(images.device.type, enabled=False):
-            offsets = self.offsets.expand(len(images), -1, -1, -1)
-            convolved = deform_conv2d(images.contiguous(), offsets, self.weight, padding=(1, 1))
-        variance, mean = torch.var_mean(convolved, dim=(2, 3), correction=0, keepdim=True)
-        return torch.tanh(self.gamma * (convolved - mean) / (variance + 1e-8).sqrt() + self.beta)
+        offsets = self.offsets.expand(len(images), -1, -1, -1)
+        convolved: Tensor = deform_conv2d(images.contiguous(), offsets, self.weight, padding=(1, 1))
+        return convolved
+
+    def _sampled(self, images: Tensor) -> Tensor:
+        """The same, and several times as fast on a CPU, since it locates each tap once for the whole batch."""
+        height, width = images.shape[2:]
+        planes, convolved = images.flatten(0, 1)[None], images.new_zeros(images.shape).flatten(2)
+        for tap, (down, right) in enumerate(self.offsets.unflatten(0, (9, 2))):
+            row, column = divmod(tap, 3)
+            y, x = down + torch.arange(height)[:, None] + row - 1, right + torch.arange(width) + column - 1
+            grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=2)
+            sampled = torch.nn.functional.grid_sample(planes, grid[None], align_corners=False)
+            convolved.baddbmm_(self.weight[:, :, row, column].expand(len(images), -1, -1), sampled.view_as(convolved))
+        return convolved.view(images.shape)
 
 
 def gaussian_random_fields(count: int, height: int, width: int, generator: Generator) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
+from torchvision.ops import deform_conv2d
 from torchvision.transforms import AutoAugment, AutoAugmentPolicy, v2
 
 from sdgbench.perturbations.image import augmix, fourier, policies, randconv
@@ -126,6 +127,14 @@ def test_the_progressive_block_samples_at_its_offsets_and_then_sets_the_contrast
     block = randconv.ConvolutionBlock(weight, offsets, torch.full((3, 1, 1), -0.7), torch.full((3, 1, 1), 0.2))
     shifted = torch.nn.functional.pad(images[..., 1:], (0, 1))
     torch.testing.assert_close(block(images), torch.tanh(0.2 - 0.7 * torch.nn.functional.instance_norm(shifted, eps=0)))
+
+
+def test_the_progressive_block_equals_torchvisions_deformable_convolution():
+    images = pictures(2).double()
+    block = randconv.ConvolutionBlock.draw(images, 3, seeded())
+    convolved = deform_conv2d(images, block.offsets.expand(2, -1, -1, -1), block.weight, padding=1)
+    standardised = torch.nn.functional.instance_norm(convolved, eps=1e-8)
+    torch.testing.assert_close(block(images), torch.tanh(block.gamma * standardised + block.beta))
 
 
 def test_one_block_is_repeated_up_to_the_limit():
