@@ -7,12 +7,14 @@ import os
 import sys
 import tempfile
 import time
-import timeit
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from multiprocessing import get_context
+from operator import truediv
 from pathlib import Path
+from statistics import median
 
 import torch
 from torch.profiler import ProfilerActivity, profile
@@ -39,39 +41,40 @@ KERNELS = {
     for name in names
 }
 _STEPS = 4
+_LOW = 0.85  # a share below it is measured again, more closely
 
 
-def profiled(method, worker):
-    """The profile, and the seconds that its steps took."""
+def step_seconds(method, worker, watcher):
+    """Those of all steps but the first, which are taken inside the context `watcher`."""
     source = "cartoon+photo" if METHODS[method].needs_sources > 1 else "photo"
     sweep = {"benchmark": "pacs", "method": method, "source": source, "steps": _STEPS, "train_images": 128}
     spec = make_plan(sweep, scale="small", seeds=1).runs[0].spec
     trainer = Trainer(spec, worker_dataset(spec, worker), worker, Device.for_run("cpu", spec))
     trainer.skip_to(sum(phase.steps for phase in trainer.phases) - _STEPS)  # PDEN's stages follow the recipe's steps
     trainer.step()
-    with profile(activities=[ProfilerActivity.CPU]) as seen:
+    with watcher:
         start = time.perf_counter()
         for _ in range(_STEPS - 1):
             trainer.step()
-        seconds = time.perf_counter() - start
-    return seen, seconds
+        return time.perf_counter() - start
 
 
-def kernel_share(method, worker):
-    seen, seconds = profiled(method, worker)
+def profiled(method, worker):
+    """The seconds in the kernels, and in the whole steps."""
+    seen = profile(activities=[ProfilerActivity.CPU])
+    seconds = step_seconds(method, worker, seen)
     events = seen.profiler.kineto_results.events()  # torch's own summary takes longer than the steps
-    seconds -= len(events) * seconds_to_record()
-    return sum(event.duration_ns() for event in events if event.name() in KERNELS) / 1e9 / seconds
+    return sum(event.duration_ns() for event in events if event.name() in KERNELS) / 1e9, seconds
 
 
-@cache
-def seconds_to_record():
-    """The profiler's own time for an event. It would count against a method that has many small operators."""
-    operator, count = torch.ones(1).neg_, 5000
-    bare = min(timeit.repeat(operator, number=count))
-    with profile(activities=[ProfilerActivity.CPU]) as seen:
-        recording = timeit.repeat(operator, number=count)
-    return (min(recording) - bare) * len(recording) / len(seen.profiler.kineto_results.events())
+def rough_share(method, worker):
+    """The profiler's own time counts against it, which is 5% for a method with thousands of small operators."""
+    return truediv(*profiled(method, worker))
+
+
+def close_share(method, worker):
+    """Of the time that the same steps take without the profiler."""
+    return median(profiled(method, worker)[0] / step_seconds(method, worker, nullcontext()) for _ in range(3))
 
 
 def settle():
@@ -85,7 +88,9 @@ def settle():
 def kernel_shares(methods, worker, cores):
     worker = replace(worker, device="cpu", compile="off", cache=replace(worker.cache, workers=1))
     with ProcessPoolExecutor(min(cores, 4), get_context("spawn"), settle) as pool:
-        return dict(zip(methods, pool.map(partial(kernel_share, worker=worker), methods), strict=True))
+        shares = dict(zip(methods, pool.map(partial(rough_share, worker=worker), methods), strict=True))
+        low = [method for method, share in shares.items() if share < _LOW]
+        return shares | dict(zip(low, pool.map(partial(close_share, worker=worker), low), strict=True))
 
 
 if __name__ == "__main__":
