@@ -87,8 +87,9 @@ def test_asr_norm_starts_between_instance_norm_and_the_batch_norm_that_it_replac
     torch.testing.assert_close(ASRNorm(norm, 1 - 1e-6)(x), norm(x), atol=0.03, rtol=0)
 
 
-def test_asr_norm_equals_a_literal_version():
-    norm, x = trained_norm().double(), torch.randn(3, 4, 5, 5, dtype=torch.float64)
+@pytest.mark.parametrize("side", [2, 5])
+def test_asr_norm_equals_a_literal_version(side):
+    norm, x = trained_norm().double(), torch.randn(3, 4, side, side, dtype=torch.float64)
     layer = ASRNorm(norm, 0.5).double()
     for parameter in layer.parameters():
         nn.init.normal_(parameter)
@@ -104,11 +105,12 @@ def test_asr_norm_equals_a_literal_version():
         torch.testing.assert_close(out.flatten(1).T, (values - new_mean) / new_std * scale + shift)
 
 
-def test_asr_norms_gradient_equals_finite_differences():
+@pytest.mark.parametrize("side", [2, 4])
+def test_asr_norms_gradient_equals_finite_differences(side):
     layer = ASRNorm(trained_norm(), 0.5).double()
     for parameter in layer.parameters():
         nn.init.uniform_(parameter, -1, 1)
-    x = torch.randn(2, 4, 2, 3, dtype=torch.float64, requires_grad=True)
+    x = torch.randn(2, 4, side, side + 1, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(layer, x)
     assert torch.autograd.gradgradcheck(layer, x, fast_mode=True)
 

@@ -1,6 +1,8 @@
 """Each method's operators and waits in a step of PACS's paper recipe: `python -m tests.speed.operators [METHOD...]`.
 
 They are counted on the pretend GPU, without compiling. It computes only sizes here, so the demo's images can stand in.
+The run has six steps, so most of them make new images in ADA, M-ADA, ME-ADA and AdvST, where a real run reuses them.
+An ascent of AdvST never ends early here.
 """
 
 import sys

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 _RESCALING_GATE = -5.0  # before the sigmoid
+_LARGE_MAP = 16  # pixels
 
 
 class ASRNorm(nn.Module):
@@ -46,8 +47,7 @@ class ASRNorm(nn.Module):
             x = features.to(self.weight.dtype)
             centred, statistics = _Centring.apply(x, self.origin, self.unit, self.eps)  # type: ignore[no-untyped-call]
             scale, shift = self._affine(statistics)
-            # On a CPU, `addcmul` with two broadcast inputs takes three times as long.
-            out: Tensor = (centred * (scale / self.unit)[..., None, None]).add_(shift[..., None, None])
+            out = _rescaled(centred, scale / self.unit, shift)
         return out.to(features.dtype)
 
     def _affine(self, statistics: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,6 +58,15 @@ class ASRNorm(nn.Module):
         beta, gamma = self.rescaling(statistics)
         scale = (self.weight + gamma_share * gamma.sigmoid()) / std.lerp(learned_std.relu(), std_share)
         return scale, self.bias + beta_share * beta.tanh() + scale * mean_share * (mean - learned_mean)
+
+
+def _rescaled(maps: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """Each of the B x C maps times its scale, plus its shift."""
+    if maps.is_cpu and maps.is_contiguous() and maps.shape[2:].numel() >= _LARGE_MAP:
+        # Batch norm's kernel does that in one pass each way, given a mean of 0, and 1 as the variance plus eps.
+        planes, zeros = maps.flatten(0, 1)[None], scale.new_zeros(scale.numel())
+        return nn.functional.batch_norm(planes, zeros, zeros, scale.flatten(), shift.flatten(), eps=1).view_as(maps)
+    return (maps * scale[..., None, None]).add_(shift[..., None, None])
 
 
 class _Centring(torch.autograd.Function):
