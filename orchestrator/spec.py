@@ -11,6 +11,7 @@ from sdgbench.orchestrator.history import BARE_RECIPE_PARAMETERS
 
 # A plugin's setting of such a name is listed under its qualified key.
 _RESERVED = {"id", "state", *BARE_RECIPE_PARAMETERS}
+_as_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -56,18 +57,27 @@ class RunSpec:
     def id(self) -> str:
         if self.fine_tuning and self.parent:
             return digest([self.parent.id, self.fine_tuning.identity()])
-        parts = (self.benchmark, self.recipe, self.backbone, self.method, *self.features)
         if self.checkpoint:
-            tested = [part.identity() for part in (*parts, self.checkpoint) if part is not self.recipe]
+            parts = (self.benchmark, self.backbone, self.method, *self.features, self.checkpoint)
+            tested = [part.identity() for part in parts]
             return digest([tested, self.recipe.settings["image_size"], self.several or self.source, self.seed])
-        return digest([[part.identity() for part in parts], self.several or self.source, self.seed])
+        return _hashed(f"[{self._identities},{_as_json(self.several or self.source)},{self.seed}]")
+
+    @cached_property
+    def _identities(self) -> str:
+        parts = (self.benchmark, self.recipe, self.backbone, self.method, *self.features)
+        return _as_json([part.identity() for part in parts])
 
     @property
     def sources(self) -> tuple[str, ...]:
         return self.several or (self.source,)
 
     def on(self, sources: tuple[str, ...], seed: int) -> "RunSpec":
-        return replace(self, source="+".join(sources), several=sources if len(sources) > 1 else (), seed=seed)
+        """A search makes tens of thousands. `replace` is slow, and would forget most of the work of an id."""
+        moved, several = object.__new__(RunSpec), sources if len(sources) > 1 else ()
+        kept = {name: getattr(self, name) for name in (*self.__dataclass_fields__, "_identities")}
+        vars(moved).update(kept, source="+".join(sources), several=several, seed=seed)
+        return moved
 
     @property
     def batch_size(self) -> int:
@@ -101,7 +111,7 @@ class RunSpec:
         """Tells runs with the same settings and other code apart."""
         return ", ".join(f"{name} {revision}" for (_, name), revision in self.revisions.items() if revision != 1)
 
-    @property
+    @cached_property
     def dataset(self) -> str:
         """The benchmark's name, with the label that tells users' datasets apart. A protocol has sets of its own."""
         name = f"{self.benchmark.name}@{self.protocol}" if self.protocol else self.benchmark.name
@@ -146,7 +156,11 @@ class RunSpec:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:16]
+    return _hashed(_as_json(value))
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def as_text(value: object) -> str:

@@ -107,7 +107,7 @@ class Estimator:
     def cache_bytes(self, limit: float) -> int:
         """Of decoded images on each node, if none is there yet."""
         sets: dict[tuple[object, ...], int] = {}
-        for job in self._jobs:
+        for job in {_decoded_by(job.run): job for job in self._jobs}.values():
             spec = job.run.spec
             size = 3 * cost.image_pixels(spec)
             setup = training_setup(spec.parent or spec, self._benchmark(spec))
@@ -147,6 +147,13 @@ class Estimator:
             splits = splits_of(self._benchmark(spec), spec.protocol)
             self._images[key] = splits.expected_test_images(sources, evaluation)
         return self._images[key]
+
+
+def _decoded_by(run: PlannedRun) -> tuple[object, ...]:
+    """The same for runs that decode the same images."""
+    spec, recipe = run.spec, run.spec.recipe.settings
+    shape = [recipe.get(name) for name in ("image_size", "train_images", "augmented")]
+    return spec.dataset, spec.sources, *shape, *run.tested
 
 
 @cache

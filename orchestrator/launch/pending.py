@@ -149,6 +149,8 @@ def planned_state(spec: RunSpec, records: dict[str, RunRecord]) -> str:
 
 
 def _without(absent: Absent, run: PlannedRun) -> PlannedRun:
+    if not absent:
+        return run
     possible = [
         evaluation for evaluation in run.evaluations if (run.spec.dataset, run.target_of(evaluation)) not in absent
     ]

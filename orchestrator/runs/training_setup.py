@@ -1,7 +1,9 @@
 """What a spec really trains, and for how long. This is where fine-tuning is told from ordinary training."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.domainbed import splits_of
@@ -50,13 +52,19 @@ class TrainingSetup:
 
 
 def training_setup(spec: RunSpec, benchmark: Benchmark) -> TrainingSetup:
-    recipe, splits = Recipe(**all_settings(Recipe, spec.recipe)), splits_of(benchmark, spec.protocol)
-    recipe = recipe.for_sources(len(spec.sources))
+    recipe = _recipe(json.dumps(all_settings(Recipe, spec.recipe)), len(spec.sources))
+    splits = splits_of(benchmark, spec.protocol)
     if spec.fine_tuning and benchmark.few_shot_domain:
         tuning = FineTuning(**all_settings(FineTuning, spec.fine_tuning))
         recipe = tuning.applied_to(recipe, len(benchmark.classes))
         return TrainingSetup(benchmark, recipe, _FINE_TUNING_METHOD, (benchmark.few_shot_domain,), tuning.shots, splits)
     return TrainingSetup(benchmark, recipe, spec.method, spec.sources, 0, splits)
+
+
+@lru_cache(maxsize=2048)
+def _recipe(settings: str, sources: int) -> Recipe:
+    """A search's rows and held-out domains share their recipes."""
+    return Recipe(**json.loads(settings)).for_sources(sources)
 
 
 def trained_method(spec: RunSpec) -> Part:

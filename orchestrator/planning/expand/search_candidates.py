@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,11 @@ class Space:
         """DomainBed draws anew for each of its trials."""
         return bool(self.usual.spec.protocol)
 
+    @cached_property
+    def _random(self) -> RandomState:
+        """It is seeded for each value. Making one takes ten times as long."""
+        return RandomState(0)
+
     def assignments(self, draw: int, training_seed: int) -> list[Assignment]:
         """None in draw 0. A setting's value does not depend on which others are drawn."""
         return [made for each in self.drawn if draw for made in each.assigned(self._value(each, draw, training_seed))]
@@ -57,10 +62,10 @@ class Space:
         name = owner.key if owner else drawn.key
         if self.differs_by_seed:
             trial = (draw, training_seed, self.seed) if self.seed else (draw, training_seed)
-            random = RandomState(seed_hash(seed_hash(*trial), distribution.name or name.removeprefix("recipe.")))
+            self._random.seed(seed_hash(seed_hash(*trial), distribution.name or name.removeprefix("recipe.")))
         else:
-            random = RandomState(seed_hash(name, self.seed, draw))
-        value = distribution.draw(random, usual)
+            self._random.seed(seed_hash(name, self.seed, draw))
+        value = distribution.draw(self._random, usual)
         if isinstance(distribution, Choice):
             return value
         recipe = self.usual.spec.recipe.settings
