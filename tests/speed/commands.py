@@ -56,7 +56,8 @@ def ratios(folder, rounds=5):
     if not codes[RELEASED].exists():
         checkout(RELEASED, codes[RELEASED])
         for name, code in codes.items():
-            launch = ["run", "demo", "--scale", "smoke", "--executor", "local", "--cpus-per-trial", "1"]
+            # Not at smoke scale, whose report leaves out the statistics.
+            launch = ["run", "demo", "--set", "steps=5", "--executor", "local", "--cpus-per-trial", "1"]
             seconds(folder, *SDGBENCH, *launch, "--store", f"launched-{name}", code=code)
     run = next(iter(read_records(Store(folder / "launched-ours"))))
 

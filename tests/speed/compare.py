@@ -19,7 +19,7 @@ from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.training.device import can_compile, hardware
 from sdgbench.orchestrator.training.job import WorkerConfig
-from tests.speed import loading
+from tests.speed import busy, commands, loading
 from tests.speed.shares import kernel_shares
 from tests.speed.steps import erm_seconds, mixpatch_seconds, step_seconds
 
@@ -118,7 +118,17 @@ def tables(bench):
     return found
 
 
-CASES = {case.__name__: case for case in (layer1, layer2, layer3, mixpatch, erm, stream, methods, tables)}
+def quick(bench):
+    return commands.ratios(bench.scratch)
+
+
+def crowded(bench):
+    return busy.ratios(bench.scratch, Path(bench.job["data"]))
+
+
+CASES = {
+    case.__name__: case for case in (layer1, layer2, layer3, mixpatch, erm, stream, methods, tables, quick, crowded)
+}
 
 
 def measure(data, scratch, cases=tuple(CASES)):
