@@ -19,7 +19,7 @@ from sdgbench.orchestrator.methods.cperb import CPerb
 from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.training.device import can_compile, hardware
 from sdgbench.orchestrator.training.job import WorkerConfig
-from tests.speed import busy, commands, loading
+from tests.speed import busy, commands, launches, loading
 from tests.speed.shares import kernel_shares
 from tests.speed.steps import erm_seconds, mixpatch_seconds, step_seconds
 
@@ -126,8 +126,17 @@ def crowded(bench):
     return busy.ratios(bench.scratch, Path(bench.job["data"]))
 
 
+def fixed(bench):
+    return launches.fixed(bench.scratch)
+
+
+def replay(bench):
+    return launches.replay(bench.scratch)
+
+
 CASES = {
-    case.__name__: case for case in (layer1, layer2, layer3, mixpatch, erm, stream, methods, tables, quick, crowded)
+    case.__name__: case
+    for case in (layer1, layer2, layer3, mixpatch, erm, stream, methods, tables, quick, crowded, fixed, replay)
 }
 
 

@@ -26,7 +26,7 @@ GPUS, RUN_SECONDS = 64, 10
 WORKERS = 4  # each has the clock of 16 GPUs, since 64 processes would take minutes to import torch
 STEP_SECONDS = 0.005
 FOLDER = Path(os.environ.get("STAND_IN_FOLDER", ""))
-PACS = "benchmark: pacs\nsource: photo\nscale: paper\nevaluations: 30\n"
+PACS = "benchmark: pacs\nsource: photo\nscale: paper\nevaluations: 30\nkeep_weights: true\n"
 
 _train, _score = executor.train, scorer.Scorer.score
 _computing = []  # the seconds of each step and each scoring
