@@ -5,7 +5,8 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def encode(step: int, classes: Sequence[str], sets: Mapping[str, tuple[ImageSet,
             {
                 "set": pa.repeat(name, len(images)),
                 "image": np.arange(len(images), dtype=np.int32),
-                "path": pa.array(_paths(images), pa.string()),
+                "path": _path_column(images),
                 "label": found.labels.astype(np.int32),
                 "predicted": found.predicted.astype(np.int32),
                 "confidence": found.confidences.round(CONFIDENCE_DECIMALS),
@@ -103,6 +104,17 @@ def decode(content: bytes) -> PredictionFile:
     file = pq.ParquetFile(io.BytesIO(content), read_dictionary=["set"])
     about = json.loads(file.metadata.metadata[_ABOUT.encode()])
     return PredictionFile(about["step"], about["classes"], about["sets"], file.read().to_pandas())
+
+
+_path_columns: WeakKeyDictionary[ImageSet, Any] = WeakKeyDictionary()  # the same for each step and run
+
+
+def _path_column(images: ImageSet) -> Any:
+    import pyarrow as pa
+
+    if images not in _path_columns:
+        _path_columns[images] = pa.array(_paths(images), pa.string())
+    return _path_columns[images]
 
 
 def _paths(images: ImageSet) -> list[str | None]:

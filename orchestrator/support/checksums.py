@@ -54,7 +54,8 @@ def added_to_safetensors(content: bytes) -> bytes:
     entries = {"__metadata__": entries.pop("__metadata__", {}) | {_KEY: _BLANK}} | entries
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)  # the format aligns its tensors
-    return _filled_in(b"".join([len(header).to_bytes(_LENGTH_BYTES, "little"), header, memoryview(content)[end:]]))
+    tensors = memoryview(content)[end:]
+    return _filled_in(len(header).to_bytes(_LENGTH_BYTES, "little") + header, tensors) + tensors
 
 
 def added_to_parquet(content: bytes) -> bytes:
@@ -62,8 +63,10 @@ def added_to_parquet(content: bytes) -> bytes:
     return _filled_in(content)
 
 
-def _filled_in(content: bytes) -> bytes:
-    blank, crc = (f'"{_KEY}":"{text}"'.encode() for text in (_BLANK, f"{zlib.crc32(content):08x}"))
+def _filled_in(content: bytes, rest: bytes | memoryview = b"") -> bytes:
+    """The checksum also covers the `rest` of the file, which is too large to copy without need."""
+    whole = zlib.crc32(rest, zlib.crc32(content))
+    blank, crc = (f'"{_KEY}":"{text}"'.encode() for text in (_BLANK, f"{whole:08x}"))
     return content.replace(blank, crc, 1)
 
 

@@ -74,11 +74,15 @@ def training_batches(
     start: int = 0,
     rank: int = 0,
     copies: Framed | None = None,
+    most: int | None = None,
 ) -> Iterator[list[Batch]]:
-    """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does."""
+    """For each step, the parts of its batch. The seed, the step and the recipe decide them, unless the method does.
+
+    `most` cuts each batch short, before its images are read.
+    """
     sizes, count = source_sizes(source.images), len(source.images)
     whole = batch_order(torch.from_numpy(source.images.labels), sizes, recipe, seed, range(start, steps), method)
-    order, again = tee(_slice(whole, rank, recipe.replicas))
+    order, again = tee((chosen[:most], key) for chosen, key in _slice(whole, rank, recipe.replicas))
     seed = seeding.of_replica(seed, rank)
     read = _among_copies(order, count, len(copies.images) // count, seed) if copies else order
     loaded = _load_bytes(copies or source, read, cache, device)

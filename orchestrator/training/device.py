@@ -32,6 +32,7 @@ _IMAGES_SHARE = 0.15  # of a card, for the images of one trial
 _LARGE_BATCH = 128 * 112**2  # pixels
 _LARGE_UPLOAD = 2**20  # bytes
 _HELD_SLICE = 2**25  # bytes, so that a whole set is never pinned
+_version = cache(version)
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Device:
             "precision": "bf16" if self.bf16 else "float32",
             **hardware(self.type, torch.get_num_threads()),
             "version.python": platform.python_version(),
-            **{f"version.{name}": version(name) for name in ("torch", "torchvision", "numpy", "pillow", "timm")},
+            **{f"version.{name}": _version(name) for name in ("torch", "torchvision", "numpy", "pillow", "timm")},
         }
 
     def memory_use(self) -> dict[str, float]:

@@ -90,7 +90,7 @@ def _batches(model: Backbone, scorer: Scorer, evaluation: Evaluation) -> Iterato
 
 
 _GENERATED_COLUMNS = 12
-_ROUTE_COLUMNS, _ROUTE_HEIGHT, _MARGIN = 6, 64, 72  # small, since every run of a grid stores one
+ROUTE_COLUMNS, _ROUTE_HEIGHT, _MARGIN = 6, 64, 72  # small, since every run of a grid stores one
 
 
 def stage_pictures(method: Method, source: Source, stage: int) -> Iterator[Picture]:
@@ -108,9 +108,7 @@ def route_picture(method: Method, batch: Batch) -> Picture:
         routes = method.route_samples(batch)
     height, width = batch.images.shape[2:]
     shape = _ROUTE_HEIGHT, round(width * _ROUTE_HEIGHT / height)
-    rows = [
-        torch.nn.functional.interpolate(row[:_ROUTE_COLUMNS].float(), shape, mode="area") for row in routes.values()
-    ]
+    rows = [torch.nn.functional.interpolate(row[:ROUTE_COLUMNS].float(), shape, mode="area") for row in routes.values()]
     grid = _grid(torch.stack(rows))
     page = Image.new("RGB", (_MARGIN + grid.width, grid.height), "white")
     page.paste(grid, (_MARGIN, 0))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from sdgbench.orchestrator.data.images import Domain, Fingerprint, ImageSet
 from sdgbench.orchestrator.data.joined import JoinedSet
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
+from sdgbench.orchestrator.registry import plugins
 from sdgbench.orchestrator.registry.catalog import (
     BACKBONES,
     build_backbone,
@@ -34,6 +35,7 @@ from sdgbench.orchestrator.support.checksums import CHECKSUM
 from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.training import seeding
 from sdgbench.orchestrator.training.job import WorkerConfig
+from sdgbench.orchestrator.training.repeated_work import NetworkSizes, PretrainedStarts
 
 
 class Framed(NamedTuple):
@@ -73,6 +75,7 @@ class Dataset:
         self._pixel_digests = cache(copies.pixel_digests)
         self._copy_count = cache(self._count_copies)
         self._shots = cache(self._draw_shots)
+        self._starts, self.network_sizes = PretrainedStarts(), NetworkSizes()
 
     def domain(self, name: str) -> Domain:
         if name not in self.domains:
@@ -159,6 +162,16 @@ class Dataset:
         backbone = build_backbone(spec, classes, self.benchmark.normalisation, start)
         _refuse_replaced(start, name)  # while it was being read
         return backbone
+
+    def first_backbone(self, spec: RunSpec, weight_files: dict[str, Path]) -> Backbone:
+        """As `backbone`, and sooner if an earlier run had the same one."""
+        cls, build = BACKBONES[spec.backbone.name], partial(self.backbone, spec, weight_files)
+        # A user's network may draw from other generators, or not survive being copied.
+        if cls in plugins.ORIGINS or not vars(cls).get("ordinary_layers") or not pretrained_weights(spec.backbone):
+            return build()
+        weights = file_digest(str(weights_file(spec, weight_files).resolve()))
+        classes = self.benchmark.class_count(self._sources(spec, None)[0])
+        return self._starts.get((repr(spec.backbone), weights, classes), build)
 
     def _sources(self, spec: RunSpec, count: int | None) -> list[ImageSet]:
         return [self._training_set(name, spec.seed, count) for name in spec.sources]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.exhibits import CURVE_POINTS
-from sdgbench.orchestrator.evaluation.network_size import network_size
 from sdgbench.orchestrator.methods.phases import share_of_work
 from sdgbench.orchestrator.readouts.base import Timeline, evenly
 from sdgbench.orchestrator.runs.early_stopping import rung_steps
@@ -27,7 +26,13 @@ from sdgbench.orchestrator.training.events import (
     Started,
     Uncompiled,
 )
-from sdgbench.orchestrator.training.figure_data import curve_point, exhibited, route_picture, stage_pictures
+from sdgbench.orchestrator.training.figure_data import (
+    ROUTE_COLUMNS,
+    curve_point,
+    exhibited,
+    route_picture,
+    stage_pictures,
+)
 from sdgbench.orchestrator.training.inputs import pretrained_checksum, worker_dataset
 from sdgbench.orchestrator.training.job import WorkerConfig, is_compilable
 from sdgbench.orchestrator.training.observed_run import Models, TrainingRun, modes_kept, scored_network
@@ -80,7 +85,10 @@ def train(
             yield Restarted(f"its checkpoint {error}")
     state, total, model = trainer.state, timeline.total, scored_network(method)
     state.precisions = sorted({*state.precisions, environment["precision"]})
-    yield Resumed(state.step, state.precisions) if state.step else route_picture(method, trainer.sample_batch())
+    if state.step:
+        yield Resumed(state.step, state.precisions)
+    else:
+        yield route_picture(method, trainer.sample_batch(ROUTE_COLUMNS))
 
     reported = (reports or evenly(_REPORTS, total)).union(timeline.evaluated, timeline.stage_ends, scores.steps)
     rungs = rung_steps(total) if run.groups else {}
@@ -110,7 +118,8 @@ def train(
                 weights = models.to_store(model) if run.keep_weights else None
                 finished = scores.finished(step, metrics, weights)
                 # Last of all, so that its pass can change no score and no weight.
-                size = network_size(model, dataset.benchmark.image_shape(trainer.setup.recipe.image_size))
+                shape = dataset.benchmark.image_shape(trainer.setup.recipe.image_size)
+                size = dataset.network_sizes.get(model, spec.method.name, shape)
                 yield replace(finished, metrics=metrics | size)
                 return
             yield Progress(step, total, metrics, share_of_work(trainer.phases, step))

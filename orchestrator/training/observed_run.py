@@ -84,7 +84,8 @@ def modes_kept(method: nn.Module) -> Iterator[None]:
     yield
     method.train()
     for module, training in modes.items():
-        module.training = training
+        if module.training != training:  # setting a module's attribute is slow
+            module.training = training
 
 
 def _shapes(model: Backbone) -> dict[str, tuple[int, ...]]:

@@ -45,7 +45,8 @@ def assemble(
     shape = dataset.benchmark.image_shape(recipe.image_size)
 
     seeding.seed_globally(spec.seed, "model")
-    model = dataset.backbone(spec, worker.weight_files, pretrained=weights is None)
+    files = worker.weight_files
+    model = dataset.first_backbone(spec, files) if weights is None else dataset.backbone(spec, files, pretrained=False)
     feature = nn.Sequential(*(PERTURBATIONS.build(part) for part in spec.features))
     steps = recipe.total_steps(images)
     compile = compile and not recipe.dropout  # a compiled pass would draw other masks, or miss the hook
@@ -159,12 +160,12 @@ class Trainer:
         self.state.step = step
         self._batches = self._batches_left()
 
-    def sample_batch(self) -> Batch:
-        return next(self.plain_batches(1))[0]
+    def sample_batch(self, images: int) -> Batch:
+        return next(self.plain_batches(1, images * self._recipe.accumulate))[0]
 
-    def plain_batches(self, steps: int) -> Iterator[list[Batch]]:
+    def plain_batches(self, steps: int, most: int | None = None) -> Iterator[list[Batch]]:
         """The first ones as ERM gets them. They use up none of training's draws."""
-        return self._draw(steps, ERM(Setup(self.method.model, nn.Identity(), self._recipe.flip)))
+        return self._draw(steps, ERM(Setup(self.method.model, nn.Identity(), self._recipe.flip)), most=most)
 
     def speed(self) -> dict[str, float]:
         images, seconds = self.state.step * self._recipe.batch_size, self.state.seconds
