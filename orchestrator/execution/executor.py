@@ -2,7 +2,8 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, Literal, Protocol
@@ -38,8 +39,13 @@ class RunFiles(Protocol):
         """The earlier file stays until the new one is whole."""
 
 
-def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Event]:
-    """Train or evaluate, from the run's checkpoint if it has one. Files are stored before their event is told."""
+def job_events(
+    job: Job, worker: WorkerConfig, files: RunFiles, flush: Callable[[], None] = lambda: None
+) -> Generator[Event]:
+    """Train or evaluate, from the run's checkpoint if it has one. Files are put before their event is told.
+
+    `flush` returns once all events so far are stored, so that a checkpoint is never ahead of the curves.
+    """
     spec = job.run.spec
     readiness.require(job, worker)
     if spec.checkpoint:
@@ -59,6 +65,7 @@ def job_events(job: Job, worker: WorkerConfig, files: RunFiles) -> Generator[Eve
         parent_weights = _fetched(files, ("weights", spec.parent.id)) if spec.parent else None
         for event in train(job.run, worker, parent_weights, checkpoint):
             if isinstance(event, Saved):
+                flush()
                 with checkpoint.open("rb") as saved:
                     checkpoint.unlink()  # so that a killed worker leaves nothing large behind
                     _store(files, ("checkpoint", spec.id), saved)
@@ -84,8 +91,15 @@ def _fetched(files: RunFiles, key: Key) -> bytes:
 
 
 def _store(files: RunFiles, key: Key, source: BinaryIO) -> None:
-    try:
+    with storing():
         files.put(key, source)
+
+
+@contextmanager
+def storing() -> Iterator[None]:
+    """Tells the store's full disk from a worker's own."""
+    try:
+        yield
     except OSError as error:
         # Ray keeps an error that crossed processes as `cause`.
         if getattr(error, "cause", error).errno in FULL_DISK:

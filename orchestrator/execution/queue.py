@@ -1,6 +1,6 @@
 """Which job starts next, and what follows when an attempt at it ends. Imports no Ray."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -56,6 +56,7 @@ class Queue:
         self._needs: dict[Hashable, float] = {}  # the largest share of a card's memory that a run was seen to take
         self._may_share = True  # until a card turns out to take one process only
         self.live: list[Attempt] = []
+        self._storing: list[Attempt] = []  # they have finished, and no longer hold a worker
         training = {job.run.spec.id for job in jobs if not job.from_weights}
         for job in jobs:
             parent, attempt = job.run.spec.parent, Attempt(job, share_of(job, share, request))
@@ -66,7 +67,7 @@ class Queue:
 
     @property
     def is_done(self) -> bool:
-        return not self._waiting and not self.live
+        return not self._waiting and not self.live and not self._storing
 
     def admit_next(self) -> bool:
         """Whether a job is left that may start."""
@@ -86,13 +87,24 @@ class Queue:
         """
         if not self._waiting or len(self.live) == self._request.most_at_once:
             return None
-        load = sum(1 / max(attempt.share.slots(nodes), 1) for attempt in self.live)
+        shares = Counter(attempt.share for attempt in self.live)
+        load = sum(count / max(share.slots(nodes), 1) for share, count in shares.items())
         if load > 1 + 1e-9 + (_DEMAND / max(self._waiting[0].share.slots(nodes), 1) if self._request.autoscale else 0):
             return None
         if not self.admit_next():
             return None
         self.live.append(self._fitted(self._waiting.popleft()))
         return self.live[-1]
+
+    def is_awaited(self, attempt: Attempt) -> bool:
+        """Whether other runs start from its weights."""
+        return attempt.job.run.spec.id in self._children
+
+    def free_worker(self, attempt: Attempt, finished: Finished) -> None:
+        """Let the next attempt start while this one's weights are being stored. Its end is heard after that."""
+        self.live.remove(attempt)
+        self._storing.append(attempt)
+        self._note_memory(attempt, finished)
 
     def hear(self, attempt: Attempt, event: Event) -> Event:
         """The event, which now says whether a GPU is shared, or a failure retried."""
@@ -104,13 +116,16 @@ class Queue:
             attempt.saved, attempt.failures, attempt.got_further = event.step, 0, True
         if not isinstance(event, LAST_EVENTS):
             return event
-        self.live.remove(attempt)
+        (self._storing if attempt in self._storing else self.live).remove(attempt)
         if isinstance(event, Finished):
-            if need := event.metrics.get(GPU_MEMORY):
-                work = _memory_key(attempt.job)
-                self._needs[work] = max(need, self._needs.get(work, 0))
+            self._note_memory(attempt, event)
             self._waiting.extendleft(reversed(self._children.pop(attempt.job.run.spec.id, [])))
         return self._after_failure(attempt, event) if isinstance(event, Failed) else event
+
+    def _note_memory(self, attempt: Attempt, finished: Finished) -> None:
+        if need := finished.metrics.get(GPU_MEMORY):
+            work = _memory_key(attempt.job)
+            self._needs[work] = max(need, self._needs.get(work, 0))
 
     def _fitted(self, attempt: Attempt) -> Attempt:
         """Unless the user chose a share, the first run of a kind has a whole card, and later ones what that took."""

@@ -19,7 +19,7 @@ from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.tracking.tracker import Tracker
-from sdgbench.orchestrator.training.events import Event, Saved, Started
+from sdgbench.orchestrator.training.events import Event, Reports, Saved, Started
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
 # How long the end of a launch waits for MLflow. A job scheduler that sent SIGTERM will not wait long for us.
@@ -62,9 +62,10 @@ def run_trials(
                     raise KeyboardInterrupt
                 has_started |= isinstance(event, Started)
                 keeper.keep(job, event)
-                progress.update(job, event)
-                if listener:
-                    listener(job, event)
+                for single in event.each if isinstance(event, Reports) else [event]:
+                    progress.update(job, single)
+                    if listener:
+                        listener(job, single)
                 if is_late and isinstance(event, Saved):
                     raise KeyboardInterrupt
 

@@ -26,6 +26,7 @@ from sdgbench.orchestrator.training.events import (
     Picture,
     Printed,
     Progress,
+    Reports,
     Resumed,
     Rung,
     Started,
@@ -106,9 +107,11 @@ class Recorder(ABC):
                 code = _code_of_both(self._earlier_attempt.get(run_id, {}), self._attempt.get(run_id, {}))
                 self._attempt[run_id] = self._attempt.get(run_id, {}) | code | {"resumed_at": str(step)}
                 self._log(run_id, tags=code | {"resumed_at": str(step), "precision": "+".join(precisions)})
-            case Progress(step, _, metrics):
-                new = {key: value for key, value in metrics.items() if (key, step) not in self._logged[run_id]}
-                self._log(run_id, new, step, now)
+            case Progress():
+                self._log_report(run_id, event, now)
+            case Reports(reports):
+                for report in reports:
+                    self._log_report(run_id, report, now)
             case Rung(_, rung, scores):
                 self._log(run_id, tags=rung_tags(rung, scores))
             case Stopped(step, rung, scores):
@@ -134,6 +137,10 @@ class Recorder(ABC):
                 self._end(run_id, "FAILED", now)
             case Cancelled():
                 self._end(run_id, "KILLED", now)
+
+    def _log_report(self, run_id: str, report: Progress, now: int) -> None:
+        new = {key: value for key, value in report.metrics.items() if (key, report.step) not in self._logged[run_id]}
+        self._log(run_id, new, report.step, now)
 
     def _note_retraining(self, run_id: str, event: Event) -> None:
         """The stored run keeps its state and its scores."""

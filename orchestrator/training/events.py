@@ -52,6 +52,13 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Reports:
+    """Those that gathered on one of Ray's workers. They travel and are stored as one, which costs far less."""
+
+    each: list[Progress]
+
+
+@dataclass(frozen=True)
 class Rung:
     """A candidate's validation scores at a point where it may be stopped early. If this is stored, it went on."""
 
@@ -134,6 +141,7 @@ Event = (
     | Uncompiled
     | Saved
     | Progress
+    | Reports
     | Rung
     | Stopped
     | Picture

@@ -44,6 +44,21 @@ def test_a_share_must_fit_one_node_and_not_their_sum():
         share_for(ResourceRequest(address="auto", autoscale=True), NODES[:1])
 
 
+def test_the_next_run_starts_while_the_last_is_stored_and_its_children_do_not():
+    parent, other = [job for job in map(Job, make_plan(["pden-few-shot"], seeds=2).runs) if not job.run.spec.parent][:2]
+    child = next(job for job in JOBS if job.run.spec.parent == parent.run.spec)
+    queue = Queue([parent, child, other], TrialResources(4, 0), ResourceRequest(max_concurrent=1))
+    first, finished = queue.start(NODES), Finished(1, {})
+    assert queue.start(NODES) is None
+    queue.free_worker(first, finished)
+    second = queue.start(NODES)
+    assert second.job == other
+    queue.hear(second, finished)
+    assert (queue.start(NODES), queue.is_done) == (None, False)
+    queue.hear(first, finished)
+    assert queue.start(NODES).job == child
+
+
 @given(st.randoms(use_true_random=False), st.integers(0, 2), st.sampled_from([None, 1, 3]))
 def test_whatever_befalls_the_attempts_each_job_ends_once_and_after_its_parent(random, retries, cap):
     queue = Queue(JOBS, TrialResources(4, 0), ResourceRequest(retries=retries, max_concurrent=cap))

@@ -14,7 +14,17 @@ from sdgbench.orchestrator.tracking.mlflow import internals as mlflow_internals
 from sdgbench.orchestrator.tracking.mlflow import reader, recovery, run_listing
 from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
 from sdgbench.orchestrator.tracking.records import read_records
-from sdgbench.orchestrator.training.events import Diverged, Failed, Finished, Picture, Progress, Resumed, Saved, Started
+from sdgbench.orchestrator.training.events import (
+    Diverged,
+    Failed,
+    Finished,
+    Picture,
+    Progress,
+    Reports,
+    Resumed,
+    Saved,
+    Started,
+)
 from tests.support import PAIR, client, mlflow_runs, open_writer, record_launch, wait_for
 
 PLAN = make_plan([PAIR], seeds=1, only=["source=photo"])
@@ -166,6 +176,35 @@ def test_results_that_waited_are_delivered_once_by_the_next_launch(store, comman
         (record,) = recovery.recover(store).values()
     assert record.metrics == {"a": 1}
     assert sorted(point.step for point in client(store.folder).get_metric_history(record.mlflow_id, "a")) == [1, 2]
+    assert not list(store.spool.iterdir())
+
+
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_reports_that_are_delivered_together_give_the_curves_that_were_told(store, monkeypatch, is_cut_short):
+    def told(step):
+        return {"a": 1 / step, "b": math.nan if step == 7 else -step}
+
+    spool = Spool(store.spool)
+    for step in range(1, 40, 3):
+        for run in (RUN, OTHER):
+            spool.add(SpooledEvent.of(run, Progress(step, 40, told(step))))
+            spool.add(SpooledEvent.of(run, Reports([Progress(each, 40, told(each)) for each in (step + 1, step + 2)])))
+    spool.add(SpooledEvent.of(RUN, Finished(40, told(40))))
+    with store.write_lock():
+        if is_cut_short:  # between the curves' last points and their earlier ones
+            with monkeypatch.context() as patch:
+                patch.setattr(mlflow_internals, "add_earlier_points", mock.Mock(side_effect=KeyboardInterrupt))
+                with pytest.raises(KeyboardInterrupt):
+                    recovery.recover(store)
+        records = recovery.recover(store)
+    mlflow = client(store.folder)
+    for run, last in ((RUN, 40), (OTHER, 39)):
+        mlflow_id = records[run.spec.id].mlflow_id
+        assert mlflow.get_run(mlflow_id).data.metrics == told(last)
+        for key in "ab":
+            curve = sorted(mlflow.get_metric_history(mlflow_id, key), key=lambda point: point.step)
+            assert [point.step for point in curve] == list(range(1, last + 1))
+            assert [p.value for p in curve] == pytest.approx([told(p.step)[key] for p in curve], 0, 0, nan_ok=True)
     assert not list(store.spool.iterdir())
 
 

@@ -1,5 +1,6 @@
 """Early stopping: each group of candidates has an ASHA of its own, since an easy source would eliminate a hard one."""
 
+from collections import deque
 from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
@@ -21,12 +22,22 @@ class GroupedASHA(FIFOScheduler):
         self.stopped: set[str] = set()  # by trial id
         self._schedulers = {group.key: _asha(group) for group in groups}
         self._seen: set[tuple[str, str, int]] = set()
+        self._added: deque[Trial] = deque()
         for each in sorted(earlier, key=lambda each: each.rung):
             if each.group in self._schedulers:
                 self._passes(each)
 
     def __getstate__(self) -> dict[str, object]:
         return {}
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._added.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """The first that waits. For each result, Tune's own would go through all the trials that have ended."""
+        while self._added and self._added[0].status != Trial.PENDING:
+            self._added.popleft()
+        return self._added[0] if self._added else None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         attempt: Attempt = trial.config["attempt"]

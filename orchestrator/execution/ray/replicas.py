@@ -24,7 +24,7 @@ from torch._C._distributed_c10d import Store
 from sdgbench.orchestrator.execution.executor import RunFiles, job_events
 from sdgbench.orchestrator.execution.failure import failure
 from sdgbench.orchestrator.execution.queue import Attempt
-from sdgbench.orchestrator.execution.ray.worker import Tell, work
+from sdgbench.orchestrator.execution.ray.worker import Flush, Tell, work
 from sdgbench.orchestrator.training import readiness
 from sdgbench.orchestrator.training.distributed import as_replica
 from sdgbench.orchestrator.training.events import LAST_EVENTS, Event, Finished
@@ -97,7 +97,7 @@ class _Replica:
 
 
 def _replica_events(
-    attempt: Attempt, files: RunFiles, rank: int, meeting: str, worker: WorkerConfig
+    attempt: Attempt, files: RunFiles, rank: int, meeting: str, worker: WorkerConfig, flush: Flush
 ) -> Iterator[Event]:
     readiness.require(attempt.job, worker)
     # Left to itself, gloo would listen wherever this machine's name resolves to.
@@ -110,7 +110,7 @@ def _replica_events(
     dist.init_process_group(backend, store=store, rank=rank, world_size=attempt.share.replicas, timeout=_PATIENCE)
     _STORES.append(store)
     with as_replica(dist.group.WORLD):
-        yield from follow(attempt.job.run, worker) if rank else job_events(attempt.job, worker, files)
+        yield from follow(attempt.job.run, worker) if rank else job_events(attempt.job, worker, files, flush)
 
 
 class _RayStore(Store):

@@ -13,22 +13,23 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.exceptions import RayError
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from sdgbench.orchestrator.errors import HaltError, InputError
-from sdgbench.orchestrator.execution.executor import Key, Listener
-from sdgbench.orchestrator.execution.failure import failure
+from sdgbench.orchestrator.execution.executor import Key, Listener, storing
+from sdgbench.orchestrator.execution.failure import StoreFullError, failure
 from sdgbench.orchestrator.execution.queue import Attempt, Queue
 from sdgbench.orchestrator.execution.ray.asha import GroupedASHA
 from sdgbench.orchestrator.execution.ray.connection import live_nodes, local_ray
-from sdgbench.orchestrator.execution.ray.file_transfer import RemoteRunFiles
+from sdgbench.orchestrator.execution.ray.file_transfer import RemoteRunFiles, Upload
 from sdgbench.orchestrator.execution.ray.jobs import leave_the_job
 from sdgbench.orchestrator.execution.ray.trial import trial
 from sdgbench.orchestrator.execution.resources import Node, ResourceRequest
 from sdgbench.orchestrator.runs.early_stopping import Group, RungScore
 from sdgbench.orchestrator.support.console import say
-from sdgbench.orchestrator.training.events import Cancelled, Event, Failed, Printed, Rung, Stopped
+from sdgbench.orchestrator.training.events import Cancelled, Event, Failed, Finished, Printed, Rung, Stopped
 from sdgbench.orchestrator.training.job import WorkerConfig
 
 _HEARTBEAT_SECONDS = 30.0
@@ -66,7 +67,7 @@ def _run_experiment(
     scheduler: GroupedASHA,
 ) -> None:
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = "10000"  # the queue decides
-    callback = QueueCallback(queue, request, listener, scheduler.stopped)
+    callback = QueueCallback(queue, request, files, listener, scheduler.stopped)
     heartbeat_seconds = min(_HEARTBEAT_SECONDS, request.stall_seconds / 10)
     trainable = tune.with_parameters(trial, worker=worker, files=files, heartbeat_seconds=heartbeat_seconds)
     with (
@@ -95,6 +96,7 @@ def _run_experiment(
             if cause:
                 raise cause from None
             raise
+    callback.hear_stored(wait=True)  # after Ctrl-C
 
 
 def _resources(config: dict[str, Attempt]) -> tune.PlacementGroupFactory:
@@ -112,14 +114,20 @@ class QueueCallback(tune.Callback):
     """Ties Tune's trials to the queue's attempts, and watches them for silence."""
 
     def __init__(
-        self, queue: Queue, request: ResourceRequest, listener: Listener, stopped: Container[str] = ()
+        self,
+        queue: Queue,
+        request: ResourceRequest,
+        files: RemoteRunFiles,
+        listener: Listener,
+        stopped: Container[str] = (),
     ) -> None:
         """`stopped` are the trials that the scheduler ends. Tune asks it before it tells a callback of a result."""
         self.queue, self._stopped = queue, stopped
-        self._request = request
+        self._request, self._files = request, files
         self._listener = listener
         self._attempts: dict[str, Attempt] = {}  # the live ones, by trial id
         self._heard: dict[Trial, float] = {}  # those with a worker
+        self._storing: dict[Any, tuple[Attempt, Finished]] = {}  # by the future of their weights
         self._nodes = live_nodes()
         self._counted = self._last_fit = time.monotonic()
 
@@ -128,9 +136,28 @@ class QueueCallback(tune.Callback):
         return {}
 
     def assign(self, trial_id: str) -> Attempt | None:
-        if attempt := self.queue.start(self._nodes):
+        attempt = self.queue.start(self._nodes)
+        if not attempt and not self._attempts:  # without a trial, Tune takes no steps
+            self.hear_stored(wait=True)
+            attempt = self.queue.start(self._nodes)
+        if attempt:
             self._attempts[trial_id] = attempt
         return attempt
+
+    def hear_stored(self, wait: bool = False) -> None:
+        """A run has finished only once its weights are on disk."""
+        if not self._storing:
+            return
+        done, _ = ray.wait(list(self._storing), num_returns=len(self._storing), timeout=None if wait else 0)
+        for future in done:
+            attempt, finished = self._storing.pop(future)
+            event: Event = finished
+            try:
+                with storing():
+                    ray.get(future)
+            except (RayError, StoreFullError) as error:
+                event = failure(error)
+            self._listener(attempt.job, self.queue.hear(attempt, event))
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._heard[trial] = time.monotonic()
@@ -139,6 +166,9 @@ class QueueCallback(tune.Callback):
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
         event = result["event"]
+        if result["uploads"] and trial.trial_id in self._attempts:
+            self._store(trial, event, result["uploads"])
+            return
         is_stopped = isinstance(event, Rung) and trial.trial_id in self._stopped
         self._tell(trial, Stopped(event.step, event.rung, event.scores) if is_stopped else event)
 
@@ -146,6 +176,7 @@ class QueueCallback(tune.Callback):
         self._tell(trial, failure(trial.get_error()))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self.hear_stored()
         now, limit = time.monotonic(), self._request.stall_seconds
         if now - self._counted < _CENSUS_SECONDS:
             return
@@ -159,6 +190,14 @@ class QueueCallback(tune.Callback):
             self._last_fit = now
         elif now - self._last_fit > limit:
             raise HaltError(f"for {limit:g} s, no node of the cluster has had {self.queue.live[0].share} for a trial.")
+
+    def _store(self, trial: Trial, finished: Finished, uploads: Sequence[Upload]) -> None:
+        attempt = self._attempts.pop(trial.trial_id)
+        del self._heard[trial]
+        self._storing[self._files.commit(uploads)] = attempt, finished
+        self.queue.free_worker(attempt, finished)
+        if self.queue.is_awaited(attempt):  # Tune keeps the worker only for a trial that is there by now
+            self.hear_stored(wait=True)
 
     def _end(self, trial: Trial, event: Event) -> None:
         if actor := trial.temporary_state.ray_actor:

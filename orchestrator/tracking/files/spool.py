@@ -1,11 +1,14 @@
 """Events on disk, from when a trial tells them until MLflow has them."""
 
+import threading
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import distributions
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +22,7 @@ from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.support.wording import plural
 from sdgbench.orchestrator.tracking.files.inventory import Inventory
 from sdgbench.orchestrator.tracking.files.store import Store
-from sdgbench.orchestrator.training.events import Event, Started
+from sdgbench.orchestrator.training.events import Event, Progress, Reports, Started
 
 
 class SpooledEvent(BaseModel):
@@ -50,11 +53,14 @@ class SpooledEvent(BaseModel):
 
 
 def _versions() -> dict[str, str]:
-    """Those of the launching process. `train` may lack Ray and MLflow."""
-    installed = {
-        f"version.{name}": each.version for name in ("ray", "mlflow") for each in [*distributions(name=name)][:1]
-    }
-    return installed | {"version.sdgbench": version.VERSION, "commit": version.commit() or "unknown"}
+    """Those of the launching process."""
+    return _installed() | {"version.sdgbench": version.VERSION, "commit": version.commit() or "unknown"}
+
+
+@cache
+def _installed() -> dict[str, str]:
+    """`train` may lack Ray and MLflow."""
+    return {f"version.{name}": each.version for name in ("ray", "mlflow") for each in [*distributions(name=name)][:1]}
 
 
 # Some events have the same fields, so a file's name says which kind it holds.
@@ -64,6 +70,7 @@ _KINDS = {
 
 
 _DIGITS = 12
+_MOST_TOGETHER = 100  # files
 
 
 def _run_of(path: Path) -> str:
@@ -71,8 +78,24 @@ def _run_of(path: Path) -> str:
     return path.name.partition(".")[0][_DIGITS + 1 :]
 
 
+def _kind_of(path: Path) -> str:
+    return path.stem.partition(".")[2]
+
+
+def _has_reports(path: Path) -> bool:
+    return _kind_of(path) in (Progress.__name__, Reports.__name__)
+
+
+def _read(path: Path) -> SpooledEvent | None:
+    """None if it is damaged."""
+    if not checksums.problem_of(path):
+        with suppress(KeyError, ValidationError):
+            return _KINDS[_kind_of(path)].model_validate_json(path.read_bytes())
+    return None
+
+
 class Spool:
-    """First in, first out. One thread may add while another removes.
+    """Each run's events leave in the order in which they came. One thread may add while another removes.
 
     Launches share the folder. A file's name has its run's id, and only the launch that has claimed a run touches it.
     """
@@ -83,7 +106,8 @@ class Spool:
         owners = self._listed.owners()
         found = sorted({*folder.glob("[0-9]*.json"), *owners})
         self._count = int(found[-1].name[:_DIGITS]) if found else 0
-        self._files = deque(path for path in found if not is_own and _run_of(path) not in claimed)
+        self._files = OrderedDict.fromkeys(path for path in found if not is_own and _run_of(path) not in claimed)
+        self._listing = threading.Lock()  # for `_files`, which must not grow while it is gone through
         self._owners = {path: owners[path] for path in self._files if path in owners}
 
     def holds(self, run_id: str) -> bool:
@@ -107,13 +131,17 @@ class Spool:
             partial.write_bytes(checksums.added_to_json(entry.model_dump_json().encode()))
         self._listed.add(path, entry.spec.id)
         self._owners[path] = entry.spec.id
-        self._files.append(path)
+        with self._listing:
+            self._files[path] = None
+
+    @property
+    def _first(self) -> Path:
+        with self._listing:
+            return next(iter(self._files))
 
     def first(self) -> SpooledEvent:
-        path = self._files[0]
-        if not (problem := checksums.problem_of(path)):
-            with suppress(KeyError, ValidationError):
-                return _KINDS[path.stem.partition(".")[2]].model_validate_json(path.read_bytes())
+        if entry := _read(path := self._first):
+            return entry
         if owner := self.first_owner():
             advice = f"It held a result of the run {owner} on its way to MLflow. `run` trains that run again."
         else:
@@ -121,22 +149,40 @@ class Spool:
                 "It held a result on its way to MLflow, and later ones wait behind it. Delete it to go on. "
                 "One run is then trained again, or lacks one step of its curves."
             )
-        raise DamagedError(path, problem or "is damaged (it holds no result)", advice)
+        raise DamagedError(path, checksums.problem_of(path) or "is damaged (it holds no result)", advice)
+
+    def reports_after_first(self) -> dict[Path, SpooledEvent]:
+        """If the first event is a report, its run's further ones, up to any other event or a damaged file."""
+        if not (_has_reports(self._first) and (run_id := _run_of(self._first))):
+            return {}
+        with self._listing:
+            of_run = (path for path in islice(self._files, 1, None) if run_id in path.name)
+            paths = list(islice(takewhile(_has_reports, of_run), _MOST_TOGETHER))
+        found = {}
+        for path in paths:
+            if not (entry := _read(path)) or entry.replaces:
+                break
+            found[path] = entry
+        return found
 
     def first_owner(self) -> str | None:
         """The id of the first event's run, even if its file is damaged. None in format 1, which may list none."""
-        return self._owners.get(self._files[0])
+        return self._owners.get(self._first)
 
     def skip_first(self) -> Path:
         """It stays on disk, for the next launch."""
-        return self._files.popleft()
+        with self._listing:
+            return self._files.popitem(last=False)[0]
 
     def remove_first(self) -> None:
-        path = self._files[0]
+        self.remove(self._first)
+
+    def remove(self, path: Path) -> None:
         self._listed.remove(path, self._owners.get(path, ""))
         path.unlink()
         self._owners.pop(path, None)  # last, since the run's claim may then be released
-        self._files.popleft()
+        with self._listing:
+            del self._files[path]
 
     def unlist(self, path: Path) -> None:
         self._listed.remove(path, self._owners.pop(path, ""))

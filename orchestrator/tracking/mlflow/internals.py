@@ -24,12 +24,12 @@ from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.mlflow.address import Address
 
 if TYPE_CHECKING:
-    from mlflow.entities import Experiment
+    from mlflow.entities import Experiment, Metric
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
     from sqlalchemy import Engine
     from starlette.types import ASGIApp
 
-SCHEMA = "f4a9b2c7d1e6"  # the revision for which `read_directly` is written
+SCHEMA = "f4a9b2c7d1e6"  # the revision for which our own queries are written
 
 Point = tuple[str, str, int, float]  # MLflow's run id, the key, the step and the value
 _RUNS_A_QUERY = 500
@@ -150,6 +150,18 @@ def experiments_directly(database: Path) -> list[StoredExperiment] | None:
             return None
         rows = connection.execute("SELECT experiment_id, artifact_location FROM experiments")
         return [StoredExperiment(root, dict(connection.execute(tags, [number]))) for number, root in rows.fetchall()]
+
+
+def add_earlier_points(database: Path, mlflow_id: str, points: Sequence["Metric"]) -> bool:
+    """Finite ones, of curves of which MLflow has taken a later point. False for a file of another schema.
+
+    MLflow's client takes a quarter of a second for a run's curves, and is then what limits a launch.
+    """
+    insert = "INSERT OR IGNORE INTO metrics (run_uuid, key, value, timestamp, step, is_nan) VALUES (?, ?, ?, ?, ?, 0)"
+    with _opened(database) as connection, connection:
+        if is_known := _has_schema(connection):
+            connection.executemany(insert, [(mlflow_id, p.key, float(p.value), p.timestamp, p.step) for p in points])
+    return is_known
 
 
 def _has_schema(connection: sqlite3.Connection) -> bool:

@@ -40,8 +40,10 @@ def _deliver_first(spool: Spool, writer: Writer, held: dict[str, _Held]) -> None
         held.setdefault(owner, _Held(f"{error.path} {error.problem}")).files.append(spool.skip_first())
         return
     if entry.spec.id not in held:
+        # The further MLflow falls behind, the more it gets in one call, and so it catches up.
+        following = spool.reports_after_first()
         try:
-            writer.write(entry)
+            writer.write(entry, *following.values())
         except RefusedError as error:
             held[entry.spec.id] = _Held(str(error).removesuffix("."))
             with suppress(RefusedError):
@@ -49,6 +51,8 @@ def _deliver_first(spool: Spool, writer: Writer, held: dict[str, _Held]) -> None
                 writer.write(entry.bare().model_copy(update={"event": failed}))
         else:
             spool.remove_first()
+            for path in following:
+                spool.remove(path)
             return
     held[entry.spec.id].files.append(spool.skip_first())
 

@@ -1,7 +1,9 @@
 """Writing runs to MLflow. `recorder.py` says what each event adds."""
 
+import math
 import tempfile
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlflow.entities import Experiment, Metric, Param, RunTag
@@ -11,13 +13,33 @@ from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import RunSpec
 from sdgbench.orchestrator.tracking.files.spool import SpooledEvent
 from sdgbench.orchestrator.tracking.files.store import TAG, Store
-from sdgbench.orchestrator.tracking.mlflow import database, database_check, descriptions
+from sdgbench.orchestrator.tracking.mlflow import database, database_check, descriptions, internals
 from sdgbench.orchestrator.tracking.recorder import History, Recorder, parameters, use_tags
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.training.events import (
     Failed,
     Finished,
 )
+
+_WORTH_A_TRANSACTION = 20  # points
+
+
+@dataclass
+class _Batch:
+    """Of one run. A call to MLflow costs as much as some dozens of values in it."""
+
+    metrics: list[Metric] = field(default_factory=list)
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+def _last_and_earlier(points: list[Metric]) -> tuple[list[Metric], list[Metric]]:
+    """Values that are not finite count among the last, since MLflow has its own way to store them."""
+    ends = {point.key: point.step for point in sorted(points, key=lambda point: point.step)}
+    last: list[Metric] = []
+    earlier: list[Metric] = []
+    for point in points:
+        (earlier if point.step < ends[point.key] and math.isfinite(point.value) else last).append(point)
+    return last, earlier
 
 
 class Writer(Recorder):
@@ -32,6 +54,7 @@ class Writer(Recorder):
             self._experiments = database.experiments(self._client, store)
         self._mlflow_ids = {record.id: record.mlflow_id for record in records.values()}
         self._refused: set[str] = set()
+        self._unsent: _Batch | None = None
 
     def check(self, dataset: str) -> None:
         """That runs on this dataset can be stored, with their artifacts."""
@@ -61,12 +84,13 @@ class Writer(Recorder):
             if text := descriptions.with_examples(experiment, tags, entry.event.metrics):
                 self._describe(entry.spec.dataset, text)
 
-    def write(self, entry: SpooledEvent) -> None:
+    def write(self, entry: SpooledEvent, *following: SpooledEvent) -> None:
+        """The `following` events are of the same run."""
         if entry.spec.id in self._refused and not entry.replaces:
             return
         with database.explained(self._store):
             try:
-                self._write(entry, entry.event)
+                self._write_as_one([entry, *following])
                 self._add_examples(entry)
             except MlflowException as error:
                 mlflow_id = self._mlflow_ids.get(entry.spec.id)
@@ -76,6 +100,29 @@ class Writer(Recorder):
                 if self._client.get_run(mlflow_id).info.lifecycle_stage != "deleted":
                     self._write(entry.bare(), Failed(f"MLflow refuses its results: {error.message}", ""))
                 self._refused.add(entry.spec.id)
+
+    def _write_as_one(self, entries: list[SpooledEvent]) -> None:
+        self._unsent = _Batch()
+        try:
+            for entry in entries:
+                self._write(entry, entry.event)
+            self._send(entries[0].spec.id, self._unsent)
+        finally:
+            self._unsent = None
+
+    def _send(self, run_id: str, batch: _Batch | None) -> None:
+        if not batch or not (batch.metrics or batch.tags):
+            return
+        store, mlflow_id = self._store, self._mlflow_ids[run_id]
+        last, earlier = _last_and_earlier(batch.metrics)
+        if len(earlier) < _WORTH_A_TRANSACTION or not store.is_embedded:
+            last, earlier = batch.metrics, []
+        # MLflow goes first, since it refuses bad names and deleted runs.
+        self._client.log_batch(mlflow_id, metrics=last, tags=[RunTag(TAG + k, v) for k, v in batch.tags.items()])
+        with database_check.explained(store):
+            if earlier and not internals.add_earlier_points(store.database, mlflow_id, earlier):
+                self._client.log_batch(mlflow_id, metrics=earlier)
+        batch.metrics, batch.tags = [], {}
 
     def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
         if is_new := spec.id not in self._mlflow_ids:
@@ -114,11 +161,11 @@ class Writer(Recorder):
         now: int = 0,
         tags: dict[str, str] | None = None,
     ) -> None:
-        self._client.log_batch(
-            self._mlflow_ids[run_id],
-            metrics=[Metric(key, value, now, step) for key, value in (metrics or {}).items()],
-            tags=[RunTag(TAG + key, value) for key, value in (tags or {}).items()],
-        )
+        batch = self._unsent or _Batch()
+        batch.metrics += [Metric(key, value, now, step) for key, value in (metrics or {}).items()]
+        batch.tags |= tags or {}
+        if batch is not self._unsent:
+            self._send(run_id, batch)
 
     def _log_file(self, run_id: str, path: str, content: bytes) -> None:
         folder, _, name = path.rpartition("/")
@@ -127,6 +174,7 @@ class Writer(Recorder):
             self._client.log_artifact(self._mlflow_ids[run_id], str(file), folder or None)
 
     def _set_status(self, run_id: str, status: str, now: int) -> None:
+        self._send(run_id, self._unsent)
         self._client.set_terminated(self._mlflow_ids[run_id], status, now)
 
     def _is_taken(self, name: str) -> bool:
