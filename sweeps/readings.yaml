@@ -1,4 +1,4 @@
-# The ways in which the CPerb paper can be read, on rows of its Table II. docs/reproduction.md explains each.
+# The ways in which the CPerb paper can be read, on rows of its Table II. docs/cperb.md explains each.
 # ERM and O+I test the recipe. O+F then tests MixPatch, and P9 should collapse, as in Table V. 88 runs a seed.
 title: Readings of the CPerb paper
 note: The paper has 40.5 for ERM, 46.6 for O+I and 52.5 for O+F from Photo, and 36.0, 50.2 and 43.6 from Sketch.

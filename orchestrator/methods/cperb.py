@@ -126,7 +126,7 @@ class CPerb(Method):
     def default_position(cls, backbone: type[Backbone]) -> str:
         """The paper's "third layer": a ResNet's `layer2`, as its stem counts, and the like in timm's networks.
 
-        docs/reproduction.md has the evidence. Any other backbone, or a subclass that states a default, keeps its own.
+        docs/cperb.md has the evidence. Any other backbone, or a subclass that states a default, keeps its own.
         """
         stating = next(base for base in backbone.__mro__ if "default_position" in vars(base))
         if stating is ResNet and "layer2" in backbone.strides:

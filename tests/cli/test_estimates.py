@@ -1,4 +1,4 @@
-"""What `plan` says that a launch will cost. How near that comes to real launches is in docs/speed.md."""
+"""What `plan` says that a launch will cost."""
 
 import json
 import os

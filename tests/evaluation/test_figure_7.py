@@ -1,4 +1,4 @@
-"""The CPerb paper says of its Fig. 7 that MixPatch's range encompasses DSU's. docs/reproduction.md has these shares."""
+"""The CPerb paper says of its Fig. 7 that MixPatch's range encompasses DSU's. docs/cperb.md has these shares."""
 
 import pytest
 import torch

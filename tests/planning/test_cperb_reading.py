@@ -1,4 +1,4 @@
-"""The reading of the CPerb paper that sweeps train by default. docs/reproduction.md has the evidence for it."""
+"""The reading of the CPerb paper that sweeps train by default. docs/cperb.md has the evidence for it."""
 
 import pytest
 
