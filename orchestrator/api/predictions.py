@@ -3,15 +3,19 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from sdgbench.orchestrator.api import arguments
 from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps
 from sdgbench.orchestrator.api.stored_tables import stored_tables
+from sdgbench.orchestrator.data.images import Numbers
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.prediction_files import PredictionFile
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
@@ -23,6 +27,8 @@ from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.predictions import ADVICE, NoPredictionsError, read_predictions, stored_names
 from sdgbench.orchestrator.tracking.records import RunRecord, read_records
 from sdgbench.orchestrator.tracking.run_choice import choose_run
+
+_NUMBERS = ["seed", "step", "eval_images"]
 
 
 class _Wanted(NamedTuple):
@@ -83,16 +89,16 @@ def load_predictions(
                 for table, run in selected(tables, options)
                 for key, step in {_plain(key): step for key, step in run.steps.items()}.items()
             ]
-        frames, lacking = [], {}
+        found, lacking = [], {}
         for each in wanted:
             try:
-                frames.append(_frame(each, read_predictions(opened, each.record, each.key, each.step)))
+                found.append((each, read_predictions(opened, each.record, each.key, each.step)))
             except NoPredictionsError as error:
                 lacking[each.record.id] = str(error)
         reasons = [f"For {plural(count, 'run')}, {reason}." for reason, count in Counter(lacking.values()).items()]
-        if not frames:
+        if not found:
             raise InputError(" ".join([*reasons, ADVICE]) if reasons else "no run that you asked for has results")
-        frame = _joined(frames)
+        frame = _joined(found)
     if reasons:
         warnings.warn(" ".join([*reasons, ADVICE]), stacklevel=2)
     return frame
@@ -110,28 +116,31 @@ def _of_run(store: Store, record: RunRecord) -> Iterator[_Wanted]:
         yield from (_Wanted(record, key) for key in keys or [ScoreKey("accuracy", "")])
 
 
-def _frame(wanted: _Wanted, file: PredictionFile) -> pd.DataFrame:
-    spec, key, rows = wanted.record.spec, wanted.key, file.rows
+def _joined(found: list[tuple[_Wanted, PredictionFile]]) -> pd.DataFrame:
+    """Column by column, since pandas takes milliseconds for each small frame. Texts would take gigabytes on CIFAR-C."""
+    files = [file for _, file in found]
+    about = pd.DataFrame([_about(*each) for each in found])
+    texts = {name: pd.CategoricalDtype(about[name].unique()) for name in about.columns.difference(_NUMBERS)}
+    about = about.astype(texts | {"eval_images": "Int64"})
+    about = about.take(np.repeat(np.arange(len(files)), [len(file.rows) for file in files])).reset_index(drop=True)
+
+    # The two columns of classes can be compared only if they have the same categories.
+    names: dict[str, int] = {}
+    codes: dict[str, list[Numbers]] = {"label": [], "predicted": []}
+    for file, column in product(files, codes):
+        numbers = file.rows[column].to_numpy()
+        own = map(file.class_name, range(max(len(file.classes), numbers.max() + 1)))
+        codes[column].append(np.array([names.setdefault(name, len(names)) for name in own], np.int32)[numbers])
+    kind = pd.CategoricalDtype(list(names))
+    columns = {name: pd.Categorical.from_codes(np.concatenate(each), dtype=kind) for name, each in codes.items()}
+    columns["set"] = union_categoricals([file.rows["set"] for file in files])
+    rows = pd.concat([file.rows.drop(columns="set") for file in files], ignore_index=True).assign(**columns)
+    rows = rows[files[0].rows.columns].assign(correct=rows["label"] == rows["predicted"])
+    return pd.concat([about, rows], axis=1)
+
+
+def _about(wanted: _Wanted, file: PredictionFile) -> dict[str, object]:
+    spec, key = wanted.record.spec, wanted.key
     about = {"sweep": wanted.sweep, "row": wanted.row, "run": wanted.record.id, "source": spec.source}
-    about |= {"readout": key.readout, "target": key.domain}
-    numbers = {"seed": spec.seed if wanted.seed is None else wanted.seed, "step": file.step}
-    frame = pd.DataFrame(about | numbers | {"eval_images": key.images}, index=[0])
-    frame = frame.astype(dict.fromkeys(about, "category") | {"eval_images": "Int64"}).take([0] * len(rows))
-    named = {column: file.class_names(rows[column]) for column in ("label", "predicted")}
-    rows = rows.assign(**named, correct=rows["label"] == rows["predicted"])
-    return pd.concat([frame.reset_index(drop=True), rows], axis=1)
-
-
-def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Pandas would turn unequal categories into text, which takes gigabytes on CIFAR-C."""
-    types: dict[str, pd.CategoricalDtype] = {}
-    for column in map(str, frames[0].select_dtypes("category")):
-        # The two columns of classes can be compared only if they have the same categories.
-        alike = ["label", "predicted"] if column in ("label", "predicted") else [column]
-        names = dict.fromkeys(name for frame in frames for each in alike for name in frame[each].cat.categories)
-        types[column] = pd.CategoricalDtype(list(names))
-    recoded = (
-        frame.assign(**{column: frame[column].cat.set_categories(kind.categories) for column, kind in types.items()})
-        for frame in frames
-    )
-    return pd.concat(recoded, ignore_index=True)
+    numbers = spec.seed if wanted.seed is None else wanted.seed, file.step, key.images
+    return about | {"readout": key.readout, "target": key.domain} | dict(zip(_NUMBERS, numbers, strict=True))

@@ -38,12 +38,6 @@ class PredictionFile:
         """An output that the benchmark does not name keeps its number."""
         return self.classes[number] if number < len(self.classes) else str(number)
 
-    def class_names(self, numbers: "pd.Series[int]") -> "pd.Categorical[str]":
-        import pandas as pd
-
-        names = list(map(self.class_name, range(max(len(self.classes), numbers.max() + 1))))
-        return pd.Categorical(names, list(dict.fromkeys(names))).take(numbers.to_numpy())
-
 
 def predictions_name(score: ScoreKey) -> str:
     """Of the predictions behind a score, such as `ema-1f3a5b7c/predictions_500/sketch`."""
@@ -103,7 +97,9 @@ def decode(content: bytes) -> PredictionFile:
 
     file = pq.ParquetFile(io.BytesIO(content), read_dictionary=["set"])
     about = json.loads(file.metadata.metadata[_ABOUT.encode()])
-    return PredictionFile(about["step"], about["classes"], about["sets"], file.read().to_pandas())
+    return PredictionFile(
+        about["step"], about["classes"], about["sets"], file.read(use_threads=False).to_pandas(use_threads=False)
+    )
 
 
 _path_columns: WeakKeyDictionary[ImageSet, Any] = WeakKeyDictionary()  # the same for each step and run

@@ -7,6 +7,7 @@ from sdgbench.orchestrator.tracking.files.store import Store
 from sdgbench.orchestrator.tracking.files.store_files import StoreFiles
 from sdgbench.orchestrator.tracking.files.train_folder import TrainFolder
 from sdgbench.orchestrator.tracking.records import Curves, RunRecord
+from sdgbench.orchestrator.tracking.run_reader import RunReader
 
 
 def read_curves(store: StoreFiles, records: Collection[RunRecord], keys: set[str]) -> dict[str, Curves]:
@@ -26,10 +27,5 @@ def read_curves(store: StoreFiles, records: Collection[RunRecord], keys: set[str
 
 def read_history(store: StoreFiles, record: RunRecord) -> dict[tuple[str, int], float]:
     """All that one run logged, by key and step, however it ended."""
-    if isinstance(store, TrainFolder):
-        return store.read_run(record.id).history()
-    assert isinstance(store, Store)
-    from sdgbench.orchestrator.tracking.mlflow.whole_runs import WholeRunReader
-
     with ExitStack() as held:
-        return WholeRunReader(store, held).read(record.mlflow_id).history()
+        return RunReader(store, held).read(record).history()

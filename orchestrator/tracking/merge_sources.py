@@ -39,7 +39,7 @@ class Source:
         refuse_damaged(store)
         self.store = store
         records = FolderTracker(store).read_records() if isinstance(store, TrainFolder) else read_records(store)
-        self.reader = RunReader(store, held, bool(records))
+        self.reader = RunReader(store, held)
         self.records = {run_id: record for run_id, record in records.items() if MERGING not in record.tags}
         self.layouts = store.layouts()
         self.files = run_files(store)

@@ -122,6 +122,12 @@ def quick(bench):
     return commands.ratios(bench.scratch)
 
 
+def sizes(bench):
+    from tests.speed import tenfold  # it needs MLflow
+
+    return tenfold.ratios(bench.scratch / "tenfold")
+
+
 def crowded(bench):
     return busy.ratios(bench.scratch, Path(bench.job["data"]))
 
@@ -136,7 +142,7 @@ def replay(bench):
 
 CASES = {
     case.__name__: case
-    for case in (layer1, layer2, layer3, mixpatch, erm, stream, methods, tables, quick, crowded, fixed, replay)
+    for case in (layer1, layer2, layer3, mixpatch, erm, stream, methods, tables, quick, sizes, crowded, fixed, replay)
 }
 
 

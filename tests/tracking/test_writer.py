@@ -13,6 +13,7 @@ from sdgbench.orchestrator.tracking.files.spool import Spool, SpooledEvent
 from sdgbench.orchestrator.tracking.mlflow import internals as mlflow_internals
 from sdgbench.orchestrator.tracking.mlflow import reader, recovery, run_listing
 from sdgbench.orchestrator.tracking.mlflow.spool_uploader import SpoolUploader
+from sdgbench.orchestrator.tracking.mlflow.whole_runs import read_whole_run
 from sdgbench.orchestrator.tracking.records import read_records
 from sdgbench.orchestrator.training.events import (
     Diverged,
@@ -234,3 +235,14 @@ def test_reading_the_file_directly_gives_what_mlflows_client_gives(store):
     direct = mlflow_internals.read_directly(store.database, "sdgbench.")
     assert [run.status for run in direct] == ["FINISHED", "KILLED", "FAILED"]
     assert plain(direct) == plain(run_listing.all_runs(store))
+
+
+def test_a_whole_run_is_read_from_the_database_as_mlflows_client_gives_it(store):
+    values = [3.0, math.nan, math.inf, -1.5]
+    reports = [Progress(step, 5, {"loss": value, "rate": 0.5}) for step, value in enumerate(values, start=1)]
+    record = attempt(store, *reports, Finished(5, {"loss": 1.0}))
+    direct = mlflow_internals.whole_run_directly(store.database, record.mlflow_id)
+    theirs = read_whole_run(client(store.folder), record.mlflow_id)
+    assert direct.model_dump(exclude={"points"}) == theirs.model_dump(exclude={"points"})
+    assert sorted(map(repr, direct.points)) == sorted(map(repr, theirs.points))
+    assert len(direct.points) == 9

@@ -38,7 +38,7 @@ class Supply:
             for run_id, record in records.items()
             if (record.has_ended or record.stopped_in) and MERGING not in record.tags
         }
-        self.reader = RunReader(store, held, bool(records))
+        self.reader = RunReader(store, held)
         self._files = run_files(store)
 
     def copy_binaries(self, record: RunRecord, into: TrainFolder) -> None:

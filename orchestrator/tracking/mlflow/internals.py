@@ -22,6 +22,7 @@ from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.support.console import say
 from sdgbench.orchestrator.support.files import replacing
 from sdgbench.orchestrator.tracking.mlflow.address import Address
+from sdgbench.orchestrator.tracking.whole_run import WholeRun
 
 if TYPE_CHECKING:
     from mlflow.entities import Experiment, Metric
@@ -140,6 +141,28 @@ def points_directly(database: Path, mlflow_ids: Sequence[str], keys: Collection[
         for run in mlflow_ids:
             for key, step, value, is_nan in connection.execute(points, [run, listed]).fetchall():
                 yield run, key, step, math.nan if is_nan else value
+
+
+def whole_run_directly(database: Path, mlflow_id: str) -> WholeRun | None:
+    """None for a file of another schema. MLflow's client gives the same, and takes a query for each curve."""
+    about = "SELECT name, status, start_time, end_time FROM runs WHERE run_uuid = ?"
+    points = """
+        SELECT key, value, timestamp, step, is_nan FROM metrics WHERE run_uuid = ?
+        ORDER BY key, timestamp, step, value"""
+    with _opened(database) as connection:
+        connection.execute("BEGIN")
+        if not _has_schema(connection) or not (found := connection.execute(about, [mlflow_id]).fetchone()):
+            return None
+        tags, parameters = (
+            dict(connection.execute(f"SELECT key, value FROM {table} WHERE run_uuid = ?", [mlflow_id]))
+            for table in ("tags", "params")
+        )
+        rows = connection.execute(points, [mlflow_id]).fetchall()
+    name, status, start, end = found
+    curves = [(key, math.nan if is_nan else value, time, step) for key, value, time, step, is_nan in rows]
+    return WholeRun(
+        name=name or "", status=status, start=start, end=end, tags=tags, parameters=parameters, points=curves
+    )
 
 
 def experiments_directly(database: Path) -> list[StoredExperiment] | None:

@@ -82,7 +82,7 @@ class WholeRunWriter(Writer):
         """None if they were stored."""
         with database.explained(self._store):
             try:
-                self._client.log_batch(mlflow_id, metrics=[Metric(*point) for point in points])
+                self._log_batch(mlflow_id, [Metric(*point) for point in points], {})
             except MlflowException as error:
                 if error.error_code != "INVALID_PARAMETER_VALUE":
                     raise

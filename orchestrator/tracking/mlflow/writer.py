@@ -113,16 +113,19 @@ class Writer(Recorder):
     def _send(self, run_id: str, batch: _Batch | None) -> None:
         if not batch or not (batch.metrics or batch.tags):
             return
-        store, mlflow_id = self._store, self._mlflow_ids[run_id]
-        last, earlier = _last_and_earlier(batch.metrics)
+        self._log_batch(self._mlflow_ids[run_id], batch.metrics, batch.tags)
+        batch.metrics, batch.tags = [], {}
+
+    def _log_batch(self, mlflow_id: str, metrics: list[Metric], tags: dict[str, str]) -> None:
+        store = self._store
+        last, earlier = _last_and_earlier(metrics)
         if len(earlier) < _WORTH_A_TRANSACTION or not store.is_embedded:
-            last, earlier = batch.metrics, []
+            last, earlier = metrics, []
         # MLflow goes first, since it refuses bad names and deleted runs.
-        self._client.log_batch(mlflow_id, metrics=last, tags=[RunTag(TAG + k, v) for k, v in batch.tags.items()])
+        self._client.log_batch(mlflow_id, metrics=last, tags=[RunTag(TAG + k, v) for k, v in tags.items()])
         with database_check.explained(store):
             if earlier and not internals.add_earlier_points(store.database, mlflow_id, earlier):
                 self._client.log_batch(mlflow_id, metrics=earlier)
-        batch.metrics, batch.tags = [], {}
 
     def _start(self, spec: RunSpec, name: str, now: int, tags: dict[str, str]) -> bool:
         if is_new := spec.id not in self._mlflow_ids:
