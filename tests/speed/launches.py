@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 RELEASE = "20d45ad"
 # The slower ones get fewer, so that each takes well under a minute.
-RUNS = {"ours": 64, "release": 24, "plain": 4}
+RUNS = {"ours": 64, "release": 16, "plain": 4}
 
 
 @contextmanager
