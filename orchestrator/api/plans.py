@@ -13,6 +13,7 @@ from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.layout.table import Rule
 from sdgbench.orchestrator.planning import plan as planning
+from sdgbench.orchestrator.planning.plan import Purpose as Purpose
 from sdgbench.orchestrator.planning.sweep.loading import SweepSource
 from sdgbench.orchestrator.planning.sweep.python_values import Options
 from sdgbench.orchestrator.registry import plugins as plugin_loading
@@ -146,7 +147,7 @@ def plan_sweeps(
     overrides: Options | None,
     plugins: Plugins | None,
     select: str | None = None,
-    signed: bool = False,
+    purpose: Purpose = "any",
 ) -> Plan:
     make = partial(
         planning.make_plan,
@@ -155,7 +156,7 @@ def plan_sweeps(
         seeds=arguments.optional_count("seeds", seeds, MOST_SEEDS),
         only=arguments.options("only", only),
         overrides=arguments.options("overrides", overrides),
-        signed=signed,
+        purpose=purpose,
     )
     return Plan(make, arguments.listed(plugins), arguments.rule("select", select))
 

@@ -11,7 +11,7 @@ from sdgbench.orchestrator.support.console import say
 
 if TYPE_CHECKING:
     from sdgbench.orchestrator.api.launch_options import LaunchOptions
-    from sdgbench.orchestrator.api.plans import Plan
+    from sdgbench.orchestrator.api.plans import Plan, Purpose
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,15 @@ class GivenOptions:
     stall_timeout: options.StallTimeout = defaults.STALL_SECONDS
     checkpoint_every: options.CheckpointEvery = defaults.CHECKPOINT_SECONDS
 
-    def checked(self, signed: bool = False) -> tuple["Plan", "LaunchOptions"]:
+    def checked(self, purpose: "Purpose" = "any") -> tuple["Plan", "LaunchOptions"]:
         from sdgbench.orchestrator.api.launch_options import LaunchOptions
         from sdgbench.orchestrator.api.plans import plan_sweeps
 
         checked = LaunchOptions.checked(vars(self))
-        signed &= not (self.plugins or self.callbacks)
+        if purpose == "signed" and (self.plugins or self.callbacks):
+            purpose = "any"
         plan = plan_sweeps(
-            self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins, self.select, signed
+            self.sweeps, self.scale, self.seeds, self.only, self.overrides, self.plugins, self.select, purpose
         )
         for warning in plan.warnings:
             say(f"warning: {warning}")

@@ -30,7 +30,7 @@ def run(given: GivenOptions) -> None:
     """
     from sdgbench.orchestrator.api.launches import launch_plan
 
-    plan, checked = given.checked(signed=True)
+    plan, checked = given.checked("signed")
     try:
         with stopping_as_on_ctrl_c():
             result, _ = launch_plan(plan, checked, checked.open_store())
@@ -109,7 +109,7 @@ def plan(
     """
     from sdgbench.orchestrator.api.overview import summarise
 
-    overview = summarise(*given.checked(), probe)
+    overview = summarise(*given.checked("counting"), probe)
     if as_json:
         print(json.dumps(overview.as_json(), indent=1))
     else:

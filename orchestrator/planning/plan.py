@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from sdgbench.models.family import Family
 from sdgbench.orchestrator.errors import InputError
@@ -29,6 +30,9 @@ from sdgbench.orchestrator.runs.early_stopping import Group
 from sdgbench.orchestrator.runs.planned import PlannedRun
 from sdgbench.orchestrator.spec import Part, RunSpec
 
+# Layouts may be `signed` only in a process that has run none of the user's code. A plan for `counting` is not launched.
+Purpose = Literal["any", "signed", "counting"]
+
 
 @dataclass(frozen=True)
 class RunPlan:
@@ -51,9 +55,8 @@ def make_plan(
     only: Options = (),
     select: Rule | None = None,
     judge: Judge | None = None,
-    signed: bool = False,
+    purpose: Purpose = "any",
 ) -> RunPlan:
-    """Only a process that has run none of the user's code may ask for layouts that are `signed`."""
     overrides, only = set_options(overrides), only_options(only)
     expansions: list[Expansion] = []
     for sweep in load_all([sweeps] if isinstance(sweeps, str | os.PathLike | Mapping) else sweeps):
@@ -104,7 +107,10 @@ def make_plan(
         awaited = ["A row with `version` is never trained. `sdgbench report` shows its stored runs."]
     return RunPlan(
         runs=sorted(runs.values(), key=lambda run: run.spec.seed),
-        layouts=[_signed(each) if signed and not select else tabulate(each) for each in expansions],
+        layouts=[
+            _signed(each) if purpose == "signed" and not select else tabulate(each, purpose != "counting")
+            for each in expansions
+        ],
         weight_files=needed.weight_files | _weight_files(a for point in variants for a in point.stated),
         warnings=check_keys([(block, point) for _, block, point in points], [each.overrides for each in expansions]),
         datasets={point.resolved.spec.dataset: point.resolved.spec.benchmark for _, _, point in points},

@@ -203,3 +203,11 @@ def test_a_transformer_keeps_the_protocols_optimiser():
 def test_a_method_that_stores_images_is_refused_fresh_crops(benchmark):
     with pytest.raises(InputError, match="fresh random crops"):
         make_plan(benchmark | {"method": "advst"})
+
+
+@pytest.mark.parametrize("select", [None, "leave-one-out"])
+def test_a_plan_that_is_only_counted_has_the_same_runs(select):
+    options = {"scale": "smoke", "seeds": 1, "only": ["row=ERM"], "select": select}
+    whole, counted = (make_plan(["domainbed-pacs"], purpose=each, **options) for each in ("any", "counting"))
+    assert counted.runs == whole.runs
+    assert len(counted.runs) == 2 * (4 + 6 if select else 4)  # two draws, on three of four domains and perhaps on two

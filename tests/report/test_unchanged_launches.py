@@ -34,7 +34,7 @@ def reported(store, out, *words):
 @pytest.mark.slow
 def test_an_unchanged_launch_is_reported_without_torch_and_an_edited_one_is_planned(store, tmp_path):
     (sweep := tmp_path / "own.yaml").write_text(OWN)
-    record_launch(store, make_plan([str(sweep)], signed=True), lambda run: 43.5)
+    record_launch(store, make_plan([str(sweep)], purpose="signed"), lambda run: 43.5)
     imported, quick = reported(store, tmp_path / "quick", "own")
     assert imported.isdisjoint({"torch", "mlflow", "sqlalchemy", "matplotlib.figure"})
     assert b"43.5" in quick[Path("own.md")]
@@ -86,12 +86,12 @@ def test_a_sweep_that_rests_on_more_gets_no_signature(text, options, tmp_path, m
         miniature.image(Path("birds", ["day", "night"][number % 2], ["owl", "tit"][number // 20], f"{number}.png"))
     Path("start.pth").write_bytes(b"first")
     Path("own.yaml").write_text(text)
-    assert make_plan(["own.yaml"], signed=True, **options).layouts[0].signature == ""
+    assert make_plan(["own.yaml"], purpose="signed", **options).layouts[0].signature == ""
 
 
 def test_a_launch_that_keeps_the_seeds_of_an_earlier_one_loses_its_signature(store):
     with store.write_lock():
-        saved = [store.save_layouts(make_plan(["demo"], seeds=n, signed=True).layouts)[0] for n in (1, 2, 1)]
+        saved = [store.save_layouts(make_plan(["demo"], seeds=n, purpose="signed").layouts)[0] for n in (1, 2, 1)]
     assert [bool(each.signature) for each in saved] == [True, True, False]
 
 
@@ -101,7 +101,7 @@ def test_every_signed_launch_is_what_planning_gives_again(options, store):
     names = [name for name in shipped() if not name.startswith(("domainbed-", "full-grid"))]  # those take seconds each
     names = ["demo", "table-01", "figure-04", "domainbed-pacs"] if options else names
     with store.write_lock():
-        store.save_layouts([make_plan([name], signed=True, **{"seeds": 1} | options).layouts[0] for name in names])
+        store.save_layouts([make_plan([name], purpose="signed", **{"seeds": 1} | options).layouts[0] for name in names])
     signed = [launch for launch in store.layouts() if launch.signature]
     assert len(signed) > 0.8 * len(names)
     for launch in signed:

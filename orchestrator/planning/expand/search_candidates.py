@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -148,9 +148,14 @@ class Candidate:
     stated: list[Assignment]
     resolved: Resolved
     spec: RunSpec
-    # Runs that stand in for it during selection. The first are by the source that each leaves out.
-    without_source: dict[str, RunSpec]
+    # Runs that stand in for it during selection.
+    leaving_one_out: Callable[[], Iterator[tuple[str, RunSpec]]]
     on_fold: dict[str, RunSpec]
+
+    @cached_property
+    def without_source(self) -> dict[str, RunSpec]:
+        """By the source that each leaves out. They outnumber the candidates, and most plans train none."""
+        return dict(self.leaving_one_out())
 
 
 class Candidates:
@@ -195,7 +200,7 @@ class Candidates:
             drawn = {each.key: each.value for each in stated[len(own) :]}
             drawn = drawn or self.space(point, len(sources)).usual_values()
             settings = values | {name: as_text(value) for name, value in drawn.items() if name not in values}
-            spec, stand_ins = resolved.spec.on(sources, seed), dict(self._without_a_source(key, sources, seed))
+            spec, stand_ins = resolved.spec.on(sources, seed), partial(self._without_a_source, key, sources, seed)
             has_folds = len(self) > 1 and spec.recipe.settings["augmented"] == "all"
             folds = {
                 fold: self._resolved(*key, len(sources), fold).spec.on(sources, seed) for fold in FOLDS if has_folds

@@ -19,7 +19,7 @@ def awaited_id(row: str, placeholder: RunSpec) -> str:
     return f"awaited-{search_key(row, placeholder)}"
 
 
-def search_layout(block: Block, point: Point, source: str, seed: int) -> SearchLayout | None:
+def search_layout(block: Block, point: Point, source: str, seed: int, is_whole: bool) -> SearchLayout | None:
     """None where a single run needs no more than its own curve to be selected from."""
     candidates = block.candidates(point, source, seed)
     if not candidates:
@@ -31,7 +31,7 @@ def search_layout(block: Block, point: Point, source: str, seed: int) -> SearchL
             each.settings,
             each.resolved.readout.key,
             each.spec.parent.id if each.spec.parent else None,
-            {name: spec.id for name, spec in each.without_source.items()},
+            {name: spec.id for name, spec in each.without_source.items()} if is_whole else {},
             {name: spec.id for name, spec in each.on_fold.items()},
         )
         for each in candidates

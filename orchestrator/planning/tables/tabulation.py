@@ -34,7 +34,8 @@ _ELSEWHERE = "Trained elsewhere, and only scored here. Its recipe, its data and 
 _QUOTING = "To quote another paper, write cited: {from: ..., values: {...}}."
 
 
-def tabulate(expansion: Expansion) -> Layout:
+def tabulate(expansion: Expansion, is_whole: bool = True) -> Layout:
+    """Unless it `is_whole`, it lacks the further runs of `leave-one-out`, and must be neither stored nor reported."""
     sweep, blocks = expansion.sweep, expansion.blocks
     citation = _citation(expansion)
 
@@ -59,7 +60,8 @@ def tabulate(expansion: Expansion) -> Layout:
                 cells = [_cell(row.name, column, values, cited=True) for column in columns]
             lines[row.name].setdefault(row.name, []).extend(cells)
         for point in block.points:
-            cells = _cells(block, point, columns, _published(block, sweep.published, point.label), searches)
+            values = _published(block, sweep.published, point.label)
+            cells = _cells(block, point, columns, values, searches, is_whole)
             lines[point.row.name].setdefault(point.label, []).extend(cells)
     cells = [cell for by_label in lines.values() for line in by_label.values() for cell in line]
     if len({(cell.row, cell.column) for cell in cells}) < len(cells):
@@ -289,6 +291,7 @@ def _cells(
     columns: list[Column],
     values: dict[str, float | None],
     searches: dict[str, SearchLayout],
+    is_whole: bool,
 ) -> list[CellLayout]:
     """Adds the line's own to `searches`."""
     if reason := point.resolved.impossible:
@@ -299,7 +302,7 @@ def _cells(
     marks = list(dict.fromkeys(mark for each in variants for mark in _marks(each)))
     searched: dict[tuple[int, str], str] = {}
     for (seed, source), spec in specs.items():
-        if search := search_layout(block, point, source, seed):
+        if search := search_layout(block, point, source, seed, is_whole):
             searched[seed, source] = search_key(point.label, spec)
             searches[searched[seed, source]] = search
 
