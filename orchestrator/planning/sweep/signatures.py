@@ -6,11 +6,10 @@ A signature covers the files of sdgbench's code and the sweep's own, so a sweep 
 import hashlib
 from pathlib import Path
 
-import sdgbench
 from sdgbench.orchestrator.planning.sweep.names import is_path, shipped
 from sdgbench.orchestrator.support.version import IMPORTED_AT
 
-_PACKAGE = Path(sdgbench.__file__).parent
+_PACKAGE = Path(__file__).parents[3]
 _FOLDERS = ("models", "orchestrator", "perturbations", "sweeps")
 
 
