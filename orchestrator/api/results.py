@@ -42,6 +42,7 @@ class Report:
 
     def __init__(self, tables: Sequence[Table], messages: list[str], hides_empty: bool = False) -> None:
         self.tables = {table.layout.sweep: SweepTable(table) for table in tables}
+        self.file_names = [table.layout.file_name for table in tables]
         self._tables = tables
         self.messages = messages
         self._shown = [self.tables[table.layout.sweep] for table in tables if table.has_results or not hides_empty]

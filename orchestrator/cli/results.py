@@ -112,7 +112,7 @@ def report(
     print(made.text)
     for message in [
         *made.messages,
-        f"Wrote {', '.join(made.tables) or 'no table'} to {out}. Open {out / 'index.html'}",
+        f"Wrote {', '.join(made.file_names) or 'no table'} to {out}. Open {out / 'index.html'}",
     ]:
         typer.echo(message, err=True)
 

@@ -117,10 +117,11 @@ def edited_parts(plan: RunPlan, records: dict[str, RunRecord]) -> list[str]:
         return {(part.name, part.revision) for spec in specs for _, part in spec.named_parts}
 
     stored = revisions(record.spec for record in records.values())
+    trained = revisions(record.spec for record in records.values() if is_trained(record))
     planned = revisions(run.spec for run in plan.runs)
     accepted = planned & {(edit.name, edit.earlier) for each in ACCEPTED.values() for edit in each.edits}
     lines = []
-    for name in sorted({name for name, _ in planned - stored} & {name for name, _ in stored}):
+    for name in sorted({name for name, _ in planned - stored} & {name for name, _ in trained}):
         if any(name == other for other, _ in accepted):
             lines.append(
                 f"The edit of {name} is accepted for some of these runs. The others are of the edited version."

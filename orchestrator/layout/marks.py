@@ -12,7 +12,9 @@ class Mark:
     note: str  # under the table, after the symbol
 
 
-ADAPTATION = Mark("adaptation", "‡", "An adaptation: its paper leaves parts or settings open, and they are sdgbench's.")
+ADAPTATION = Mark(
+    "adaptation", "‡", "Unofficial settings: the method's own are not all known here, so some are sdgbench's."
+)
 
 
 def trained_elsewhere(note: str) -> Mark:

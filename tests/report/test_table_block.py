@@ -144,7 +144,13 @@ def test_no_style_removes_a_mark(store, sweep_file):
     assert r"{\color{white}}$^\ddagger$ & " in tex
     assert r"\caption{Mine $x$}" in tex
     for text in (tex, markdown(display).partition("<!--")[0], " ".join(plain(display).split())):
-        for mark in ("Selection: oracle", "Incomplete: 8 of 10", "(1/2 seeds)", "An adaptation", "Cited from Their"):
+        for mark in (
+            "Selection: oracle",
+            "Incomplete: 8 of 10",
+            "(1/2 seeds)",
+            "Unofficial settings",
+            "Cited from Their",
+        ):
             assert mark in text
 
 

@@ -147,7 +147,7 @@ def test_adaptations_and_departures_from_the_recipe_are_marked(store, sweep_file
     path = sweep_file("benchmark: pacs\nsource: photo\nrows:\n  ERM: {method: erm}\n  PDEN: {method: pden}")
     made = stored_table(store, make_plan([path], seeds=1), lambda run: 40)
     assert grid(made)[1:] == [["ERM", "40.0"], ["PDEN‡", "40.0"]]
-    assert "‡ An adaptation" in words(made)
+    assert "‡ Unofficial settings" in words(made)
     assert "PDEN: adds its expansion stages" in words(made)
     assert r"PDEN$^\ddagger$ & \textbf{40.0}" in latex(paper_view(made))
     assert frames.cells_frame([made])[["row", "adaptation"]].to_numpy().tolist() == [["ERM", False], ["PDEN", True]]

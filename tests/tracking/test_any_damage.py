@@ -118,7 +118,7 @@ def or_refusal(file, call):
 def test_the_store_has_every_kind_of_file(whole):
     kinds = {"/".join(path.parts[:2]) if path.parts[0] == "store" else path.suffix for path in contents(whole.folder)}
     folders = ("artifacts", "checkpoints", "datasets", "inventory", "launches", "spool", "weights")
-    assert kinds == {".npy", *(f"store/{name}" for name in (*folders, "mlflow.db", "store.json"))}
+    assert kinds == {".npy", ".npz", *(f"store/{name}" for name in (*folders, "mlflow.db", "store.json"))}
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
@@ -177,7 +177,10 @@ def check(project, name, right):
         assert {path for path in damaged if path not in now and "spool" not in path.parts} == set()
         return
     assert project.cells(*SWEEPS) == right["after"]
-    assert project.curves() == pytest.approx(right["curves"], rel=1e-4)
+    curves = project.curves()
+    if kind == "weights":  # the run was trained again, so its further scores have whole curves
+        curves = {point: curves[point] for point in right["curves"]}
+    assert curves == pytest.approx(right["curves"], rel=1e-4)
     if "exhibits" in name.parts:
         assert project.figure() == right["figure"]
     now = contents(project.folder)

@@ -17,7 +17,7 @@ def texts(panel: Panel) -> list[list[str]]:
 def plain(display: DisplayTable) -> str:
     caption = textwrap.fill(display.text_below, 100, break_on_hyphens=False, break_long_words=False)
     parts = [
-        display.title if display.view else f"{display.sweep}: {display.title}",
+        display.title if display.view or display.title == display.sweep else f"{display.sweep}: {display.title}",
         *(columns(texts(panel)) for panel in display.panels),
         caption,
     ]
