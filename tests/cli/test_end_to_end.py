@@ -64,7 +64,7 @@ def test_one_failing_run_does_not_stop_the_others(launched):
 
 def test_the_next_launch_trains_only_the_failed_run(launched):
     assert "6 runs: 5 stored, 1 to do" in launched.second.stderr
-    assert launched.second.stdout.startswith("mine: mine\n")
+    assert launched.second.stdout.startswith("mine\n")
     assert "missing" in launched.first.stdout
     assert "missing" not in launched.second.stdout
     assert [run.info.status for run in mlflow_runs(launched.store, "pacs")] == ["FINISHED"] * 6

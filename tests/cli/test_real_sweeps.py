@@ -21,7 +21,7 @@ def test_the_four_ablation_tables_run_on_real_pacs(real_data, tmp_path):
 
 
 def test_a_pacs_trial_at_small_scale_peaks_under_2_gb(real_data, tmp_path):
-    # Every step takes the same memory, so a few stand for the hundred.
+    # Every step takes the same memory, so a few stand for all.
     line = ("table-01", "--scale", "small", "--seeds", 1, "--only", "row=CPerb", "--only", "source=sketch")
     runs = in_one_worker(tmp_path, *line, "--set", "steps=4", "--set", "evaluations=1", "--data", real_data)
     assert 500 < runs["speed/peak_memory_mib"].item() < 2e9 / 2**20
