@@ -46,9 +46,10 @@ class Table:
         return bool(self.layout.points) and not self.rules.issubset(ORACLES)
 
     @property
-    def is_smoke(self) -> bool:
-        """Whether its numbers only check the wiring, so that no row is shown as better than another."""
-        return self.layout.scale == "smoke"
+    def can_rank(self) -> bool:
+        """Runs that end before the slower methods have fitted their sources show no row as better than another."""
+        too_short = ("smoke",) if list(self.layout.domains) == ["demo"] else ("smoke", "small")  # its full recipe
+        return self.layout.scale not in too_short
 
     def planned(self, cell: Cell) -> CellLayout:
         """Its place before any candidate was chosen."""

@@ -69,15 +69,16 @@ def test_the_contents_and_the_caption_count_the_same_cells():
     assert set(re.findall(r"of (\d+) cells", page([compose(table)], ""))) == {str(trained)}
 
 
-def test_a_smoke_table_shows_no_row_as_better():
-    def shown(scale):
-        plan = make_plan([PAIR], scale=scale, seeds=3)
+def test_a_table_of_too_short_runs_shows_no_row_as_better():
+    def shown(scale, benchmark="pacs"):
+        rows = {"ERM": {"method": "erm"}, "CPerb": {"method": "cperb"}}
+        plan = make_plan([{"benchmark": benchmark, "rows": rows}], scale=scale, seeds=3)
         table = unstored_table(plan, lambda run: (50 + run.spec.seed) * (run.spec.method.name == "cperb"))
         colours = {bar.get_facecolor() for bar in bars(table)[0].axes[0].patches}
         return "**" in markdown(paper_view(table)), "better" in summary(table), len(colours) > 1
 
-    assert shown("small") == (True, True, True)
-    assert shown("smoke") == (False, False, False)
+    assert shown("medium") == shown("small", "demo") == (True, True, True)
+    assert shown("small") == shown("smoke") == shown("smoke", "demo") == (False, False, False)
 
 
 def test_a_class_without_images_is_marked_in_a_confusion_matrix():

@@ -32,7 +32,7 @@ def bars(table: Table) -> tuple[Figure, str]:
     down, across = (len(columns), 1) if table.layout.style.width == "column" else (1, len(columns))
     figure, axes = panels(down, across, 3.4, 0.7 + 0.24 * len(rows), sharey=True)
     for ax, column in zip(axes.flat, columns, strict=True):
-        cells, best = [row[column] for row in rows], [] if table.is_smoke else table.ranked(column)[:1]
+        cells, best = [row[column] for row in rows], table.ranked(column)[:1] if table.can_rank else []
         colours = ["C1" if cell in best else "C0" for cell in cells]
         spreads = [cell.spread or math.nan for cell in cells]
         ax.barh(range(len(cells)), [cell.mean or 0 for cell in cells], xerr=spreads, color=colours)
@@ -43,7 +43,7 @@ def bars(table: Table) -> tuple[Figure, str]:
         ax.set(xlabel=score_label(table, column), ylim=(len(cells) - 0.4, -0.6))
         ax.margins(x=0.25)
     best_by = "best on validation" if table.ranks_on_validation else "best"
-    return figure, "" if table.is_smoke else f"The {best_by} is orange."
+    return figure, f"The {best_by} is orange." if table.can_rank else ""
 
 
 def lines(table: Table, target: str | None) -> tuple[Figure, str]:

@@ -32,7 +32,7 @@ class Comparison:
 
 
 def compare(table: Table) -> list[Comparison]:
-    if table.is_smoke:
+    if not table.can_rank:
         return []
     pairs = []
     for column in table.summary_columns:

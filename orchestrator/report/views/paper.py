@@ -23,7 +23,7 @@ from sdgbench.orchestrator.report.views.names import (
 def paper_view(table: Table, marks: bool = True) -> DisplayTable:
     """Without `marks` there are neither ticks nor ranks, as suits a terminal."""
     layout, style = table.layout, table.layout.style
-    is_contest = not table.ranks_on_validation and len(table.rules) == 1 and not table.is_smoke
+    is_contest = not table.ranks_on_validation and len(table.rules) == 1 and table.can_rank
     added = added_columns(table)
     ranks = _ranks(table, added) if marks and is_contest else {}
     ticks = marks and bool(layout.components)
