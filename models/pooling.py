@@ -22,8 +22,8 @@ def quick_max_pooling(model: nn.Module) -> Iterator[None]:
         for size, stride, padding in [(pool.kernel_size, pool.stride, pool.padding)]
         if isinstance(size, int) and isinstance(stride, int) and isinstance(padding, int) and size > 2 * padding
     ]
-    for pool, *window in pools:
-        pool.forward = partial(_pooled, *window)  # type: ignore[method-assign]
+    for pool, size, stride, padding in pools:
+        pool.forward = partial(_pooled, size, stride, padding)  # type: ignore[method-assign]
     try:
         yield
     finally:

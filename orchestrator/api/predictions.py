@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
 from sdgbench.orchestrator.api import arguments
@@ -15,7 +16,6 @@ from sdgbench.orchestrator.api.arguments import PathArgument
 from sdgbench.orchestrator.api.calls import isolated_call
 from sdgbench.orchestrator.api.plans import Plan, Plugins, Sweeps
 from sdgbench.orchestrator.api.stored_tables import stored_tables
-from sdgbench.orchestrator.data.images import Numbers
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.prediction_files import PredictionFile
 from sdgbench.orchestrator.evaluation.scores import ScoreKey
@@ -126,7 +126,7 @@ def _joined(found: list[tuple[_Wanted, PredictionFile]]) -> pd.DataFrame:
 
     # The two columns of classes can be compared only if they have the same categories.
     names: dict[str, int] = {}
-    codes: dict[str, list[Numbers]] = {"label": [], "predicted": []}
+    codes: dict[str, list[NDArray[np.int32]]] = {"label": [], "predicted": []}
     for file, column in product(files, codes):
         numbers = file.rows[column].to_numpy()
         own = map(file.class_name, range(max(len(file.classes), numbers.max() + 1)))

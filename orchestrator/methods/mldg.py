@@ -57,7 +57,7 @@ class MLDG(DomainMethod):
             risks.append(risk.detach())
             later_risks.append(later.detach())
         risk, later = torch.stack(risks).mean(), torch.stack(later_risks).mean()
-        gathered = _WithSlopes.apply(summed, *weights)  # type: ignore[no-untyped-call]
+        gathered = _WithSlopes.apply(summed, *weights)
         total = risk + self.meta_weight * later + gathered / self.sources
         return {"total": total, "classification": risk, "after_step": later}
 

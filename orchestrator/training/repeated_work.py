@@ -47,7 +47,7 @@ class NetworkSizes:
     """Counting FLOPs takes a slow pass through the network."""
 
     def __init__(self) -> None:
-        self._sizes: dict[Hashable, dict[str, float]] = {}
+        self._sizes: dict[tuple[object, ...], dict[str, float]] = {}
 
     def get(self, model: Backbone, method: str, shape: tuple[int, int]) -> dict[str, float]:
         if not model.is_ordinary:  # its printed layers need not say all that it computes

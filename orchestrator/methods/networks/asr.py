@@ -45,7 +45,7 @@ class ASRNorm(nn.Module):
         # Variances of bf16 values lose most of their digits.
         with torch.autocast(features.device.type, enabled=False):
             x = features.to(self.weight.dtype)
-            centred, statistics = _Centring.apply(x, self.origin, self.unit, self.eps)  # type: ignore[no-untyped-call]
+            centred, statistics = _Centring.apply(x, self.origin, self.unit, self.eps)
             scale, shift = self._affine(statistics)
             out = _rescaled(centred, scale / self.unit, shift)
         return out.to(features.dtype)
