@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import sdgbench
 from sdgbench.orchestrator.data.cache import Cache
@@ -64,9 +65,10 @@ class Project:
         return found[["table", "row", "column", "state", "mean", "seeds"]].round(6).to_csv()
 
     def figure(self):
-        """The picture, or what the report says in its place."""
+        """The picture's pixels, or what the report says in its place."""
         made = sdgbench.report("figure", store=self.store, out=self.folder / "out")
-        return next((file.read_bytes() for file in self.folder.glob("out/figures/*.png")), "\n".join(made.messages))
+        pictures = (Image.open(file).tobytes() for file in self.folder.glob("out/figures/*.png"))
+        return next(pictures, "\n".join(made.messages))
 
     def curves(self):
         """The losses too, which show a change that two classes' accuracy would hide."""
@@ -168,7 +170,7 @@ def check(project, name, right):
     assert or_refusal(file, lambda: project.cells("table", "figure")) in (None, right["before"])
     assert contents(project.folder) == damaged
     if "exhibits" in name.parts:
-        assert str(file) in project.figure()
+        assert f"/{file.name} is " in project.figure()  # a report shows no whole path
 
     if or_refusal(file, lambda: project.run(*SWEEPS)) is None:
         assert kind in ("store.json", "mlflow.db", "datasets"), "all else can be made again"
