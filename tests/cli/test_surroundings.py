@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+import weakref
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -58,6 +60,20 @@ def test_a_ray_that_does_not_start_gives_one_line_and_leaves_no_process(monkeypa
         pass
     new = [each for each in psutil.Process().children(recursive=True) if each not in before]
     assert psutil.wait_procs(new, 20)[1] == []
+
+
+@pytest.mark.slow
+def test_no_garbage_holds_a_reference_of_rays_when_it_shuts_down(monkeypatch):
+    """Ray exits with status 1 if any thread collects one just then, as the one that writes to MLflow may."""
+    from sdgbench.orchestrator.execution.ray.connection import local_ray, ray
+
+    shutdown, left = ray.shutdown, []
+    with local_ray(Node("here", 1, 0)):
+        trial = mock.Mock(result=ray.put(1))
+        trial.itself, garbage = trial, weakref.ref(trial)
+        monkeypatch.setattr(ray, "shutdown", lambda: (left.append(garbage()), shutdown()))
+        del trial
+    assert left == [None]
 
 
 def test_a_full_temporary_folder_is_named_before_training(command, monkeypatch, tmp_path):

@@ -1,6 +1,7 @@
 """A Ray of our own on this machine, which listens on loopback and contacts nothing, or a cluster that exists."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -151,6 +152,8 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
                 ray.init(address, log_to_driver=False, configure_logging=False, **options)
             yield
         finally:
+            # Ray ends the process if another thread collects one of Tune's references while it shuts down.
+            gc.collect()
             ray.shutdown()
 
 
