@@ -19,6 +19,7 @@ test-slow: $(INSTALLED)
 
 reference: $(INSTALLED)
 	$(BIN)/python -m tests.reference.pages
+	$(BIN)/python -m tests.reference.results
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict

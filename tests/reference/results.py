@@ -1,0 +1,37 @@
+"""Fills the manual's tables of results from `results/`: `make reference`.
+
+A table stands between `<!-- from results/: FILE -->` and `<!-- end -->`, where FILE is its Markdown file in a report.
+"""
+
+import re
+import tempfile
+from pathlib import Path
+
+import yaml
+
+import sdgbench
+
+ROOT = Path(__file__).parents[2]
+BUNDLES = sorted((ROOT / "results").iterdir())
+_PAGES = ["README.md", "docs/results.md"]
+_TABLE = re.compile(r"(<!-- from results/: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def filled_pages(store: Path, out: Path) -> dict[Path, str]:
+    """`store` holds the bundles."""
+    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    sweeps = [*(bundle.name for bundle in BUNDLES), yaml.safe_load(example) | {"name": "readme"}]
+    sdgbench.report(sweeps, store=store, out=out)
+
+    def table(match: re.Match[str]) -> str:
+        lines = [line for line in (out / match[2]).read_text().splitlines() if line.startswith("|")]
+        return "\n".join([match[1], *lines, "", match[3]])
+
+    return {ROOT / page: _TABLE.sub(table, (ROOT / page).read_text()) for page in _PAGES}
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        sdgbench.merge(BUNDLES, store=Path(folder, "store"))
+        for path, text in filled_pages(Path(folder, "store"), Path(folder, "report")).items():
+            path.write_text(text)
