@@ -48,7 +48,7 @@ class Table:
     @property
     def can_rank(self) -> bool:
         """Runs that end before the slower methods have fitted their sources show no row as better than another."""
-        too_short = ("smoke",) if list(self.layout.domains) == ["demo"] else ("smoke", "small")  # its full recipe
+        too_short = ("smoke",) if list(self.layout.domains) == ["demo"] else ("smoke", "small")  # the demo's default
         return self.layout.scale not in too_short
 
     def planned(self, cell: Cell) -> CellLayout:
