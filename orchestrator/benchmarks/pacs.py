@@ -40,6 +40,8 @@ class PACS(Transfer):
     classes = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
     cited_table = "I"
     has_square_images = True
+    # After 100 steps CPerb was still 11 points behind ERM on the sources' validation.
+    backbone_scales: ClassVar = Transfer.backbone_scales | {"resnet18": {"small": {"steps": 500}}}
 
     def training_framing(self, recipe: Recipe) -> Framing:
         framing = super().training_framing(recipe)
