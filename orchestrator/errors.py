@@ -5,6 +5,7 @@ import errno
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 _MOST_WRONG = 0.4  # the share of a name's letters that a typo may affect
@@ -37,6 +38,7 @@ def needs_extra(name: str) -> str:
     return f'the extra `{name}`: run pip install ".[{name}]" in a checkout of sdgbench'
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name without its letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]", "", name).casefold()

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from sdgbench.orchestrator.history import BARE_RECIPE_PARAMETERS
@@ -31,6 +32,11 @@ class Part:
         if not self.unhashed:
             return self.settings
         return {name: value for name, value in self.settings.items() if name not in self.unhashed}
+
+    @cached_property
+    def as_json(self) -> str:
+        """Of its settings. The runs of a row share their parts, so this is a cheap key."""
+        return _as_json(self.settings | self.outside)
 
     def identity(self) -> list[object]:
         identity: list[object] = [self.name, self.revision, self.hashed]
@@ -69,14 +75,19 @@ class RunSpec:
         return _as_json([part.identity() for part in parts])
 
     @property
+    def cost_key(self) -> tuple[object, ...]:
+        """The same for runs with as many steps of the same kind, such as a row's seeds."""
+        sources = len(self.sources) if self.recipe.settings.get("steps") else self.sources
+        return self._identities, sources, self.fine_tuning and self.fine_tuning.as_json
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return self.several or (self.source,)
 
     def on(self, sources: tuple[str, ...], seed: int) -> "RunSpec":
         """A search makes tens of thousands. `replace` is slow, and would forget most of the work of an id."""
         moved, several = object.__new__(RunSpec), sources if len(sources) > 1 else ()
-        kept = {name: getattr(self, name) for name in (*self.__dataclass_fields__, "_identities")}
-        vars(moved).update(kept, source="+".join(sources), several=several, seed=seed)
+        vars(moved).update(zip(_KEPT, attrgetter(*_KEPT)(self), strict=True), source="+".join(sources), several=several, seed=seed)
         return moved
 
     @property
@@ -153,6 +164,9 @@ class RunSpec:
         if self.parent:
             flat["parent"] = self.parent.id
         return {name: as_text(value) if isinstance(value, list) else value for name, value in flat.items()}
+
+
+_KEPT = (*RunSpec.__dataclass_fields__, "_identities")  # by `on`
 
 
 def digest(value: object) -> str:

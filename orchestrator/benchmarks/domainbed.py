@@ -6,7 +6,7 @@ It is that of commit 7df6f06 of their code, which made the published table.
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import ClassVar, Literal, cast
 
@@ -79,6 +79,7 @@ class OffersDomainBed(Benchmark):
         return sorted(self.domains)
 
 
+@lru_cache(maxsize=4096, typed=True)  # every method of a search asks for the same
 def seed_hash(*arguments: object) -> int:
     return int(hashlib.md5(str(arguments).encode(), usedforsecurity=False).hexdigest(), 16) % 2**31
 

@@ -1,11 +1,12 @@
 """The time and disk space that some jobs will take."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
+from operator import mul
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from sdgbench.orchestrator.benchmarks.base import Benchmark
 from sdgbench.orchestrator.benchmarks.domainbed import splits_of
@@ -29,6 +30,7 @@ from sdgbench.orchestrator.tracking.records import RunRecord
 from sdgbench.orchestrator.training.device import hardware
 from sdgbench.orchestrator.training.job import Job, WorkerConfig
 
+T = TypeVar("T")
 Basis = Literal["stored runs", "probe", "arithmetic"]
 
 _LATEST = 20  # timings of a workload that count, since code and machines change
@@ -50,6 +52,7 @@ class Estimator:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
         self._benchmarks: dict[str, Benchmark] = {}
+        self._timelines: dict[object, Timeline] = {}
         self._images: dict[tuple[str, tuple[str, ...], Evaluation], int] = {}
 
     def duration(self, basis: Basis, hardware: str, timings: Sequence[Timing], slots: int | None) -> Duration:
@@ -62,8 +65,8 @@ class Estimator:
         return sum(replica_count(job.run.spec) * seconds for job, seconds in pairs) / 3600
 
     def arithmetic_gpu_hours(self) -> float:
-        pairs = zip(self._jobs, self._core_seconds, strict=True)
-        return sum(_TRIAL_SECONDS + cost.gpu_seconds(job.run.spec, *seconds) for job, seconds in pairs) / 3600
+        jobs = zip(self._of_each(cost.gpu_shares), self._core_seconds, strict=True)
+        return sum(_TRIAL_SECONDS + sum(map(mul, shares, seconds)) for shares, seconds in jobs) / 3600
 
     def unlike(self, timings: Sequence[Timing]) -> int:
         """How many jobs have a network or an image size that none of the timings has."""
@@ -81,18 +84,24 @@ class Estimator:
 
     @cached_property
     def _works(self) -> list[cost.Workload]:
-        return [cost.workload(job.run.spec) for job in self._jobs]
+        return self._of_each(cost.workload)
+
+    def _of_each(self, figure: Callable[[RunSpec], T]) -> list[T]:
+        """For each job, asked once for all that cost the same."""
+        specs = [job.run.spec for job in self._jobs]
+        found = {key: figure(spec) for key, spec in {spec.cost_key: spec for spec in specs}.items()}
+        return [found[spec.cost_key] for spec in specs]
 
     @cached_property
     def _core_seconds(self) -> list[tuple[float, float]]:
         """Of each job's training and scoring, by arithmetic."""
         found = []
-        for job in self._jobs:
+        for job, seconds in zip(self._jobs, self._of_each(cost.scored_image_seconds), strict=True):
             spec = job.run.spec
             images = sum(times * self._test_images(spec, each) for each, times in self._scorings(job.run).items())
             images += sum(e.passes * self._test_images(spec, each) for e in job.run.exhibits for each in e.sets)
             images += 0 if job.from_weights else self._averaging_images(job.run)
-            found.append((0 if job.from_weights else job.run.core_seconds, images * cost.scored_image_seconds(spec)))
+            found.append((0 if job.from_weights else job.run.core_seconds, images * seconds))
         return found
 
     def store_bytes(self, records: Iterable[RunRecord], store: Store) -> int:
@@ -131,8 +140,10 @@ class Estimator:
         return images
 
     def _scorings(self, run: PlannedRun) -> dict[Evaluation, float]:
-        setup = training_setup(run.spec, self._benchmark(run.spec))
-        return _scorings(tuple(run.evaluations), setup.expected_timeline(run.evaluation_counts, run.intervals))
+        spec, asked = run.spec, (run.evaluation_counts, run.intervals)
+        if (key := (spec.cost_key, asked)) not in self._timelines:
+            self._timelines[key] = training_setup(spec, self._benchmark(spec)).expected_timeline(*asked)
+        return _scorings(tuple(run.evaluations), self._timelines[key])
 
     def _benchmark(self, spec: RunSpec) -> Benchmark:
         if spec.dataset not in self._benchmarks:
@@ -153,7 +164,7 @@ def _decoded_by(run: PlannedRun) -> tuple[object, ...]:
     """The same for runs that decode the same images."""
     spec, recipe = run.spec, run.spec.recipe.settings
     shape = [recipe.get(name) for name in ("image_size", "train_images", "augmented")]
-    return spec.dataset, spec.sources, *shape, *run.tested
+    return spec.dataset, spec.sources, *shape, *run.evaluations, run.groups, *run.exhibits
 
 
 @cache

@@ -175,7 +175,7 @@ class _Runs:
     def __init__(self) -> None:
         self.runs: dict[str, PlannedRun] = {}
         self.weight_files: dict[str, Path] = {}
-        self._costs: dict[tuple[int, str, bool], float] = {}  # a row's seeds cost the same
+        self._costs: dict[object, float] = {}
 
     def add_shown(self, sweep: Sweep, block: Block, point: Point, resolved: Resolved, spec: RunSpec) -> PlannedRun:
         run = self._add(sweep, block, point, resolved, spec, block.evaluations_of(point, resolved, spec.sources))
@@ -215,7 +215,7 @@ class _Runs:
     ) -> PlannedRun:
         for each in filter(None, [spec.parent, spec]):
             if each.id not in self.runs:
-                if (kind := (id(resolved), each.source, each is spec)) not in self._costs:
+                if (kind := each.cost_key) not in self._costs:
                     self._costs[kind] = core_seconds(each, block.benchmark)
                 self.runs[each.id] = PlannedRun(each, block.scale, self._costs[kind])
         run, scoring = self.runs[spec.id], resolved.scoring

@@ -52,11 +52,11 @@ def core_seconds(spec: RunSpec, benchmark: Benchmark) -> float:
     return steps * setup.recipe.batch_size * training_image_seconds(spec)
 
 
-def gpu_seconds(spec: RunSpec, training: float, scoring: float) -> float:
-    """A rough time on one H100, from the seconds that training and scoring take on a core."""
+def gpu_shares(spec: RunSpec) -> tuple[float, float]:
+    """Roughly what one H100 needs of a core's time, for training and for scoring."""
     share = _CORE_SPEED / _GPU_SPEED
     pass_seconds = _TRAINING_PASSES * spec.batch_size * scored_image_seconds(spec)
-    return training * max(share, _GPU_PASS_SECONDS / pass_seconds) + scoring * share
+    return max(share, _GPU_PASS_SECONDS / pass_seconds), share
 
 
 def training_image_seconds(spec: RunSpec) -> float:

@@ -14,6 +14,7 @@ from sdgbench.orchestrator.methods.phases import Phase, stage_ends
 from sdgbench.orchestrator.readouts.base import Timeline, evaluated_steps
 from sdgbench.orchestrator.recipe import FineTuning, Recipe
 from sdgbench.orchestrator.registry.catalog import METHODS, all_settings
+from sdgbench.orchestrator.registry.settings import added_settings
 from sdgbench.orchestrator.spec import Part, RunSpec
 
 _FINE_TUNING_METHOD = Part(ERM.name, ERM.revision)
@@ -52,7 +53,7 @@ class TrainingSetup:
 
 
 def training_setup(spec: RunSpec, benchmark: Benchmark) -> TrainingSetup:
-    recipe = _recipe(json.dumps(all_settings(Recipe, spec.recipe)), len(spec.sources))
+    recipe = _recipe(spec.recipe.as_json, len(spec.sources))
     splits = splits_of(benchmark, spec.protocol)
     if spec.fine_tuning and benchmark.few_shot_domain:
         tuning = FineTuning(**all_settings(FineTuning, spec.fine_tuning))
@@ -64,7 +65,7 @@ def training_setup(spec: RunSpec, benchmark: Benchmark) -> TrainingSetup:
 @lru_cache(maxsize=2048)
 def _recipe(settings: str, sources: int) -> Recipe:
     """A search's rows and held-out domains share their recipes."""
-    return Recipe(**json.loads(settings)).for_sources(sources)
+    return Recipe(**added_settings(Recipe) | json.loads(settings)).for_sources(sources)
 
 
 def trained_method(spec: RunSpec) -> Part:

@@ -309,7 +309,7 @@ def _smallest_map(perturbation: Any, settings: str) -> tuple[int, int]:
 
 def _misfit(features: list[Part], position: str, height: int, width: int) -> str | None:
     for part in features:
-        rows, columns = _smallest_map(PERTURBATIONS[part.name], json.dumps(part.settings | part.outside))
+        rows, columns = _smallest_map(PERTURBATIONS[part.name], part.as_json)
         if height < rows or width < columns:
             return f"{part.name} needs {rows} x {columns} patches, and the map at {position} is {height} x {width}"
     return None

@@ -52,13 +52,17 @@ class Space:
 
     def usual_values(self) -> dict[str, object]:
         """What draw 0 has in place of the drawn values."""
-        return {each.key: _in_effect(each.key, self.usual)[1] for each in self.drawn}
+        return {key: value for key, (_, value) in self._defaults.items()}
 
     def describe(self) -> str:
         return "; ".join(f"{each.key} {each.distribution.describe()}" for each in self.drawn)
 
+    @cached_property
+    def _defaults(self) -> dict[str, tuple[Owner | None, Any]]:
+        return {each.key: _in_effect(each.key, self.usual) for each in self.drawn}
+
     def _value(self, drawn: Drawn, draw: int, training_seed: int) -> object:
-        distribution, (owner, usual) = drawn.distribution, _in_effect(drawn.key, self.usual)
+        distribution, (owner, usual) = drawn.distribution, self._defaults[drawn.key]
         name = owner.key if owner else drawn.key
         if self.differs_by_seed:
             trial = (draw, training_seed, self.seed) if self.seed else (draw, training_seed)
@@ -179,6 +183,7 @@ class Candidates:
         self._draws = (search.draws or 1) if search else 1
         self._resolved = cache(self._resolve)
         self._stated = cache(self._state)
+        self._settings = cache(self._varied)
         self.space = cache(self._space)
         self.of = cache(self._of)
 
@@ -196,10 +201,7 @@ class Candidates:
             key = point, draw, seed if draw and self.space(point, len(sources)).differs_by_seed else 0
             if (resolved := self._resolved(*key, len(sources), "")).impossible:
                 continue
-            stated, (values, own) = self._stated(*key, len(sources)), self.points[point]
-            drawn = {each.key: each.value for each in stated[len(own) :]}
-            drawn = drawn or self.space(point, len(sources)).usual_values()
-            settings = values | {name: as_text(value) for name, value in drawn.items() if name not in values}
+            stated, settings = self._stated(*key, len(sources)), self._settings(*key, len(sources))
             spec, stand_ins = resolved.spec.on(sources, seed), partial(self._without_a_source, key, sources, seed)
             has_folds = len(self) > 1 and spec.recipe.settings["augmented"] == "all"
             folds = {
@@ -228,6 +230,12 @@ class Candidates:
     def _state(self, point: int, draw: int, seed: int, sources: int) -> list[Assignment]:
         stated = self.points[point][1]
         return stated + self.space(point, sources).assignments(draw, seed) if draw else stated
+
+    def _varied(self, point: int, draw: int, seed: int, sources: int) -> dict[str, str]:
+        values, own = self.points[point]
+        drawn = {each.key: each.value for each in self._stated(point, draw, seed, sources)[len(own) :]}
+        drawn = drawn or self.space(point, sources).usual_values()
+        return values | {name: as_text(value) for name, value in drawn.items() if name not in values}
 
     def _resolve(self, point: int, draw: int, seed: int, sources: int, fold: str, fewer: bool = False) -> Resolved:
         if not draw:
