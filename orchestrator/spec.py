@@ -87,7 +87,8 @@ class RunSpec:
     def on(self, sources: tuple[str, ...], seed: int) -> "RunSpec":
         """A search makes tens of thousands. `replace` is slow, and would forget most of the work of an id."""
         moved, several = object.__new__(RunSpec), sources if len(sources) > 1 else ()
-        vars(moved).update(zip(_KEPT, attrgetter(*_KEPT)(self), strict=True), source="+".join(sources), several=several, seed=seed)
+        kept = zip(_KEPT, attrgetter(*_KEPT)(self), strict=True)
+        vars(moved).update(kept, source="+".join(sources), several=several, seed=seed)
         return moved
 
     @property

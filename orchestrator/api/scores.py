@@ -18,8 +18,9 @@ from sdgbench.orchestrator.data.images import AbsentError
 from sdgbench.orchestrator.errors import InputError, choose
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.execution.resources import this_machine
+from sdgbench.orchestrator.planning.expand.block import Block
 from sdgbench.orchestrator.planning.expand.checkpoint_rows import describe_inputs
-from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.sweep import python_values, yaml_reader
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment, assign
 from sdgbench.orchestrator.planning.sweep.checkpoint_files import checkpoint_file, training_settings

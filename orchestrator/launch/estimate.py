@@ -211,7 +211,8 @@ class Forecast:
     unlike_jobs: int  # those that kept the stored runs from timing the launch
 
     def as_json(self) -> dict[str, object]:
-        return {"time": asdict(self.time), "store_bytes": self.store_bytes, "cache_bytes": self.cache_bytes}
+        gpu = {"gpu_hours": self.gpu_hours, "is_timed_on_gpu": self.is_timed_on_gpu}
+        return {"time": asdict(self.time), "store_bytes": self.store_bytes, "cache_bytes": self.cache_bytes} | gpu
 
     def sentences(self, jobs: int) -> list[str]:
         hours = f"{self.gpu_hours:,.0f}" if self.gpu_hours >= 10 else f"{max(self.gpu_hours, 0.001):.2g}"

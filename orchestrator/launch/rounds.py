@@ -140,9 +140,10 @@ class Rounds:
     def _say_what_is_missing(self, jobs: list[Job]) -> None:
         for line in edited_parts(self._plan, self._valid_records()):
             say(line)
-        count = len(self._plan.runs)
-        say(f"{plural(count, 'run')}: {count - len(jobs)} stored, {len(jobs)} to do.")
-        if predicting := sum(job.only_predicts for job in jobs):
+        count, predicting = len(self._plan.runs), sum(job.only_predicts for job in jobs)
+        missing = len(jobs) - predicting
+        say(f"{plural(count, 'run')}: {count - missing} stored, {missing} to do.")
+        if predicting:
             say(f"{plural(predicting, 'finished run')} will only get predictions, from the stored weights.")
 
     def _begin(self, jobs: list[Job], is_first: bool) -> None:

@@ -10,7 +10,8 @@ from sdgbench.models.family import Family
 from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.layout.table import Layout, Rule
-from sdgbench.orchestrator.planning.expand.expansion import MOST_RUNS, Block, Expansion, Point
+from sdgbench.orchestrator.planning.expand.block import Block, Point
+from sdgbench.orchestrator.planning.expand.expansion import MOST_RUNS, Expansion
 from sdgbench.orchestrator.planning.expand.key_checks import check_keys
 from sdgbench.orchestrator.planning.expand.resolve import Resolved
 from sdgbench.orchestrator.planning.expand.run_filter import Selection

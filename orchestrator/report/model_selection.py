@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
+from typing import Literal, assert_never
 
 from sdgbench.orchestrator.evaluation.scores import (
     AUGMENTED_VAL,
@@ -190,7 +191,7 @@ class Results:
         own = {each for key in keys if keys[key].readout in shown for each in (key, self.validation_key(key))}
         return {step for key in own for step in self.curves[run].get(key, ())}
 
-    def _step(self, rule: Rule, row: str, run: str, target: str | None = None) -> int:
+    def _step(self, rule: Literal["source-val", "oracle"], row: str, run: str, target: str | None = None) -> int:
         """One step for all of a row's columns, since a user deploys one model, or the best for one `target`.
 
         A tie goes to the later step.
@@ -206,12 +207,14 @@ class Results:
             if not metrics:
                 raise UnservedError("there is no source validation set to select by")
             steps = set(curves[next(iter(metrics))])
-        else:
+        elif rule == "oracle":
             # A target's own summary stands for its parts, as CIFAR-C's mean does for its severities.
             metrics = {key: metric for key, metric in metrics.items() if not keys[key].detail} or metrics
             steps = self.evaluated_steps(row, run)
             if not all(curves[key].keys() == steps for key in metrics):
                 raise UnservedError("a target was not scored at every evaluated step, which the oracle needs")
+        else:
+            assert_never(rule)  # a new rule must not look at the targets by accident
         steps = {step for step in steps if not any(math.isnan(curves[key][step]) for key in metrics)} or steps
         signs = {key: 1 if metric.higher_is_better else -1 for key, metric in metrics.items()}
         return max(steps, key=lambda step: (round(fmean(sign * curves[k][step] for k, sign in signs.items()), 9), step))

@@ -118,24 +118,30 @@ def test_a_stage_keeps_its_own_through_a_checkpoint(cache, tmp_path):
     assert accuracy == pytest.approx(whole.metrics["stage_1/accuracy_33/noisy"])
 
 
+def does_nothing(sweep, store, capsys):
+    capsys.readouterr()
+    assert not sdgbench.run(sweep, store=store, **HERE).unfinished
+    said = capsys.readouterr().err
+    return "1 stored, 0 to do" in said and "will only get predictions" not in said
+
+
 def test_an_older_run_gets_them_from_its_weights_and_nothing_else_changes(trained, copy, capsys):
     forget_predictions(copy)
     with pytest.raises(sdgbench.InputError, match="For 1 run, predictions are not stored"):
         sdgbench.load_predictions(SWEEP, store=copy)
     sdgbench.run(SWEEP, store=copy, **HERE)
+    assert "1 stored, 0 to do.\n1 finished run will only get predictions" in capsys.readouterr().err
     assert sdgbench.load_predictions(store=copy).equals(sdgbench.load_predictions(store=trained))
     (before,), (after,) = (read_records(Store(folder)).values() for folder in (trained, copy))
     assert after.metrics == before.metrics
     assert after.tags.items() <= before.tags.items()
-    sdgbench.run(SWEEP, store=copy, **HERE)
-    assert "1 stored, 0 to do" in capsys.readouterr().err
+    assert does_nothing(SWEEP, copy, capsys)
 
 
 def test_a_run_without_weights_is_not_trained_for_them(copy, capsys):
     forget_predictions(copy)
     shutil.rmtree(copy / "weights")
-    assert not sdgbench.run(SWEEP, store=copy, **HERE).unfinished
-    assert "1 stored, 0 to do" in capsys.readouterr().err
+    assert does_nothing(SWEEP, copy, capsys)
 
 
 def test_those_that_give_another_score_are_not_kept(copy, capsys):
@@ -143,9 +149,8 @@ def test_those_that_give_another_score_are_not_kept(copy, capsys):
     (run,) = mlflow_runs(copy, "demo")
     client(copy).log_metric(run.info.run_id, "accuracy_33/noisy", 99.0, step=DEMO["steps"])
     sweep = DEMO | {"rows": {"plain": {}}}
-    for _ in range(2):
-        sdgbench.run(sweep, store=copy, **HERE)
-    assert "1 stored, 0 to do" in capsys.readouterr().err
+    sdgbench.run(sweep, store=copy, **HERE)
+    assert does_nothing(sweep, copy, capsys)
     with pytest.warns(UserWarning, match="gave another score"):
         assert set(sdgbench.load_predictions(sweep, store=copy)["target"]) == {"colour", "faded", "shadow"}
 

@@ -19,7 +19,7 @@ from sdgbench.orchestrator.training.trainer import serialised
 from tests.speed.memory import in_one_worker
 from tests.support import PAIR, record_launch, sdgbench
 
-LINE = (PAIR, "--scale", "small", "--only", "source=photo", "--device", "cpu")
+LINE = (PAIR, "--scale", "small", "--set", "steps=100", "--only", "source=photo", "--device", "cpu")
 
 
 def timed(store, environment, rates):
@@ -28,7 +28,8 @@ def timed(store, environment, rates):
         return [Started(environment), Finished(100, speed | {e.key: 1 for e in run.evaluations})]
 
     rows = ",".join({"erm": "ERM", "cperb": "CPerb"}[name] for name in rates)
-    record_launch(store, make_plan([PAIR], scale="small", seeds=1, only=["source=photo", f"row={rows}"]), outcome)
+    only = ["source=photo", f"row={rows}"]
+    record_launch(store, make_plan([PAIR], scale="small", seeds=1, overrides=["steps=100"], only=only), outcome)
 
 
 def estimate(command, *arguments):
@@ -73,7 +74,8 @@ def test_gpu_hours_come_from_a_gpus_stored_runs(store, command):
     timed(store, {"hardware.device": "cuda", "hardware.processor": "Some Card"}, {"erm": 1, "cperb": 0.5})
     # Two more seeds of each: 2 * (3,200 + 6,400) seconds of training, and 134 of scoring.
     assert "about 5.4 GPU-hours on Some Card" in command("plan", *LINE, "--store", store.folder).stdout
-    assert list(estimate(command, *LINE, "--store", store.folder)) == ["time", "store_bytes", "cache_bytes"]
+    figures = estimate(command, *LINE, "--store", store.folder)
+    assert (figures["gpu_hours"], figures["is_timed_on_gpu"]) == (pytest.approx(5.4, abs=0.05), True)
 
 
 def test_gpu_hours_without_a_timed_gpu_are_called_arithmetic(store):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sdgbench.orchestrator.errors import InputError
-from sdgbench.orchestrator.planning.expand.expansion import Block, Point
+from sdgbench.orchestrator.planning.expand.block import Block, Point
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.names import shipped
 from sdgbench.orchestrator.planning.sweep.overrides import Overrides

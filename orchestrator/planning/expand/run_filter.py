@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sdgbench.orchestrator.errors import choose, fold, located
-from sdgbench.orchestrator.planning.expand.expansion import Block, Point
+from sdgbench.orchestrator.planning.expand.block import Block, Point
 from sdgbench.orchestrator.planning.sweep.assignments import assign, choose_key, describe, keys
 from sdgbench.orchestrator.planning.sweep.conditions import Condition
 from sdgbench.orchestrator.spec import RunSpec, as_text

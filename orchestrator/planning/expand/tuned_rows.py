@@ -17,7 +17,8 @@ from sdgbench.orchestrator.registry.versions import Version
 from sdgbench.orchestrator.spec import Part, RunSpec
 
 if TYPE_CHECKING:
-    from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
+    from sdgbench.orchestrator.planning.expand.block import Block, Point
+    from sdgbench.orchestrator.planning.expand.expansion import Expansion
 
 UNFINISHED = "some of its runs have not finished"
 

@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Collection, Iterator
 
-from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.expand.block import Block, Point
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.expand.tuned_rows import UNFINISHED, Origin
 
 Places = Collection[tuple[Point, str, int]]  # each with its source and seed

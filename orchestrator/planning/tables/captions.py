@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from sdgbench.models.family import Family
 from sdgbench.orchestrator.benchmarks.base import AVERAGE
+from sdgbench.orchestrator.planning.expand.block import Block, Point
 from sdgbench.orchestrator.planning.expand.checkpoint_rows import describe_row
-from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.expand.sources import describe_held_out
 from sdgbench.orchestrator.planning.sweep.assignments import Assignment
 from sdgbench.orchestrator.planning.sweep.loading import Sweep

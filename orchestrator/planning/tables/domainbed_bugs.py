@@ -2,7 +2,7 @@
 
 from sdgbench.orchestrator.layout.marks import Mark, repeats_bug
 from sdgbench.orchestrator.methods.common.distributions import Choice
-from sdgbench.orchestrator.planning.expand.expansion import Point
+from sdgbench.orchestrator.planning.expand.block import Point
 
 _NO_PENALTY = "applies_penalty", False, "The gradient penalty of DANN and CDANN has no effect"
 # By method: the setting, the value that repeats the bug, and what happens then.

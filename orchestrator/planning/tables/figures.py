@@ -7,7 +7,8 @@ from sdgbench.orchestrator.errors import InputError, choose, located
 from sdgbench.orchestrator.evaluation.exhibits import Exhibit, ExhibitKind, exhibit_path, stage_picture_path
 from sdgbench.orchestrator.evaluation.scores import SOURCE_VAL, Evaluation
 from sdgbench.orchestrator.layout.table import FigureKind, FigureLayout, Rule, Shown
-from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
+from sdgbench.orchestrator.planning.expand.block import Block, Point
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.sweep.loading import Figure
 from sdgbench.orchestrator.planning.tables.search_layout import awaited_id
 from sdgbench.orchestrator.runs.training_setup import stage_count

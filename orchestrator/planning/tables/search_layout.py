@@ -3,7 +3,7 @@
 from sdgbench.orchestrator.data.augmented import groups_of
 from sdgbench.orchestrator.evaluation.scores import Evaluation
 from sdgbench.orchestrator.layout.table import CandidateLayout, SearchLayout
-from sdgbench.orchestrator.planning.expand.expansion import Block, Point
+from sdgbench.orchestrator.planning.expand.block import Block, Point
 from sdgbench.orchestrator.planning.tables.shown_metric import metric_named
 from sdgbench.orchestrator.registry.catalog import METHODS
 from sdgbench.orchestrator.runs.early_stopping import Group

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from sdgbench.orchestrator.benchmarks.base import AVERAGE, Column
-from sdgbench.orchestrator.errors import InputError, choose, located
+from sdgbench.orchestrator.benchmarks.base import Column
+from sdgbench.orchestrator.errors import InputError
 from sdgbench.orchestrator.evaluation.scores import ScoreKey, stage_readout
 from sdgbench.orchestrator.layout import labels
 from sdgbench.orchestrator.layout.marks import TUNED_BY_ORACLE, Mark, saw_targets, trained_elsewhere
-from sdgbench.orchestrator.layout.table import ORACLES, CellLayout, ColumnLayout, Layout, Quote, Reading, SearchLayout
+from sdgbench.orchestrator.layout.table import ORACLES, CellLayout, ColumnLayout, Layout, Reading, SearchLayout
 from sdgbench.orchestrator.methods.common.restyling import Restyling
-from sdgbench.orchestrator.planning.expand.expansion import Block, Expansion, Point
-from sdgbench.orchestrator.planning.sweep import cited_rows, published, table_block
+from sdgbench.orchestrator.planning.expand.block import Block, Point
+from sdgbench.orchestrator.planning.expand.expansion import Expansion
+from sdgbench.orchestrator.planning.sweep import published, table_block
 from sdgbench.orchestrator.planning.tables.captions import describe_departures, describe_method
+from sdgbench.orchestrator.planning.tables.citations import citation_of, cited_name, published_values, quotes
 from sdgbench.orchestrator.planning.tables.domainbed_bugs import bug_marks
 from sdgbench.orchestrator.planning.tables.figures import figure_layout
 from sdgbench.orchestrator.planning.tables.search_layout import (
@@ -31,13 +33,12 @@ from sdgbench.orchestrator.spec import RunSpec, as_text, digest
 from sdgbench.orchestrator.support.files import absolute
 
 _ELSEWHERE = "Trained elsewhere, and only scored here. Its recipe, its data and how it was selected are not checked."
-_QUOTING = "To quote another paper, write cited: {from: ..., values: {...}}."
 
 
 def tabulate(expansion: Expansion, is_whole: bool = True) -> Layout:
     """Unless it `is_whole`, it lacks the further runs of `leave-one-out`, and must be neither stored nor reported."""
     sweep, blocks = expansion.sweep, expansion.blocks
-    citation = _citation(expansion)
+    citation = citation_of(expansion)
 
     lines: dict[str, dict[str, list[CellLayout]]] = {row.name: {} for row in expansion.rows}
     described: dict[str, ColumnLayout] = {}
@@ -45,7 +46,7 @@ def tabulate(expansion: Expansion, is_whole: bool = True) -> Layout:
     searches: dict[str, SearchLayout] = {}
     by_block = _columns(blocks, sweep.further_columns)
     headings = {name: heading for block in blocks for name, heading in block.benchmark.domains.items()}
-    quoted = _quoted(expansion, [column.name for columns in by_block for column in columns], headings)
+    quoted = quotes(expansion, [column.name for columns in by_block for column in columns], headings)
     searched_keys: list[str] = []
     for block, columns in zip(blocks, by_block, strict=True):
         described |= {column.name: _column_layout(block, column) for column in columns}
@@ -56,11 +57,11 @@ def tabulate(expansion: Expansion, is_whole: bool = True) -> Layout:
             if row.quoted:
                 cells = [_cell(row.name, c, {}, cited=True, quote=quoted[row.name][c.name]) for c in columns]
             else:
-                values = _published(block, citation.table, _cited_name(sweep.name, citation, row.name))
+                values = published_values(block, citation.table, cited_name(sweep.name, citation, row.name))
                 cells = [_cell(row.name, column, values, cited=True) for column in columns]
             lines[row.name].setdefault(row.name, []).extend(cells)
         for point in block.points:
-            values = _published(block, sweep.published, point.label)
+            values = published_values(block, sweep.published, point.label)
             cells = _cells(block, point, columns, values, searches, is_whole)
             lines[point.row.name].setdefault(point.label, []).extend(cells)
     cells = [cell for by_label in lines.values() for line in by_label.values() for cell in line]
@@ -328,71 +329,6 @@ def _cells(
             continue
         cells.append(_cell(point.label, column, values, seeds=seeds, adaptation=adaptation, marks=marks))
     return cells
-
-
-def _quoted(expansion: Expansion, columns: list[str], headings: dict[str, str]) -> dict[str, dict[str, Quote]]:
-    rows = {row.name: row.quoted for row in expansion.rows if row.quoted}
-    beside_cperb = any(row.cited and not row.quoted for row in expansion.rows)
-    symbols = cited_rows.symbols([row.source for row in rows.values()], beside_cperb)
-    return {name: cited_rows.by_column(row, symbols[row.source], columns, headings) for name, row in rows.items()}
-
-
-class _Citation(NamedTuple):
-    asked: str | None  # the table that the sweep or its benchmark names
-    table: str | None  # the one that was measured with the sweep's backbone
-    remarks: list[str]  # for the caption
-
-
-def _citation(expansion: Expansion) -> _Citation:
-    """A number that was measured with another backbone is no rival to the sweep's rows."""
-    cited = [row.name for row in expansion.rows if row.cited and not row.quoted]
-    if not cited:
-        return _Citation(None, None, [])
-    asked = expansion.sweep.published or expansion.blocks[0].benchmark.cited_table
-    if any(block.holds_out for block in expansion.blocks):
-        raise InputError(
-            f"{expansion.sweep.name}: the CPerb paper has no held-out domains to cite for {cited[0]}. {_QUOTING}"
-        )
-    blocks = [block for block in expansion.blocks if asked and block.benchmark.name in published.BENCHMARKS[asked]]
-    if asked is None or not blocks:
-        return _Citation(asked, asked, [])
-    backbones = sorted({point.resolved.spec.backbone.name for block in blocks for point in block.points})
-    table, remarks = published.counterpart(asked, backbones), []
-    if (metric := blocks[0].metric) != "accuracy":
-        return _Citation(asked, table, [f"Nothing is cited from the CPerb paper, which gives no {metric}."])
-    if table and len(backbones) > 1:
-        remarks.append(f"Cited rows were measured with {published.BACKBONES[table]}.")
-    names = {row: _cited_name(expansion.sweep.name, _Citation(asked, table, []), row) for row in cited}
-    if lacking := [row for row in cited if table is None or names[row] not in published.tables()[table]]:
-        remarks.append(
-            f"Nothing is cited for {'; '.join(lacking)}: Table {asked} of the CPerb paper was measured with "
-            f"{published.BACKBONES[asked]}, and not with {' or '.join(backbones)}."
-        )
-    return _Citation(asked, table, remarks)
-
-
-def _cited_name(sweep: str, citation: _Citation, row: str) -> str:
-    if citation.asked is None:
-        raise InputError(f"{sweep}: the row {row!r} is cited, but no `published` table is named. {_QUOTING}")
-    tables = list(dict.fromkeys(filter(None, [citation.table, citation.asked])))
-    names = {name: None for table in tables for name in published.tables()[table]}
-    with located(sweep):
-        return choose(f"row of Table {' or '.join(tables)}", row, names, _QUOTING)
-
-
-def _published(block: Block, table: str | None, row: str) -> dict[str, float | None]:
-    """The paper's values, if they are about this benchmark and metric."""
-    if (
-        table is None
-        or block.holds_out
-        or block.metric != "accuracy"
-        or block.benchmark.name not in published.BENCHMARKS[table]
-    ):
-        return {}
-    # The paper's average is over all sources, so it does not belong beside an average over some.
-    partial = len(block.sources) < len(block.benchmark.sources)
-    values = published.tables()[table].get(row, {})
-    return {column: value for column, value in values.items() if not (partial and column == AVERAGE)}
 
 
 def _domains(blocks: list[Block]) -> dict[str, list[str]]:
