@@ -51,7 +51,7 @@ def test_every_sweep_file_plans(content, sweep_file, tmp_path):
     shard = pd.DataFrame([f"../{row}".split(",") for row in rows], columns=["path", "site", "label"])
     shard.to_parquet(tmp_path / "hub/train.parquet")
     (tmp_path / "theirs.pt").touch()
-    assert make_plan([sweep_file(content)]).runs
+    assert len(make_plan([sweep_file(content)]).runs) > 1
 
 
 def test_the_mixpatch_example_runs():

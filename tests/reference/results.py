@@ -1,6 +1,7 @@
 """Fills the manual's tables of results from `results/`: `make reference`.
 
 A table stands between `<!-- from results/: FILE -->` and `<!-- end -->`, where FILE is its Markdown file in a report.
+Rows without a run are left out. A bundle is named as its table's file is: `SWEEP`, or `SWEEP@SCALE`.
 """
 
 import re
@@ -15,16 +16,18 @@ ROOT = Path(__file__).parents[2]
 BUNDLES = sorted((ROOT / "results").iterdir())
 _PAGES = ["README.md", "docs/results.md"]
 _TABLE = re.compile(r"(<!-- from results/: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_WITHOUT_RUNS = re.compile(r"\|[^|]*(\| *(missing|[\d.]+†) *)+\|")
 
 
 def filled_pages(store: Path, out: Path) -> dict[Path, str]:
     """`store` holds the bundles."""
     (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    sweeps = [*(bundle.name for bundle in BUNDLES), yaml.safe_load(example) | {"name": "readme"}]
+    sweeps = [*(bundle.name.partition("@")[0] for bundle in BUNDLES), yaml.safe_load(example) | {"name": "readme"}]
     sdgbench.report(sweeps, store=store, out=out)
 
     def table(match: re.Match[str]) -> str:
         lines = [line for line in (out / match[2]).read_text().splitlines() if line.startswith("|")]
+        lines = [line for line in lines if not _WITHOUT_RUNS.fullmatch(line)]
         return "\n".join([match[1], *lines, "", match[3]])
 
     return {ROOT / page: _TABLE.sub(table, (ROOT / page).read_text()) for page in _PAGES}

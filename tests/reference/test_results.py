@@ -12,7 +12,8 @@ from tests.reference.results import BUNDLES, filled_pages
 def test_the_runs_are_those_that_todays_code_plans(bundle):
     stored = {run.name for run in (bundle / "runs").iterdir()}
     assert stored
-    assert stored <= {run.id for run in sdgbench.plan(bundle.name).runs}
+    sweep, _, scale = bundle.name.partition("@")
+    assert stored <= {run.id for run in sdgbench.plan(sweep, scale=scale or None).runs}
 
 
 def test_they_are_text_without_a_path_of_the_machine():
