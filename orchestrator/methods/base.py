@@ -264,7 +264,8 @@ class Method(nn.Module):
 
 def resolved_phases(method: type[Method], settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
     """What `training_phases` returns, checked."""
-    if isinstance(inspect.getattr_static(method, "training_phases"), classmethod | staticmethod):
+    is_class_method = inspect.ismethod(method.training_phases)
+    if is_class_method or isinstance(inspect.getattr_static(method, "training_phases"), staticmethod):
         phases = method.training_phases(settings, recipe_steps)
         if isinstance(phases, Sequence) and phases and all(isinstance(phase, Phase) for phase in phases):
             return list(phases)

@@ -53,13 +53,18 @@ class TrainingSetup:
 
 
 def training_setup(spec: RunSpec, benchmark: Benchmark) -> TrainingSetup:
-    recipe = _recipe(spec.recipe.as_json, len(spec.sources))
+    recipe = whole_recipe(spec.recipe, len(spec.sources))
     splits = splits_of(benchmark, spec.protocol)
     if spec.fine_tuning and benchmark.few_shot_domain:
         tuning = FineTuning(**all_settings(FineTuning, spec.fine_tuning))
         recipe = tuning.applied_to(recipe, len(benchmark.classes))
         return TrainingSetup(benchmark, recipe, _FINE_TUNING_METHOD, (benchmark.few_shot_domain,), tuning.shots, splits)
     return TrainingSetup(benchmark, recipe, spec.method, spec.sources, 0, splits)
+
+
+def whole_recipe(recipe: Part, sources: int) -> Recipe:
+    """With the batch of all sources together."""
+    return _recipe(recipe.as_json, sources)
 
 
 @lru_cache(maxsize=2048)

@@ -33,6 +33,7 @@ from sdgbench.orchestrator.registry.settings import REQUIRED, added_settings, de
 from sdgbench.orchestrator.registry.subclasses import simplified
 from sdgbench.orchestrator.runs import readouts
 from sdgbench.orchestrator.runs.replicas import require_replicable
+from sdgbench.orchestrator.runs.training_setup import whole_recipe
 from sdgbench.orchestrator.spec import Part, RunSpec
 from sdgbench.orchestrator.support.wording import plural
 
@@ -94,8 +95,9 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
         raise InputError(f"{sweep}: recipe.sampler balances the classes of images, and {benchmark.name}'s have none")
     if recipe["augmented"] != "none" and benchmark.task == "segmentation":
         raise InputError(f"{sweep}: recipe.augmented would move images without their masks")
+    recipe_part = _part(Recipe, recipe)
     with located(sweep):
-        batch_size = Recipe(**recipe).for_sources(sources).batch_size if sources > 1 else recipe["batch_size"]
+        batch_size = whole_recipe(recipe_part, sources).batch_size
     part_size = batch_size // recipe["accumulate"] // recipe["replicas"]
     data, fine_tuning = benchmark_part(assignments, sweep), _fine_tuning(benchmark, assignments, sweep)
     context = Context(
@@ -126,7 +128,7 @@ def resolve(assignments: Sequence[Assignment], sweep: str, sources: int = 1) -> 
 
     spec = RunSpec(
         benchmark=data,
-        recipe=_part(Recipe, recipe),
+        recipe=recipe_part,
         backbone=network,
         method=_part(method, settings),
         features=tuple(features),

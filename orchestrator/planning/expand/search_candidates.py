@@ -1,9 +1,10 @@
 """A row's search space, its draws, and the runs among which its cells choose."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -41,11 +42,6 @@ class Space:
         """DomainBed draws anew for each of its trials."""
         return bool(self.usual.spec.protocol)
 
-    @cached_property
-    def _random(self) -> RandomState:
-        """It is seeded for each value. Making one takes ten times as long."""
-        return RandomState(0)
-
     def assignments(self, draw: int, training_seed: int) -> list[Assignment]:
         """None in draw 0. A setting's value does not depend on which others are drawn."""
         return [made for each in self.drawn if draw for made in each.assigned(self._value(each, draw, training_seed))]
@@ -66,10 +62,11 @@ class Space:
         name = owner.key if owner else drawn.key
         if self.differs_by_seed:
             trial = (draw, training_seed, self.seed) if self.seed else (draw, training_seed)
-            self._random.seed(seed_hash(seed_hash(*trial), distribution.name or name.removeprefix("recipe.")))
+            seed = seed_hash(seed_hash(*trial), distribution.name or name.removeprefix("recipe."))
         else:
-            self._random.seed(seed_hash(name, self.seed, draw))
-        value = distribution.draw(self._random, usual)
+            seed = seed_hash(name, self.seed, draw)
+        is_range = type(distribution) in (Uniform, LogUniform)
+        value = _from_range(distribution, seed) if is_range else _draw(distribution, seed, usual)
         if isinstance(distribution, Choice):
             return value
         recipe = self.usual.spec.recipe.settings
@@ -85,6 +82,25 @@ class Space:
         if isinstance(distribution, Uniform | LogUniform):
             return min(max(rounded, distribution.low), distribution.high)
         return rounded
+
+
+class _Generators(threading.local):
+    def __init__(self) -> None:
+        self.random = RandomState(0)  # seeded for each value, since making one takes ten times as long
+
+
+_GENERATORS = _Generators()
+
+
+def _draw(distribution: Distribution, seed: int, usual: object) -> Any:
+    _GENERATORS.random.seed(seed)
+    return distribution.draw(_GENERATORS.random, usual)
+
+
+@lru_cache(maxsize=4096)
+def _from_range(distribution: Distribution, seed: int) -> Any:
+    """Every row of a search draws the same for the recipe."""
+    return _draw(distribution, seed, None)
 
 
 def space_of(search: Search, usual: Resolved, stated: Sequence[Assignment]) -> Space:

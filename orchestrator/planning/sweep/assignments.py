@@ -69,6 +69,10 @@ class Assignment:
             self._values[owner] = owner.setting.parse(reading)
         return self._values[owner]
 
+    def shown_as(self, owner: Owner) -> "Assignment":
+        """With the value that one owner reads. Not through `replace`, which is slow for the draws of a search."""
+        return Assignment(self.key, self.value_for(owner), self.where, self.owners, self.readings, self.file)
+
     def as_default(self, backbone: type[Backbone]) -> "Assignment":
         """As it applies when a benchmark states it."""
         meant = default_owners(list(self.owners.values()), backbone)
@@ -136,8 +140,8 @@ def _bound(key: str, owners: list[Owner], typed: object, where: str, folder: Pat
     # The order decides a value's spelling in labels, and so a launch's variant.
     for owner in owners[1:]:
         with suppress(InputError):
-            return replace(assignment, value=assignment.value_for(owner))
-    return replace(assignment, value=assignment.value_for(owners[0]))
+            return assignment.shown_as(owner)
+    return assignment.shown_as(owners[0])
 
 
 @cache
