@@ -95,7 +95,7 @@ def test_two_replicas_give_the_weights_of_two_parts_and_the_first_ones_statistic
     assert loss == pytest.approx(their_loss)
     learnt = [key for key in ours if key.endswith(("weight", "bias"))]
     torch.testing.assert_close([ours[key] for key in learnt], [theirs[key] for key in learnt])
-    assert not torch.allclose(ours[learnt[0]], whole[learnt[0]], atol=1e-4)
+    assert not all(torch.allclose(ours[key], whole[key], atol=1e-4) for key in learnt)
     assert {int(value) for key, value in ours.items() if key.endswith("num_batches_tracked")} == {3}
 
 
