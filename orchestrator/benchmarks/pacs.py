@@ -40,7 +40,7 @@ class PACS(Transfer):
     classes = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
     cited_table = "I"
     has_square_images = True
-    # After 100 steps CPerb was still 11 points behind ERM on the sources' validation.
+    # CPerb needs this many to come near ERM on the sources' validation, and more would pass 15 minutes on a core.
     backbone_scales: ClassVar = Transfer.backbone_scales | {"resnet18": {"small": {"steps": 500}}}
 
     def training_framing(self, recipe: Recipe) -> Framing:

@@ -75,6 +75,7 @@ def test_gpu_hours_come_from_a_gpus_stored_runs(store, command):
     # Two more seeds of each: 2 * (3,200 + 6,400) seconds of training, and 134 of scoring.
     assert "about 5.4 GPU-hours on Some Card" in command("plan", *LINE, "--store", store.folder).stdout
     figures = estimate(command, *LINE, "--store", store.folder)
+    assert list(figures) == ["time", "store_bytes", "cache_bytes", "gpu_hours", "is_timed_on_gpu"]
     assert (figures["gpu_hours"], figures["is_timed_on_gpu"]) == (pytest.approx(5.4, abs=0.05), True)
 
 
