@@ -1,6 +1,9 @@
+import shutil
 import textwrap
 
 import pytest
+
+from tests.api.project import CODE, PRODUCT, SWEEP, Project
 
 METHOD = """
 from sdgbench import Method
@@ -36,3 +39,16 @@ def sweep():
 def here(store):
     """The arguments that train in this process."""
     return {"store": store.folder, "executor": "local", "cpus_per_trial": 1}
+
+
+@pytest.fixture(scope="session")
+def trained_project(tmp_path_factory, empty_store):
+    project = Project(tmp_path_factory.mktemp("project")).edit(CODE)
+    shutil.copytree(empty_store, project.store)
+    project.run([SWEEP, PRODUCT])
+    return project.folder
+
+
+@pytest.fixture
+def project(trained_project, tmp_path):
+    return Project(shutil.copytree(trained_project, tmp_path / "project"))
