@@ -1,5 +1,6 @@
 """M-ADA, from Qiao, Zhao and Peng, "Learning to Learn Single Domain Generalization" (CVPR 2020)."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar
@@ -12,15 +13,17 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from sdgbench.orchestrator.methods.base import Batch, Setup, Source
-from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases
+from sdgbench.orchestrator.methods.common.ascent import GROUP, AdversarialAugmentation, Interval, Phases, phase_starts
 from sdgbench.orchestrator.methods.common.disk_tensors import DiskTensorList
 from sdgbench.orchestrator.methods.common.distributions import Around
 from sdgbench.orchestrator.methods.common.inner import Auxiliary, gradients
 from sdgbench.orchestrator.methods.networks.autoencoder import AutoEncoder, CodeDiscriminator, thumbnails
+from sdgbench.orchestrator.methods.phases import Phase
 from sdgbench.perturbations.image.upload import upload
 
 _PRIOR_WEIGHT = 100
 _AUTOENCODER_BATCH = 32
+_STEP_PASSES = 4  # two, and two more for the second derivative
 
 
 class MADA(AdversarialAugmentation):
@@ -74,9 +77,20 @@ class MADA(AdversarialAugmentation):
 
     @classmethod
     def passes(cls, settings: Mapping[str, Any]) -> float:
-        """Two passes, two more for the second derivative, and the ascents spread over about 20 epochs."""
-        epochs_ascended = sum(1 / phase for phase in range(1, settings["phases"] + 1))
-        return float(4 + epochs_ascended * settings["inner_steps"] / 20)
+        return _STEP_PASSES + sum(_ascent_passes(settings))
+
+    @classmethod
+    def training_phases(cls, settings: Mapping[str, Any], recipe_steps: int) -> list[Phase]:
+        """One step makes a whole domain, which would otherwise pass for the speed of all steps."""
+        costs: dict[int, float] = defaultdict(lambda: 1.0)
+        starts = phase_starts(settings["phases"], settings["interval"], recipe_steps)
+        for start, passes in zip(starts, _ascent_passes(settings), strict=True):
+            costs[start] += recipe_steps * passes / _STEP_PASSES
+        phases, done = [], 0
+        for start, cost in costs.items():
+            phases += [Phase("training", start - done), Phase("new domain", 1, step_cost=cost)]
+            done = start + 1
+        return [phase for phase in [*phases, Phase("training", recipe_steps - done)] if phase.steps]
 
     def begin_step(self, step: int, source: Source) -> None:
         super().begin_step(step, source)
@@ -169,6 +183,11 @@ def fit_autoencoder(
             error = binary_cross_entropy_with_logits(autoencoder.net.decoder(codes), target, reduction="sum")
             autoencoder.descend(error + _PRIOR_WEIGHT * softplus(-discriminator.net(codes, prior)).mean())
     return autoencoder.net.requires_grad_(False)
+
+
+def _ascent_passes(settings: Mapping[str, Any]) -> list[float]:
+    """Each phase's passes per training image, in a run of about 20 epochs."""
+    return [settings["inner_steps"] / phase / 20 for phase in range(1, settings["phases"] + 1)]
 
 
 def _mirrored(images: Tensor, labels: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -64,6 +64,20 @@ def test_progress_weighs_steps_by_their_cost(worker):
     assert [event.done for event in steps(worker, **PDEN_SETTINGS)[3:5]] == [4 / 40, 10 / 40]
 
 
+def test_the_step_in_which_m_ada_makes_a_domain_counts_for_its_ascents(worker):
+    small = {"domain_images": 4, "autoencoder_epochs": 1, "inner_steps": 40}
+    events = steps(worker, method="m-ada", steps=8, phases=2, interval=0.25, **small)
+    # The domains cost as much as four steps and as two, on top of the run's eight.
+    assert [event.done * 14 for event in events[:-1]] == pytest.approx([1, 2, 7, 8, 11, 12, 13])
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 7, 100])
+def test_m_ada_keeps_the_recipes_length_however_its_phases_crowd(length):
+    phases = METHODS["m-ada"].training_phases({"phases": 3, "interval": 0.3, "inner_steps": 25}, length)
+    assert min(phase.steps for phase in phases) > 0
+    assert sum(phase.steps for phase in phases) == length
+
+
 class Staged(ERM):
     name = "staged"
 

@@ -20,6 +20,12 @@ Interval = Annotated[float, Field(gt=0, lt=1)]
 GROUP = 32  # images ascended together, which bounds memory and changes no result
 
 
+def phase_starts(phases: int, interval: float, steps: int) -> list[int]:
+    # Rounded first, since a share such as 3 x 0.1 is not exact.
+    starts = (math.ceil(round(phase * interval * steps, 6)) for phase in range(1, phases + 1))
+    return [min(start, steps - 1) for start in starts]
+
+
 class AdversarialAugmentation(Method):
     """Phase j, counted from 1, begins after the share j x `interval` of the run.
 
@@ -37,9 +43,7 @@ class AdversarialAugmentation(Method):
         self, setup: Setup, phases: int, interval: float, inner_steps: int, inner_lr: float, distance_weight: float
     ) -> None:
         super().__init__(setup)
-        # Rounded first, since a share such as 3 x 0.1 is not exact.
-        starts = (math.ceil(round(phase * interval * setup.steps, 6)) for phase in range(1, phases + 1))
-        self.phase_starts = [min(start, setup.steps - 1) for start in starts]
+        self.phase_starts = phase_starts(phases, interval, setup.steps)
         self.inner_steps = inner_steps
         self.inner_lr = inner_lr
         self.distance_weight = distance_weight
