@@ -111,7 +111,7 @@ def test_an_override_undoes_only_what_it_sets_and_its_text_can_be_given_again(op
 def test_captions_and_only_go_by_the_owner():
     plug(Mine)
     content = PACS | {"method": "mine", "recipe.lr": 0.25, "mine.steps": 9, "grid": {"mine.lr": [0.25, 1]}}
-    assert "changes the scale's recipe: recipe.lr=0.25." in make_plan(content).layouts[0].description
+    assert "has its own recipe: recipe.lr=0.25." in make_plan(content).layouts[0].description
     assert len(make_plan(content, only={"recipe.lr": 0.25}).runs) == 2
     assert len(make_plan(content, only={"method.lr": 0.25}).runs) == 1
 

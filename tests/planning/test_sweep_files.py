@@ -199,7 +199,7 @@ def test_an_extension_replaces_a_value_or_an_axis_with_either(sweep_file, conten
 
 def test_a_caption_names_no_value_that_an_axis_replaced(sweep_file):
     (layout,) = make_plan([sweep_file(HEAD + "lr: 0.1\nsteps: 7\ngrid: {lr: [0.01, 0.02]}")]).layouts
-    assert "changes the scale's recipe: steps=7." in layout.description
+    assert "has its own recipe: steps=7." in layout.description
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def test_the_caption_says_where_a_file_leaves_the_recipe_and_which_rows_coincide
     """)
     description = make_plan([path]).layouts[0].description
     for fact in [
-        "changes the scale's recipe: steps=3.",
+        "has its own recipe: steps=3.",
         "(no pretrained weights) for Scratch.",
         "(weights microsoft/resnet-18) for Ours; Twin; Quick.",
         "at most 32 images of each test set for Quick.",

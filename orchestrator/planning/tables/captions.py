@@ -62,7 +62,7 @@ def _changed_recipes(expansion: Expansion) -> list[str]:
     parts |= {("backbone", point.resolved.spec.backbone.name) for point in points}
     overridden = _slots(expansion.overrides.assignments)
     if changes := _recipe_changes(expansion.sweep.assignments, parts, overridden | _varied(expansion.sweep)):
-        sentences.append(f"The sweep file changes the scale's recipe: {changes}.")
+        sentences.append(f"The sweep file has its own recipe: {changes}.")
     for row in expansion.rows:
         if not row.checkpoints and (changes := _recipe_changes(row.assignments, parts, overridden)):
             sentences.append(f"The row {row.name} has its own recipe: {changes}.")
