@@ -13,7 +13,7 @@ def test_the_runs_are_those_that_todays_code_plans(bundle):
     stored = {run.name for run in (bundle / "runs").iterdir()}
     assert stored
     sweep, _, scale = bundle.name.partition("@")
-    assert stored <= {run.id for run in sdgbench.plan(sweep, scale=scale or None).runs}
+    assert stored <= {run.id for run in sdgbench.plan(sweep, scale=scale or None, seeds=3).runs}
 
 
 def test_they_are_text_without_a_path_of_the_machine():
