@@ -156,6 +156,11 @@ class Method(nn.Module):
         return cls.overlapping_groups
 
     @classmethod
+    def describe_deviation(cls, settings: Mapping[str, Any]) -> str:
+        """`deviation`, for a method in which it depends on the settings."""
+        return cls.deviation
+
+    @classmethod
     def reads_test_batches(cls, settings: Mapping[str, Any]) -> bool:
         """Whether its prediction for an image depends on the other images of a test batch."""
         return False

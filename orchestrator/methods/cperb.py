@@ -30,6 +30,11 @@ _ROUTES: tuple[Route, ...] = "O", "F", "I", "IF"  # the paper's
 _COLOUR_SETTINGS = ("jitter", "greyscale")
 _RANDAUGMENT_SETTINGS = ("strong_operations", "strong_magnitude")
 _WITH_RANDAUGMENT = ("randaugment", "both")
+_BEYOND_COLOUR = {
+    "colour-blur": "has a Gaussian blur in its strong view, which CPerb's paper does not name",
+    "randaugment": "has RandAugment as its strong view, which CPerb's paper does not name",
+    "both": "has RandAugment in its strong view, which CPerb's paper does not name",
+}
 _BLUR_CHANCE = 0.5
 _THIRD_LAYER_STRIDE = 8
 
@@ -73,6 +78,7 @@ class CPerb(Method):
     name = "cperb"
     replicates = True
     compiles = True
+    presets: ClassVar = {"cifar10": {"strong_view": "colour-blur"}}  # docs/cperb.md has the rule and the evidence
     search_space: ClassVar = {"lambda": Around(5)}
 
     def __init__(
@@ -161,6 +167,11 @@ class CPerb(Method):
         elif settings.get("strong_view") == "colour-blur":
             groups.append("blur")
         return tuple(groups)
+
+    @classmethod
+    def describe_deviation(cls, settings: Mapping[str, Any]) -> str:
+        view = _BEYOND_COLOUR.get(str(settings.get("strong_view")))
+        return ", and ".join(filter(None, [cls.deviation, view]))
 
     def prepared(self, steps: Iterator[list[Batch]], cores: int) -> Iterator[list[Batch]]:
         return edge_views.with_edges_ahead(steps, self.routes.count("E"), cores, self.model.mean.is_cuda)

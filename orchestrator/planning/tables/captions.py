@@ -36,7 +36,7 @@ def describe_method(expansion: Expansion) -> str:
         if point.row.checkpoints and block.specs(point)
     ]
     sentences += _samples(expansion)
-    sentences += _deviations([point for point in points if not point.resolved.impossible])
+    sentences += _deviations(expansion.blocks)
     sentences += [_fine_tuning(block, point) for block in expansion.blocks for point in block.variants]
     sentences += [*_searches(expansion.blocks[0]), *_tuned(expansion.blocks[0]), *awaited_sentences(expansion)]
     if any(point.resolved.scoring.stage for point in points):
@@ -139,11 +139,31 @@ def _sample(block: Block, point: Point) -> str:
     return "" if images is None else block.benchmark.describe_sample(images)
 
 
-def _deviations(points: list[Point]) -> list[str]:
+def _deviations(blocks: list[Block]) -> list[str]:
+    """A sentence names its benchmark unless it holds on all of them."""
+    found = [_deviations_in(block) for block in blocks]
+    return [
+        sentence if all(sentence in others for others in found) else f"On {block.benchmark.title}, {sentence}"
+        for block, sentences in zip(blocks, found, strict=True)
+        for sentence in sentences
+    ]
+
+
+def _deviations_in(block: Block) -> list[str]:
+    """A row is named by its lines, or its candidates, where only some of them deviate."""
+    lines: dict[str, dict[str, list[str]]] = {}
+    for point in block.variants:
+        if not point.resolved.impossible:
+            method = point.resolved.spec.method
+            deviation = METHODS[method.name].describe_deviation(method.settings)
+            lines.setdefault(point.row.name or method.name, {}).setdefault(point.label, []).append(deviation)
     rows: dict[str, list[str]] = {}
-    for point in points:
-        if deviation := METHODS[point.resolved.spec.method.name].deviation:
-            rows.setdefault(deviation, []).append(point.row.name or point.resolved.spec.method.name)
+    for row, by_line in lines.items():
+        is_alike = len(set().union(*by_line.values())) == 1
+        for line, deviations in by_line.items():
+            name = row if is_alike else line if len(set(deviations)) == 1 else f"Some candidates of {line}"
+            for deviation in filter(None, deviations):
+                rows.setdefault(deviation, []).append(name)
     return [f"{_listed(labels)}: {deviation}." for deviation, labels in rows.items()]
 
 
