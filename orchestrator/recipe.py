@@ -135,7 +135,10 @@ class Recipe:
                 "or more"
             )
         if self.translation and self.crop_area < 1:
-            raise InputError("recipe.translation takes the place of the random resized crop, so set crop_area: 1")
+            raise InputError(
+                "recipe.translation takes the place of the random resized crop, so set crop_area: 1 or "
+                "recipe.translation: 0"
+            )
         if self.nesterov and not self.momentum:
             raise InputError("nesterov needs a momentum above 0")
 

@@ -11,7 +11,7 @@ from sdgbench.orchestrator.data.images import ImageFiles, ImageSet, Numbers
 
 
 class Transfer(OffersDomainBed):
-    # CPerb follows RSC's set-up on PACS, and gives none for the others.
+    # RSC's set-up, which CPerb's paper names for PACS. It gives none for the others.
     recipe: ClassVar = {"backbone": "resnet18", "lr": 0.004, "crop_area": 0.8, "flip": True}
     scales: ClassVar = {
         "paper": {"image_size": 224, "batch_size": 128, "epochs": 30, "schedule": "step", "evaluations": 30},

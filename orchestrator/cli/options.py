@@ -38,7 +38,7 @@ Scale = Annotated[
     Option(
         "--scale",
         metavar="paper|medium|small|smoke",
-        help="The published recipe, about an hour a run on two cores, minutes, or a wiring check.",
+        help="The full recipe, a cheaper one for a CPU, minutes, or a wiring check.",
         autocompletion=among("paper", "medium", "small", "smoke"),
     ),
 ]

@@ -78,7 +78,11 @@ class CPerb(Method):
     name = "cperb"
     replicates = True
     compiles = True
-    presets: ClassVar = {"cifar10": {"strong_view": "colour-blur"}}  # docs/cperb.md has the rule and the evidence
+    presets: ClassVar = {  # docs/cperb.md has the rule and the evidence
+        "cifar10": {"strong_view": "colour-blur"},
+        "pacs/paper": {"strong_view": "both"},
+        "pacs/medium": {"strong_view": "both"},
+    }
     search_space: ClassVar = {"lambda": Around(5)}
 
     def __init__(

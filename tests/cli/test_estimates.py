@@ -82,7 +82,7 @@ def test_gpu_hours_come_from_a_gpus_stored_runs(store, command):
 def test_gpu_hours_without_a_timed_gpu_are_called_arithmetic(store):
     summary = plan(PAIR, seeds=1, only={"source": "photo", "row": "ERM"}).summary(store=store.folder)
     assert "GPU-hours on an H100, by arithmetic" in str(summary)
-    # ResNet-18 on 30 epochs of 1,499 images is 2.5e14 multiply-adds: seconds of work, as is its scoring.
+    # ResNet-18 on 50 epochs of 1,499 images is 4e14 multiply-adds: seconds of work, as is its scoring.
     assert 5 < 3600 * summary.gpu_hours < 30
 
 

@@ -18,6 +18,11 @@ def test_cperb_blurs_by_default_on_cifar_10_alone():
     assert views == {"cifar10": "colour-blur", "cifar100": "colour", "digits": "colour"}
 
 
+@pytest.mark.parametrize(("scale", "is_said"), [("paper", True), ("medium", True), ("small", False)])
+def test_the_pacs_tables_say_where_cperb_has_randaugment(scale, is_said):
+    assert ("CPerb: has RandAugment in its strong view" in caption(["table-01"], scale=scale)) == is_said
+
+
 def test_a_sentence_names_its_benchmark_unless_it_holds_on_all():
     said = caption(["figure-05"])
     assert f". On CIFAR-10, CPerb: {BLUR}" in said

@@ -62,10 +62,21 @@ def test_each_row_trains_what_its_name_says():
                 assert routes == ["O"] + ["I" if "MulMs" in row else "F"] * int(row[6])
 
 
-def test_the_paper_scale_is_the_default_and_the_published_recipe():
+@pytest.mark.parametrize("scale", ["paper", "medium"])
+def test_the_pacs_tables_default_to_the_runs_that_chose_their_recipe_and_strong_view(scale):
+    def ids(sweep, rows, *overrides):
+        plan = make_plan([sweep], scale=scale, seeds=1, only=[f"row={rows}", "source=photo"], overrides=overrides)
+        return [run.spec.id for run in plan.runs]
+
+    assert ids("table-01", "ERM,CPerb") == ids("reproduce-pacs", "ERM,CPerb with RandAugment")
+    assert ids("table-01", "CPerb", "strong_view=colour") == ids("reproduce-pacs", "CPerb")
+
+
+def test_the_paper_scale_is_the_default_and_has_dassls_recipe_on_pacs():
     (run,) = make_plan(["table-01"], only=["row=CPerb", "source=photo", "seed=0"]).runs
-    expected = {"image_size": 224, "batch_size": 128, "epochs": 30, "lr": 0.004, "weight_decay": 5e-4}
-    expected |= {"schedule": "step", "lambda": 5, "position": "layer2", "weights": "microsoft/resnet-18"}
+    expected = {"image_size": 224, "batch_size": 64, "epochs": 50, "lr": 0.001, "weight_decay": 5e-4}
+    expected |= {"crop_area": 1, "translation": 0.5, "strong_view": "both"}
+    expected |= {"schedule": "cosine", "lambda": 5, "position": "layer2", "weights": "microsoft/resnet-18"}
     assert run.spec.parameters().items() >= expected.items()
 
 
@@ -74,7 +85,7 @@ def test_the_paper_scale_is_the_default_and_the_published_recipe():
     [
         ("table-03", {"backbone": "wideresnet", "depth": 40, "width": 2, "lr": 0.1, "epochs": 100, "nesterov": True}),
         ("pden-cifar", {"backbone": "wideresnet", "depth": 16, "width": 4}),
-        ("table-06", {"weights": "timm/resnet50.tv_in1k", "lr": 0.004, "batch_size": 128}),
+        ("table-06", {"weights": "timm/resnet50.tv_in1k", "lr": 0.001, "batch_size": 64}),
         ("table-07", {"backbone": "osnet", "image_size": 256, "epochs": 60, "label_smoothing": 0.1, "seed": 4}),
         ("table-08", {"backbone": "resnet50", "weights": None, "epochs": 105, "batch_size": 256}),
         ("table-09", {"backbone": "vit", "lr": 0.001, "batch_size": 64}),

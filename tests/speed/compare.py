@@ -23,7 +23,7 @@ from tests.speed import busy, commands, launches, loading
 from tests.speed.shares import kernel_shares
 from tests.speed.steps import erm_seconds, mixpatch_seconds, step_seconds
 
-# The paper's recipe scores 8,492 images after each epoch of 11 steps of 128. On a CPU, the tables take one such epoch
+# RSC's recipe scores 8,492 images after each epoch of 11 steps of 128. On a CPU, the tables take one such epoch
 # with an eighth of the batch and an eighth of the scored images.
 TABLES = {
     "cpu": {"steps": 11, "batch_size": 16, "evaluations": 1, "eval_images": 297},

@@ -13,7 +13,8 @@ from sdgbench.orchestrator.training.optimiser import Optimiser
 @pytest.mark.parametrize(
     ("table", "epochs", "rates", "options", "scheduler"),
     [
-        ("table-01", 30, (0.004, 0.004), {"weight_decay": 5e-4}, lambda sgd: StepLR(sgd, 24)),
+        ("table-01", 50, (0.001, 0.001), {"weight_decay": 5e-4}, lambda sgd: CosineAnnealingLR(sgd, 50)),
+        ("table-10", 30, (0.004, 0.004), {"weight_decay": 5e-4}, lambda sgd: StepLR(sgd, 24)),
         (
             "table-03",
             100,
