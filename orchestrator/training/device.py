@@ -29,7 +29,7 @@ from sdgbench.perturbations.image.upload import upload
 
 _CUDA_CONTEXT = 0.75 * 2**30  # what a process takes of a card besides its tensors
 _IMAGES_SHARE = 0.15  # of a card, for the images of one trial
-_LARGE_BATCH = 128 * 112**2  # pixels
+_LARGE_BATCH = 64 * 112**2  # pixels
 _LARGE_UPLOAD = 2**20  # bytes
 _HELD_SLICE = 2**25  # bytes, so that a whole set is never pinned
 _version = cache(version)
