@@ -152,7 +152,8 @@ def test_only_the_settings_of_the_chosen_strong_view_count():
     def run_id(*overrides):
         return make_plan(["table-01"], seeds=1, only=["row=CPerb"], overrides=overrides).runs[0].spec.id
 
-    assert run_id() == run_id("strong_view=colour", "strong_magnitude=3") != run_id("jitter=0.1")
+    colour = "strong_view=colour"
+    assert run_id(colour) == run_id(colour, "strong_magnitude=3") != run_id(colour, "jitter=0.1")
     alone = "strong_view=randaugment"
     assert run_id(alone) == run_id(alone, "jitter=0.1") != run_id(alone, "strong_magnitude=3")
     assert len({run_id("strong_view=both", *more) for more in ([], ["jitter=0.1"], ["strong_magnitude=3"])}) == 3

@@ -4,11 +4,11 @@ import pytest
 
 from sdgbench.models.resnet import ResNet18
 from sdgbench.orchestrator.planning.plan import make_plan
-from tests.planning.support import plug, spec_of
+from tests.planning.support import RSC_RECIPE, plug, spec_of
 
 
-def test_the_default_is_the_reported_run_of_the_published_recipe():
-    plan = make_plan(["table-02"], seeds=1, only=["source=photo", "row=O,O+I+IF+F+cons"], overrides=["evaluations=1"])
+def test_the_default_reading_is_the_reported_run_of_rscs_recipe():
+    plan = make_plan(["table-02"], seeds=1, only=["source=photo", "row=O,O+I+IF+F+cons"], overrides=RSC_RECIPE)
     assert {run.spec.id for run in plan.runs} == {"4bbf2a0823138ef7", "372a53d3347879a7"}
 
 

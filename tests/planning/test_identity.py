@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sdgbench import MixPatch
 from sdgbench.orchestrator.planning.expand.expansion import Expansion
 from sdgbench.orchestrator.planning.sweep.loading import load
+from tests.planning.support import RSC_RECIPE
 
 
 def run_id(*overrides, scale="small"):
@@ -20,7 +21,7 @@ def run_id(*overrides, scale="small"):
 def test_ids_are_pinned():
     """A change here orphans every stored run. Only raising a revision may do that."""
     assert run_id("steps=100") == "88b0b33afa120553"
-    assert run_id(scale="paper") == "a1fdcb4b9e611e6a"
+    assert run_id(*RSC_RECIPE, scale="paper") == "a1fdcb4b9e611e6a"
     assert run_id(scale="smoke") == "043647b930fb7041"
     assert run_id("steps=100", "feature=dsu+mixpatch") == "c96d5332057d9dab"
 

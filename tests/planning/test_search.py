@@ -24,7 +24,7 @@ def test_draw_0_is_the_row_itself_and_more_draws_keep_the_earlier(draws, seed):
     fewer, more = (specs({"method": "cperb", "search": {"draws": n, "seed": seed}}) for n in (draws, draws + 1))
     assert fewer == more[:-1]
     assert fewer[0].id == spec_of({"method": "cperb"}).id
-    assert all(0.0004 <= rate <= 0.04 and rate == float(f"{rate:.3g}") for rate in rates(more))
+    assert all(0.0001 <= rate <= 0.01 and rate == float(f"{rate:.3g}") for rate in rates(more))
     assert all(1 <= spec.method.settings["lambda"] <= 25 for spec in more)
 
 

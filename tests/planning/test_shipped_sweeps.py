@@ -75,7 +75,7 @@ def test_the_pacs_tables_default_to_the_runs_that_chose_their_recipe_and_strong_
 def test_the_paper_scale_is_the_default_and_has_dassls_recipe_on_pacs():
     (run,) = make_plan(["table-01"], only=["row=CPerb", "source=photo", "seed=0"]).runs
     expected = {"image_size": 224, "batch_size": 64, "epochs": 50, "lr": 0.001, "weight_decay": 5e-4}
-    expected |= {"crop_area": 1, "translation": 0.5, "strong_view": "both"}
+    expected |= {"crop_area": 1, "recipe.translation": 0.5, "strong_view": "both"}
     expected |= {"schedule": "cosine", "lambda": 5, "position": "layer2", "weights": "microsoft/resnet-18"}
     assert run.spec.parameters().items() >= expected.items()
 

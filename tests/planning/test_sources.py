@@ -46,7 +46,7 @@ def test_runs_that_share_a_target_head_their_columns_and_a_method_serves_those_t
 
 
 @pytest.mark.parametrize(
-    ("stated", "whole"), [({}, 126), ({"benchmark.protocol": "domainbed"}, 96), ({"recipe.sampler": "pooled"}, 128)]
+    ("stated", "whole"), [({}, 63), ({"benchmark.protocol": "domainbed"}, 96), ({"recipe.sampler": "pooled"}, 64)]
 )
 def test_the_batch_is_shared_out(stated, whole):
     spec = spec_of({"method": "erm", "source": "art_painting+photo+sketch"} | stated)
@@ -61,7 +61,7 @@ def test_the_batch_is_shared_out(stated, whole):
         ({"source": "photo+sketch+cartoon+art"}, "leaves no domain"),
         ({"source": "photo", "method": "coral"}, "coral needs 2 or more sources"),
         ({"source": "leave-one-out", "batch_size": 2}, "no room for an image of each of 3"),
-        ({"source": "leave-one-out", "accumulate": 4}, "132 would do"),
+        ({"source": "leave-one-out", "accumulate": 4}, "72 would do"),
         ({"source": "leave-one-out", "method": "coral", "recipe.sampler": "pooled"}, "as many images from each"),
         ({"source": "photo", "method": "mixstyle", "partners": "cross-domain"}, "several sources"),
         ({"source": "leave-one-out", "benchmark": "cifar10"}, "only one domain to train on"),
