@@ -93,7 +93,7 @@ def test_the_documented_run_counts_are_the_planned_ones(name):
 
 
 def test_every_documented_command_line_parses():
-    lines = re.findall(r"^sdgbench (.*)", "".join(blocks("sh")), re.MULTILINE)
+    lines = re.findall(r"^sdgbench (.*)", "".join(blocks("sh")).replace("\\\n", ""), re.MULTILINE)
     assert len(lines) > 10
     for line in lines:
         command, words = COMMAND, shlex.split(line.partition(" > ")[0], comments=True)
