@@ -28,6 +28,7 @@ _KEY, _BLANK = "sdgbench.crc32", "0" * 8  # the checksum is that of the file wit
 PARQUET_METADATA = {"sdgbench.checksum": f'{{"{_KEY}":"{_BLANK}"}}'}
 _STATED = re.compile(rb'"sdgbench\.crc32":"([0-9a-f]{8})"')
 _LENGTH_BYTES = 8  # with which a safetensors file gives the length of its JSON header
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"  # the last chunk, whose length and checksum Pillow does not check
 _BLOCK = 1 << 20
 _CLOCK_TICK = 0.02  # seconds within which a second write need not change a file's times
 
@@ -152,4 +153,5 @@ def _zip(file: BinaryIO, size: int) -> bool:
 
 def _png(file: BinaryIO, size: int) -> bool:
     Image.open(file, formats=["PNG"]).verify()
-    return True
+    file.seek(size - len(_PNG_END))
+    return file.read() == _PNG_END
