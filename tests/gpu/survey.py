@@ -91,8 +91,9 @@ def check_planted_faults(scratch):
 
 
 def check_operator_counts(scratch):
-    for method, most in {"cperb": 900, "augmix": 1500, "coral": 600}.items():
-        for step in paper_steps(method, Cache(scratch / "cache"), 4):
+    limits = [("cperb", {"strong_view": "colour"}, 900), ("cperb", {}, 1200), ("augmix", {}, 1500), ("coral", {}, 600)]
+    for method, settings, most in limits:
+        for step in paper_steps(method, Cache(scratch / "cache"), 4, **settings):
             assert step.operators.total() < most, f"{method} takes {step.operators.total()} operators a step"
             assert not step.waits, f"at the paper's size, {method} waits at {dict(step.waits)}"
 

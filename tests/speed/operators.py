@@ -22,9 +22,9 @@ from tests.gpu.cases import SEVERAL
 from tests.gpu.counting import counted
 
 
-def paper_steps(method, cache, steps=6):
+def paper_steps(method, cache, steps=6, **settings):
     """What each step asked of the card. The first, which also uploads the source, is left out."""
-    sweep = {"benchmark": "pacs", "method": method, "backbone": {"name": "resnet18", "weights": None}}
+    sweep = {"benchmark": "pacs", "method": method, "backbone": {"name": "resnet18", "weights": None}} | settings
     stand_in = {"benchmark": "demo", "method": "erm"}
     if METHODS[method].needs_sources > 1:
         sweep, stand_in = sweep | {"source": "cartoon+photo"}, stand_in | SEVERAL
