@@ -149,7 +149,7 @@ def check_compiled(choice, scratch, device):
 
 
 def check_speed(scratch, device):
-    """CPerb at the paper's recipe, from random weights, since their values cost nothing."""
+    """CPerb as the plain script trains it, from random weights, since their values cost nothing."""
     setup, cores = SPEED[device], this_machine().cpus
     data = Path(os.environ.get("SDGBENCH_DATA", "")).resolve()
     if not (is_real := all((data / "pacs" / part).is_dir() for part in ("images", "splits"))):

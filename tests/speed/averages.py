@@ -22,7 +22,7 @@ from sdgbench.orchestrator.training.trainer import Trainer
 
 STEPS, UPDATES = 1, 20  # that are timed, after one more to warm up
 # One batch of images and a random start take as long a step. In so long a run, SWAD validates after no timed update.
-SWEEP = {"benchmark": "pacs", "source": "photo", "method": "erm", "train_images": 128, "weights": None, "steps": 5000}
+SWEEP = {"benchmark": "pacs", "source": "photo", "method": "erm", "train_images": 64, "weights": None, "steps": 5000}
 
 
 def milliseconds(work, arguments):

@@ -27,6 +27,7 @@ WORKERS = 4  # each has the clock of 16 GPUs, since 64 processes would take minu
 STEP_SECONDS = 0.005
 FOLDER = Path(os.environ.get("STAND_IN_FOLDER", ""))
 PACS = "benchmark: pacs\nsource: photo\nscale: paper\nevaluations: 30\nkeep_weights: true\n"
+PACS += "batch_size: 128\nepochs: 30\n"  # so that the release takes as many steps
 
 _train, _score = executor.train, scorer.Scorer.score
 _computing = []  # the seconds of each step and each scoring

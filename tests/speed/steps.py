@@ -16,11 +16,13 @@ from sdgbench.orchestrator.training.loop import train
 from tests.speed import plain
 
 REPORTS = 50  # of a run's progress
+# The plain script's augmentation, which PACS's own defaults are not at every scale.
+PLAIN_VIEWS = ["crop_area=0.8", "recipe.translation=0", "cperb.strong_view=colour"]
 
 
 def ours(row, settings, worker, scale, turn):
     """The real loop, with its data, views and reports. Yields after each turn."""
-    settings = [*settings, f"steps={REPORTS * turn}", "evaluations=1"]
+    settings = [*PLAIN_VIEWS, *settings, f"steps={REPORTS * turn}", "evaluations=1"]
     (run,) = make_plan(["table-01"], scale=scale, seeds=1, overrides=settings, only=[f"row={row}", "source=photo"]).runs
     yield from (None for event in train(run, worker) if isinstance(event, Progress))
 
@@ -91,7 +93,7 @@ def taking_turns(runners, rounds, warm_up=True):
 
 def step_seconds(job, worker, scale, turn, rounds):
     runners = {
-        "ours": ours("CPerb", [f"position={job['position']}"], worker, scale, turn),
+        "ours": ours("CPerb", [f"{name}={job[name]}" for name in ("position", "batch_size")], worker, scale, turn),
         "plain": plain_apart({"threads": torch.get_num_threads()} | job, turn),
         "bare": repeated(bare(job), turn),
     }

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sdgbench import load_runs
 from tests.speed import plain
+from tests.speed.steps import PLAIN_VIEWS
 from tests.support import sdgbench
 
 ERM = {"routes": ["O"], "lambda": 0}
@@ -45,6 +46,7 @@ def ours(job, scale, at_once):
     """With a new store and an empty cache."""
     names = "steps", "batch_size", "evaluations", "eval_images"
     settings = [f"--set={name}={job[name] or 'none'}" for name in names]
+    settings += [f"--set={each}" for each in PLAIN_VIEWS]
     line = [*ROWS, "--only", "source=photo", "--seeds", 1, *settings, "--scale", scale, "--data", job["data"]]
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
